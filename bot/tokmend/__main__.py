@@ -1,0 +1,3 @@
+from tokmend.cli.app import main
+
+main()

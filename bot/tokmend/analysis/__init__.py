@@ -1,0 +1,1 @@
+"""Select and run rules."""

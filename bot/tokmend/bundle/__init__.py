@@ -1,0 +1,1 @@
+"""A tokenizer's files, parsed lazily and edited by byte span."""

@@ -1,0 +1,68 @@
+"""The `tokmend` command.
+
+Command modules import the rest of tokmend inside their functions, so `--help` stays quick.
+"""
+
+import importlib
+import os
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from tokmend.cli import commands
+from tokmend.cli.options import Exit
+from tokmend.core.errors import TokmendError
+from tokmend.core.text import printable
+
+app = typer.Typer(
+    name="tokmend",
+    help="Find and repair defects in the tokenizers of Hugging Face Hub repos.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for module in pkgutil.iter_modules(commands.__path__):
+    importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from tokmend import __version__
+
+        print(f"tokmend {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A token that the terminal's encoding lacks is spelt out instead of raising.
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app()
+    except Exception as error:
+        if os.environ.get("TOKMEND_DEBUG"):
+            raise
+        print(f"error: {_describe(error)}", file=sys.stderr)
+        sys.exit(Exit.FATAL)
+
+
+def _describe(error: Exception) -> str:
+    message = "\n".join(map(printable, str(error).split("\n")))
+    if isinstance(error, TokmendError | OSError):
+        return message
+    return f"a bug in tokmend ({type(error).__name__}: {message}). TOKMEND_DEBUG=1 shows where."

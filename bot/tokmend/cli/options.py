@@ -1,0 +1,66 @@
+"""Flags and exit codes that several commands share."""
+
+from enum import IntEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Exit(IntEnum):
+    FINE = 0
+    FINDINGS = 1
+    FATAL = 2
+    NOT_CHECKED = 3
+
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        envvar="TOKMEND_CONFIG",
+        help="Settings file. Default: the nearest tokmend.toml or pyproject.toml.",
+    ),
+]
+Database = Annotated[
+    str | None,
+    typer.Option(
+        "--db",
+        metavar="DB",
+        envvar="TOKMEND_DB",
+        help="A SQLite path or a SQLAlchemy URL. Default: tokmend.db.",
+    ),
+]
+Select = Annotated[
+    list[str] | None,
+    typer.Option("--select", metavar="RULE", help="Only these rules. Repeat, or use commas."),
+]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option("--ignore", metavar="RULE", help="Not these rules. Repeat, or use commas."),
+]
+Runtimes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--runtime",
+        metavar="SPEC",
+        help="Also run this real loader, such as transformers==4.57.6, or a named set. Repeatable.",
+    ),
+]
+Corpus = Annotated[
+    Path | None,
+    typer.Option("--corpus", metavar="FILE", help="Your own probe texts, one a line."),
+]
+Weights = Annotated[
+    bool,
+    typer.Option("--weights", help="Read the safetensors header and a few embedding rows."),
+]
+FailOn = Annotated[
+    str | None,
+    typer.Option(
+        "--fail-on",
+        metavar="SEVERITY",
+        help="Exit with 1 on findings of at least: error (the default), warning or note.",
+    ),
+]

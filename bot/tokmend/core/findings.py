@@ -1,0 +1,113 @@
+"""What a check reports."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+    @property
+    def rank(self) -> int:
+        """Higher is worse."""
+        return _RANKS[self]
+
+
+_RANKS = {Severity.NOTE: 1, Severity.WARNING: 2, Severity.ERROR: 3}
+
+
+class Safety(StrEnum):
+    SAFE = "safe"
+    UNSAFE = "unsafe"
+
+
+class Status(StrEnum):
+    CHECKED = "checked"
+    NO_TOKENIZER = "no-tokenizer"
+    DENIED = "denied"
+    NOT_FOUND = "not-found"
+    TOO_LARGE = "too-large"
+    ERROR = "error"
+
+    @property
+    def is_verdict(self) -> bool:
+        """False when the target could not be checked, which is never the same as clean."""
+        return self in (Status.CHECKED, Status.NO_TOKENIZER)
+
+
+class Evidence(Struct, frozen=True):
+    """A text, with the ids (or the decoded text, or the error) that it gets and should get."""
+
+    text: str
+    actual: tuple[int, ...] | str
+    expected: tuple[int, ...] | str | None = None
+    # The loader that gives `actual`; None stands for the file's own pipeline.
+    loader: str | None = None
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """One cause in one place. Within a target, (rule, file, pointer) identifies it over time."""
+
+    rule: str
+    severity: Severity
+    file: str
+    pointer: str
+    message: str
+    fix: Safety | None = None
+    runtimes: tuple[str, ...] = ()
+    count: int = 1
+    evidence: tuple[Evidence, ...] = ()
+    # What the fix changes or, without a fix, what the owner can do.
+    help: str = ""
+    # Both count from 1, the column in characters. Set only when places were asked for.
+    line: int | None = None
+    column: int | None = None
+    # The part of that line around the place, and where in it the place starts and ends.
+    excerpt: tuple[str, int, int] | None = None
+
+
+class Skipped(Struct, frozen=True):
+    """A rule that could not run on the tokenizer in `folder`."""
+
+    rule: str
+    folder: str
+    reason: str
+
+
+class TokenizerIdentity(Struct, frozen=True):
+    """Enough to tell whether two repos share a tokenizer, and whether ids have drifted."""
+
+    folder: str
+    # The content id of the file that holds the vocabulary.
+    content_id: str
+    # Tokens after loading, added ones included.
+    size: int
+    # A digest of each run of ID_BLOCK consecutive ids' tokens, in the base vocabulary.
+    blocks: tuple[str, ...]
+    base_size: int
+    # Added tokens as (id, text), by id.
+    added: tuple[tuple[int, str], ...]
+
+
+ID_BLOCK = 1024
+
+
+class TargetResult(Struct, frozen=True, kw_only=True):
+    """The outcome for one folder, file or repo."""
+
+    target: str
+    status: Status
+    findings: tuple[Finding, ...] = ()
+    # Why the status is not `checked`.
+    reason: str | None = None
+    skipped: tuple[Skipped, ...] = ()
+    # The commit that was read, for a Hub repo.
+    revision: str | None = None
+
+
+def reaches(findings: Iterable[Finding], threshold: Severity) -> bool:
+    return any(finding.severity.rank >= threshold.rank for finding in findings)

@@ -1,0 +1,125 @@
+"""Which files define a tokenizer, and how a tree of files splits into tokenizers."""
+
+import hashlib
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+TOKENIZER = "tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+SPECIAL_TOKENS_MAP = "special_tokens_map.json"
+ADDED_TOKENS = "added_tokens.json"
+VOCAB_JSON = "vocab.json"
+VOCAB_TXT = "vocab.txt"
+MERGES_TXT = "merges.txt"
+TEKKEN = "tekken.json"
+CHAT_TEMPLATE = "chat_template.jinja"
+CHAT_TEMPLATE_JSON = "chat_template.json"
+NAMED_TEMPLATES_DIR = "additional_chat_templates"
+MODEL_CONFIG = "config.json"
+GENERATION_CONFIG = "generation_config.json"
+SENTENCE_CONFIG = "sentence_bert_config.json"
+
+# One of these makes a folder a tokenizer; the others are only read beside them.
+_DEFINING = frozenset(
+    {TOKENIZER, TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP, VOCAB_JSON, VOCAB_TXT, MERGES_TXT, TEKKEN}
+)
+_SUPPORTING = frozenset(
+    {
+        ADDED_TOKENS,
+        CHAT_TEMPLATE,
+        CHAT_TEMPLATE_JSON,
+        MODEL_CONFIG,
+        GENERATION_CONFIG,
+        SENTENCE_CONFIG,
+    }
+)
+# Weights are named *.model too (word2vec, XGBoost), so the suffix alone is not enough.
+_SENTENCEPIECE = re.compile(
+    r"[^/]*\.spm|[^/]*(tokeni[sz]er|piece|spm|bpe|unigram|vocab)[^/]*\.model|sp\.model", re.I
+)
+
+
+class FileRef(Struct, frozen=True):
+    """Where a file's bytes lie on this machine."""
+
+    path: str
+    size: int
+    # The Hub's blob id or LFS hash. When it is empty, the reader works it out.
+    content_id: str = ""
+
+
+class Folder(Struct, frozen=True, kw_only=True):
+    """One tokenizer: the unit that workers analyse and repair."""
+
+    # Relative to the target, with forward slashes; empty for the target's root.
+    prefix: str = ""
+    files: dict[str, FileRef]
+    # Names of the folder's other files. They are never read.
+    others: tuple[str, ...] = ()
+    # Set when one file of any name is checked as if it were tokenizer.json.
+    alias: str | None = None
+
+    def path_of(self, name: str) -> str:
+        """The path of one of the folder's files, relative to the target."""
+        if self.alias and name == TOKENIZER:
+            return self.alias
+        return posixpath.join(self.prefix, name)
+
+
+class FolderPlan(Struct, frozen=True):
+    """The names in one tokenizer folder, before any file is fetched."""
+
+    prefix: str
+    wanted: tuple[str, ...]
+    others: tuple[str, ...]
+
+
+def is_sentencepiece(name: str) -> bool:
+    return _SENTENCEPIECE.fullmatch(name) is not None
+
+
+def defines_tokenizer(name: str) -> bool:
+    return name in _DEFINING or is_sentencepiece(name)
+
+
+def is_tokenizer_file(name: str) -> bool:
+    """Whether rules read a file of this name, which is relative to its tokenizer's folder."""
+    if name.startswith(NAMED_TEMPLATES_DIR + "/"):
+        return name.endswith(".jinja")
+    return name in _SUPPORTING or defines_tokenizer(name)
+
+
+def is_plain_path(path: str) -> bool:
+    """Whether a path from a stranger stays inside the folder that it is joined to."""
+    return "\0" not in path and not {"", ".", ".."} & set(path.replace("\\", "/").split("/"))
+
+
+def plan_folders(paths: Iterable[str]) -> list[FolderPlan]:
+    """Find the tokenizers among a target's file paths, the root's first."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for path in filter(is_plain_path, paths):
+        prefix, name = posixpath.split(path)
+        parent, last = posixpath.split(prefix)
+        if last == NAMED_TEMPLATES_DIR:
+            prefix, name = parent, f"{last}/{name}"
+        names[prefix].append(name)
+    return [
+        FolderPlan(
+            prefix,
+            wanted=tuple(sorted(name for name in found if is_tokenizer_file(name))),
+            others=tuple(sorted(name for name in found if not is_tokenizer_file(name))),
+        )
+        for prefix, found in sorted(names.items())
+        if any(map(defines_tokenizer, found))
+    ]
+
+
+def blob_id(content: bytes) -> str:
+    """Git's id for these bytes, which is also the Hub's id for a regular file."""
+    digest = hashlib.sha1(b"blob %d\0" % len(content), usedforsecurity=False)
+    digest.update(content)
+    return digest.hexdigest()

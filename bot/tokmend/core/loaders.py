@@ -1,0 +1,53 @@
+"""Names for the libraries that load tokenizers, and for ranges of their versions."""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+Version = tuple[int, ...]
+Library = Literal["tokenizers", "transformers", "sentencepiece"]
+
+
+class Runtime(Struct, frozen=True, kw_only=True):
+    """One real loader, installed and ready to be probed."""
+
+    # As the user typed it, or as the named set lists it.
+    spec: str
+    library: Library
+    version: Version
+    slow: bool = False
+    # The version of tokenizers that does the work, if any does.
+    tokenizers: Version | None = None
+    # The interpreter of its environment on this machine.
+    python: str = ""
+
+
+class Loaders(Struct, frozen=True):
+    """The loaders that a defect hurts: versions from `since` up to, not including, `below`.
+
+    A range of tokenizers also covers the fast transformers that run on those versions.
+    """
+
+    library: Library
+    since: Version = ()
+    below: Version | None = None
+    slow: bool | None = None
+
+    def covers(self, runtime: Runtime) -> bool:
+        if self.library == "tokenizers":
+            version = runtime.tokenizers
+        else:
+            version = runtime.version if runtime.library == self.library else None
+        return (
+            version is not None
+            and self.slow in (None, runtime.slow)
+            and self.since <= version
+            and (self.below is None or version < self.below)
+        )
+
+
+def parse_version(text: str) -> Version | None:
+    """The leading numbers of a version such as `0.19.1` or `v5.0.0rc1`."""
+    match = re.match(r"v?(\d{1,6}(?:\.\d{1,6})*)", text.strip(), re.I)
+    return tuple(map(int, match[1].split("."))) if match else None

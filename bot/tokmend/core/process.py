@@ -1,0 +1,155 @@
+"""A warm child process that answers framed requests, without the parent's secrets.
+
+multiprocessing and the pools built on it hand the whole environment to their children and
+import the caller's main module again, so neither can be used here.
+"""
+
+import os
+import re
+import select
+import signal
+import struct
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import BinaryIO
+
+_LENGTH = struct.Struct("<Q")
+_INHERITED = re.compile(r"PATH|LANG|LC_\w+|TMPDIR|(DY)?LD_LIBRARY_PATH|PYTHONHOME")
+_FIXED = {
+    "HF_HUB_OFFLINE": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "RUST_BACKTRACE": "0",
+    "PYTHONHASHSEED": "0",
+    # Each thread's stack and arena would count against the memory limit.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "RAYON_NUM_THREADS": "1",
+}
+_OWN_FAULTS = {
+    signal.SIGABRT: "aborts the process",
+    signal.SIGSEGV: "crashes the process",
+    signal.SIGBUS: "crashes the process",
+    signal.SIGILL: "crashes the process",
+    signal.SIGXCPU: "does not finish within the CPU limit",
+}
+
+
+class ProcessLostError(Exception):
+    """The child ended before it answered."""
+
+    def __init__(self, reason: str, *, own_fault: bool) -> None:
+        super().__init__(reason)
+        # False when the cause may lie outside the input: a kill, or a stalled machine.
+        self.own_fault = own_fault
+
+
+def write_frame(stream: BinaryIO, payload: bytes) -> None:
+    """A frame is the payload's length, as 8 little-endian bytes, and then the payload."""
+    stream.write(_LENGTH.pack(len(payload)))
+    stream.write(payload)
+    stream.flush()
+
+
+def read_frame(stream: BinaryIO) -> bytes | None:
+    header = stream.read(_LENGTH.size)
+    return stream.read(_LENGTH.unpack(header)[0]) if len(header) == _LENGTH.size else None
+
+
+class ChildProcess:
+    """Starts on first use, and again after it is lost. The child sets its own limits."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str] | None = None,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        inherited = {key: value for key, value in os.environ.items() if _INHERITED.fullmatch(key)}
+        self._command = command
+        self._environment = {**inherited, **_FIXED, **(environment or {})}
+        self._pass_fds = pass_fds
+        self._process: subprocess.Popen[bytes] | None = None
+        self._errors = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+
+    def start(self) -> subprocess.Popen[bytes]:
+        if self._process and self._process.poll() is not None:
+            self.stop()
+        if self._process is None:
+            # In a session of its own, the child is spared the terminal's Ctrl-C.
+            self._process = subprocess.Popen(
+                self._command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                env=self._environment,
+                pass_fds=self._pass_fds,
+                start_new_session=True,
+            )
+        return self._process
+
+    def request(self, payload: bytes, wall_seconds: float) -> bytes:
+        process = self.start()
+        assert process.stdin and process.stdout
+        self._errors.truncate(0)
+        deadline = time.monotonic() + wall_seconds
+        try:
+            write_frame(process.stdin, payload)  # type: ignore[arg-type]
+            (length,) = _LENGTH.unpack(_read(process.stdout.fileno(), _LENGTH.size, deadline))
+            return _read(process.stdout.fileno(), length, deadline)
+        except TimeoutError:
+            self.stop()
+            reason = f"gives no answer within {wall_seconds:.0f} s"
+            raise ProcessLostError(reason, own_fault=False) from None
+        except (EOFError, BrokenPipeError):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=5)
+            self.stop()
+            raise self._loss(process.returncode) from None
+        except BaseException:
+            # An answer that is still on its way would be taken for the next request's.
+            self.stop()
+            raise
+
+    def kill(self) -> None:
+        """End the child from any thread; a request under way raises ProcessLostError."""
+        if process := self._process:
+            process.kill()
+
+    def stop(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.kill()
+            with suppress(BrokenPipeError), process:
+                pass
+
+    def close(self) -> None:
+        self.stop()
+        self._errors.close()
+
+    def _loss(self, code: int) -> ProcessLostError:
+        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - 2000))
+        last_words = self._errors.read().decode(errors="replace").strip()
+        if "memory allocation" in last_words or "MemoryError" in last_words:
+            return ProcessLostError("needs more memory than the limit", own_fault=True)
+        if code < 0 and -code in _OWN_FAULTS:
+            return ProcessLostError(_OWN_FAULTS[signal.Signals(-code)], own_fault=True)
+        ending = f"is killed by signal {-code}" if code < 0 else f"exits with code {code}"
+        last_line = last_words.rpartition("\n")[2][:200]
+        return ProcessLostError(f"{ending}: {last_line}" if last_line else ending, own_fault=False)
+
+
+def _read(descriptor: int, length: int, deadline: float) -> bytes:
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    chunks = []
+    while length:
+        if not poller.poll(max(0.0, deadline - time.monotonic()) * 1000):
+            raise TimeoutError
+        if not (chunk := os.read(descriptor, min(length, 1 << 20))):
+            raise EOFError
+        chunks.append(chunk)
+        length -= len(chunk)
+    return b"".join(chunks)

@@ -1,0 +1,54 @@
+"""A Hub repo as the crawler sees it and the store records it."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from tokmend.core.findings import TargetResult, TokenizerIdentity
+
+
+class RepoInfo(Struct, frozen=True, kw_only=True):
+    """From the listing or the repo's metadata. None means that the Hub did not say."""
+
+    # `owner/name`, as the Hub spells it today.
+    name: str
+    # The Hub's own id, which survives a rename.
+    hub_id: str | None = None
+    revision: str | None = None
+    private: bool | None = None
+    gated: bool | None = None
+    disabled: bool | None = None
+    downloads: int | None = None
+    last_modified: datetime | None = None
+    base_model: str | None = None
+    # finetune, adapter, quantized or merge.
+    base_relation: str | None = None
+    tags: tuple[str, ...] = ()
+    paths: tuple[str, ...] | None = None
+
+
+class RepoOutcome(Struct, frozen=True, kw_only=True):
+    """What one scan learnt about one repo."""
+
+    info: RepoInfo
+    # None when neither the repo nor the rules changed, so the stored result stands.
+    result: TargetResult | None
+    # The name that was asked for, when the repo has since been renamed.
+    former_name: str | None = None
+    # Of the rules and settings that gave the result.
+    fingerprint: str = ""
+    # Rules that were not asked to run; their stored findings are neither confirmed nor resolved.
+    unselected: tuple[str, ...] = ()
+    tokenizers: tuple[TokenizerIdentity, ...] = ()
+    # The crawler's record of the files at this commit, which spares requests on a rescan.
+    manifest: bytes | None = None
+
+
+class KnownRepo(Struct, frozen=True):
+    """The basis of a repo's stored verdict."""
+
+    revision: str | None
+    fingerprint: str
+    manifest: bytes | None
+    # False when the latest attempt ended without a verdict, so it has to be made again.
+    settled: bool

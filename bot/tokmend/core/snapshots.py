@@ -1,0 +1,27 @@
+"""A target's tokenizers, with their files on this machine."""
+
+from msgspec import Struct
+
+from tokmend.core.errors import TokmendError
+from tokmend.core.findings import Status
+from tokmend.core.folders import Folder
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    # Empty when the target has no tokenizer.
+    folders: tuple[Folder, ...]
+    # For a Hub repo: its id as the Hub spells it today, and the commit that was read.
+    repo: str | None = None
+    revision: str | None = None
+    # For a local target: the directory that each folder's prefix is relative to.
+    root: str | None = None
+    # For a file target: the one file to report on. Its neighbours are read for context.
+    only_file: str | None = None
+
+
+class NotCheckedError(TokmendError):
+    """A target cannot be checked; the message says why."""
+
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status

@@ -1,0 +1,1 @@
+"""Turn targets into repos, analyse them and store the outcome."""

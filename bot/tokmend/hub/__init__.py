@@ -1,0 +1,1 @@
+"""All network access."""

@@ -1,0 +1,1 @@
+"""Decide on, open and follow pull requests."""

@@ -1,0 +1,1 @@
+"""Apply fixes and verify them."""

@@ -1,0 +1,1 @@
+"""Render findings, one module a format."""

@@ -1,0 +1,1 @@
+"""The real loaders, behind one probe."""

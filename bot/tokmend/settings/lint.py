@@ -1,0 +1,41 @@
+"""The `[lint]` table: what counts as a finding."""
+
+from fnmatch import fnmatchcase
+
+from msgspec import field
+
+from tokmend.core.findings import Severity
+from tokmend.core.loaders import parse_version
+from tokmend.settings.section import Section
+
+
+class RepoIgnore(Section, frozen=True, kw_only=True):
+    repos: tuple[str, ...]
+    # Empty stands for every rule.
+    rules: tuple[str, ...] = ()
+    reason: str
+
+    def __post_init__(self) -> None:
+        if not self.reason.strip():
+            raise ValueError("an ignore needs a reason")
+
+    def matches(self, repo: str) -> bool:
+        return any(fnmatchcase(repo.lower(), pattern.strip().lower()) for pattern in self.repos)
+
+
+class LintSettings(Section, frozen=True, kw_only=True):
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    severity: dict[str, Severity] = field(default_factory=dict)
+    repo_ignores: tuple[RepoIgnore, ...] = ()
+    fail_on: Severity = Severity.ERROR
+    oldest_tokenizers: str | None = None
+    oldest_transformers: str | None = None
+    runtimes: tuple[str, ...] = ()
+    corpus: str | None = None
+    weights: bool = False
+
+    def __post_init__(self) -> None:
+        for version in (self.oldest_tokenizers, self.oldest_transformers):
+            if version is not None and parse_version(version) is None:
+                raise ValueError(f"'{version}' is not a version such as 0.19.1")

@@ -1,0 +1,114 @@
+"""Find and read the settings file."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from tokmend.core.errors import TokmendError, unknown_name
+from tokmend.core.user_files import read_typed
+from tokmend.settings.model import Settings
+
+_LOADER_ONLY = "directory"
+
+
+def load_settings(path: Path | None = None, *, start: Path | None = None) -> Settings:
+    """Read `path`, or else the nearest tokmend.toml or `[tool.tokmend]` at or above `start`."""
+    path = path or find_settings(start or Path.cwd())
+    if path is None:
+        return Settings()
+    table = _read_table(path)
+    try:
+        tidied = _tidy(table, inspect.type_info(Settings), "")
+        tidied[_LOADER_ONLY] = str(path.expanduser().absolute().parent)
+        return msgspec.convert(tidied, Settings, strict=False)
+    except (msgspec.ValidationError, TokmendError) as error:
+        raise TokmendError(f"{path}: {str(error).replace('`$.', '`')}") from None
+
+
+def find_settings(start: Path) -> Path | None:
+    start = start.absolute()
+    for directory in (start, *start.parents):
+        if (own := directory / "tokmend.toml").is_file():
+            return own
+        shared = directory / "pyproject.toml"
+        if shared.is_file() and re.search(r"(?m)^\s*\[+\s*tool\.tokmend\b", read_typed(shared)):
+            return shared
+    return None
+
+
+def _read_table(path: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(read_typed(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise TokmendError(f"{path} is not valid TOML: {error}") from None
+    tool = document.get("tool")
+    table = tool.get("tokmend") if isinstance(tool, dict) else None
+    if isinstance(table, dict):
+        return table
+    if path.name == "pyproject.toml":
+        raise TokmendError(f"{path} has no [tool.tokmend] table")
+    return document
+
+
+def _tidy(value: Any, expected: inspect.Type, where: str) -> Any:
+    """Forgive what has one reading (case, underscores, a lone item); name what is misspelt."""
+    match expected, value:
+        case inspect.UnionType(types=(first, inspect.NoneType())), _:
+            return _tidy(value, first, where)
+        case inspect.StructType(), dict():
+            return _tidy_table(value, expected, where)
+        case inspect.DictType(), dict():
+            return {key: _tidy(item, expected.value_type, where) for key, item in value.items()}
+        case inspect.VarTupleType(), _:
+            items = value if isinstance(value, list) else [value]
+            return [_tidy(item, expected.item_type, where) for item in items]
+        case inspect.EnumType(), str():
+            return _choice(value, [member.value for member in expected.cls], where)
+        case inspect.LiteralType(), str():
+            return _choice(value, list(map(str, expected.values)), where)
+        case inspect.StrType(), int() | float() if not isinstance(value, bool):
+            # TOML reads 0.20 as the number 0.2, which would be another version.
+            raise TokmendError(f"write the value of {where} in quotes")
+    return value
+
+
+def _choice(value: str, choices: list[str], where: str) -> str:
+    if (choice := value.strip().lower()) not in choices:
+        raise unknown_name(f"{where} value", value, choices, f"Use {', '.join(choices)}.")
+    return choice
+
+
+def _tidy_table(table: dict[str, Any], expected: inspect.StructType, where: str) -> dict[str, Any]:
+    fields = _keys(expected)
+    tidied = {}
+    for written, value in table.items():
+        key = written.strip().lower().replace("_", "-")
+        if key not in fields:
+            raise _unknown_key(written, key, fields, where)
+        if key in tidied:
+            raise TokmendError(f"'{key}' is set twice")
+        tidied[key] = _tidy(value, fields[key], f"{where}.{key}".lstrip("."))
+    return tidied
+
+
+def _keys(table: inspect.Type) -> dict[str, inspect.Type]:
+    if not isinstance(table, inspect.StructType):
+        return {}
+    return {field.encode_name: field.type for field in table.fields if field.name != _LOADER_ONLY}
+
+
+def _unknown_key(
+    written: str, key: str, fields: dict[str, inspect.Type], where: str
+) -> TokmendError:
+    top = _keys(inspect.type_info(Settings))
+    homes = [f"under [{name}]" for name, table in top.items() if key in _keys(table)]
+    if key in top:
+        homes.append("at the top, before any table")
+    if homes:
+        return TokmendError(f"'{written}' belongs {homes[0]}")
+    kind = f"key in [{where}]" if where else "key"
+    return unknown_name(kind, written, fields, f"Known keys: {', '.join(fields)}.")

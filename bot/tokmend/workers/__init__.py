@@ -1,0 +1,1 @@
+"""Limited processes that run analysis and repair."""

@@ -1,0 +1,19 @@
+"""Every test runs apart from the user's login, cache and settings."""
+
+import os
+
+import pytest
+
+# huggingface_hub reads these when it is imported.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_XET"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def isolated_user(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("user")
+    for name in ("HF_TOKEN", "HF_TOKEN_PATH", "HF_ENDPOINT", "TOKMEND_DB", "TOKMEND_CONFIG"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HF_HOME", str(home / "huggingface"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+    monkeypatch.chdir(home)
