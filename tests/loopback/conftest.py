@@ -1,0 +1,1 @@
+from tests.loopback.fixtures import hub  # noqa: F401

@@ -1,0 +1,134 @@
+"""Routes for pull requests and for the token's identity."""
+
+import json
+
+from tests.loopback.protocol import belongs, date, find_repo, json_reply, refuse
+
+
+def whoami(hub, request):
+    if (account := request.account) is None:
+        raise refuse(401, "Invalid username or password.")
+    token = {"displayName": "loopback", "role": account.role}
+    if account.fine_grained is not None:
+        token |= {"role": "fineGrained", "fineGrained": account.fine_grained}
+    orgs = [{"name": name} for name in account.orgs]
+    auth = {"type": "access_token", "accessToken": token}
+    return json_reply({"type": "user", "name": account.name, "orgs": orgs, "auth": auth})
+
+
+def writing_account(request):
+    if request.account is None:
+        raise refuse(401, "Invalid username or password.")
+    if request.account.role == "read":
+        raise refuse(403, "You must use a write token to do this.")
+    return request.account
+
+
+def need_discussions(repo):
+    if repo.discussions_off:
+        raise refuse(403, "Discussions are disabled for this repo")
+
+
+def find_pr(repo, num):
+    need_discussions(repo)
+    if not 1 <= int(num) <= len(repo.prs):
+        raise refuse(404, f"No discussion found matching num #{num}")
+    return repo.prs[int(num) - 1]
+
+
+def listing(hub, request):
+    repo, query, now = find_repo(hub, request), request.query, hub.clock()
+    need_discussions(repo)
+    closed = ("closed", "merged") if hub.switches.closed_includes_merged else ("closed",)
+    statuses = {"open": ("open", "draft"), "closed": closed}.get(query.get("status"))
+    found = [
+        pr
+        for pr in reversed(repo.prs)
+        if pr.listed_at <= now
+        and query.get("type") != "discussion"
+        and query.get("author", "") in ("", pr.author)
+        and (statuses is None or pr.status in statuses)
+    ]
+    size = hub.switches.discussion_page_size
+    start = int(query.get("p", 0)) * size
+    items = [_item(repo, pr) for pr in found[start : start + size]]
+    return json_reply({"count": len(found), "start": start, "discussions": items})
+
+
+def _item(repo, pr):
+    return {
+        "num": pr.num,
+        "title": pr.title,
+        "status": pr.status,
+        "isPullRequest": True,
+        "createdAt": date(pr.created_at),
+        "author": {"name": pr.author},
+        "repo": {"name": repo.name, "type": "model"},
+    }
+
+
+def _event(event):
+    data = {
+        "comment": {"edited": False, "hidden": False, "latest": {"raw": event.text}},
+        "commit": {"subject": event.text, "oid": event.oid},
+        "status-change": {"status": event.text},
+    }
+    return {
+        "id": f"{id(event):024x}",
+        "type": event.type,
+        "createdAt": date(event.at),
+        "author": {"name": event.author},
+        "data": data[event.type],
+    }
+
+
+def details(hub, request):
+    repo = find_repo(hub, request)
+    pr = find_pr(repo, request.num)
+    conflicts = pr.conflicts(repo.head) if pr.is_live else []
+    merged = {"mergeCommitId": pr.merge_commit} if pr.merge_commit else {}
+    return json_reply(
+        {
+            **_item(repo, pr),
+            "events": list(map(_event, pr.events)),
+            "changes": {"base": "refs/heads/main", **merged},
+            "filesWithConflicts": True
+            if conflicts and hub.switches.unlisted_conflicts
+            else conflicts,
+        }
+    )
+
+
+def _act_on(hub, request):
+    repo = find_repo(hub, request)
+    return repo, find_pr(repo, request.num), writing_account(request)
+
+
+def comment(hub, request):
+    repo, pr, account = _act_on(hub, request)
+    text = json.loads(request.body)["comment"]
+    event = hub.comment(repo.name, pr.num, text, author=account.name)
+    return json_reply({"newMessage": _event(event)}, 201)
+
+
+def status(hub, request):
+    repo, pr, account = _act_on(hub, request)
+    body = json.loads(request.body)
+    if account.name != pr.author and not belongs(account, repo):
+        raise refuse(403, "You may not change the status of this discussion")
+    if pr.status in ("merged", body["status"]):
+        raise refuse(400, f"This pull request is already {pr.status}")
+    event = hub.set_status(
+        repo.name, pr.num, body["status"], body.get("comment"), author=account.name
+    )
+    return json_reply({"newStatus": _event(event)})
+
+
+def merge(hub, request):
+    repo, pr, account = _act_on(hub, request)
+    if not belongs(account, repo):
+        raise refuse(403, "You may not merge this pull request")
+    if not pr.is_live or pr.conflicts(repo.head):
+        raise refuse(400, "This pull request cannot be merged")
+    hub.merge(repo.name, pr.num, author=account.name)
+    return json_reply({})
