@@ -1,0 +1,93 @@
+"""Reconcile fresh findings with stored ones: confirm, add and resolve."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from sqlalchemy import Connection, select
+
+from tokmend.core.findings import Evidence, Finding
+from tokmend.core.repos import RepoOutcome
+from tokmend.store.columns import storable
+from tokmend.store.repo_rows import Values, differences, update_rows
+from tokmend.store.schema import findings
+
+
+def store_findings(
+    connection: Connection, verdicts: dict[int, RepoOutcome], scan: int, moment: datetime
+) -> None:
+    """`verdicts` holds, by repo id, the outcomes of the repos that were really checked."""
+    stored: dict[tuple[object, ...], list[Values]] = {}
+    current = select(findings).where(findings.c.repo_id.in_(verdicts))
+    # `+ 0` keeps SQLite on the repo's index.
+    current = current.where((findings.c.resolved_scan + 0).is_(None)).order_by(findings.c.id)
+    for found in connection.execute(current):
+        row = found._asdict()
+        stored.setdefault(_identity(row), []).append(row)
+
+    added, changes = [], {}
+    for fresh in _fresh_rows(verdicts):
+        if same := stored.get(_identity(fresh)):
+            row = same.pop(0)
+            changes[row["id"]] = differences(row, fresh)
+        else:
+            added.append(fresh | {"first_scan": scan, "first_seen_at": moment})
+    for rows in stored.values():
+        for row in rows:
+            if _was_looked_for(row, verdicts[row["repo_id"]]):
+                changes[row["id"]] = {"resolved_scan": scan, "resolved_at": moment}
+
+    update_rows(connection, findings, changes)
+    if added:
+        connection.execute(findings.insert(), added)
+
+
+def _identity(row: Values) -> tuple[object, ...]:
+    return row["repo_id"], row["rule"], row["file"], row["pointer"]
+
+
+def _fresh_rows(verdicts: dict[int, RepoOutcome]) -> Iterator[Values]:
+    for repo_id, outcome in verdicts.items():
+        contents = {identity.folder: identity.content_id for identity in outcome.tokenizers}
+        for finding in outcome.result.findings if outcome.result else ():
+            tokenizer = contents.get(_folder_of(finding.file, contents))
+            yield {"repo_id": repo_id, "tokenizer": tokenizer, **_columns(finding)}
+
+
+def _columns(finding: Finding) -> Values:
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity.value,
+        "fix": finding.fix.value if finding.fix else None,
+        "file": storable(finding.file),
+        "pointer": storable(finding.pointer),
+        "message": storable(finding.message),
+        "runtimes": list(finding.runtimes),
+        "count": finding.count,
+        "help": storable(finding.help),
+        "evidence": list(map(_evidence, finding.evidence)),
+    }
+
+
+def _evidence(evidence: Evidence) -> Values:
+    sides = {"actual": evidence.actual, "expected": evidence.expected}
+    return {
+        "text": evidence.text,
+        **{name: list(side) if isinstance(side, tuple) else side for name, side in sides.items()},
+        "loader": evidence.loader,
+    }
+
+
+def _was_looked_for(row: Values, outcome: RepoOutcome) -> bool:
+    """Only a rule that ran on the finding's folder can say that the finding is gone."""
+    if row["rule"] in outcome.unselected:
+        return False
+    skips = outcome.result.skipped if outcome.result else ()
+    skipped = {storable(skip.folder) for skip in skips if skip.rule == row["rule"]}
+    folders = skipped | {storable(identity.folder) for identity in outcome.tokenizers}
+    return _folder_of(row["file"], folders) not in skipped
+
+
+def _folder_of(file: str, folders: Iterable[str]) -> str:
+    """The innermost of the folders that holds the file, or else the root."""
+    holding = (folder for folder in folders if f"{file}/".startswith(f"{folder.rstrip('/')}/"))
+    return max(holding, key=len, default="")
