@@ -1,0 +1,51 @@
+"""The files of a repo at one commit."""
+
+import posixpath
+import re
+import zlib
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+
+from tokmend.core.folders import FolderPlan, plan_folders
+
+_CONTENT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+class RemoteFile(Struct, frozen=True, array_like=True):
+    # Empty when the server gives none that can be verified.
+    content_id: str = ""
+    size: int | None = None
+
+
+class Manifest(Struct, frozen=True, array_like=True):
+    paths: tuple[str, ...]
+    # What is known so far of the tokenizer files, by path.
+    files: dict[str, RemoteFile]
+
+    @classmethod
+    def of(cls, files: dict[str, RemoteFile]) -> "Manifest":
+        wanted = wanted_paths(plan_folders(files))
+        return cls(tuple(files), {path: files[path] for path in wanted if files[path].content_id})
+
+    @classmethod
+    def decode(cls, stored: bytes | None) -> "Manifest | None":
+        """A manifest only spares requests, so one that cannot be read is no loss."""
+        try:
+            return msgspec.msgpack.decode(zlib.decompress(stored), type=cls) if stored else None
+        except (zlib.error, msgspec.DecodeError):
+            return None
+
+    def encode(self) -> bytes:
+        return zlib.compress(msgspec.msgpack.encode(self), 1)
+
+
+def wanted_paths(plans: Iterable[FolderPlan]) -> list[str]:
+    return [posixpath.join(plan.prefix, name) for plan in plans for name in plan.wanted]
+
+
+def content_id(given: str | None) -> str:
+    """A blob id, LFS hash or ETag, if it is a digest. The Hub masks those of gated files."""
+    text = (given or "").removeprefix("W/").strip('"').lower()
+    return text if _CONTENT_ID.fullmatch(text) else ""

@@ -1,0 +1,218 @@
+"""Read repos from the Hub, at a pinned commit and with as few requests as possible."""
+
+import asyncio
+import posixpath
+from collections.abc import AsyncIterator, Awaitable, Iterable
+from contextlib import ExitStack, asynccontextmanager
+from typing import Self, TypeVar
+from urllib.parse import quote
+
+from yarl import URL
+
+from tokmend.core.findings import Status
+from tokmend.core.folders import FileRef, Folder, FolderPlan, plan_folders
+from tokmend.core.limits import oversize_reason
+from tokmend.core.repos import RepoInfo
+from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.core.targets import HubTarget
+from tokmend.hub import listing
+from tokmend.hub.downloads import BlobStore, Downloads
+from tokmend.hub.manifest import Manifest, RemoteFile, wanted_paths
+from tokmend.hub.payloads import Model, TreeEntry
+from tokmend.hub.quota import DEFAULT_RESERVE, Quota
+from tokmend.hub.refusals import HubRefusalError
+from tokmend.hub.transport import Transport
+
+T = TypeVar("T")
+
+DEFAULT_CONCURRENCY = 32
+_TREE_PAGE = 1000
+_MAX_TREE_PAGES = 500
+
+
+class HubReader:
+    """An async context manager. The endpoint and the token come from the environment.
+
+    A repo that cannot be read raises NotCheckedError. Any other TokmendError, such as a
+    rejected token, would befall every repo.
+    """
+
+    def __init__(
+        self,
+        cache: BlobStore,
+        *,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        reserve: float = DEFAULT_RESERVE,
+    ) -> None:
+        self.quota = Quota(reserve)
+        self._cache = cache
+        self._concurrency = concurrency
+        self._trees_awaited = 0
+
+    async def __aenter__(self) -> Self:
+        self.transport = Transport(self.quota, self._concurrency)
+        self.downloads = Downloads(self.transport, self._cache)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.transport.close()
+
+    def pages(self, query: listing.Query, cursor: str | None = None) -> AsyncIterator[listing.Page]:
+        return listing.pages(self.transport, query, cursor)
+
+    async def repo_info(self, name: str, revision: str | None = None) -> RepoInfo:
+        return (await self.describe(name, revision))[0]
+
+    async def describe(self, name: str, revision: str | None) -> tuple[RepoInfo, Manifest | None]:
+        """A repo's metadata and, from servers that give them in the same answer, its files."""
+        suffix = f"/revision/{quote(revision, safe='')}" if revision else ""
+        url = self.transport.url(f"/api/models/{quote(name)}{suffix}", [("blobs", "true")])
+        model, _ = await self.transport.get_json(url, Model)
+        return model.info(name), model.manifest()
+
+    async def snapshot(self, target: HubTarget) -> Snapshot:
+        """The target's tokenizers, with their files verified and in the cache."""
+        info, manifest = await self.describe(target.name, target.revision)
+        async with self.checkout(info, manifest, target) as (snapshot, _):
+            return snapshot
+
+    async def read_range(
+        self, repo: str, revision: str, path: str, start: int, length: int
+    ) -> bytes:
+        """Never reads more than `length` bytes; the result is short at the end of the file."""
+        if length <= 0:
+            return b""
+        url = self.transport.file_url(repo, revision, path)
+        return await self.downloads.read_range(url, start, length)
+
+    @asynccontextmanager
+    async def checkout(
+        self, info: RepoInfo, manifest: Manifest | None, target: HubTarget | None = None
+    ) -> AsyncIterator[tuple[Snapshot, Manifest]]:
+        """Fetch what the cache lacks, and keep the files from eviction inside the block."""
+        target = target or HubTarget(info.name)
+        await self._require_access(info)
+        manifest = manifest or await self._manifest(info)
+        plans = _covered(manifest, target)
+        with ExitStack() as held:
+            local = await self._fetch(info, manifest, plans, held)
+            snapshot = Snapshot(
+                folders=tuple(_folder(plan, local) for plan in plans),
+                repo=info.name,
+                revision=info.revision,
+                only_file=target.path if target.path in local else None,
+            )
+            files = {path: RemoteFile(file.content_id, file.size) for path, file in local.items()}
+            yield snapshot, Manifest(manifest.paths, files)
+
+    async def _require_access(self, info: RepoInfo) -> None:
+        if info.disabled:
+            raise NotCheckedError(Status.DENIED, "the repo is disabled")
+        if not info.revision:
+            raise NotCheckedError(Status.ERROR, "the Hub names no commit for this repo")
+        # The cache may hold the same files from another repo, which is no leave to read these.
+        if info.gated and (paths := wanted_paths(plan_folders(info.paths or ()))):
+            await self.downloads.identify(self._url(info, paths[-1]))
+
+    async def _manifest(self, info: RepoInfo) -> Manifest:
+        if info.paths and self._resolvers_are_sooner(info.paths):
+            return Manifest(info.paths, {})
+        self._trees_awaited += 1
+        try:
+            if len(info.paths or ()) > _TREE_PAGE:
+                _, manifest = await self.describe(info.name, info.revision)
+                return manifest or await self._tree(info)
+            return await self._tree(info)
+        except HubRefusalError as refused:
+            # Not every server has trees; the files' own answers then tell.
+            if not info.paths or refused.http_status not in (403, 404, 405):
+                raise
+            return Manifest(info.paths, {})
+        finally:
+            self._trees_awaited -= 1
+
+    def _resolvers_are_sooner(self, paths: tuple[str, ...]) -> bool:
+        """Whether to learn the ids from a HEAD a file, since a tree would have to wait."""
+        if self.quota.api.spare >= 1:
+            return False
+        needed = len(wanted_paths(plan_folders(paths))) + 2 * (self._trees_awaited + 1)
+        return self.quota.resolvers.spare >= needed
+
+    async def _tree(self, info: RepoInfo) -> Manifest:
+        path = f"/api/models/{quote(info.name)}/tree/{quote(info.revision or '', safe='')}"
+        url: URL | None = self.transport.url(path, [("recursive", "true")])
+        files: dict[str, RemoteFile] = {}
+        for _ in range(_MAX_TREE_PAGES):
+            assert url
+            entries, url = await self.transport.get_json(url, list[TreeEntry])
+            files.update((entry.path, entry.file()) for entry in entries if entry.type == "file")
+            if url is None:
+                return Manifest.of(files)
+        raise NotCheckedError(Status.TOO_LARGE, f"the file list has over {_MAX_TREE_PAGES} pages")
+
+    async def _fetch(
+        self, info: RepoInfo, manifest: Manifest, plans: list[FolderPlan], held: ExitStack
+    ) -> dict[str, FileRef]:
+        paths = wanted_paths(plans)
+        files, urls = dict(manifest.files), {}
+        unknown = [path for path in paths if path not in files]
+        answers = await _all(_naming(path, self._identify(info, path)) for path in unknown)
+        for path, (file, url) in zip(unknown, answers, strict=True):
+            files[path], urls[path] = file, url
+        for plan in plans:
+            sizes = {path: files[path].size or 0 for path in wanted_paths([plan])}
+            if reason := oversize_reason(sizes):
+                raise NotCheckedError(Status.TOO_LARGE, reason)
+        held.callback(self._cache.hold(files[path].content_id for path in paths))
+        local = {path: ref for path in paths if (ref := self._cache.find(files[path].content_id))}
+
+        async def download(path: str) -> None:
+            local[path] = await self.downloads.fetch(
+                files[path], urls.get(path) or self._url(info, path)
+            )
+            held.callback(self._cache.hold([local[path].content_id]))
+
+        await _all(_naming(path, download(path)) for path in paths if path not in local)
+        return local
+
+    async def _identify(self, info: RepoInfo, path: str) -> tuple[RemoteFile, URL]:
+        return await self.downloads.identify(self._url(info, path))
+
+    def _url(self, info: RepoInfo, path: str) -> URL:
+        return self.transport.file_url(info.name, info.revision or "", path)
+
+
+def _covered(manifest: Manifest, target: HubTarget) -> list[FolderPlan]:
+    inside = f"{target.path}/"
+    if target.path and not any(f"{path}/".startswith(inside) for path in manifest.paths):
+        raise NotCheckedError(Status.NOT_FOUND, f"the repo has no {target.path}")
+    return [plan for plan in plan_folders(manifest.paths) if target.covers(plan.prefix)]
+
+
+def _folder(plan: FolderPlan, local: dict[str, FileRef]) -> Folder:
+    files = {name: local[posixpath.join(plan.prefix, name)] for name in plan.wanted}
+    return Folder(prefix=plan.prefix, files=files, others=plan.others)
+
+
+async def _naming(path: str, step: Awaitable[T]) -> T:
+    try:
+        return await step
+    except NotCheckedError as error:
+        if error.status is Status.DENIED:
+            raise
+        # The repo was there a moment ago, so a 404 is a failed fetch.
+        gone = error.status is Status.NOT_FOUND
+        reason = "the Hub lists it but does not serve it" if gone else error
+        raise NotCheckedError(Status.ERROR, f"cannot fetch {path}: {reason}") from None
+
+
+async def _all(steps: Iterable[Awaitable[T]]) -> list[T]:
+    """Like gather, but the first failure ends the other steps."""
+    tasks = [asyncio.ensure_future(step) for step in steps]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise

@@ -1,0 +1,60 @@
+"""What the Hub's error answers mean for a scan."""
+
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+
+from tokmend.core.errors import TokmendError
+from tokmend.core.findings import Status
+from tokmend.core.snapshots import NotCheckedError
+
+
+class HubRefusalError(NotCheckedError):
+    """A final answer that is not a success."""
+
+    def __init__(self, status: Status, reason: str, http_status: int) -> None:
+        super().__init__(status, reason)
+        self.http_status = http_status
+
+
+class TransientError(Exception):
+    """This attempt failed, and another may work."""
+
+
+class ThrottledError(TransientError):
+    """A 429."""
+
+
+def refusal(http_status: int, code: str, message: str, *, has_token: bool) -> TokmendError:
+    """A plain TokmendError ends the run, because every other repo would fail in the same way."""
+    said = f"HTTP {http_status}: {message}" if message else f"HTTP {http_status}"
+    if http_status == 401 and has_token and code not in ("GatedRepo", "RepoNotFound"):
+        return TokmendError(
+            f"the Hub rejects the token ({said}). Correct HF_TOKEN, or run `hf auth login`."
+        )
+    if http_status == 402:
+        return TokmendError(f"the account's download allowance is spent ({said})")
+    if code == "GatedRepo":
+        cause = "this account has no access" if has_token else "no token is set"
+        status, reason = Status.DENIED, f"the repo is gated, and {cause}"
+    elif code == "RevisionNotFound":
+        status, reason = Status.NOT_FOUND, "the repo has no such revision"
+    elif http_status in (401, 404, 410):
+        cause = "this token cannot see it" if has_token else "no token is set"
+        status, reason = Status.NOT_FOUND, f"no such repo, or it is private and {cause}"
+    elif http_status in (403, 451):
+        status, reason = Status.DENIED, f"the Hub refuses access ({said})"
+    else:
+        status, reason = Status.ERROR, f"the Hub answers {said}"
+    return HubRefusalError(status, reason, http_status)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The wait in seconds that an answer asks for, as a number or as a date."""
+    value = headers.get("Retry-After", "").strip()
+    if value.replace(".", "", 1).isdecimal():
+        return float(value)
+    try:
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    except ValueError:
+        return None

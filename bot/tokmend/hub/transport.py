@@ -1,0 +1,263 @@
+"""Requests to the Hub: paced, retried, and redirected by hand so that the token stays home."""
+
+import asyncio
+import os
+import random
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from functools import cached_property
+from typing import TypeVar
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import msgspec
+from aiohttp import ClientResponse
+from yarl import URL
+
+from tokmend.core.errors import TokmendError
+from tokmend.core.findings import Status
+from tokmend.core.limits import MB
+from tokmend.core.snapshots import NotCheckedError
+from tokmend.core.text import printable, shorten
+from tokmend.hub import environment
+from tokmend.hub.quota import Bucket, Quota
+from tokmend.hub.refusals import ThrottledError, TransientError, refusal, retry_after
+
+T = TypeVar("T")
+
+ATTEMPTS = 5
+FIRST_BACKOFF_SECONDS = 0.5
+_THROTTLED_ATTEMPTS = 10
+_LONGEST_PAUSE_SECONDS = 3600
+_MAX_REDIRECTS = 10
+_MAX_JSON_BYTES = 128 * MB
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+class Transport:
+    def __init__(self, quota: Quota, concurrency: int) -> None:
+        environment.require_online()
+        self.quota = quota
+        self._endpoint = URL(environment.endpoint())
+        # Credentials in the endpoint's URL take the place of the token, as in huggingface_hub.
+        self._token = None if self._endpoint.user else environment.read_token()
+        self._slots = asyncio.Semaphore(concurrency)
+        self._proxies: dict[URL, str | None] = {}
+        patience = os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "")
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": environment.USER_AGENT, "Accept-Encoding": "gzip"},
+            timeout=aiohttp.ClientTimeout(
+                total=1800, sock_connect=15, sock_read=int(patience) if patience.isdecimal() else 30
+            ),
+            max_field_size=65536,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    def url(self, path: str, query: list[tuple[str, str]] | None = None) -> URL:
+        """`path` is already percent-encoded."""
+        suffix = f"?{urlencode(query)}" if query else ""
+        return URL(f"{str(self._endpoint).rstrip('/')}{path}{suffix}", encoded=True)
+
+    def file_url(self, repo: str, revision: str, path: str) -> URL:
+        return self.url(f"/{quote(repo)}/resolve/{quote(revision, safe='')}/{quote(path)}")
+
+    def is_hub(self, url: URL) -> bool:
+        hub = self._endpoint
+        return (url.scheme, url.raw_host, url.port) == (hub.scheme, hub.raw_host, hub.port)
+
+    async def get_json(self, url: URL, shape: type[T]) -> tuple[T, URL | None]:
+        """One page, and the URL of the next."""
+
+        async def read(response: ClientResponse) -> tuple[T, URL | None]:
+            body = b"".join([chunk async for chunk in chunks(response, _MAX_JSON_BYTES)])
+            try:
+                page = msgspec.json.decode(body, type=shape)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                raise TransientError(f"the answer is not the Hub's JSON ({error})") from None
+            return page, _next_page(response)
+
+        return await self.request("GET", url, read)
+
+    async def request(
+        self,
+        method: str,
+        url: URL,
+        read: Callable[[ClientResponse], Awaitable[T]],
+        *,
+        headers: Mapping[str, str] | None = None,
+        accept: Callable[[ClientResponse], bool] = lambda response: False,
+    ) -> T:
+        """Give `read` the first success, or the first answer that `accept` takes.
+
+        `read` may raise TransientError to have the request made again.
+        """
+        failures = throttles = 0
+        while True:
+            try:
+                return await self._follow(method, url, read, headers or {}, accept)
+            except ThrottledError as error:
+                throttles += 1
+                reason = str(error)
+            except (aiohttp.ClientSSLError, aiohttp.InvalidURL) as error:
+                raise NotCheckedError(Status.ERROR, self._describe(error)) from None
+            except (TransientError, aiohttp.ClientError, OSError) as error:
+                failures += 1
+                reason = self._describe(error)
+            if failures >= ATTEMPTS or throttles >= _THROTTLED_ATTEMPTS:
+                raise NotCheckedError(Status.ERROR, f"{reason}; tried {failures + throttles} times")
+            doublings = min(failures + throttles - 1, 5)
+            await asyncio.sleep(FIRST_BACKOFF_SECONDS * 2**doublings * random.uniform(0.5, 1))
+
+    async def _follow(
+        self,
+        method: str,
+        url: URL,
+        read: Callable[[ClientResponse], Awaitable[T]],
+        headers: Mapping[str, str],
+        accept: Callable[[ClientResponse], bool],
+    ) -> T:
+        for _ in range(_MAX_REDIRECTS):
+            bucket = self._bucket(url)
+            response = await self._send(method, url, headers, bucket)
+            try:
+                if 200 <= response.status < 300 or accept(response):
+                    return await read(response)
+                # Reading a short body to its end keeps the connection for the next request.
+                body = await read_up_to(response, 4096)
+                if response.status not in _REDIRECTS or "Location" not in response.headers:
+                    raise self._failure(response, body, bucket)
+                url = location(response)
+            finally:
+                response.release()
+                self._slots.release()
+        raise NotCheckedError(Status.ERROR, f"the Hub redirects more than {_MAX_REDIRECTS} times")
+
+    async def _send(
+        self, method: str, url: URL, headers: Mapping[str, str], bucket: Bucket | None
+    ) -> ClientResponse:
+        """The answer comes with one of the slots held."""
+        if bucket and self._token:
+            url, headers = (
+                url.with_user(None),
+                {**headers, "Authorization": f"Bearer {self._token}"},
+            )
+        if (origin := url.origin()) not in self._proxies:
+            self._proxies[origin] = environment.proxy_for(str(origin))
+        if bucket:
+            await bucket.acquire()
+        answered = None
+        try:
+            await self._slots.acquire()
+            try:
+                response = await self._session.request(
+                    method,
+                    url,
+                    headers=headers,
+                    allow_redirects=False,
+                    proxy=self._proxies[origin],
+                    ssl=self._tls if url.scheme == "https" else True,
+                )
+            except BaseException:
+                self._slots.release()
+                raise
+            if response.status < 500:
+                answered = response.headers
+            return response
+        finally:
+            if bucket:
+                bucket.release(answered)
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return environment.tls_context()
+
+    def _bucket(self, url: URL) -> Bucket | None:
+        if not self.is_hub(url):
+            return None
+        return self.quota.bucket_for(url.path.removeprefix(self._endpoint.path.rstrip("/")))
+
+    def _failure(self, response: ClientResponse, body: bytes, bucket: Bucket | None) -> Exception:
+        status = response.status
+        if bucket is None:
+            # A signed URL may have expired; another attempt gets a new one.
+            return TransientError(f"{response.url.host} answers HTTP {status}")
+        if status in (408, 429) or status >= 500:
+            if (wait := retry_after(response.headers)) is not None:
+                if wait > _LONGEST_PAUSE_SECONDS:
+                    return TokmendError(f"the Hub asks to be left alone for {wait / 60:,.0f} min")
+                bucket.pause(wait)
+            kind = ThrottledError if status == 429 else TransientError
+            return kind(f"the Hub answers HTTP {status}")
+        message = response.headers.get("X-Error-Message") or _error_text(body)
+        code = response.headers.get("X-Error-Code", "")
+        return refusal(status, code, self._clean(message), has_token=self._token is not None)
+
+    def _describe(self, error: Exception) -> str:
+        match error:
+            case aiohttp.ClientConnectorCertificateError():
+                text = f"cannot verify the certificate of {error.host}; SSL_CERT_FILE names your CA"
+            case aiohttp.ClientHttpProxyError():
+                text = f"the proxy answers HTTP {error.status}"
+            case aiohttp.ClientResponseError() | aiohttp.InvalidURL():
+                # Their own text holds the URL, which may be signed.
+                text = "the server's answer is not valid HTTP"
+            case aiohttp.ClientPayloadError():
+                text = "the download was cut short"
+            case TimeoutError():
+                text = "the server does not answer in time"
+            case _:
+                text = str(error) or type(error).__name__
+        return self._clean(text)
+
+    def _clean(self, text: str) -> str:
+        return shorten(printable(text.replace(self._token, "***") if self._token else text), 200)
+
+
+async def chunks(response: ClientResponse, limit: int) -> AsyncIterator[bytes]:
+    """The body, which may have `limit` bytes once it is decompressed."""
+    received = 0
+    async for chunk in response.content.iter_any():
+        received += len(chunk)
+        if received > limit:
+            raise NotCheckedError(Status.ERROR, f"the Hub sends more than {limit:,} bytes")
+        yield chunk
+
+
+async def read_up_to(response: ClientResponse, length: int) -> bytes:
+    try:
+        return await response.content.readexactly(length)
+    except asyncio.IncompleteReadError as ended:
+        return ended.partial
+
+
+def location(response: ClientResponse) -> URL:
+    """Where a redirect leads. A signed URL must keep its spelling."""
+    try:
+        written = quote(response.headers["Location"], safe="%/:=&?~#+!$,;'@()*[]")
+        url = response.url.join(URL(written, encoded=True))
+        if url.host and url.port and url.scheme in ("https", response.url.scheme):
+            return url
+    except ValueError:
+        pass
+    raise NotCheckedError(Status.ERROR, "the Hub redirects to a bad or insecure address")
+
+
+def _next_page(response: ClientResponse) -> URL | None:
+    """Mirrors leave the link pointing upstream, so only its query is taken."""
+    for link in ",".join(response.headers.getall("Link", ())).split("<")[1:]:
+        address, _, parameters = link.partition(">")
+        if "rel=next" in parameters.replace('"', "").replace(" ", "").lower():
+            query = address.partition("?")[2]
+            return URL(f"{response.url.with_query(None)}?{query}", encoded=True)
+    return None
+
+
+def _error_text(body: bytes) -> str:
+    try:
+        return str(msgspec.json.decode(body, type=dict)["error"])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError):
+        return "" if body.lstrip().startswith(b"<") else body.decode(errors="replace").strip()
