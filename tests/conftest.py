@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from tests.loopback.fixtures import hub  # noqa: F401
+
 # huggingface_hub reads these when it is imported.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_XET"] = "1"
@@ -17,3 +19,9 @@ def isolated_user(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(home / "huggingface"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.chdir(home)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--update", action="store_true", help="Rewrite the expected output of cases and snapshots."
+    )

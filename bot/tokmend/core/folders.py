@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from tokmend.core.embeddings import Embeddings
+
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 SPECIAL_TOKENS_MAP = "special_tokens_map.json"
@@ -62,6 +64,8 @@ class Folder(Struct, frozen=True, kw_only=True):
     others: tuple[str, ...] = ()
     # Set when one file of any name is checked as if it were tokenizer.json.
     alias: str | None = None
+    # Set when weights were asked for and an embedding table was found.
+    embeddings: Embeddings | None = None
 
     def path_of(self, name: str) -> str:
         """The path of one of the folder's files, relative to the target."""

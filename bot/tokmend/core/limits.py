@@ -16,14 +16,11 @@ class Limits(Struct, frozen=True):
     wall_seconds: float
 
     @classmethod
-    def for_input(cls, size: int, effort: int = 1) -> "Limits":
-        """An allowance that grows with the input, so that small hostile files fail quickly.
-
-        `effort` is how many times the job goes over the input, roughly.
-        """
-        cpu_seconds = (8 + size // MB) * effort
+    def for_input(cls, size: int) -> "Limits":
+        """An allowance that grows with the input, so that small hostile files fail quickly."""
+        cpu_seconds = 8 + size // MB
         # The wall clock only catches a job that sleeps; a busy machine must not trip it.
-        return cls(2048 * MB + 40 * size, cpu_seconds, wall_seconds=120 + 10 * cpu_seconds)
+        return cls(2048 * MB + 40 * size, cpu_seconds, wall_seconds=900 + 20 * cpu_seconds)
 
 
 def oversize_reason(sizes: dict[str, int]) -> str | None:

@@ -15,9 +15,9 @@ from tokmend.settings.model import Settings
 _LOADER_ONLY = "directory"
 
 
-def load_settings(path: Path | None = None, *, start: Path | None = None) -> Settings:
-    """Read `path`, or else the nearest tokmend.toml or `[tool.tokmend]` at or above `start`."""
-    path = path or find_settings(start or Path.cwd())
+def load_settings(path: Path | None = None) -> Settings:
+    """Read `path`, or else the nearest tokmend.toml or `[tool.tokmend]` from here upwards."""
+    path = path or find_settings(Path.cwd())
     if path is None:
         return Settings()
     table = _read_table(path)

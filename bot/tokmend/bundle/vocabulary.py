@@ -1,0 +1,123 @@
+"""The base vocabulary, from each kind of file that can hold one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tokmend.bundle.files import Bundle, UnreadableError
+from tokmend.bundle.pointers import JsonPath
+from tokmend.bundle.sentencepiece_model import sentencepiece_model, sentencepiece_names
+from tokmend.bundle.wrong_formats import wrong_format
+from tokmend.core.folders import TOKENIZER, VOCAB_JSON, VOCAB_TXT
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    file: str
+    # Of the table within the file; empty when the whole file is the table.
+    path: JsonPath
+    ids: dict[str, int]
+    # Set for the formats in which a token's id is its place in a list.
+    listed: Sequence[str] | None = None
+
+    @property
+    def count(self) -> int:
+        """The size as tokenizers counts it, from which it numbers added tokens."""
+        return len(self.ids if self.listed is None else self.listed)
+
+    @cached_property
+    def max_id(self) -> int:
+        return max(self.ids.values(), default=-1)
+
+    @cached_property
+    def tokens(self) -> dict[int, str]:
+        return dict(zip(self.ids.values(), self.ids, strict=True))
+
+    def path_of(self, token: str) -> JsonPath:
+        if self.listed is None:
+            return (*self.path, token)
+        return (*self.path, self.ids[token]) if self.path else ()
+
+
+def base_vocabulary(bundle: Bundle) -> Vocabulary | None:
+    """The one that loaders prefer, or None if there is none."""
+    if bundle.has(TOKENIZER):
+        return tokenizer_vocabulary(bundle)
+    if bundle.has(VOCAB_JSON):
+        return json_vocabulary(bundle)
+    if bundle.has(VOCAB_TXT):
+        return text_vocabulary(bundle)
+    names = sentencepiece_names(bundle)
+    return sentencepiece_vocabulary(bundle, names[0]) if names else None
+
+
+def tokenizer_vocabulary(bundle: Bundle) -> Vocabulary:
+    """`model.vocab` of tokenizer.json, which must exist."""
+
+    def read() -> Vocabulary:
+        path, table = ("model", "vocab"), bundle.tokenizer.get("model", "vocab")
+        if not isinstance(table, list):
+            return _from_mapping(TOKENIZER, path, table)
+        try:
+            pieces = [piece for piece, _ in table]
+        except (TypeError, ValueError):
+            pieces = [None]
+        if not set(map(type, pieces)) <= {str}:
+            raise UnreadableError(f"the vocabulary in {TOKENIZER} is malformed")
+        return _from_list(TOKENIZER, path, pieces)
+
+    return bundle.fact(TOKENIZER, tokenizer_vocabulary, read)
+
+
+def json_vocabulary(bundle: Bundle) -> Vocabulary | None:
+    """vocab.json, which must exist. None if it is no flat table, as in multilingual CTC models."""
+
+    def read() -> Vocabulary | None:
+        if isinstance(bundle.json(VOCAB_JSON).parsed.data, list):
+            return None
+        table = bundle.json(VOCAB_JSON).data
+        return _from_mapping(VOCAB_JSON, (), table) if _is_id_table(table) else None
+
+    return bundle.fact(VOCAB_JSON, json_vocabulary, read)
+
+
+def text_vocabulary(bundle: Bundle) -> Vocabulary:
+    """vocab.txt, which must exist."""
+
+    def read() -> Vocabulary:
+        return _from_list(VOCAB_TXT, (), text_lines(bundle, VOCAB_TXT))
+
+    return bundle.fact(VOCAB_TXT, text_vocabulary, read)
+
+
+def sentencepiece_vocabulary(bundle: Bundle, name: str) -> Vocabulary | None:
+    """None for a file in another format, such as a tiktoken table named tokenizer.model."""
+
+    def read() -> Vocabulary | None:
+        model = sentencepiece_model(bundle, name)
+        return None if model is None else _from_list(name, (), [p.piece for p in model.pieces])
+
+    return bundle.fact(name, sentencepiece_vocabulary, read)
+
+
+def text_lines(bundle: Bundle, name: str) -> list[str]:
+    """Split on line feeds only: other line breaks, such as U+2028, are tokens."""
+    if wrong_format(bundle, name):
+        raise UnreadableError(f"{name} is not what its name says")
+    lines = bundle.text(name).replace("\r\n", "\n").split("\n")
+    return lines[:-1] if lines[-1] == "" else lines
+
+
+def _is_id_table(table: Any) -> bool:
+    return isinstance(table, dict) and set(map(type, table.values())) <= {int}
+
+
+def _from_mapping(file: str, path: JsonPath, table: Any) -> Vocabulary:
+    if not _is_id_table(table):
+        raise UnreadableError(f"the vocabulary in {file} is malformed")
+    return Vocabulary(file, path, table)
+
+
+def _from_list(file: str, path: JsonPath, tokens: list[str]) -> Vocabulary:
+    return Vocabulary(file, path, dict(zip(tokens, range(len(tokens)), strict=True)), tokens)

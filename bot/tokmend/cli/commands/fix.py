@@ -1,0 +1,98 @@
+"""`tokmend fix`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokmend.cli import options
+
+if TYPE_CHECKING:
+    from tokmend.api.fixing import FixResult
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(fix)
+
+
+def fix(
+    target: Annotated[
+        str, typer.Argument(metavar="TARGET", help="A folder, a file or owner/name[@revision].")
+    ],
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    unsafe: Annotated[
+        bool, typer.Option("--unsafe", help="Also apply fixes that change behaviour on purpose.")
+    ] = False,
+    diff: Annotated[bool, typer.Option("--diff", help="Show the change; write nothing.")] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", metavar="DIR", help="Write a repaired copy here, not in place."),
+    ] = None,
+    runtime: options.Runtimes = None,
+    corpus: options.Corpus = None,
+    weights: options.Weights = False,
+    format_: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help="text or json.")
+    ] = "text",
+    fail_on: options.FailOn = None,
+    config: options.Config = None,
+) -> None:
+    """Repair tokenizers. Only fixes that pass verification are written."""
+    from tokmend.api import fixing
+    from tokmend.api.session import settings_for
+    from tokmend.cli.verdicts import choose, exit_code, threshold
+
+    format_ = choose("--format", format_, ("text", "json"))
+    limit = threshold(fail_on, settings_for(target, config).lint.fail_on)
+    result = fixing.fix(
+        target,
+        select=select or (),
+        ignore=ignore or (),
+        unsafe=unsafe,
+        output=output,
+        dry_run=diff,
+        runtimes=runtime or (),
+        corpus=corpus,
+        weights=weights,
+        config=config,
+    )
+    typer.echo(_json(result) if format_ == "json" else "\n".join(_text(result, preview=diff)))
+    # A preview leaves the files as they are, so what it would fix still counts.
+    unfixed = [*result.remaining, *(each.finding for each in result.applied if diff)]
+    raise typer.Exit(exit_code(result.status, unfixed, limit))
+
+
+def _json(result: "FixResult") -> str:
+    from tokmend.report.check_json import dump, finding_json, fix_entry_json
+
+    return dump(
+        {
+            "target": result.target,
+            "status": result.status,
+            "reason": result.reason,
+            "applied": list(map(fix_entry_json, result.applied)),
+            "refused": list(map(fix_entry_json, result.refused)),
+            "remaining": list(map(finding_json, result.remaining)),
+            "written": result.written,
+        }
+    )
+
+
+def _text(result: "FixResult", preview: bool) -> Iterator[str]:
+    from tokmend.core.findings import Status
+    from tokmend.report.check_text import status_line
+    from tokmend.report.patch_text import fix_lines
+
+    if result.status is not Status.CHECKED:
+        yield status_line(result.target, result.status, result.reason)
+        return
+    yield from fix_lines(
+        result.target,
+        result.applied,
+        result.refused,
+        result.remaining,
+        preview=result.files if preview else None,
+        written=result.written,
+    )

@@ -1,0 +1,121 @@
+"""Pull requests, as the Hub shows them and as tokmend records them."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Account(Struct, frozen=True):
+    """Whom the token speaks for."""
+
+    name: str
+    orgs: tuple[str, ...] = ()
+    may_open_pulls: bool = True
+
+    def is_named(self, name: str) -> bool:
+        return name.lower() == self.name.lower()
+
+    def looks_after(self, owner: str) -> bool:
+        return owner.lower() in map(str.lower, (self.name, *self.orgs))
+
+
+class ThreadEvent(Struct, frozen=True):
+    # comment, commit or status-change.
+    kind: str
+    author: str
+    # A comment's text, or the new status.
+    text: str = ""
+
+
+class Thread(Struct, frozen=True, kw_only=True):
+    """A pull request on the Hub, whoever opened it."""
+
+    number: int
+    url: str
+    title: str
+    author: str
+    # draft, open, closed or merged.
+    status: str
+    created_at: datetime
+    conflicted: bool = False
+    events: tuple[ThreadEvent, ...] = ()
+
+    @property
+    def is_live(self) -> bool:
+        return self.status not in ("closed", "merged")
+
+
+class PullState(StrEnum):
+    PLANNED = "planned"
+    SUBMITTING = "submitting"
+    OPEN = "open"
+    MERGED = "merged"
+    DECLINED = "declined"
+    WITHDRAWN = "withdrawn"
+    DROPPED = "dropped"
+
+
+class Withdrawal(StrEnum):
+    """Why tokmend closed a pull request of its own."""
+
+    FIXED = "fixed"
+    CONFLICT = "conflict"
+    TWIN = "twin"
+    RECALLED = "recalled"
+
+
+class OptOut(StrEnum):
+    REPO = "repo"
+    OWNER = "owner"
+
+
+class Pull(Struct, frozen=True, kw_only=True):
+    """tokmend's record of one pull request, or of the attempt to open one."""
+
+    # None until it is stored.
+    id: int | None = None
+    state: PullState
+    nonce: str
+    author: str
+    title: str
+    rules: tuple[str, ...]
+    # Those of `rules` whose fix changes behaviour.
+    unsafe_rules: tuple[str, ...] = ()
+    # A digest of the tokenizer files that the patch was verified on.
+    basis: str = ""
+    number: int | None = None
+    url: str | None = None
+    reason: str | None = None
+    withdrawal: Withdrawal | None = None
+    recalled_rules: tuple[str, ...] = ()
+    opt_out: OptOut | None = None
+    # True when it was found on the Hub and this database had no record of it.
+    recovered: bool = False
+    created_at: datetime
+    closed_at: datetime | None = None
+
+
+class ScannedRepo(Struct, frozen=True, kw_only=True):
+    """A scanned repo, as far as publishing needs it."""
+
+    id: int
+    name: str
+    hub_id: str | None = None
+    # The rules of its current findings that have a fix.
+    safe_rules: tuple[str, ...] = ()
+    unsafe_rules: tuple[str, ...] = ()
+
+
+class Usage(Struct, frozen=True, kw_only=True):
+    """What counts against the caps. A submission of unknown outcome counts as opened."""
+
+    last_day: int = 0
+    # These three are of one owner.
+    open: int = 0
+    merged: int = 0
+    declined: int = 0
+
+
+def owner_of(repo: str) -> str:
+    return repo.partition("/")[0].lower()

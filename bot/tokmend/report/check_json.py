@@ -1,0 +1,40 @@
+"""The JSON of `check` and `fix`."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from tokmend.core.findings import Finding, TargetResult
+from tokmend.core.patches import AppliedFix, RefusedFix
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(finding)
+    del fields["excerpt"]
+    return fields
+
+
+def check_json(results: Sequence[TargetResult]) -> str:
+    targets = [
+        {
+            "target": result.target,
+            "status": result.status,
+            "reason": result.reason,
+            "revision": result.revision,
+            "findings": list(map(finding_json, result.findings)),
+            "skipped": msgspec.to_builtins(result.skipped),
+        }
+        for result in results
+    ]
+    return dump({"targets": targets})
+
+
+def fix_entry_json(entry: AppliedFix | RefusedFix) -> dict[str, Any]:
+    return {**msgspec.to_builtins(entry), "finding": finding_json(entry.finding)}
+
+
+def dump(document: object) -> str:
+    # Escaping everything beyond ASCII keeps control characters out of terminals too.
+    return json.dumps(document, indent=2)

@@ -1,0 +1,117 @@
+"""Findings for a terminal: place, cause, evidence, and what to run next."""
+
+import os
+import shlex
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from typer import style
+
+from tokmend.core.findings import Evidence, Finding, Safety, Severity, Status, TargetResult
+from tokmend.core.text import counted, printable, quote, show_value
+
+_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
+_EVIDENCE_SHOWN = 4
+
+
+def check_text(results: Sequence[TargetResult], *, notes: bool = False) -> str:
+    """With colour codes, which `typer.echo` drops unless it writes to a terminal."""
+    lines: list[str] = []
+    for result in results:
+        for finding in result.findings:
+            if notes or finding.severity is not Severity.NOTE:
+                lines += [*finding_lines(result.target, finding), ""]
+        lines += _coverage_lines(result)
+    return "\n".join([*lines, *_summary_lines(results, notes)])
+
+
+def finding_path(target: str, file: str) -> str:
+    """A path that an editor can open, when the target is local."""
+    if os.path.isfile(target):  # noqa: PTH113
+        return target if target.endswith(file) else os.path.join(os.path.dirname(target), file)  # noqa: PTH118, PTH120
+    return file if target in (".", "./") else f"{target.rstrip('/')}/{file}"
+
+
+def finding_lines(target: str, finding: Finding) -> Iterator[str]:
+    colour = _COLOURS[finding.severity]
+    label = style(f"{finding.severity}[{finding.rule}]", fg=colour, bold=True)
+    yield f"{label}: {style(printable(finding.message), bold=True)}"
+    place = printable(finding_path(target, finding.file))
+    if finding.line:
+        place += f":{finding.line}:{finding.column}"
+    gutter = " " * max(2, len(str(finding.line or "")))
+    yield f"{gutter}--> {place}" + (f" ({printable(finding.pointer)})" if finding.pointer else "")
+    if finding.excerpt:
+        text, start, end = finding.excerpt
+        marks = style("^" * _width(text[start:end]), fg=colour)
+        yield f"{finding.line:>{len(gutter)}} | {text}"
+        yield f"{gutter} | {' ' * _width(text[:start])}{marks}"
+    for evidence in finding.evidence[:_EVIDENCE_SHOWN]:
+        yield from (f"{gutter} {line}" for line in evidence_lines(evidence))
+    if finding.runtimes:
+        yield f"{gutter} = seen on: {', '.join(finding.runtimes)}"
+    if finding.help:
+        kind = f"{finding.fix} fix" if finding.fix else "help"
+        yield f"{gutter} = {style(kind, bold=True)}: {printable(finding.help)}"
+
+
+def evidence_lines(
+    evidence: Evidence, labels: tuple[str, str] = ("gets", "wants")
+) -> Iterator[str]:
+    loader = f" under {printable(evidence.loader)}" if evidence.loader else ""
+    width = max(map(len, labels))
+    yield f"= text {quote(evidence.text, 100)}{loader}"
+    yield f"    {labels[0]:<{width}} {show_value(evidence.actual)}"
+    if evidence.expected is not None:
+        yield f"    {labels[1]:<{width}} {show_value(evidence.expected)}"
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
+
+
+def status_line(target: str, status: Status, reason: str | None) -> str:
+    if status is Status.NO_TOKENIZER:
+        return f"{printable(target)}: no tokenizer here"
+    label = style(f"not checked ({status})", fg="red", bold=True)
+    return f"{printable(target)}: {label}: {printable(reason or '')}"
+
+
+def _coverage_lines(result: TargetResult) -> Iterator[str]:
+    if result.status is not Status.CHECKED:
+        yield status_line(result.target, result.status, result.reason)
+    if result.skipped:
+        rules = counted(len({each.rule for each in result.skipped}), "rule")
+        reason = Counter(each.reason for each in result.skipped).most_common(1)[0][0]
+        yield f"{printable(result.target)}: {rules} could not run: {printable(reason)}"
+    if result.skipped or result.status is not Status.CHECKED:
+        yield ""
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    return ", ".join(counted(counts[level], level) for level in Severity if counts[level])
+
+
+def _summary_lines(results: Sequence[TargetResult], notes: bool) -> Iterator[str]:
+    findings = [finding for result in results for finding in result.findings]
+    checked = sum(result.status is Status.CHECKED for result in results)
+    missed = sum(not result.status.is_verdict for result in results)
+    summary = f"Checked {counted(checked, 'target')}"
+    if checked or findings:
+        summary += f": {tally(findings) or 'no findings'}"
+    yield summary + (f"; {missed:,} could not be checked." if missed else ".")
+    shown = [each for each in findings if notes or each.severity is not Severity.NOTE]
+    if len(shown) < len(findings):
+        yield "  List the notes:  add --notes"
+    fixable = [(r.target, f.fix) for r in results for f in r.findings if f.fix and f in shown]
+    if fixable:
+        safe = [target for target, fix in fixable if fix is Safety.SAFE]
+        target = safe[0] if safe else fixable[0][0]
+        flags = "" if safe and os.path.exists(target) else " --diff"  # noqa: PTH110
+        verb = "Preview the fixes" if flags else "Apply the safe fixes"
+        command = f"tokmend fix {printable(shlex.quote(target))}{'' if safe else ' --unsafe'}"
+        yield f"  {verb}:  {command}{flags}"
+    if shown:
+        yield f"  Read about a rule:  tokmend rules {shown[0].rule}"

@@ -1,0 +1,122 @@
+"""Verified changes for a terminal: what changes, and the proof."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from typer import style
+
+from tokmend.core.findings import Finding, Safety, Severity
+from tokmend.core.patches import AppliedFix, Change, LoaderOutcome, RefusedFix
+from tokmend.core.text import counted, printable
+from tokmend.report.check_text import evidence_lines, finding_lines, tally
+
+_CONTEXT = 3
+# Past these, a diff by lines is no longer something to read, and the one by path stands alone.
+_LONGEST_LINE = 2000
+_MOST_LINES = 400
+
+Files = Mapping[str, tuple[bytes | None, bytes]]
+
+
+def fix_lines(
+    target: str,
+    applied: Sequence[AppliedFix],
+    refused: Sequence[RefusedFix],
+    remaining: Sequence[Finding],
+    *,
+    preview: Files | None,
+    written: Sequence[str],
+) -> Iterator[str]:
+    verb = "fixed" if preview is None else "would fix"
+    for fix in applied:
+        yield from (*applied_lines(fix, verb), "")
+    if preview:
+        yield from (*diff_lines(preview), "")
+    for each in refused:
+        yield from (*refused_lines(each), "")
+    tried = {(each.finding.rule, each.finding.file) for each in refused}
+    untried = [each for each in remaining if (each.rule, each.file) not in tried]
+    for finding in untried:
+        if finding.severity is not Severity.NOTE:
+            yield from (*finding_lines(target, finding), "")
+    yield from (f"Wrote {printable(path)}" for path in written)
+    left = f"remaining: {tally(remaining)}" if remaining else "none remain"
+    yield f"{verb.capitalize()} {counted(len(applied), 'finding')}; {left}."
+    if unsafe := sum(each.fix is Safety.UNSAFE for each in untried):
+        yield f"  Preview {counted(unsafe, 'unsafe fix', 'unsafe fixes')}:  add --unsafe --diff"
+
+
+def applied_lines(fix: AppliedFix, verb: str) -> Iterator[str]:
+    label = style(f"{verb}[{fix.finding.rule}]", fg="green", bold=True)
+    yield f"{label}: {printable(fix.finding.message)}"
+    yield f"   = {fix.safety} fix: {fix.summary}"
+    yield from change_lines(fix.changes)
+    yield from proof_lines(fix.proof)
+    for difference in fix.differences:
+        yield from (f"   {line}" for line in evidence_lines(difference, ("before", "after")))
+    yield from loader_lines(fix.loaders)
+
+
+def change_lines(changes: Iterable[Change]) -> Iterator[str]:
+    for change in changes:
+        more = f" (and {change.count - 1:,} more like it)" if change.count > 1 else ""
+        yield f"  --> {printable(change.file)} {change.pointer}".rstrip() + more
+        if change.before is not None:
+            yield style(f"    - {change.before}", fg="red")
+        if change.after is not None:
+            yield style(f"    + {change.after}", fg="green")
+
+
+def proof_lines(proof: Iterable[str]) -> Iterator[str]:
+    return (f"   = proof: {printable(sentence)}" for sentence in proof)
+
+
+def loader_lines(outcomes: Iterable[LoaderOutcome]) -> Iterator[str]:
+    for each in outcomes:
+        yield printable(f"   = {each.loader}: {each.effect} ({each.before} -> {each.after})")
+
+
+def refused_lines(refused: RefusedFix) -> Iterator[str]:
+    label = style(f"refused[{refused.finding.rule}]", fg="yellow", bold=True)
+    yield f"{label}: {printable(refused.finding.message)}"
+    yield f"   = not applied, because {printable(refused.reason)}"
+
+
+def diff_lines(files: Files) -> Iterator[str]:
+    """A unified diff to read, with control characters spelt out."""
+    for name, (before, after) in files.items():
+        yield style(f"--- {'/dev/null' if before is None else 'a/' + printable(name)}", bold=True)
+        yield style(f"+++ b/{printable(name)}", bold=True)
+        hunks = _hunks(before or b"", after)
+        if hunks is None:
+            yield "(binary or too long to show by lines; the changes are listed by path)"
+        for line in hunks or ():
+            colour = {"+": "green", "-": "red", "@": "cyan"}.get(line[:1])
+            yield style(printable(line), fg=colour) if colour else printable(line)
+
+
+def _hunks(before: bytes, after: bytes) -> list[str] | None:
+    try:
+        old, new = (c.decode().replace("\r\n", "\n").split("\n") for c in (before, after))
+    except UnicodeDecodeError:
+        return None
+    # difflib is quadratic at worst, so it only sees what lies between the equal ends.
+    start = max(0, _equal_run(old, new) - _CONTEXT)
+    tail = max(0, _equal_run(old[start:][::-1], new[start:][::-1]) - _CONTEXT)
+    old, new = old[start : len(old) - tail], new[start : len(new) - tail]
+    if len(set(old).symmetric_difference(new)) > _MOST_LINES or len(old) > 300_000:
+        return None
+    lines = []
+    for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT):
+        (_, a, _, c, _), (_, _, b, _, d) = group[0], group[-1]
+        lines.append(f"@@ -{start + a + 1},{b - a} +{start + c + 1},{d - c} @@")
+        for tag, a, b, c, d in group:
+            lines += [(" " if tag == "equal" else "-") + line for line in old[a:b]]
+            lines += ["+" + line for line in new[c:d] if tag != "equal"]
+    too_long = len(lines) > _MOST_LINES or any(len(line) > _LONGEST_LINE for line in lines)
+    return None if too_long else lines
+
+
+def _equal_run(old: list[str], new: list[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))

@@ -1,0 +1,103 @@
+"""What a rule is, and what it reports."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Flag, auto
+from inspect import cleandoc
+
+from tokmend.bundle.edits import Edit
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.pointers import JsonPath
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.loaders import Loaders
+
+LOAD_FAILURE = "load-failure"
+ENCODE_FAILURE = "encode-failure"
+
+
+class Aspect(Flag):
+    """What a fix may change in tokenizer.json's own pipeline. Any other change refuses it."""
+
+    NOTHING = 0
+    # The ids of a text, without the post-processor's tokens.
+    IDS = auto()
+    # What the post-processor adds: its tokens and type ids.
+    FRAMING = auto()
+    # The text that the same ids decode to.
+    DECODED = auto()
+    # The number of tokens, with or without the added ones.
+    SIZE = auto()
+    # The saved padding and truncation.
+    LENGTH = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fix:
+    # What changes, as a sentence in the imperative. An unsafe fix says what behaves differently.
+    summary: str
+    # Called only when the fix is wanted. It may raise RefusedError.
+    edits: Callable[[], Iterable[Edit]]
+    safety: Safety = Safety.UNSAFE
+    may_change: Aspect = Aspect.NOTHING
+    # Narrows IDS and DECODED to the probe texts that it accepts.
+    only_texts: Callable[[str], bool] | None = None
+    # Texts that exercise the edit; the evidence's texts are probed too.
+    probes: Callable[[], Iterable[str]] = tuple
+    # The fix's own proof on the repaired bundle: it yields sentences or raises RefusedError.
+    prove: Callable[[Bundle], Iterable[str]] = lambda repaired: ()
+    # The old values are private, so descriptions of the change leave them out.
+    conceal: bool = False
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One cause. Many tokens with one cause are one problem, with a count."""
+
+    file: str
+    path: JsonPath
+    # Lower case and without a full stop. Repo text goes through core.text.quote.
+    message: str
+    count: int = 1
+    evidence: Sequence[Evidence] = ()
+    fix: Fix | None = None
+    # What the owner can do, when there is no fix: a sentence.
+    advice: str = ""
+    # For rules that grade by case.
+    severity: Severity | None = None
+    # Rules that would only report a symptom of this cause, and so stay silent.
+    explains: Sequence[str] = ()
+    # The loaders that fail on it, and those to which it gives other ids than the file's pipeline.
+    breaks: Sequence[Loaders] = ()
+    alters: Sequence[Loaders] = ()
+    # For a place that no JSON path reaches: a line from 1, or a byte offset.
+    line: int | None = None
+    offset: int | None = None
+
+
+Check = Callable[[Bundle], Iterable[Problem]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    topic: str
+    severity: Severity
+    # The best fix that the rule can offer; a single finding may have a lesser one or none.
+    fix: Safety | None
+    check: Check
+    # Markdown, from the function's docstring.
+    docs: str
+
+    @property
+    def summary(self) -> str:
+        return self.docs.partition("\n")[0]
+
+
+def rule(severity: Severity, fix: Safety | None = None) -> Callable[[Check], Rule]:
+    """Declare a rule. The function, its file and the rule share one name."""
+
+    def declare(check: Check) -> Rule:
+        name, topic = check.__name__.replace("_", "-"), check.__module__.split(".")[-2]
+        return Rule(name, topic, severity, fix, check, cleandoc(check.__doc__ or ""))
+
+    return declare

@@ -1,0 +1,1 @@
+"""Files that are missing, malformed or do not load."""

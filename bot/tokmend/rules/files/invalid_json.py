@@ -1,0 +1,102 @@
+from collections.abc import Iterator
+
+from tokmend.bundle.edits import Splice
+from tokmend.bundle.files import Bundle, JsonFile
+from tokmend.bundle.json_parsing import JsonFlaw, RepeatedKey
+from tokmend.bundle.json_spans import line_and_column
+from tokmend.bundle.wrong_formats import wrong_format
+from tokmend.core.findings import Safety, Severity
+from tokmend.core.folders import TOKENIZER, VOCAB_JSON
+from tokmend.core.text import quote
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.files._symptoms import broken_by, symptoms_of
+
+
+@rule(Severity.ERROR, fix=Safety.SAFE)
+def invalid_json(bundle: Bundle) -> Iterator[Problem]:
+    """A file is not valid JSON.
+
+    ## What it finds
+    Syntax errors, a cut-off file, a byte order mark, an encoding other than UTF-8, and a document
+    that is not an object. What mainstream loaders accept is only a warning: a repeated key, and
+    `NaN` or `Infinity` outside tokenizer.json.
+
+    ## Who is hurt
+    Every loader fails on an error. The warnings hurt readers in other languages, which reject
+    `Infinity` and disagree on which of two equal keys counts.
+
+    ## Example
+    ```json
+    {"eos_token": "</s>", /* added by hand */ "pad_token": "<pad>",}
+    ```
+
+    ## Fix
+    Safe: removes a byte order mark, comments and trailing commas, or recodes UTF-16, when that
+    makes the file valid. No value changes. Anything else needs the author.
+    """
+    for name in bundle.names():
+        if not name.endswith(".json") or (file := bundle.json(name)).flawless:
+            continue
+        if wrong_format(bundle, name):
+            continue
+        parsed = file.parsed
+        if parsed.flaw:
+            yield _flawed(bundle, file, parsed.flaw)
+        elif not file.readable and name != VOCAB_JSON:
+            yield Problem(
+                name,
+                (),
+                "the document is not a JSON object",
+                advice="Restore the file from its source.",
+                explains=symptoms_of(name),
+                breaks=broken_by(name),
+                offset=0,
+            )
+        elif repeated := [key for key in parsed.repeated if not _is_token(name, key)]:
+            yield _repeated(bundle, name, repeated)
+
+
+def _flawed(bundle: Bundle, file: JsonFile, flaw: JsonFlaw) -> Problem:
+    name, fatal = file.name, not file.readable
+    fix = Fix(
+        summary="Remove what JSON does not allow; no value changes.",
+        safety=Safety.SAFE,
+        edits=lambda: [Splice(name, *replacement) for replacement in flaw.repair],
+    )
+    return Problem(
+        name,
+        (),
+        f"the file {flaw.description}, {_place(bundle, name, flaw.offset)}",
+        count=max(1, len(flaw.repair)),
+        fix=fix if flaw.repair else None,
+        advice="Correct the file, or restore it from its source."
+        if fatal
+        else "Python reads this value, but stricter parsers reject the file.",
+        severity=Severity.ERROR if fatal else Severity.WARNING,
+        explains=symptoms_of(name) if fatal else (),
+        breaks=broken_by(name) if fatal else (),
+        offset=flaw.offset,
+    )
+
+
+def _repeated(bundle: Bundle, name: str, repeated: list[RepeatedKey]) -> Problem:
+    first = repeated[0]
+    return Problem(
+        name,
+        first.path,
+        f"the key {quote(first.path[-1])} is repeated, {_place(bundle, name, first.offset)}",
+        count=len(repeated),
+        advice="Delete the copy that is wrong; Python uses the last one.",
+        severity=Severity.WARNING,
+        offset=first.offset,
+    )
+
+
+def _is_token(name: str, key: RepeatedKey) -> bool:
+    """A repeated token is for `duplicate-token` to report."""
+    return (name, key.path[:-1]) in ((TOKENIZER, ("model", "vocab")), (VOCAB_JSON, ()))
+
+
+def _place(bundle: Bundle, name: str, offset: int) -> str:
+    line, column = line_and_column(bundle.content(name), offset)
+    return f"at line {line}, column {column}"

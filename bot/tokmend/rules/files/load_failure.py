@@ -1,0 +1,129 @@
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tokmend.bundle.files import Bundle, UnreadableError
+from tokmend.bundle.pipeline import SEQUENCE_KEYS, load_native, steps, try_load
+from tokmend.bundle.pointers import JsonPath
+from tokmend.bundle.sentencepiece_model import (
+    load_sentencepiece,
+    sentencepiece_model,
+    sentencepiece_names,
+)
+from tokmend.bundle.vocabulary import base_vocabulary
+from tokmend.bundle.wrong_formats import wrong_format
+from tokmend.core.findings import Severity
+from tokmend.core.folders import TOKENIZER, VOCAB_TXT
+from tokmend.core.guard import StepError
+from tokmend.core.loaders import Loaders
+from tokmend.core.text import shorten
+from tokmend.rules.base import Problem, rule
+from tokmend.rules.files._symptoms import broken_by
+
+_EMPTY = {"version": "1.0", "model": {"type": "WordLevel", "vocab": {}, "unk_token": ""}}
+_SETTINGS = ("version", "truncation", "padding", "added_tokens")
+_POSITION = re.compile(r"^Cannot instantiate Tokenizer from buffer: | at line \d+ column \d+$")
+_RESTORE = "Correct that part, or save the tokenizer again from its source."
+
+
+@rule(Severity.ERROR)
+def load_failure(bundle: Bundle) -> Iterator[Problem]:
+    """The library refuses, panics or dies on a file, and no other rule explains why.
+
+    ## What it finds
+    A tokenizer.json that tokenizers cannot load, a damaged sentencepiece model, or a vocab.txt
+    that is not UTF-8. Each part of tokenizer.json is loaded by itself, to name the one at fault:
+    the library's own message often blames another.
+
+    ## Who is hurt
+    Everyone who loads the file with that library, transformers included.
+
+    ## Example
+    A `TemplateProcessing` post-processor without its `pair` template.
+
+    ## Fix
+    None. Correct the part that the finding names.
+    """
+    for name in sentencepiece_names(bundle):
+        yield from _sentencepiece_failure(bundle, name)
+    if not bundle.has(TOKENIZER):
+        yield from _text_failure(bundle)
+    elif isinstance(error := try_load(bundle), StepError):
+        faults = _faults(bundle) or [((), error)]
+        path, first = faults[0]
+        others = ", ".join(dict.fromkeys(str(p[0]) for p, _ in faults if p[:1] != path[:1]))
+        yield Problem(
+            TOKENIZER,
+            path,
+            _message(path, first) + (f"; it also fails on {others}" if others else ""),
+            count=len(faults),
+            advice=_RESTORE,
+            breaks=[Loaders("tokenizers")],
+        )
+
+
+def _message(path: JsonPath, error: StepError) -> str:
+    part = f"the {path[0]}" if path else "the file"
+    if error.fatal:
+        return f"loading {part} {error}"
+    return f"tokenizers cannot load {part}: {shorten(_POSITION.sub('', str(error)), 200)}"
+
+
+def _faults(bundle: Bundle) -> list[tuple[JsonPath, StepError]]:
+    if not bundle.tokenizer.readable:
+        return []
+    data = bundle.tokenizer.data
+    trials: list[tuple[JsonPath, dict[str, Any]]] = [
+        ((key,), {key: data[key]}) for key in _SETTINGS if key in data
+    ]
+    for key in SEQUENCE_KEYS:
+        found = steps(bundle, key) or [((key,), data.get(key))]
+        trials += [(path, {key: step}) for path, step in found[:20]]
+    if "model" in data:
+        trials.append((("model",), {"model": data["model"]}))
+    faults = []
+    for path, part in trials:
+        try:
+            name = f"{bundle.content_id(TOKENIZER)} {path}"
+            load_native(json.dumps(_EMPTY | part).encode(), name)
+        except StepError as error:
+            faults.append((path, error))
+    return faults
+
+
+def _sentencepiece_failure(bundle: Bundle, name: str) -> Iterator[Problem]:
+    try:
+        if not bundle.content(name):
+            raise UnreadableError(f"{name} is empty")
+        # Beside a tokenizer.json the model is a spare, so parsing it is check enough.
+        if sentencepiece_model(bundle, name) is not None and not bundle.has(TOKENIZER):
+            load_sentencepiece(bundle, name)
+    except (UnreadableError, StepError) as error:
+        yield Problem(
+            name,
+            (),
+            f"sentencepiece cannot load the file: {shorten(str(error), 200)}",
+            advice="Restore the file from its source.",
+            breaks=broken_by(name),
+        )
+
+
+def _text_failure(bundle: Bundle) -> Iterator[Problem]:
+    if not bundle.has(VOCAB_TXT) or wrong_format(bundle, VOCAB_TXT):
+        return
+    try:
+        bundle.content(VOCAB_TXT).decode()
+    except UnicodeDecodeError as error:
+        yield Problem(
+            VOCAB_TXT,
+            (),
+            "the file is not UTF-8, so no loader reads it",
+            advice="Save the file as UTF-8.",
+            breaks=broken_by(VOCAB_TXT),
+            offset=error.start,
+        )
+        return
+    if (vocabulary := base_vocabulary(bundle)) and not vocabulary.count:
+        message = "the vocabulary is empty"
+        yield Problem(vocabulary.file, (), message, advice="Restore the file from its source.")

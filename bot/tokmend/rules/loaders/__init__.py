@@ -1,0 +1,1 @@
+"""What real loaders make of the files."""

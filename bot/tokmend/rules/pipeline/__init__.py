@@ -1,0 +1,1 @@
+"""The steps of tokenizer.json around the model."""

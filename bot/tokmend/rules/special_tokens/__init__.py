@@ -1,0 +1,1 @@
+"""Role tokens, and their ids in the config files."""

@@ -1,0 +1,1 @@
+"""Chat templates, judged by what they render."""

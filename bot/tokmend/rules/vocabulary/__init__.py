@@ -1,0 +1,1 @@
+"""The vocabulary, its merges and its added tokens."""

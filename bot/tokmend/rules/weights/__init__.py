@@ -1,0 +1,1 @@
+"""The tokenizer against the model's embedding table."""

@@ -1,0 +1,77 @@
+"""Run jobs in limited processes."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import LifoQueue
+from typing import Any, Protocol, Self, TypeVar
+
+import msgspec
+
+from tokmend.core.folders import Folder
+from tokmend.workers.protocol import Job, job_name
+from tokmend.workers.worker import Worker
+
+Request = TypeVar("Request")
+Result = TypeVar("Result")
+
+_MOST_BY_DEFAULT = 8
+
+
+class Workers(Protocol):
+    """A job is a module-level function whose request and result msgspec can encode.
+
+    Its future raises the TokmendError that the job raised, or NotCheckedError if the job was lost.
+    """
+
+    size: int
+
+    def submit(
+        self, job: Callable[[Folder, Request], Result], folder: Folder, request: Request
+    ) -> Future[Result]: ...
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *exception: object) -> None: ...
+
+
+class LocalWorkers:
+    """Processes on this machine. They start when they are first needed, and stay warm."""
+
+    def __init__(self, size: int | None = None) -> None:
+        self.size = size or min(_cores(), _MOST_BY_DEFAULT)
+        self._workers = [Worker() for _ in range(self.size)]
+        # The worker that was used last is the likeliest to have the next job's files parsed.
+        self._idle: LifoQueue[Worker] = LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(self.size, thread_name_prefix="tokmend-worker")
+
+    def submit(
+        self, job: Callable[[Folder, Request], Result], folder: Folder, request: Request
+    ) -> Future[Result]:
+        return self._threads.submit(self._run, job, folder, msgspec.msgpack.encode(request))
+
+    def _run(self, job: Job, folder: Folder, request: bytes) -> Any:
+        worker = self._idle.get()
+        try:
+            return worker.run(job_name(job), folder, request).unwrap(job)
+        finally:
+            self._idle.put(worker)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.abandon()
+        self._threads.shutdown()
+        for worker in self._workers:
+            worker.close()
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,61 @@
+"""The rules' cases, which are data: see tests/cases/README.md."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from tests.support import ROOT, read_tree, write_tree
+from tokmend.core.options import LintOptions
+from tokmend.crawl.local import local_snapshot
+
+CASES = ROOT / "tests" / "cases"
+BASES = CASES / "_bases"
+
+
+class Spec(msgspec.Struct, forbid_unknown_fields=True):
+    why: str
+    base: str | None = None
+    remove: tuple[str, ...] = ()
+    also: tuple[str, ...] = ()
+    refused: str | None = None
+    options: LintOptions = LintOptions()
+
+
+@dataclass(frozen=True)
+class Case:
+    path: Path
+
+    @property
+    def rule(self):
+        return self.path.parent.name
+
+    @property
+    def fires(self):
+        return not self.path.name.startswith("ok-")
+
+    @property
+    def spec(self):
+        return msgspec.convert(tomllib.loads((self.path / "case.toml").read_text()), Spec)
+
+    def files(self):
+        spec = self.spec
+        files = (read_tree(BASES / spec.base) if spec.base else {}) | read_tree(self.path / "in")
+        return {name: content for name, content in files.items() if name not in spec.remove}
+
+    def lay_out(self, directory, changed=None):
+        """Write the case's repo into a directory, and return its tokenizer folder."""
+        return folder_of(write_tree(directory, self.files() | (changed or {})))
+
+    def __str__(self):
+        return f"{self.rule}/{self.path.name}"
+
+
+def all_cases():
+    return [Case(path.parent) for path in sorted(CASES.glob("*/*/case.toml"))]
+
+
+def folder_of(directory):
+    (folder,) = local_snapshot(Path(directory)).folders
+    return folder

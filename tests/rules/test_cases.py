@@ -1,0 +1,106 @@
+"""One harness for every rule: its findings, and its fixes against the definition of verified."""
+
+import json
+import shutil
+
+import msgspec
+import pytest
+from tokenizers import Tokenizer
+
+from tests.rules.cases import BASES, all_cases, folder_of
+from tests.support import read_tree, write_tree
+from tokmend.analysis.job import AnalysisRequest, analyse
+from tokmend.bundle.probes import STANDARD_TEXTS
+from tokmend.core.findings import Safety, Severity
+from tokmend.core.options import LintOptions
+from tokmend.repair.job import RepairRequest, repair
+from tokmend.rules.registry import all_rules
+
+SNAPSHOT_FIELDS = ("severity", "file", "pointer", "message", "count", "fix", "help", "evidence")
+
+
+def findings_of(folder, options):
+    analysis = analyse(folder, AnalysisRequest(options=options, locate=True))
+    assert not [each for each in analysis.skipped if each.reason.startswith("the rule")]
+    return analysis.findings
+
+
+def serious(findings):
+    return {each.rule for each in findings if each.severity is not Severity.NOTE}
+
+
+@pytest.mark.parametrize("base", sorted(path.name for path in BASES.iterdir()))
+def test_bases_are_sound(base):
+    assert serious(findings_of(folder_of(BASES / base), LintOptions())) == set()
+
+
+@pytest.mark.parametrize("case", all_cases(), ids=str)
+def test_findings(case, tmp_path, request):
+    findings = findings_of(case.lay_out(tmp_path), case.spec.options)
+    own = [msgspec.to_builtins(each) for each in findings if each.rule == case.rule]
+    if not case.fires:
+        assert own == []
+        return
+    assert own
+    text = json.dumps([{key: each[key] for key in SNAPSHOT_FIELDS} for each in own])
+    snapshot = case.path / "findings.json"
+    if request.config.getoption("--update"):
+        snapshot.write_text(_one_field_a_line(json.loads(text)))
+    assert json.loads(text) == json.loads(snapshot.read_text())
+    # One cause gives one finding.
+    assert serious(findings) - {case.rule} <= set(case.spec.also)
+
+
+def _one_field_a_line(findings):
+    def entry(finding):
+        lines = (f'  "{k}": {json.dumps(v, ensure_ascii=False)}' for k, v in finding.items())
+        return "{\n" + ",\n".join(lines) + "\n}"
+
+    return "[" + ", ".join(map(entry, findings)) + "]\n"
+
+
+@pytest.mark.parametrize("case", [each for each in all_cases() if each.fires], ids=str)
+def test_fix(case, tmp_path, request):
+    options = case.spec.options
+    wanted = RepairRequest(options=options, rules=(case.rule,), unsafe=True)
+    before = case.lay_out(tmp_path / "before")
+    patch = repair(before, wanted)
+    if request.config.getoption("--update"):
+        shutil.rmtree(case.path / "out", ignore_errors=True)
+        write_tree(case.path / "out", patch.files)
+    assert patch.files == read_tree(case.path / "out")
+    reasons = " ".join(each.reason for each in patch.refused)
+    assert case.spec.refused in reasons if case.spec.refused else reasons == ""
+    if not patch.files:
+        return
+    assert all(fix.summary and fix.changes and fix.proof for fix in patch.applied)
+    assert all_rules()[case.rule].fix in (Safety.SAFE, patch.applied[0].safety)
+
+    after = case.lay_out(tmp_path / "after", patch.files)
+    old, new = findings_of(before, options), findings_of(after, options)
+    assert not [each for each in new if each.rule == case.rule and each.fix]
+    assert serious(new) <= serious(old) | set(case.spec.also)
+    assert repair(after, wanted).files == {}
+    for name in patch.files.keys() & case.files().keys():
+        assert_layout_kept(case.files()[name], patch.files[name])
+    if "tokenizer.json" in after.files:
+        repaired = Tokenizer.from_file(after.files["tokenizer.json"].path)
+        if all(fix.safety is Safety.SAFE for fix in patch.applied):
+            assert_same_behaviour(before.files["tokenizer.json"].path, repaired)
+
+
+def assert_layout_kept(old, new):
+    assert (b"\r\n" in old) == (b"\r\n" in new) or b"\0" in old
+    assert (b"\n" in old.strip()) == (b"\n" in new.strip())
+
+
+def assert_same_behaviour(original_path, repaired):
+    try:
+        original = Tokenizer.from_file(original_path)
+    except Exception:
+        return
+    assert original.get_vocab() == repaired.get_vocab()
+    for text in STANDARD_TEXTS:
+        ids = original.encode(text).ids
+        assert repaired.encode(text).ids == ids
+        assert repaired.decode(ids) == original.decode(ids)
