@@ -38,6 +38,8 @@ class Bucket:
         self._rounds_down = False
         self._paused_until = 0.0
         self._in_flight = 0
+        # Requests in flight, and those that wait for their turn.
+        self._wanted = 0
         self._turn = asyncio.Lock()
         self._answered = asyncio.Event()
 
@@ -52,8 +54,8 @@ class Bucket:
         if time.monotonic() < self._paused_until:
             return 0
         if self._remaining is None or time.monotonic() >= self._opens_at:
-            return self.allowance
-        return max(0, self._remaining - self._kept - self._in_flight)
+            return max(0, self.allowance - self._wanted)
+        return max(0, self._remaining - self._kept - self._wanted)
 
     def seconds_for(self, requests: float) -> float:
         """How long the quota alone will hold back this many more requests."""
@@ -64,6 +66,14 @@ class Bucket:
 
     async def acquire(self) -> None:
         """Wait until a request may go. `release` must follow."""
+        self._wanted += 1
+        try:
+            await self._take_turn()
+        except BaseException:
+            self._wanted -= 1
+            raise
+
+    async def _take_turn(self) -> None:
         async with self._turn:
             while (delay := self._delay()) > 0:
                 if delay > _NOTICEABLE_WAIT and not self._in_flight:
@@ -78,6 +88,7 @@ class Bucket:
     def release(self, headers: Mapping[str, str] | None) -> None:
         """Learn from an answer's headers; None when the Hub itself did not answer."""
         self._in_flight -= 1
+        self._wanted -= 1
         self._answered.set()
         if headers is None:
             return

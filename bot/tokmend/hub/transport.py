@@ -38,6 +38,7 @@ class Transport:
     def __init__(self, quota: Quota, concurrency: int) -> None:
         environment.require_online()
         self.quota = quota
+        self.sent = 0
         self._endpoint = URL(environment.endpoint())
         # Credentials in the endpoint's URL take the place of the token, as in huggingface_hub.
         self._token = None if self._endpoint.user else environment.read_token()
@@ -153,6 +154,7 @@ class Transport:
         try:
             await self._slots.acquire()
             try:
+                self.sent += 1
                 response = await self._session.request(
                     method,
                     url,

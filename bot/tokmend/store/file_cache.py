@@ -92,31 +92,23 @@ class FileCache:
         """
         self.added_bytes = 0
         now = time.time()
-        by_age: Counter[int] = Counter()
-        for _, status in self._entries():
-            by_age[_age_class(now, status)] += _space(status)
-        excess = by_age.total() - max_bytes
-        shares = {}
-        for age in sorted(by_age, reverse=True):
-            if excess > 0:
-                shares[age] = excess
-                excess -= by_age[age]
-        freed = self._evict(shares, now) if shares else 0
-        if 0 < freed < by_age.total() - max_bytes:
-            # Some of the oldest files are held, so younger ones go in their place.
-            freed += self.trim(max_bytes)
-        return freed
-
-    def _evict(self, shares: dict[int, int], now: float) -> int:
-        freed = 0
         with self._alone() as alone:
+
+            def may_go(entry: os.DirEntry[str], status: os.stat_result) -> bool:
+                if alone and not entry.name.endswith(".tmp"):
+                    return entry.name not in self._held
+                return entry.name not in self._held and now - status.st_mtime > _GRACE_SECONDS
+
+            excess = -max_bytes
+            by_age: Counter[int] = Counter()
             for entry, status in self._entries():
-                age = _age_class(now, status)
-                maybe_needed = not alone or entry.name.endswith(".tmp")
-                if maybe_needed and now - status.st_mtime < _GRACE_SECONDS:
-                    continue
+                excess += _space(status)
+                by_age[_age_class(now, status)] += _space(status) * may_go(entry, status)
+            shares = _oldest(by_age, excess)
+            freed = 0
+            for entry, status in self._entries() if shares else ():
                 with self._holding, suppress(OSError):
-                    if shares.get(age, 0) > 0 and entry.name not in self._held:
+                    if shares[age := _age_class(now, status)] > 0 and may_go(entry, status):
                         Path(entry).unlink()
                         shares[age] -= _space(status)
                         freed += _space(status)
@@ -213,6 +205,15 @@ def _digest(stream: IO[bytes], algorithm: str, prefix: bytes) -> str:
 def _age_class(now: float, status: os.stat_result) -> int:
     """Ages in one class differ by at most 2%."""
     return int(50 * math.log(max(now - status.st_mtime, 0.001)))
+
+
+def _oldest(by_age: Counter[int], excess: int) -> Counter[int]:
+    """How many bytes each age class has to give up, the oldest first."""
+    shares: Counter[int] = Counter()
+    for age in sorted(by_age, reverse=True):
+        shares[age] = min(excess, by_age[age])
+        excess -= shares[age]
+    return +shares
 
 
 def _space(status: os.stat_result) -> int:

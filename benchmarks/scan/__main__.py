@@ -1,0 +1,54 @@
+"""Measure scanning against its targets. docs/performance.md describes each method."""
+
+import argparse
+import json
+import os
+import platform
+import sys
+import tempfile
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+from benchmarks.scan import costs, speed, volume
+from benchmarks.scan.harness import Bench
+
+PARTS = {
+    "fine-tunes": speed.fine_tunes,
+    "distinct": speed.distinct,
+    "further": costs.further_fine_tune,
+    "new": costs.new_tokenizer,
+    "help": costs.start_up,
+    "quota": volume.quota,
+    "scale": volume.scale,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scan", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
+    parser.add_argument("--json", type=Path, help="write the JSON here instead of printing it")
+    parser.add_argument("--size", type=float, default=1, help="multiplies the number of repos")
+    parser.add_argument("--baseline-python", help="a Python with transformers; default: make one")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - PARTS.keys():
+        parser.error(f"unknown part: {', '.join(unknown)}")
+    rows = []
+    for name in arguments.parts or PARTS:
+        started = time.monotonic()
+        with tempfile.TemporaryDirectory() as scratch:
+            rows += PARTS[name](Bench(Path(scratch), arguments.size, arguments.baseline_python))
+        print(f"{name}: {time.monotonic() - started:.0f} s", file=sys.stderr)
+    print("| Measure | Result | Target | Met |\n|---|---|---|---|")
+    for row in rows:
+        met = {True: "yes", False: "**no**", None: ""}[row.met]
+        print(f"| {row.measure} | {row.result} | {row.target} | {met} |")
+    machine = f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    document = json.dumps({"machine": machine, "rows": list(map(asdict, rows))}, indent=1)
+    if arguments.json:
+        arguments.json.write_text(document)
+    else:
+        print(f"\n{document}")
+
+
+main()

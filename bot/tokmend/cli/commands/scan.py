@@ -1,0 +1,153 @@
+"""`tokmend scan`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tokmend.cli import options
+from tokmend.cli.options import Exit
+from tokmend.core.errors import TokmendError
+
+if TYPE_CHECKING:
+    from tokmend.settings.model import Settings
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(scan)
+
+
+def _option(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text)
+
+
+def scan(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="OWNER_OR_REPO...",
+            help="Owners, repos or Hub URLs; - reads a list from standard input. "
+            "Default: the targets in the settings.",
+        ),
+    ] = None,
+    from_file: Annotated[
+        list[str] | None, _option("--from-file", "FILE", "A list of targets, one a line.")
+    ] = None,
+    whole_hub: Annotated[bool, typer.Option("--all", help="Every model repo on the Hub.")] = False,
+    include: Annotated[
+        list[str] | None, _option("--include", "PATTERN", "Only repos that match. Repeatable.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, _option("--exclude", "PATTERN", "No repos that match. Repeatable.")
+    ] = None,
+    search: Annotated[
+        str | None, _option("--search", "TEXT", "List only repos with this in their id.")
+    ] = None,
+    tags: Annotated[
+        list[str] | None, _option("--tag", "TAG", "List only repos with this tag. Repeatable.")
+    ] = None,
+    base_model: Annotated[
+        str | None, _option("--base-model", "REPO", "List only repos derived from this one.")
+    ] = None,
+    top: Annotated[
+        int | None, _option("--top", "N", "List only each owner's N most downloaded repos.")
+    ] = None,
+    db: options.Database = None,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    runtimes: options.Runtimes = None,
+    corpus: options.Corpus = None,
+    weights: options.Weights = False,
+    fail_on: options.FailOn = None,
+    workers: Annotated[
+        int | None, _option("--workers", "N", "Analysis processes. Default: one a core, up to 8.")
+    ] = None,
+    cluster: Annotated[
+        str | None, _option("--cluster", "ADDRESS", "Analyse on this Dask scheduler's workers.")
+    ] = None,
+    concurrency: Annotated[
+        int | None, _option("--concurrency", "N", "Requests at once. Default: 32.")
+    ] = None,
+    quota_reserve: Annotated[
+        float | None,
+        _option("--quota-reserve", "SHARE", "Share of the quota to leave unused. Default: 0.05."),
+    ] = None,
+    cache_size: Annotated[
+        str | None, _option("--cache-size", "SIZE", "Cap on the file cache. Default: 10 GB.")
+    ] = None,
+    config: options.Config = None,
+) -> None:
+    """Check Hub repos and store the findings; unchanged repos are skipped."""
+    from tokmend.analysis.selection import LintPlan
+    from tokmend.cli.verdicts import threshold
+    from tokmend.crawl.scan import scan as run_scan
+    from tokmend.crawl.scope import Scope
+    from tokmend.crawl.summary import describe, describe_gaps
+    from tokmend.settings.loading import load_settings
+    from tokmend.store.database import open_database
+
+    typed = _gather(targets or [], from_file or [])
+    if whole_hub and typed:
+        raise TokmendError("--all covers the whole Hub, so it takes no targets")
+    flags = {
+        "include": include and tuple(include),
+        "exclude": exclude and tuple(exclude),
+        "search": search,
+        "tags": tags and tuple(tags),
+        "base_model": base_model,
+        "top": top,
+        "cluster": cluster,
+        "concurrency": concurrency,
+        "quota_reserve": quota_reserve,
+        "cache_size": cache_size,
+    }
+    settings = _override(load_settings(config), flags, workers, whole_hub)
+    scope = Scope(typed, settings)
+    if (search or tags or base_model or top) and not (scope.owners or scope.whole_hub):
+        raise TokmendError("--search, --tag, --base-model and --top need an owner, or --all")
+    limit = threshold(fail_on, settings.lint.fail_on)
+    plan = LintPlan.resolve(
+        settings,
+        select=select or (),
+        ignore=ignore or (),
+        runtimes=runtimes or (),
+        corpus=corpus,
+        weights=weights,
+    )
+    with open_database(settings.database(db)) as database:
+        result = run_scan(database, typed, settings, plan)
+    for line in describe_gaps(result):
+        print(line, file=sys.stderr)
+    print(describe(result))
+    if any(result.severities.values()):
+        print("Run `tokmend findings` to list the findings.", file=sys.stderr)
+    if not result.covered:
+        raise typer.Exit(Exit.NOT_CHECKED)
+    raise typer.Exit(Exit.FINDINGS if result.reaches(limit) else Exit.FINE)
+
+
+def _gather(arguments: list[str], files: list[str]) -> list[str]:
+    from pathlib import Path
+
+    from tokmend.crawl.target_lists import STDIN, read_hub_targets
+
+    typed = []
+    for text in arguments:
+        is_list = text == STDIN or (text.lower().endswith(".txt") and Path(text).is_file())
+        typed += read_hub_targets(text) if is_list else [text]
+    return typed + [target for file in files for target in read_hub_targets(file)]
+
+
+def _override(
+    settings: "Settings", flags: dict[str, Any], workers: int | None, whole_hub: bool
+) -> "Settings":
+    from msgspec.structs import replace
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    if whole_hub:
+        given |= {"whole_hub": True, "targets": (), "targets_file": None}
+    try:
+        count = settings.workers if workers is None else workers
+        return replace(settings, scan=replace(settings.scan, **given), workers=count)
+    except ValueError as error:
+        raise TokmendError(str(error)) from None

@@ -1,0 +1,123 @@
+"""List, visit and store at once, with a bound on every stage."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+
+from tokmend.core.findings import TargetResult
+from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
+from tokmend.core.targets import HubTarget
+from tokmend.crawl.ledger import Ledger, Tally
+from tokmend.crawl.progress import Progress
+from tokmend.crawl.scope import label
+from tokmend.crawl.sources import Batch, Sources
+from tokmend.crawl.visits import Visitor
+from tokmend.store.file_cache import FileCache
+
+_TICK_SECONDS = 0.25
+# Listing ahead gives the time estimate a total, and keeps work at hand while the API waits.
+_LISTED_AHEAD = 4000
+_FAILURES_KEPT = 10
+
+_Work = tuple[RepoInfo | HubTarget, KnownRepo | None, Tally]
+
+
+class Pipeline:
+    def __init__(
+        self, sources: Sources, visitor: Visitor, ledger: Ledger, progress: Progress, width: int
+    ) -> None:
+        """`width` is how many repos may be under way at once."""
+        # The first few repos that could not be checked.
+        self.failures: list[TargetResult] = []
+        self._sources = sources
+        self._visitor = visitor
+        self._ledger = ledger
+        self._progress = progress
+        self._width = width
+        self._queue: asyncio.Queue[_Work] = asyncio.Queue(_LISTED_AHEAD)
+
+    async def run(
+        self,
+        stop: threading.Event,
+        show: Callable[[Progress], None],
+        cache: FileCache,
+        cache_bytes: int,
+    ) -> bool:
+        """Whether the scan came to its end. What has finished is stored in any case."""
+        feeding = asyncio.create_task(self._feed())
+        chores = (self._store(), _trim(cache, cache_bytes), self._watch(stop, show))
+        lanes = (self._work() for _ in range(self._width))
+        tasks = [feeding, *map(asyncio.create_task, (*chores, *lanes))]
+        try:
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in ended:
+                task.result()
+            return feeding in ended
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await self._ledger.flush()
+
+    async def _feed(self) -> None:
+        async for batch in self._sources.batches():
+            await self._take(batch)
+            await self._ledger.keep_up()
+        self._progress.listing = False
+        await self._queue.join()
+
+    async def _take(self, batch: Batch) -> None:
+        names = [info.name for info in batch.listed]
+        known = await self._ledger.known(
+            [*names, *map(label, batch.named if batch.revisited else ())]
+        )
+        named = [
+            target
+            for target in batch.named
+            if not self._visitor.is_current(target.name, known.get(label(target).lower()))
+        ]
+        self._progress.skipped += len(batch.named) - len(named)
+        tally = self._ledger.open(len(batch.listed) + len(named), batch.position)
+        work: list[_Work] = [(target, None, tally) for target in named]
+        for info in batch.listed:
+            stored = known.get(info.name.lower())
+            if outcome := self._visitor.settle(info, stored):
+                self._ledger.add(tally, outcome)
+                self._progress.skipped += 1
+            else:
+                work.append((info, stored, tally))
+        self._progress.queued += len(work)
+        for item in work:
+            await self._queue.put(item)
+
+    async def _work(self) -> None:
+        while True:
+            repo, known, tally = await self._queue.get()
+            self._note(tally, await self._visitor.visit(repo, known))
+            await self._ledger.keep_up()
+            self._queue.task_done()
+
+    def _note(self, tally: Tally, outcome: RepoOutcome) -> None:
+        self._ledger.add(tally, outcome)
+        self._progress.finished += 1
+        result = outcome.result
+        if result and not result.status.is_verdict and len(self.failures) < _FAILURES_KEPT:
+            self.failures.append(result)
+
+    async def _store(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            await self._ledger.flush()
+
+    async def _watch(self, stop: threading.Event, show: Callable[[Progress], None]) -> None:
+        while not stop.is_set():
+            show(self._progress)
+            await asyncio.sleep(_TICK_SECONDS)
+
+
+async def _trim(cache: FileCache, max_bytes: int) -> None:
+    while True:
+        await asyncio.sleep(_TICK_SECONDS)
+        # A trim looks at every file, so it makes room for a good many more.
+        if cache.added_bytes > max_bytes / 10:
+            await asyncio.to_thread(cache.trim, max_bytes * 9 // 10)

@@ -1,0 +1,121 @@
+"""Scan repos on the Hub into the database."""
+
+import asyncio
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from msgspec.structs import asdict
+
+from tokmend.analysis.selection import LintPlan, fingerprint
+from tokmend.crawl.ledger import Ledger
+from tokmend.crawl.pipeline import Pipeline
+from tokmend.crawl.progress import Progress, progress_display
+from tokmend.crawl.scope import Scope
+from tokmend.crawl.sources import Sources
+from tokmend.crawl.summary import ScanResult
+from tokmend.crawl.visits import Visitor
+from tokmend.hub.reader import HubReader
+from tokmend.settings.model import Settings
+from tokmend.store.database import Database
+from tokmend.store.file_cache import FileCache
+from tokmend.store.recording import ScanRecorder, prune_scans
+from tokmend.workers.pool import LocalWorkers, Workers
+
+# Fine-tunes wait for the analysis of their tokenizer; this many let fetching go on meanwhile.
+_WAITING_REPOS = 256
+
+
+def scan(
+    database: Database,
+    targets: Sequence[str],
+    settings: Settings,
+    plan: LintPlan,
+    *,
+    stop: threading.Event | None = None,
+) -> ScanResult:
+    """Scan `targets` or, without any, those of the settings. An unfinished scan is resumed.
+
+    Setting `stop` ends the scan early, with all finished work stored. Without that argument,
+    Ctrl-C and SIGTERM do so.
+    """
+    scope = Scope(targets, settings)
+    with ExitStack() as stack:
+        stop = stop or stack.enter_context(_stop_on_signals())
+        cache = FileCache()
+        stack.callback(cache.close)
+        workers = stack.enter_context(_workers(settings))
+        result = asyncio.run(_scan(database, scope, plan, workers, cache, stop))
+        if not stop.is_set():
+            cache.trim(settings.scan.cache_bytes)
+    if result.complete and settings.scan.keep_scans:
+        prune_scans(database, settings.scan.keep_scans)
+    return result
+
+
+async def _scan(
+    database: Database,
+    scope: Scope,
+    plan: LintPlan,
+    workers: Workers,
+    cache: FileCache,
+    stop: threading.Event,
+) -> ScanResult:
+    started, options = time.monotonic(), scope.settings
+    concurrency = options.concurrency
+    async with HubReader(cache, concurrency=concurrency, reserve=options.quota_reserve) as reader:
+        recorder = ScanRecorder.start(database, scope.describe())
+        if recorder.checkpoint:
+            print(f"Resuming scan {recorder.scan_id}.", file=sys.stderr)
+        ledger = Ledger(recorder)
+        sources = Sources(scope, reader, ledger.start_position(fingerprint(plan.options)))
+        visitor = Visitor(
+            reader, workers, plan, ledger, concurrency=concurrency, memo_dir=cache.results_dir
+        )
+        width = concurrency + 2 * workers.size + _WAITING_REPOS
+        pipeline = Pipeline(sources, visitor, ledger, Progress(reader.quota), width)
+        with progress_display() as show:
+            ended = await pipeline.run(stop, show, cache, options.cache_bytes)
+    if ended and not scope.is_filtered:
+        for owner in sources.listed_owners:
+            recorder.mark_missing(owner)
+    summary = recorder.finish(ended and sources.exhausted)
+    problems = sources.problems
+    if summary.complete and not summary.repos and not problems:
+        problems = ["no repo matches the targets and filters"]
+    return ScanResult(
+        **asdict(summary),
+        problems=tuple(problems),
+        failures=tuple(pipeline.failures),
+        requests=reader.transport.sent,
+        downloads=reader.downloads.count,
+        downloaded_bytes=reader.downloads.bytes,
+        seconds=time.monotonic() - started,
+    )
+
+
+def _workers(settings: Settings) -> Workers:
+    if settings.scan.cluster:
+        from tokmend.workers.cluster import ClusterWorkers
+
+        return ClusterWorkers(settings.scan.cluster)
+    return LocalWorkers(settings.workers)
+
+
+@contextmanager
+def _stop_on_signals() -> Iterator[threading.Event]:
+    stop = threading.Event()
+
+    def handle(number: int, _: object) -> None:
+        stop.set()
+        # A second one ends the process at once, which loses little and damages nothing.
+        signal.signal(number, signal.SIG_DFL)
+
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                restore.callback(signal.signal, number, signal.signal(number, handle))
+        yield stop

@@ -1,0 +1,88 @@
+"""What a scan covers."""
+
+import shlex
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from tokmend.core.errors import TokmendError
+from tokmend.core.targets import HubTarget, parse_hub_target
+from tokmend.crawl.target_lists import read_hub_targets
+from tokmend.settings.model import Settings
+
+_DEFAULT_BRANCH = (None, "main", "refs/heads/main")
+
+
+class Scope:
+    """`targets` replace those of the settings; the settings' filters apply to either."""
+
+    def __init__(self, targets: Sequence[str], settings: Settings) -> None:
+        self.settings = settings.scan
+        self.whole_hub = self.settings.whole_hub and not targets
+        if not targets:
+            listed = self.settings.targets_file
+            in_file = read_hub_targets(settings.path(listed)) if listed else ()
+            targets = (*self.settings.targets, *in_file)
+        if self.whole_hub and targets:
+            raise TokmendError("`all` covers the whole Hub, so it takes no targets")
+        if not self.whole_hub and not targets:
+            raise TokmendError(
+                "nothing to scan. Name an owner or a repo, set `targets` under [scan], "
+                "or give --all for the whole Hub."
+            )
+        distinct = {label(target).lower(): target for target in map(_whole_repo, targets)}
+        chosen = [target for _, target in sorted(distinct.items())]
+        self.owners = [t.name for t in chosen if "/" not in t.name and not t.revision]
+        self.repos = [t for t in chosen if "/" in t.name or t.revision]
+        self._include, self._exclude = map(
+            _patterns, (self.settings.include, self.settings.exclude)
+        )
+
+    def admits(self, repo: str) -> bool:
+        if self._include and not _matches(repo, self._include):
+            return False
+        return not _matches(repo, self._exclude)
+
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self._filter_flags())
+
+    def describe(self) -> str:
+        """The same text for the same scope, by which an unfinished scan is found again."""
+        names = ["--all"] if self.whole_hub else [*self.owners, *map(label, self.repos)]
+        return shlex.join([*map(str.lower, names), *self._filter_flags()])
+
+    def _filter_flags(self) -> list[str]:
+        flags = [
+            *(("--include", pattern) for pattern in self._include),
+            *(("--exclude", pattern) for pattern in self._exclude),
+            *(("--tag", tag) for tag in self.settings.tags),
+            ("--search", self.settings.search),
+            ("--base-model", self.settings.base_model),
+            ("--top", self.settings.top),
+        ]
+        return [word for flag, value in flags if value for word in (flag, str(value))]
+
+
+def label(target: HubTarget) -> str:
+    """The name in the database. A revision has its own, so main's findings are left alone."""
+    return f"{target.name}@{target.revision}" if target.revision else target.name
+
+
+def _whole_repo(typed: str) -> HubTarget:
+    if typed.strip().startswith(("/", ".", "~")):
+        raise TokmendError(
+            f"'{typed}' is a path. Give a list with --from-file, or a folder to `tokmend check`."
+        )
+    target = parse_hub_target(typed)
+    return HubTarget(target.name, None if target.revision in _DEFAULT_BRANCH else target.revision)
+
+
+def _patterns(typed: Sequence[str]) -> list[str]:
+    return [part.strip().lower() for text in typed for part in text.split(",") if part.strip()]
+
+
+def _matches(repo: str, patterns: list[str]) -> bool:
+    """A pattern without a slash is tried on the name alone, too."""
+    whole = repo.lower()
+    name = whole.rpartition("/")[2]
+    return any(fnmatchcase(whole, pattern) or fnmatchcase(name, pattern) for pattern in patterns)

@@ -1,0 +1,169 @@
+"""One repo's way through a scan: skip it, or fetch and analyse it."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tokmend.analysis.selection import LintPlan, fingerprint, unselected
+from tokmend.core.errors import TokmendError
+from tokmend.core.findings import Status, TargetResult
+from tokmend.core.folders import SPECIAL_TOKENS_MAP, TOKENIZER_CONFIG, defines_tokenizer
+from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
+from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.core.targets import HubTarget
+from tokmend.crawl.checking import check_snapshot
+from tokmend.crawl.ledger import Ledger
+from tokmend.crawl.scope import label
+from tokmend.hub.manifest import Manifest
+from tokmend.hub.reader import HubReader
+from tokmend.workers.pool import Workers
+
+_REMEMBERED_VOCABULARIES = 10_000
+
+
+class Visitor:
+    def __init__(
+        self,
+        reader: HubReader,
+        workers: Workers,
+        plan: LintPlan,
+        ledger: Ledger,
+        *,
+        concurrency: int,
+        memo_dir: Path,
+    ) -> None:
+        self._reader = reader
+        self._workers = workers
+        self._plan = plan
+        self._ledger = ledger
+        self._memo_dir = memo_dir
+        self._fetching = asyncio.Semaphore(concurrency)
+        self._pioneers = _Pioneers(2 * workers.size)
+        self._rule_sets: dict[object, tuple[str, tuple[str, ...]]] = {}
+
+    def is_current(self, name: str, known: KnownRepo | None) -> bool:
+        """Whether the repo has a verdict from today's rules and settings."""
+        return bool(known and known.settled and known.fingerprint == self._rules(name)[0])
+
+    def settle(self, info: RepoInfo, known: KnownRepo | None) -> RepoOutcome | None:
+        """The outcome of a listed repo, if the listing alone decides it."""
+        if not info.revision or info.disabled:
+            return None
+        if known and known.revision == info.revision and self.is_current(info.name, known):
+            return self._outcome(info, None)
+        if info.paths is None or any(defines_tokenizer(p.rpartition("/")[2]) for p in info.paths):
+            return None
+        empty = TargetResult(target=info.name, status=Status.NO_TOKENIZER, revision=info.revision)
+        return self._outcome(info, empty)
+
+    async def visit(self, repo: RepoInfo | HubTarget, known: KnownRepo | None) -> RepoOutcome:
+        async with AsyncExitStack() as fetching:
+            await fetching.enter_async_context(self._fetching)
+            if isinstance(repo, RepoInfo) and (repo.revision or repo.disabled):
+                return await self._check(repo, repo.name, known, None, fetching)
+            target = repo if isinstance(repo, HubTarget) else HubTarget(repo.name)
+            return await self._visit_by_name(target, fetching)
+
+    async def _visit_by_name(self, target: HubTarget, fetching: AsyncExitStack) -> RepoOutcome:
+        asked = label(target)
+        try:
+            info, manifest = await self._reader.describe(target.name, target.revision)
+        except NotCheckedError as error:
+            return self._failure(RepoInfo(name=asked), error.status, str(error))
+        name = label(HubTarget(info.name, target.revision))
+        known = (await self._ledger.known([name])).get(name.lower())
+        same = known and known.revision == info.revision and not info.disabled
+        if same and self.is_current(name, known):
+            outcome = self._outcome(replace(info, name=name), None)
+        else:
+            outcome = await self._check(info, name, known, manifest, fetching)
+        return outcome if name.lower() == asked.lower() else replace(outcome, former_name=asked)
+
+    async def _check(
+        self,
+        info: RepoInfo,
+        name: str,
+        known: KnownRepo | None,
+        manifest: Manifest | None,
+        fetching: AsyncExitStack,
+    ) -> RepoOutcome:
+        if known and known.revision == info.revision:
+            manifest = Manifest.decode(known.manifest) or manifest
+        recorded = replace(info, name=name)
+        try:
+            async with (
+                self._reader.checkout(info, manifest) as (snapshot, manifest),
+                self._pioneers.turn(snapshot, make_way=fetching.aclose),
+            ):
+                result, tokenizers = await check_snapshot(
+                    name,
+                    snapshot,
+                    self._plan.options_for(info.name),
+                    self._workers,
+                    reader=self._reader,
+                    memo_dir=self._memo_dir,
+                    identify=True,
+                )
+        except NotCheckedError as error:
+            return self._failure(recorded, error.status, str(error))
+        except Exception as error:
+            if isinstance(error, TokmendError) or os.environ.get("TOKMEND_DEBUG"):
+                raise
+            # Otherwise one odd repo would end every attempt at a long scan.
+            reason = f"a bug in tokmend ({type(error).__name__}: {error})"
+            return self._failure(recorded, Status.ERROR, reason)
+        outcome = self._outcome(recorded, result)
+        return replace(outcome, tokenizers=tokenizers, manifest=manifest.encode())
+
+    def _failure(self, info: RepoInfo, status: Status, reason: str) -> RepoOutcome:
+        return self._outcome(info, TargetResult(target=info.name, status=status, reason=reason))
+
+    def _outcome(self, info: RepoInfo, result: TargetResult | None) -> RepoOutcome:
+        digest, left_out = self._rules(info.name)
+        return RepoOutcome(info=info, result=result, fingerprint=digest, unselected=left_out)
+
+    def _rules(self, name: str) -> tuple[str, tuple[str, ...]]:
+        options = self._plan.options_for(name.partition("@")[0])
+        # Only these differ from repo to repo.
+        key = (options.select, options.ignore)
+        if key not in self._rule_sets:
+            self._rule_sets[key] = fingerprint(options), unselected(options)
+        return self._rule_sets[key]
+
+
+class _Pioneers:
+    """Lets the first repo with a new vocabulary go alone; the others then reuse its results."""
+
+    def __init__(self, at_once: int) -> None:
+        self._slots = asyncio.Semaphore(at_once)
+        self._analysed: dict[frozenset[str], asyncio.Event] = {}
+
+    @asynccontextmanager
+    async def turn(
+        self, snapshot: Snapshot, make_way: Callable[[], Awaitable[None]]
+    ) -> AsyncIterator[None]:
+        """`make_way` lets another repo be fetched, so downloads never run far ahead of workers."""
+        key = frozenset(
+            file.content_id
+            for folder in snapshot.folders
+            for name, file in folder.files.items()
+            if defines_tokenizer(name) and name not in (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP)
+        )
+        if analysed := self._analysed.get(key):
+            await make_way()
+            await analysed.wait()
+            yield
+            return
+        if len(self._analysed) >= _REMEMBERED_VOCABULARIES:
+            del self._analysed[next(iter(self._analysed))]
+        analysed = self._analysed[key] = asyncio.Event()
+        try:
+            async with self._slots:
+                await make_way()
+                yield
+        finally:
+            analysed.set()
