@@ -1,0 +1,47 @@
+"""Say what holds a repo's fixes back."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tokmend.core.errors import TokmendError
+from tokmend.core.findings import Status
+from tokmend.core.pulls import ScannedRepo, owner_of
+from tokmend.core.targets import parse_hub_target
+from tokmend.publish import gates
+from tokmend.publish.gates import Offer
+from tokmend.publish.opening import make_offer
+from tokmend.publish.outcomes import Action, Outcome, held
+from tokmend.publish.policy import Gate, Hold
+from tokmend.publish.preview import Preview
+from tokmend.publish.publisher import Publisher
+from tokmend.store.database import Database
+from tokmend.store.pull_queries import find_repo, scan_status
+
+
+def named_repo(database: Database, typed: str) -> ScannedRepo:
+    name = parse_hub_target(typed).name
+    if (repo := find_repo(database, name)) is None:
+        raise TokmendError(f"{name} is not in the database; run `tokmend scan {name}` first")
+    return repo
+
+
+def explain(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
+    """Every gate that holds, or else what would be opened. `publisher` is a preview."""
+    status, why = scan_status(publisher.database, repo)
+    if status not in (Status.CHECKED, Status.ERROR):
+        yield held(repo.name, Hold(Gate.NOTHING_TO_FIX, f"its status is {status}: {why or ''}"))
+        return
+    # The owner is taken as allowed, so that the gates behind that one show too.
+    allowed = replace(publisher.settings, allow=(owner_of(repo.name), *publisher.settings.allow))
+    *_, decision = make_offer(publisher, Offer(repo, allowed), Preview())
+    with publisher.ledger() as ledger:
+        verdict = gates.judge(publisher, ledger, Offer(repo, publisher.settings))
+        last = ledger.last_hold(repo)
+    holds = [held(repo.name, hold) for hold in (*verdict.holds, *verdict.rules.values()) if hold]
+    yield from holds
+    if decision not in holds and not (decision.action is Action.WOULD_OPEN and verdict.holds):
+        yield decision
+    if last and last[0] not in {outcome.gate for outcome in (*holds, decision)}:
+        gate, reason, moment = last
+        yield held(repo.name, Hold(Gate(gate), f"in the run of {moment:%F %R} UTC, {reason}"))

@@ -1,0 +1,130 @@
+"""Bring the records of a repo's pull requests up to date with the Hub."""
+
+from collections.abc import Collection, Iterator
+from datetime import timedelta
+
+from msgspec import Struct
+
+from tokmend.core.findings import Status
+from tokmend.core.pulls import Pull, PullState, ScannedRepo, Thread, owner_of
+from tokmend.core.snapshots import NotCheckedError
+from tokmend.hub.discussions import DiscussionsOffError
+from tokmend.publish import lifecycle, markers
+from tokmend.publish.outcomes import Action, Outcome, held
+from tokmend.publish.policy import Gate, Hold
+from tokmend.publish.publisher import Publisher
+from tokmend.store import pull_queries
+
+# An earlier database would have opened its pull requests among these repos of an owner.
+_SURVEYED_REPOS = 200
+_ACTIONS = {
+    PullState.OPEN: Action.FOUND,
+    PullState.PLANNED: Action.PLANNED,
+    PullState.MERGED: Action.MERGED,
+    PullState.DECLINED: Action.DECLINED,
+    PullState.WITHDRAWN: Action.WITHDRAWN,
+    PullState.DROPPED: Action.DROPPED,
+}
+
+
+class Listing(Struct, frozen=True):
+    # The open pull requests that have a record.
+    live: list[tuple[Pull, Thread]]
+    # What tokmend opened under other accounts.
+    foreign: list[Pull]
+    news: list[Outcome]
+
+
+def refresh(publisher: Publisher, repo: ScannedRepo) -> Listing:
+    """Raises NotCheckedError unless the listing is complete."""
+    began, account = publisher.clock(), publisher.account
+    # Read first: a record that is made during the listing must not be judged by it.
+    with publisher.ledger() as ledger:
+        stored = ledger.pulls(repo)
+    threads = _read_threads(publisher, repo, stored)
+    settle = timedelta(minutes=publisher.settings.settle_minutes)
+    news = []
+    with publisher.ledger(write=True) as ledger:
+        for before, after in lifecycle.reconcile(stored, threads, account, began, settle):
+            if ledger.advance(repo, before, after) and (not before or before.state != after.state):
+                news.append(news_of(repo, after))
+        if account:
+            ledger.mark_listed(repo)
+        stored = ledger.pulls(repo)
+    publisher.unlisted.pop(repo.id, None)
+    records = ((lifecycle.record_of(thread, stored), thread) for thread in threads)
+    live = [(pull, thread) for pull, thread in records if pull and thread.is_live]
+    return Listing(live, lifecycle.of_other_operators(threads, stored, began), news)
+
+
+def news_of(repo: ScannedRepo, pull: Pull) -> Outcome:
+    return Outcome(repo.name, _ACTIONS[pull.state], pull.rules, pull.url, reason=pull.reason)
+
+
+def unreadable(publisher: Publisher, repo: ScannedRepo, error: NotCheckedError) -> Outcome:
+    if isinstance(error, DiscussionsOffError):
+        return held(repo.name, Hold(Gate.DISCUSSIONS_OFF, str(error)))
+    if error.status is Status.ERROR:
+        publisher.note_failure(error)
+    return held(repo.name, Hold(Gate.NOT_CHECKED, str(error)))
+
+
+def survey(publisher: Publisher, owners: Collection[str | None]) -> Iterator[Outcome]:
+    """Look once for pull requests that the database lacks, so that caps survive its loss.
+
+    One such find makes it list all of that owner's repos. An owner of None stands for any.
+    """
+    database = publisher.database
+    tried: set[int] = set()
+    for owner in owners:
+        repos = pull_queries.unlisted_repos(database, owner, _SURVEYED_REPOS)
+        yield from _list_once(publisher, repos, tried)
+    for owner in sorted(pull_queries.owners_with_pulls(database, recovered=True)):
+        yield from _list_once(publisher, pull_queries.unlisted_repos(database, owner, None), tried)
+
+
+def survey_all(publisher: Publisher) -> Iterator[Outcome]:
+    """For the commands that need no allowed owner."""
+    if publisher.account:
+        allowed = sorted(set(map(owner_of, publisher.settings.allow)))
+        yield from survey(publisher, allowed or [None])
+
+
+def _list_once(
+    publisher: Publisher, repos: list[ScannedRepo], tried: set[int]
+) -> Iterator[Outcome]:
+    for repo in repos:
+        if repo.id in tried:
+            continue
+        tried.add(repo.id)
+        publisher.unlisted[repo.id] = owner_of(repo.name)
+        if publisher.halted:
+            continue
+        try:
+            yield from refresh(publisher, repo).news
+        except NotCheckedError as error:
+            if error.status is Status.ERROR:
+                publisher.note_failure(error)
+                continue
+            # What is out of everyone's reach does not count against a cap.
+            del publisher.unlisted[repo.id]
+            with publisher.ledger(write=True) as ledger:
+                ledger.mark_listed(repo)
+        publisher.failures_in_a_row = 0
+
+
+def _read_threads(publisher: Publisher, repo: ScannedRepo, stored: list[Pull]) -> list[Thread]:
+    authors = {pull.author.lower() for pull in stored}
+    if publisher.account:
+        authors.add(publisher.account.name.lower())
+
+    def may_be_ours(thread: Thread) -> bool:
+        return thread.author.lower() in authors or thread.title.startswith(markers.TITLE_PREFIX)
+
+    threads = publisher.hub.threads(repo.name, may_be_ours)
+    # The listing can lag, so a known number is also asked for by itself.
+    known = {pull.number for pull in stored if pull.number}
+    for number in sorted(known - {thread.number for thread in threads}):
+        if thread := publisher.hub.thread(repo.name, number):
+            threads.append(thread)
+    return threads

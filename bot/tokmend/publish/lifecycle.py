@@ -1,0 +1,170 @@
+"""How a pull request's record follows what the Hub shows. Pure."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import asdict, replace
+
+from tokmend.core.pulls import Account, OptOut, Pull, PullState, Thread, ThreadEvent, Withdrawal
+from tokmend.publish import markers
+
+Step = tuple[Pull | None, Pull]
+
+WITHDRAWAL_REASONS = {
+    Withdrawal.FIXED: "the defect was fixed another way",
+    Withdrawal.CONFLICT: "it no longer fits the repo's files",
+    Withdrawal.TWIN: "it duplicates another pull request",
+    Withdrawal.RECALLED: "the operator recalled it",
+}
+
+# A line of its own, so that quoting tokmend's instructions is not a request.
+_STOP = re.compile(r"^[ \t`*\"'@/]*tokmend[:, ]+stop( +all)?[ \t\r`*\"'.!]*$", re.I | re.M)
+
+
+def reconcile(
+    stored: Sequence[Pull],
+    threads: Sequence[Thread],
+    account: Account | None,
+    listed_at: datetime,
+    settle: timedelta,
+) -> list[Step]:
+    """The changes to one repo's records, given a complete listing that began at `listed_at`."""
+    steps: list[Step] = []
+    unseen = list(stored)
+    for thread in sorted(threads, key=lambda thread: thread.number):
+        if known := record_of(thread, unseen):
+            unseen.remove(known)
+            steps.append((known, observe(known, thread, listed_at)))
+        elif account and account.is_named(thread.author) and (found := recover(thread, listed_at)):
+            steps.append((None, found))
+    for pull in unseen:
+        if listed_at >= pull.created_at + settle:
+            steps.append((pull, _absent(pull, listed_at)))
+    return [(before, after) for before, after in steps if before != after]
+
+
+def record_of(thread: Thread, pulls: Sequence[Pull]) -> Pull | None:
+    """The number alone is not enough: a repo that is made anew starts counting again."""
+    marker = markers.fix_marker(thread)
+    for pull in pulls:
+        same_author = pull.author.lower() == thread.author.lower()
+        if pull.number == thread.number and (marker.nonce == pull.nonce if marker else same_author):
+            return pull
+    unplaced = (p for p in pulls if p.number is None and p.author.lower() == thread.author.lower())
+    return next((pull for pull in unplaced if marker and marker.nonce == pull.nonce), None)
+
+
+def recover(thread: Thread, now: datetime) -> Pull | None:
+    """A record made from the Hub alone, if the pull request has a marker."""
+    if (marker := markers.fix_marker(thread)) is None:
+        return None
+    pull = submitting(marker, thread.title, thread.created_at)
+    return observe(replace(pull, author=thread.author, recovered=True), thread, now)
+
+
+def submitting(marker: markers.FixMarker, title: str, now: datetime) -> Pull:
+    return Pull(state=PullState.SUBMITTING, title=title, created_at=now, **asdict(marker))
+
+
+def of_other_operators(
+    threads: Sequence[Thread], stored: Sequence[Pull], now: datetime
+) -> list[Pull]:
+    """What tokmend opened under other accounts. It is respected, and never changed."""
+    return [
+        pull
+        for thread in threads
+        if record_of(thread, stored) is None
+        and (marker := markers.fix_marker(thread))
+        and marker.author.lower() == thread.author.lower()
+        and (pull := recover(thread, now))
+    ]
+
+
+def observe(pull: Pull, thread: Thread, now: datetime) -> Pull:
+    seen = replace(pull, number=thread.number, url=thread.url, opt_out=_opt_out(thread))
+    seen = replace(seen, reason=None, withdrawal=None, recalled_rules=())
+    if thread.is_live:
+        return replace(seen, state=PullState.OPEN, closed_at=None)
+    seen = replace(seen, closed_at=pull.closed_at or now)
+    if thread.status == "merged":
+        return replace(seen, state=PullState.MERGED)
+    if ours := _our_withdrawal(pull, thread):
+        return withdrawn(seen, *ours, now)
+    return replace(seen, state=PullState.DECLINED)
+
+
+def withdrawn(pull: Pull, why: Withdrawal, recalled: tuple[str, ...], now: datetime) -> Pull:
+    return replace(
+        pull,
+        state=PullState.WITHDRAWN,
+        withdrawal=why,
+        recalled_rules=recalled,
+        reason=WITHDRAWAL_REASONS[why],
+        closed_at=pull.closed_at or now,
+    )
+
+
+def dropped(pull: Pull, reason: str, now: datetime) -> Pull:
+    return replace(pull, state=PullState.DROPPED, reason=reason, closed_at=now)
+
+
+def hands_off(thread: Thread, account: Account | None) -> str | None:
+    """Why tokmend must not close this pull request, if it must not."""
+    if account and not account.is_named(thread.author):
+        return "another account opened it"
+    if markers.fix_marker(thread) is None:
+        return "its marker was removed"
+    # tokmend commits once, so a second commit is someone else's even under the same account.
+    commits = [event for event in thread.events if event.kind == "commit"]
+    if len(commits) > 1 or any(event.author not in (thread.author, "deleted") for event in commits):
+        return "someone else has committed to it"
+    if len(_since_reopening(thread)) < len(thread.events):
+        return "someone has reopened it"
+    return None
+
+
+def twins(live: Sequence[Thread], account: Account | None) -> list[Thread]:
+    """All but one of a repo's live pull requests. Every publisher picks the same one to keep."""
+    ranked = sorted(live, key=lambda thread: (not hands_off(thread, account), thread.number))
+    return [thread for thread in ranked[1:] if not hands_off(thread, account)]
+
+
+def _absent(pull: Pull, now: datetime) -> Pull:
+    if pull.state is PullState.SUBMITTING:
+        return replace(pull, state=PullState.PLANNED, reason="the submission did not arrive")
+    if pull.state is PullState.OPEN:
+        return replace(pull, state=PullState.DECLINED, reason="it was deleted", closed_at=now)
+    return pull
+
+
+def _since_reopening(thread: Thread) -> Sequence[ThreadEvent]:
+    start, closed = 0, False
+    for index, event in enumerate(thread.events):
+        if event.kind == "status-change":
+            if closed and event.text == "open":
+                start = index + 1
+            closed = event.text == "closed"
+    return thread.events[start:]
+
+
+def _our_withdrawal(pull: Pull, thread: Thread) -> tuple[Withdrawal, tuple[str, ...]] | None:
+    events = _since_reopening(thread)
+    closings = [e for e in events if e.kind == "status-change" and e.text == "closed"]
+    if closings and closings[0].author != thread.author:
+        return None
+    for event in events:
+        ours = event.kind == "comment" and event.author == thread.author
+        if ours and (found := markers.read_withdrawal(event.text)):
+            return found
+    # The comment may have been hidden since.
+    never_reopened = len(events) == len(thread.events)
+    return (pull.withdrawal, pull.recalled_rules) if pull.withdrawal and never_reopened else None
+
+
+def _opt_out(thread: Thread) -> OptOut | None:
+    replies = (event.text for event in thread.events if event.kind == "comment")
+    asked = [match[1] for reply in replies for match in _STOP.finditer(reply)]
+    if not asked:
+        return None
+    return OptOut.OWNER if any(asked) else OptOut.REPO

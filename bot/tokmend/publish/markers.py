@@ -1,0 +1,87 @@
+"""The hidden lines by which tokmend knows its own pull requests and withdrawals.
+
+Released markers stay on the Hub for ever, so a field may be added but never changed.
+"""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from tokmend.core.pulls import Thread, Withdrawal
+
+# Besides its own account's pull requests, tokmend reads those with a title that starts so.
+TITLE_PREFIX = "Fix tokenizer"
+
+_LINE = re.compile(r"^<!-- tokmend:([a-z]+)((?: [a-z]+=[\w.,-]*)*) -->[ \t\r]*$", re.M | re.A)
+
+
+class FixMarker(Struct, frozen=True, kw_only=True):
+    nonce: str
+    # A marker that names another account than the pull request's author is a copy.
+    author: str
+    rules: tuple[str, ...]
+    unsafe_rules: tuple[str, ...]
+    basis: str
+
+    def line(self) -> str:
+        return _line(
+            "fix",
+            nonce=self.nonce,
+            by=self.author,
+            rules=",".join(self.rules),
+            unsafe=",".join(self.unsafe_rules),
+            basis=self.basis,
+        )
+
+
+def fix_marker(thread: Thread) -> FixMarker | None:
+    fields = _fields("fix", _description(thread))
+    if not fields.get("nonce"):
+        return None
+    return FixMarker(
+        nonce=fields["nonce"],
+        author=fields.get("by", ""),
+        rules=_names(fields.get("rules", "")),
+        unsafe_rules=_names(fields.get("unsafe", "")),
+        basis=fields.get("basis", ""),
+    )
+
+
+def change_line(digest: str) -> str:
+    """Marks a change that a user asked for by name, such as a rename."""
+    return _line("change", digest=digest)
+
+
+def change_digest(thread: Thread) -> str | None:
+    return _fields("change", _description(thread)).get("digest")
+
+
+def withdrawal_line(why: Withdrawal, rules: Iterable[str] = ()) -> str:
+    return _line("withdrawn", why=why, rules=",".join(rules))
+
+
+def read_withdrawal(comment: str) -> tuple[Withdrawal, tuple[str, ...]] | None:
+    fields = _fields("withdrawn", comment)
+    if fields.get("why") not in tuple(Withdrawal):
+        return None
+    return Withdrawal(fields["why"]), _names(fields.get("rules", ""))
+
+
+def _description(thread: Thread) -> str:
+    first = next((event for event in thread.events if event.kind == "comment"), None)
+    return first.text if first and first.author == thread.author else ""
+
+
+def _line(kind: str, **fields: str) -> str:
+    pairs = (f"{key}={re.sub(r'[^A-Za-z0-9_.,-]', '_', value)}" for key, value in fields.items())
+    return f"<!-- tokmend:{kind} {' '.join(pairs)} -->"
+
+
+def _fields(kind: str, text: str) -> dict[str, str]:
+    found = [match[2] for match in _LINE.finditer(text) if match[1] == kind]
+    return dict(pair.split("=") for pair in found[-1].split()) if found else {}
+
+
+def _names(joined: str) -> tuple[str, ...]:
+    return tuple(filter(None, joined.split(",")))

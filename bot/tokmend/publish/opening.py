@@ -1,0 +1,201 @@
+"""Open one pull request a repo, or preview it."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tokmend.core.findings import Safety
+from tokmend.core.patches import Patch
+from tokmend.core.pulls import Pull, PullState, owner_of
+from tokmend.core.repos import RepoInfo
+from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.hub.writer import Failure, Upload, WriteError
+from tokmend.publish import description, gates, lifecycle, policy
+from tokmend.publish.following import refresh, survey, unreadable
+from tokmend.publish.gates import Offer
+from tokmend.publish.markers import FixMarker
+from tokmend.publish.outcomes import Action, Outcome, held
+from tokmend.publish.policy import Gate, Hold
+from tokmend.publish.preview import Preview
+from tokmend.publish.publisher import Publisher
+from tokmend.publish.repairing import basis_of
+from tokmend.publish.session import StoppedError
+from tokmend.publish.writing import LoggedWriter
+from tokmend.repair.job import RepairRequest
+from tokmend.rules.registry import all_rules
+from tokmend.store.pull_queries import fixable_repos
+from tokmend.store.pulls import Ledger
+
+_ATTEMPTS = 3
+# How old the listing may be when the commit is sent.
+_FRESH = timedelta(seconds=60)
+
+
+class _HeldError(Exception):
+    def __init__(self, hold: Hold) -> None:
+        self.hold = hold
+
+
+class _Proposal(Struct, frozen=True):
+    offer: Offer
+    snapshot: Snapshot
+    patch: Patch
+
+
+def open_pulls(
+    publisher: Publisher, preview: Preview | None = None, *, again: bool = False
+) -> Iterator[Outcome]:
+    """Work through the allowed repos that have a fix, the most downloaded first."""
+    settings, preview = publisher.settings, preview or Preview()
+    repos = fixable_repos(publisher.database, settings.allow)
+    with suppress(StoppedError):
+        if publisher.writer and repos:
+            yield from survey(publisher, sorted(set(map(owner_of, settings.allow))))
+        for repo in repos:
+            yield from make_offer(publisher, Offer(repo, settings, again=again), preview)
+
+
+def make_offer(publisher: Publisher, offer: Offer, preview: Preview) -> Iterator[Outcome]:
+    """Yields what it learnt about earlier pull requests, and then the decision."""
+    if publisher.hub.stop.is_set():
+        raise StoppedError
+    news: list[Outcome] = []
+    try:
+        outcome = _decide(publisher, offer, preview, news)
+        publisher.failures_in_a_row = 0
+    except _HeldError as error:
+        outcome = held(offer.repo.name, error.hold)
+    except NotCheckedError as error:
+        outcome = unreadable(publisher, offer.repo, error)
+    except WriteError as error:
+        publisher.note_failure(error)
+        off = error.failure is Failure.DISCUSSIONS_OFF
+        gate = Gate.DISCUSSIONS_OFF if off else Gate.HUB_FAILURE
+        outcome = held(offer.repo.name, Hold(gate, str(error)))
+    if publisher.writer:
+        with publisher.ledger(write=True) as ledger:
+            ledger.note_decision(offer.repo, outcome.gate, outcome.reason)
+    yield from (*news, outcome)
+
+
+def _decide(publisher: Publisher, offer: Offer, preview: Preview, news: list[Outcome]) -> Outcome:
+    with publisher.ledger() as ledger:
+        hold = gates.judge(publisher, ledger, offer).first or _cap(publisher, ledger, offer)
+    # These two may have ended on the Hub since they were recorded.
+    if hold and hold.gate not in (Gate.ALREADY_OPEN, Gate.SUBMITTING):
+        raise _HeldError(hold)
+    if publisher.halted:
+        raise _HeldError(Hold(Gate.HUB_FAILURE, publisher.halted))
+    info = publisher.hub.info(offer.repo.name)
+    for _ in range(_ATTEMPTS):
+        began = publisher.clock()
+        proposal = _propose(publisher, offer, info, news)
+        if (writer := publisher.writer) is None:
+            return _preview(publisher, proposal, preview)
+        upload = writer.upload(info.name, proposal.patch.files)
+        before, info = info, publisher.hub.info(info.name)
+        same_head = (info.name, info.revision) == (before.name, before.revision)
+        if same_head and (publisher.clock() - began < _FRESH or _still_clear(publisher, proposal)):
+            return _submit(publisher, writer, proposal, upload)
+    raise _HeldError(Hold(Gate.NOT_CHECKED, "the repo keeps changing; the next run tries again"))
+
+
+def _cap(publisher: Publisher, ledger: Ledger, offer: Offer) -> Hold | None:
+    """A preview goes past the caps, so that every patch can be reviewed at once."""
+    return gates.caps(publisher, ledger, offer.repo) if publisher.writer else None
+
+
+def _propose(publisher: Publisher, offer: Offer, info: RepoInfo, news: list[Outcome]) -> _Proposal:
+    if None not in (info.hub_id, offer.repo.hub_id) and info.hub_id != offer.repo.hub_id:
+        raise _HeldError(Hold(Gate.NOT_CHECKED, "the name now belongs to another repo; scan again"))
+    offer = replace(offer, repo=replace(offer.repo, name=info.name))
+    _require(policy.operator_hold(info.name, offer.settings) or policy.marker_hold(info))
+    listing = refresh(publisher, offer.repo)
+    news += listing.news
+    with publisher.ledger() as ledger:
+        verdict = gates.judge(publisher, ledger, offer, listing.foreign)
+        _require(verdict.first or _cap(publisher, ledger, offer))
+    # One fix can bring another defect to light, so the last scan's rules are not the limit.
+    request = RepairRequest(
+        options=publisher.plan.options_for(info.name),
+        rules=tuple(rule for rule in offer.only_rules or all_rules() if rule not in verdict.barred),
+        unsafe_rules=offer.settings.unsafe_rules,
+    )
+    snapshot = publisher.repairer.snapshot(info)
+    patch = publisher.repairer.patch(snapshot, request)
+    if patch.files:
+        return _Proposal(offer, snapshot, patch)
+    if patch.refused:
+        refused = patch.refused[0]
+        raise _HeldError(Hold(Gate.NOT_VERIFIED, refused.reason, refused.finding.rule))
+    raise _HeldError(Hold(Gate.NOTHING_TO_FIX, "the head has nothing that may be fixed"))
+
+
+def _still_clear(publisher: Publisher, proposal: _Proposal) -> bool:
+    listing = refresh(publisher, proposal.offer.repo)
+    return not listing.live and all(pull.state is not PullState.OPEN for pull in listing.foreign)
+
+
+def _preview(publisher: Publisher, proposal: _Proposal, preview: Preview) -> Outcome:
+    repo, rules = proposal.offer.repo, description.rules_of(proposal.patch)
+    with publisher.ledger() as ledger:
+        later = gates.caps(publisher, ledger, repo, preview.owners)
+    preview.add(proposal.snapshot, proposal.patch, later)
+    if later:
+        return replace(held(repo.name, later), rules=rules)
+    return Outcome(repo.name, Action.WOULD_OPEN, rules)
+
+
+def _submit(
+    publisher: Publisher, writer: LoggedWriter, proposal: _Proposal, upload: Upload
+) -> Outcome:
+    repo, patch = proposal.offer.repo, proposal.patch
+    marker = FixMarker(
+        nonce=secrets.token_hex(12),
+        author=writer.account.name,
+        rules=description.rules_of(patch),
+        unsafe_rules=description.rules_of(patch, Safety.UNSAFE),
+        basis=basis_of(proposal.snapshot),
+    )
+    text = f"{description.describe_fixes(patch)}\n\n{marker.line()}"
+    pull = _claim(publisher, proposal.offer, marker, description.title_of(patch))
+    try:
+        opened = writer.open_pull(upload, proposal.snapshot.revision or "", pull.title, text)
+    except WriteError as error:
+        publisher.submitted += error.failure is Failure.UNCLEAR
+        with publisher.ledger(write=True) as ledger:
+            ledger.advance(repo, pull, _after_failure(publisher, pull, error))
+        raise
+    publisher.submitted += 1
+    with publisher.ledger(write=True) as ledger:
+        now_open = replace(pull, state=PullState.OPEN, number=opened.number, url=opened.url)
+        ledger.advance(repo, pull, now_open)
+    return Outcome(repo.name, Action.OPENED, pull.rules, opened.url)
+
+
+def _claim(publisher: Publisher, offer: Offer, marker: FixMarker, title: str) -> Pull:
+    """The gates once more, in the transaction that stores the attempt: one publisher wins."""
+    with publisher.ledger(write=True) as ledger:
+        verdict = gates.judge(publisher, ledger, offer)
+        _require(verdict.first or gates.caps(publisher, ledger, offer.repo))
+        for rule in marker.rules:
+            _require(verdict.barred.get(rule))
+        pull = lifecycle.submitting(marker, title, publisher.clock())
+        return ledger.begin_submission(offer.repo, pull)
+
+
+def _after_failure(publisher: Publisher, pull: Pull, error: WriteError) -> Pull:
+    if error.failure is Failure.UNCLEAR:
+        return replace(pull, reason=str(error))
+    if error.failure is Failure.RATE_LIMITED:
+        return replace(pull, state=PullState.PLANNED, reason=str(error))
+    return lifecycle.dropped(pull, str(error), publisher.clock())
+
+
+def _require(hold: Hold | None) -> None:
+    if hold:
+        raise _HeldError(hold)

@@ -1,0 +1,142 @@
+"""The gates between a fix and its pull request. Pure."""
+
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from tokmend.core.options import LintOptions
+from tokmend.core.pulls import Account, Pull, PullState, ScannedRepo, Usage, Withdrawal, owner_of
+from tokmend.core.repos import RepoInfo
+from tokmend.settings.publish import PublishSettings
+
+OPT_OUT_FILE = ".tokmend-ignore"
+OPT_OUT_TAG = "no-tokmend"
+_EARNED_BY_A_MERGE = 2
+
+
+class Gate(StrEnum):
+    NOT_ALLOWED = "not-allowed"
+    DENIED = "denied"
+    OPTED_OUT = "opted-out"
+    DISCUSSIONS_OFF = "discussions-off"
+    ALREADY_OPEN = "already-open"
+    SUBMITTING = "submitting"
+    NOTHING_TO_FIX = "nothing-to-fix"
+    IGNORED = "ignored"
+    UNSAFE = "unsafe"
+    DECLINED = "declined"
+    MERGED_BEFORE = "merged-before"
+    RECALLED = "recalled"
+    CONFLICTS = "conflicts"
+    NOT_VERIFIED = "not-verified"
+    RUN_CAP = "run-cap"
+    DAY_CAP = "day-cap"
+    OWNER_CAP = "owner-cap"
+    SLOW_START = "slow-start"
+    COUNT_UNKNOWN = "count-unknown"
+    NOT_CHECKED = "not-checked"
+    HUB_FAILURE = "hub-failure"
+
+
+class Hold(Struct, frozen=True):
+    gate: Gate
+    reason: str
+    # None when it holds the whole repo back.
+    rule: str | None = None
+
+
+def operator_hold(repo: str, settings: PublishSettings) -> Hold | None:
+    """`settings.allow` and `settings.deny` are in lower case."""
+    names = (repo.lower(), owner_of(repo))
+    for pattern in settings.deny:
+        if any(fnmatchcase(name, pattern) for name in names):
+            return Hold(Gate.DENIED, f"the setting `deny` has {pattern}")
+    if not set(names) & set(settings.allow):
+        return Hold(Gate.NOT_ALLOWED, f"the owner is not allowed; pass --allow {names[1]}")
+    return None
+
+
+def marker_hold(info: RepoInfo) -> Hold | None:
+    if OPT_OUT_FILE in (info.paths or ()):
+        return Hold(Gate.OPTED_OUT, f"the owner opted out with the file {OPT_OUT_FILE}")
+    if OPT_OUT_TAG in map(str.lower, info.tags):
+        return Hold(Gate.OPTED_OUT, f"the owner opted out with the tag {OPT_OUT_TAG}")
+    return None
+
+
+def history_hold(pulls: Sequence[Pull], owner_opted_out: bool) -> Hold | None:
+    if asked := next((pull for pull in pulls if pull.opt_out), None):
+        return Hold(Gate.OPTED_OUT, f"the owner opted out in a reply on {asked.url}")
+    if owner_opted_out:
+        return Hold(Gate.OPTED_OUT, "the owner opted out for all its repos in a reply")
+    for pull in pulls:
+        if pull.state is PullState.OPEN:
+            return Hold(Gate.ALREADY_OPEN, f"a pull request is already open: {pull.url}")
+        if pull.state is PullState.SUBMITTING:
+            return Hold(Gate.SUBMITTING, "an earlier submission may still show up on the Hub")
+    return None
+
+
+def barred_rules(pulls: Sequence[Pull], *, again: bool = False) -> dict[str, Hold]:
+    """The rules that earlier pull requests rule out. Nothing lifts a decline."""
+    barred: dict[str, Hold] = {}
+    conflicted: set[str] = set()
+
+    def bar(rules: Iterable[str], gate: Gate, reason: str) -> None:
+        if gate is Gate.DECLINED:
+            barred.update({rule: Hold(gate, reason, rule) for rule in rules})
+        elif not again:
+            for rule in rules:
+                barred.setdefault(rule, Hold(gate, f"{reason}; --again offers it anew", rule))
+
+    for pull in pulls:
+        if pull.state is PullState.DECLINED:
+            bar(pull.rules, Gate.DECLINED, f"the owner declined it in {pull.url}")
+        elif pull.state is PullState.MERGED:
+            bar(pull.rules, Gate.MERGED_BEFORE, f"it was merged in {pull.url}")
+        elif pull.withdrawal is Withdrawal.CONFLICT:
+            twice = conflicted.intersection(pull.rules)
+            bar(twice, Gate.CONFLICTS, f"its replacement, {pull.url}, met a conflict too")
+            conflicted.update(pull.rules)
+        elif pull.withdrawal is Withdrawal.RECALLED:
+            bar(pull.recalled_rules, Gate.RECALLED, f"{pull.url} was recalled")
+    return barred
+
+
+def rule_holds(
+    repo: ScannedRepo, options: LintOptions, unsafe_rules: Sequence[str], barred: dict[str, Hold]
+) -> dict[str, Hold | None]:
+    """For each rule with a fix in the last scan, what holds it back."""
+    holds: dict[str, Hold | None] = {}
+    for rule in sorted({*repo.safe_rules, *repo.unsafe_rules}):
+        if rule in barred:
+            holds[rule] = barred[rule]
+        elif rule in options.ignore or (options.select is not None and rule not in options.select):
+            holds[rule] = Hold(Gate.IGNORED, "the rule is ignored or not selected", rule)
+        elif rule not in repo.safe_rules and rule not in unsafe_rules:
+            holds[rule] = Hold(Gate.UNSAFE, f"the fix is unsafe; pass --unsafe-rule {rule}", rule)
+        else:
+            holds[rule] = None
+    return holds
+
+
+def cap_hold(
+    owner: str, account: Account | None, settings: PublishSettings, usage: Usage, this_run: int
+) -> Hold | None:
+    if this_run >= settings.max_per_run:
+        return Hold(Gate.RUN_CAP, f"the cap of {settings.max_per_run} a run is reached")
+    if usage.last_day >= settings.max_per_day:
+        return Hold(Gate.DAY_CAP, f"the cap of {settings.max_per_day} in 24 hours is reached")
+    if usage.open >= settings.max_open_per_owner:
+        cap = settings.max_open_per_owner
+        return Hold(Gate.OWNER_CAP, f"the cap of {cap} open pull requests an owner is reached")
+    earned = settings.slow_start + _EARNED_BY_A_MERGE * usage.merged
+    if account and not account.looks_after(owner) and usage.open + usage.declined >= earned:
+        return Hold(
+            Gate.SLOW_START,
+            f"{owner} is not this account or its organisation, and has reached its cap of "
+            f"{earned} open or declined pull requests; each merge earns {_EARNED_BY_A_MERGE} more",
+        )
+    return None

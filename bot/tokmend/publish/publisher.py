@@ -1,0 +1,103 @@
+"""One run of the publisher: what opening, syncing and withdrawing share."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from tokmend.analysis.selection import LintPlan, rule_names
+from tokmend.core.errors import TokmendError
+from tokmend.core.pulls import Account
+from tokmend.core.targets import parse_hub_target
+from tokmend.hub.writer import Failure, WriteError
+from tokmend.publish.repairing import Repairer
+from tokmend.publish.session import HubSession, StoppedError
+from tokmend.publish.writing import LoggedWriter
+from tokmend.settings.publish import PublishSettings
+from tokmend.store.database import Database
+from tokmend.store.pulls import Ledger, open_ledger
+from tokmend.workers.pool import Workers
+
+_MOST_FAILURES_IN_A_ROW = 10
+
+
+@dataclass
+class Publisher:
+    database: Database
+    settings: PublishSettings
+    plan: LintPlan
+    hub: HubSession
+    repairer: Repairer
+    clock: Callable[[], datetime]
+    account: Account | None
+    # None in a preview.
+    writer: LoggedWriter | None
+    # Submissions of this run that landed, or may have.
+    submitted: int = 0
+    # The owner of each repo, by id, that may hold a pull request which the database lacks.
+    unlisted: dict[int, str] = field(default_factory=dict)
+    # Why this run leaves the Hub alone from now on.
+    halted: str | None = None
+    failures_in_a_row: int = 0
+
+    def ledger(self, *, write: bool = False) -> AbstractContextManager[Ledger]:
+        return open_ledger(self.database, self.clock(), write=write)
+
+    def note_failure(self, error: TokmendError) -> None:
+        self.failures_in_a_row += 1
+        if isinstance(error, WriteError) and error.failure is Failure.RATE_LIMITED:
+            self.halted = "the Hub limits the rate; the next run carries on"
+        elif self.failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
+            self.halted = f"{self.failures_in_a_row} repos in a row failed; the next run carries on"
+
+
+@contextmanager
+def start_publisher(
+    database: Database,
+    settings: PublishSettings,
+    plan: LintPlan,
+    workers: Workers,
+    *,
+    submit: bool,
+    stop: threading.Event | None = None,
+    clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+) -> Iterator[Publisher]:
+    """Checks the token first. Once `stop` is set, a write under way ends and nothing else begins.
+
+    The cap of a run covers everything that is done with one Publisher.
+    """
+    settings = tidy_settings(settings)
+    with HubSession(stop) as hub:
+        try:
+            account = hub.account(to_write=submit)
+        except StoppedError:
+            account = None
+        writer = None
+        if submit and account:
+            writer = LoggedWriter(database, account, clock, settings.timeout_seconds)
+        repairer = Repairer(hub, workers)
+        yield Publisher(database, settings, plan, hub, repairer, clock, account, writer)
+
+
+def tidy_settings(settings: PublishSettings) -> PublishSettings:
+    """Names as the policy compares them; a misspelt one is an error."""
+    patterns = (
+        word if set(word) & set("*?[") else _hub_name(word) for word in _words(settings.deny)
+    )
+    return replace(
+        settings,
+        allow=tuple(map(_hub_name, _words(settings.allow))),
+        deny=tuple(patterns),
+        unsafe_rules=rule_names(settings.unsafe_rules),
+    )
+
+
+def _words(typed: Iterable[str]) -> list[str]:
+    return " ".join(typed).replace(",", " ").lower().split()
+
+
+def _hub_name(typed: str) -> str:
+    return parse_hub_target(typed).name

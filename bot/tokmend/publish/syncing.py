@@ -1,0 +1,140 @@
+"""Follow merges and closures, withdraw what is obsolete, and replace what met a conflict."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from tokmend.core.findings import Status
+from tokmend.core.pulls import Pull, PullState, ScannedRepo, Thread, Withdrawal, owner_of
+from tokmend.core.repos import RepoInfo
+from tokmend.core.snapshots import NotCheckedError
+from tokmend.publish import lifecycle, policy
+from tokmend.publish.following import news_of, refresh, survey_all, unreadable
+from tokmend.publish.gates import Offer
+from tokmend.publish.opening import make_offer
+from tokmend.publish.outcomes import Outcome, held
+from tokmend.publish.policy import Gate, Hold
+from tokmend.publish.preview import Preview
+from tokmend.publish.publisher import Publisher
+from tokmend.publish.repairing import basis_of
+from tokmend.publish.session import StoppedError
+from tokmend.publish.withdrawing import withdraw
+from tokmend.repair.job import RepairRequest
+from tokmend.store.pull_queries import followed_repos
+
+# How long a finished pull request is still read, for a late reply or a reopening.
+_WATCHED = timedelta(days=14)
+
+
+def sync_pulls(publisher: Publisher) -> Iterator[Outcome]:
+    """Yields only what has changed, or needs to."""
+    with suppress(StoppedError):
+        yield from survey_all(publisher)
+        repos = followed_repos(publisher.database, publisher.clock() - _WATCHED)
+        for repo in repos:
+            yield from _follow(publisher, repo)
+        # Last, so that the caps count what has just been merged or withdrawn.
+        for repo in repos:
+            if publisher.writer and (offer := _replacement(publisher, repo)):
+                yield from make_offer(publisher, offer, Preview())
+
+
+def _follow(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
+    if publisher.halted:
+        yield held(repo.name, Hold(Gate.HUB_FAILURE, publisher.halted))
+        return
+    try:
+        listing = refresh(publisher, repo)
+        yield from listing.news
+        if listing.live:
+            yield from _tend(publisher, repo, listing.live)
+        yield from _drop_stale_plans(publisher, repo)
+        publisher.failures_in_a_row = 0
+    except NotCheckedError as error:
+        if error.status is Status.NOT_FOUND and publisher.account:
+            yield from _drop_unfinished(publisher, repo, "the repo is gone, or hidden")
+        else:
+            yield unreadable(publisher, repo, error)
+
+
+def _tend(
+    publisher: Publisher, repo: ScannedRepo, live: list[tuple[Pull, Thread]]
+) -> Iterator[Outcome]:
+    info = publisher.hub.info(repo.name)
+    repo = replace(repo, name=info.name)
+    twins = lifecycle.twins([thread for _, thread in live], publisher.account)
+    for pull, thread in live:
+        if thread in twins:
+            yield withdraw(publisher, repo, pull, Withdrawal.TWIN)
+        elif lifecycle.hands_off(thread, publisher.account):
+            continue
+        elif why := _obsolete(publisher, info, pull, thread):
+            yield withdraw(publisher, repo, pull, why)
+
+
+def _obsolete(
+    publisher: Publisher, info: RepoInfo, pull: Pull, thread: Thread
+) -> Withdrawal | None:
+    snapshot = publisher.repairer.snapshot(info)
+    if basis_of(snapshot) != pull.basis:
+        # A rule that is ignored today has not thereby been fixed.
+        options = replace(publisher.plan.options, select=None, ignore=())
+        request = RepairRequest(options=options, rules=pull.rules, unsafe_rules=pull.unsafe_rules)
+        patch = publisher.repairer.patch(snapshot, request)
+        fixable = {fix.finding.rule for fix in patch.applied}
+        if not fixable and not {finding.rule for finding in patch.remaining} & set(pull.rules):
+            return Withdrawal.FIXED
+        # Merging it would bring in a fix that no longer passes verification on these files.
+        if not fixable >= set(pull.rules):
+            return Withdrawal.CONFLICT
+    return Withdrawal.CONFLICT if thread.conflicted else None
+
+
+def _replacement(publisher: Publisher, repo: ScannedRepo) -> Offer | None:
+    with publisher.ledger() as ledger:
+        pulls = ledger.pulls(repo)
+    landed = [pull for pull in pulls if pull.number and pull.withdrawal is not Withdrawal.TWIN]
+    if not landed or (last := landed[-1]).withdrawal is not Withdrawal.CONFLICT:
+        return None
+    if set(last.rules) <= policy.barred_rules(pulls).keys():
+        return None
+    settings = publisher.settings
+    if not settings.allow:
+        # Without terms of its own, a replacement goes on those of what it replaces.
+        settings = replace(settings, allow=(owner_of(repo.name),), unsafe_rules=last.unsafe_rules)
+    safe = tuple(rule for rule in last.rules if rule not in last.unsafe_rules)
+    repo = replace(repo, safe_rules=safe, unsafe_rules=last.unsafe_rules)
+    return Offer(repo, settings, only_rules=last.rules)
+
+
+def _drop_stale_plans(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
+    with publisher.ledger() as ledger:
+        pulls = ledger.pulls(repo)
+    for pull in pulls:
+        if pull.state is not PullState.PLANNED:
+            continue
+        if not set(pull.rules) & {*repo.safe_rules, *repo.unsafe_rules}:
+            yield from _drop(publisher, repo, pull, "the finding is gone")
+        elif any(other.opt_out for other in pulls) or policy.marker_hold(
+            publisher.hub.info(repo.name)
+        ):
+            yield from _drop(publisher, repo, pull, "the owner opted out")
+
+
+def _drop_unfinished(publisher: Publisher, repo: ScannedRepo, reason: str) -> Iterator[Outcome]:
+    with publisher.ledger() as ledger:
+        pulls = ledger.pulls(repo)
+    for pull in pulls:
+        ours = publisher.account and publisher.account.is_named(pull.author)
+        if ours and pull.state in (PullState.PLANNED, PullState.SUBMITTING, PullState.OPEN):
+            yield from _drop(publisher, repo, pull, reason)
+
+
+def _drop(publisher: Publisher, repo: ScannedRepo, pull: Pull, reason: str) -> Iterator[Outcome]:
+    after = lifecycle.dropped(pull, reason, publisher.clock())
+    with publisher.ledger(write=True) as ledger:
+        changed = ledger.advance(repo, pull, after)
+    if changed:
+        yield news_of(repo, after)

@@ -1,0 +1,73 @@
+"""Close pull requests of ours, with a comment that says why."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from tokmend.core.pulls import Pull, ScannedRepo, Withdrawal
+from tokmend.core.snapshots import NotCheckedError
+from tokmend.hub.writer import WriteError
+from tokmend.publish import lifecycle
+from tokmend.publish.description import withdrawal_comment
+from tokmend.publish.following import news_of, refresh, survey_all, unreadable
+from tokmend.publish.outcomes import Action, Outcome, held
+from tokmend.publish.policy import Gate, Hold
+from tokmend.publish.publisher import Publisher
+from tokmend.publish.session import StoppedError
+from tokmend.store.pull_queries import followed_repos
+
+
+def recall(
+    publisher: Publisher, repo: ScannedRepo | None, rules: Sequence[str]
+) -> Iterator[Outcome]:
+    """Withdraw the open pull requests of a repo, of some rules, or of both at once."""
+    with suppress(StoppedError):
+        if repo is None:
+            yield from survey_all(publisher)
+        for each in [repo] if repo else followed_repos(publisher.database, publisher.clock()):
+            try:
+                yield from _recall_from(publisher, each, rules)
+            except NotCheckedError as error:
+                yield unreadable(publisher, each, error)
+
+
+def _recall_from(
+    publisher: Publisher, repo: ScannedRepo, rules: Sequence[str]
+) -> Iterator[Outcome]:
+    repo = replace(repo, name=publisher.hub.info(repo.name).name)
+    listing = refresh(publisher, repo)
+    yield from listing.news
+    for pull, _ in listing.live:
+        if recalled := tuple(rule for rule in pull.rules if not rules or rule in rules):
+            yield withdraw(publisher, repo, pull, Withdrawal.RECALLED, recalled)
+
+
+def withdraw(
+    publisher: Publisher,
+    repo: ScannedRepo,
+    pull: Pull,
+    why: Withdrawal,
+    recalled: tuple[str, ...] = (),
+) -> Outcome:
+    if publisher.halted:
+        return held(repo.name, Hold(Gate.HUB_FAILURE, publisher.halted))
+    # The owner may have acted while the head was being checked.
+    thread = publisher.hub.listed_thread(repo.name, pull.number or 0)
+    after = lifecycle.observe(pull, thread, publisher.clock())
+    if thread.is_live:
+        reason = lifecycle.WITHDRAWAL_REASONS[why]
+        if objection := lifecycle.hands_off(thread, publisher.account):
+            reason = f"{reason}, but {objection}"
+            return Outcome(repo.name, Action.LEFT_ALONE, pull.rules, pull.url, reason=reason)
+        if publisher.writer is None:
+            return Outcome(repo.name, Action.WOULD_WITHDRAW, pull.rules, pull.url, reason=reason)
+        try:
+            publisher.writer.close_pull(repo.name, thread.number, withdrawal_comment(why, recalled))
+        except WriteError as error:
+            publisher.note_failure(error)
+            return replace(held(repo.name, Hold(Gate.HUB_FAILURE, str(error))), url=pull.url)
+        after = lifecycle.withdrawn(after, why, recalled, publisher.clock())
+    with publisher.ledger(write=True) as ledger:
+        ledger.advance(repo, pull, after)
+    return news_of(repo, after)

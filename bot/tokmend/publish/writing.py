@@ -1,0 +1,51 @@
+"""Writes to the Hub, each logged before it is sent and after it is answered."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+
+from tokmend.core.pulls import Account
+from tokmend.hub.writer import HubWriter, Opened, Upload, WriteError
+from tokmend.store.database import Database
+from tokmend.store.pulls import open_ledger
+
+
+class LoggedWriter:
+    def __init__(
+        self, database: Database, account: Account, clock: Callable[[], datetime], timeout: float
+    ) -> None:
+        self.account = account
+        self._database = database
+        self._clock = clock
+        self._writer = HubWriter(timeout)
+
+    def upload(self, repo: str, files: Mapping[str, bytes]) -> Upload:
+        detail = ", ".join(files)
+        with self._attempt(repo, "upload", None, detail):
+            upload = self._writer.upload(repo, files)
+        self._log(repo, "upload", "done", None, detail)
+        return upload
+
+    def open_pull(self, upload: Upload, parent: str, title: str, description: str) -> Opened:
+        with self._attempt(upload.repo, "open", None, f"{title}, on {parent}"):
+            opened = self._writer.open_pull(upload, parent, title, description)
+        self._log(upload.repo, "open", "done", opened.number, opened.url)
+        return opened
+
+    def close_pull(self, repo: str, number: int, comment: str) -> None:
+        with self._attempt(repo, "close", number, comment):
+            self._writer.close_pull(repo, number, comment)
+        self._log(repo, "close", "done", number, "")
+
+    @contextmanager
+    def _attempt(self, repo: str, action: str, number: int | None, detail: str) -> Iterator[None]:
+        self._log(repo, action, "started", number, detail)
+        try:
+            yield
+        except WriteError as error:
+            self._log(repo, action, error.failure, number, str(error))
+            raise
+
+    def _log(self, repo: str, action: str, outcome: str, number: int | None, detail: str) -> None:
+        with open_ledger(self._database, self._clock(), write=True) as ledger:
+            ledger.log_write(self.account.name, repo, action, outcome, number, detail)

@@ -1,0 +1,115 @@
+"""Which repos the publisher has to look at, and the list of its pull requests."""
+
+from collections.abc import Collection
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from sqlalchemy import Boolean, ColumnElement, column, exists, func, or_, select, table
+
+from tokmend.core.findings import Safety, Status
+from tokmend.core.pulls import PullState, ScannedRepo
+from tokmend.store.columns import JsonText, Timestamp
+from tokmend.store.database import Database
+from tokmend.store.pull_tables import pull_repos, pulls
+from tokmend.store.repo_rows import repo_key
+from tokmend.store.schema import findings, repos
+
+_VIEW = table(
+    "pull_requests",
+    *map(column, ("repo", "owner", "state", "number", "url", "title")),
+    column("rules", JsonText),
+    column("reason"),
+    column("confirmed", Boolean),
+    column("author"),
+    *(column(name, Timestamp) for name in ("created_at", "updated_at", "closed_at")),
+    column("repo_key"),
+)
+_FIXABLE = (
+    (findings.c.repo_id == repos.c.id)
+    & findings.c.resolved_scan.is_(None)
+    & findings.c.fix.is_not(None)
+)
+# A row such as `owner/name@revision` is not about the head, so nothing is published for it.
+_PUBLISHABLE = ~repos.c.key.contains("@") & repos.c.status.in_([Status.CHECKED, Status.ERROR])
+_MOST_DOWNLOADED = (func.coalesce(repos.c.downloads, 0).desc(), repos.c.key)
+
+
+def fixable_repos(database: Database, allowed: Collection[str]) -> list[ScannedRepo]:
+    """The most downloaded first. `allowed` holds lower-cased owners and repos."""
+    named = or_(repos.c.owner_key.in_(allowed), repos.c.key.in_(allowed))
+    return _scanned(database, named, _PUBLISHABLE, exists().where(_FIXABLE).correlate(repos))
+
+
+def find_repo(database: Database, name: str) -> ScannedRepo | None:
+    """By today's name, or else by a former one."""
+    key = repo_key(name)
+    since_scan = repos.c.id.in_(select(pulls.c.repo_id).where(pulls.c.repo_key == key))
+    for named in (repos.c.key == key, since_scan, func.lower(repos.c.former_name) == key):
+        if found := _scanned(database, named):
+            return found[0]
+    return None
+
+
+def scan_status(database: Database, repo: ScannedRepo) -> tuple[Status, str | None]:
+    with database.read() as connection:
+        row = connection.execute(select(repos).where(repos.c.id == repo.id)).one()
+    return Status(row.status), row.reason
+
+
+def followed_repos(database: Database, closed_since: datetime) -> list[ScannedRepo]:
+    """Repos with a pull request that is unfinished, or that may still get a reply."""
+    unfinished = pulls.c.state.in_([PullState.PLANNED, PullState.SUBMITTING, PullState.OPEN])
+    watched = select(pulls.c.repo_id).where(or_(unfinished, pulls.c.closed_at > closed_since))
+    return _scanned(database, repos.c.id.in_(watched))
+
+
+def owners_with_pulls(database: Database, *, recovered: bool = False) -> set[str]:
+    query = select(pulls.c.owner_key).distinct()
+    with database.read() as connection:
+        return set(connection.scalars(query.where(pulls.c.recovered) if recovered else query))
+
+
+def unlisted_repos(database: Database, owner: str | None, first: int | None) -> list[ScannedRepo]:
+    """Of the `first` repos that are likeliest to have a pull request of ours, those never listed.
+
+    Without an owner, they come from all owners.
+    """
+    has_fix = exists().where(_FIXABLE).correlate(repos)
+    likely = select(repos.c.id).where(_PUBLISHABLE).order_by(has_fix.desc(), *_MOST_DOWNLOADED)
+    if owner is not None:
+        likely = likely.where(repos.c.owner_key == owner)
+    listed = select(pull_repos.c.repo_id).where(pull_repos.c.listed_at.is_not(None))
+    among = repos.c.id.in_(likely.limit(first).correlate(None))
+    return _scanned(database, among, repos.c.id.not_in(listed))
+
+
+def list_pulls(database: Database) -> list[dict[str, Any]]:
+    """The rows of the view `pull_requests`, newest first."""
+    shown = [field for field in _VIEW.c if field.name != "repo_key"]
+    query = select(*shown).order_by(_VIEW.c.created_at.desc(), _VIEW.c.repo_key)
+    with database.read() as connection:
+        return [row._asdict() for row in connection.execute(query)]
+
+
+def _scanned(database: Database, *conditions: ColumnElement[bool]) -> list[ScannedRepo]:
+    query = (
+        select(repos.c.id, repos.c.name, repos.c.hub_id, findings.c.rule, findings.c.fix)
+        .outerjoin_from(repos, findings, _FIXABLE)
+        .where(*conditions)
+        .order_by(*_MOST_DOWNLOADED)
+    )
+    found = []
+    with database.read() as connection:
+        for (row_id, name, hub_id), rows in groupby(connection.execute(query), lambda r: r[:3]):
+            fixes = sorted({(row.rule, row.fix) for row in rows})
+            found.append(
+                ScannedRepo(
+                    id=row_id,
+                    name=name,
+                    hub_id=hub_id,
+                    safe_rules=tuple(rule for rule, fix in fixes if fix == Safety.SAFE),
+                    unsafe_rules=tuple(rule for rule, fix in fixes if fix == Safety.UNSAFE),
+                )
+            )
+    return found

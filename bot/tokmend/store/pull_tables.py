@@ -1,0 +1,59 @@
+"""The tables of pull requests. Every change here needs a revision in migrations/."""
+
+from sqlalchemy import Boolean, Column, ForeignKey, Table
+
+from tokmend.store.columns import AnyText, Count, JsonText, RowId, Timestamp
+from tokmend.store.schema import metadata
+
+pulls = Table(
+    "pulls",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("repo_id", RowId, ForeignKey("repos.id"), nullable=False, index=True),
+    # The Hub's name for the repo at the time, which may be newer than the last scan's.
+    Column("repo_key", AnyText, nullable=False, index=True),
+    Column("owner_key", AnyText, nullable=False),
+    Column("state", AnyText, nullable=False),
+    Column("nonce", AnyText, nullable=False),
+    Column("author", AnyText, nullable=False),
+    Column("title", AnyText, nullable=False),
+    Column("rules", JsonText, nullable=False),
+    Column("unsafe_rules", JsonText, nullable=False),
+    Column("basis", AnyText, nullable=False),
+    Column("number", Count),
+    Column("url", AnyText),
+    Column("reason", AnyText),
+    Column("withdrawal", AnyText),
+    Column("recalled_rules", JsonText, nullable=False),
+    Column("opt_out", AnyText),
+    Column("recovered", Boolean, nullable=False),
+    Column("created_at", Timestamp, nullable=False),
+    Column("updated_at", Timestamp, nullable=False),
+    Column("closed_at", Timestamp),
+)
+
+# What the publisher last learnt about a repo.
+pull_repos = Table(
+    "pull_repos",
+    metadata,
+    Column("repo_id", RowId, ForeignKey("repos.id"), primary_key=True, autoincrement=False),
+    # When its pull requests were last listed, or found to be out of reach.
+    Column("listed_at", Timestamp),
+    Column("gate", AnyText),
+    Column("reason", AnyText),
+    Column("decided_at", Timestamp),
+)
+
+# Triggers refuse every update and delete. A write has one row before it and one after it.
+hub_writes = Table(
+    "hub_writes",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("at", Timestamp, nullable=False),
+    Column("account", AnyText, nullable=False),
+    Column("repo", AnyText, nullable=False),
+    Column("action", AnyText, nullable=False),
+    Column("outcome", AnyText, nullable=False),
+    Column("number", Count),
+    Column("detail", AnyText, nullable=False),
+)

@@ -1,0 +1,130 @@
+"""The ledger of pull requests: their records, the counts behind the caps, and the write log."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+from sqlalchemy import ColumnElement, Connection, exists, func, or_, select
+
+from tokmend.core.pulls import OptOut, Pull, PullState, ScannedRepo, Usage, owner_of
+from tokmend.store.database import Database
+from tokmend.store.pull_tables import hub_writes, pull_repos, pulls
+from tokmend.store.repo_rows import repo_key
+from tokmend.store.schema import repos
+
+_FIELDS = [pulls.c[name] for name in Pull.__struct_fields__]
+
+
+class Ledger:
+    """One transaction. In a writing one, what it reads holds until it commits."""
+
+    def __init__(self, connection: Connection, now: datetime) -> None:
+        self._connection = connection
+        self._now = now
+
+    def pulls(self, repo: ScannedRepo) -> list[Pull]:
+        """Oldest first."""
+        query = select(*_FIELDS).where(_of_repo(repo)).order_by(pulls.c.created_at, pulls.c.id)
+        return [msgspec.convert(row._asdict(), Pull) for row in self._connection.execute(query)]
+
+    def owner_opted_out(self, owner: str) -> bool:
+        asked = exists().where(_of_owner(owner), pulls.c.opt_out == OptOut.OWNER)
+        return bool(self._connection.scalar(select(asked)))
+
+    def usage(self, owner: str) -> Usage:
+        landed = or_(pulls.c.number.is_not(None), pulls.c.state == PullState.SUBMITTING)
+        recent = pulls.c.created_at > self._now - timedelta(days=1)
+        by_state = select(pulls.c.state, func.count()).where(_of_owner(owner))
+        rows = self._connection.execute(by_state.group_by(pulls.c.state))
+        states = Counter(dict(rows.all()))
+        return Usage(
+            last_day=self._connection.scalar(select(func.count()).where(landed, recent)) or 0,
+            open=states[PullState.OPEN] + states[PullState.SUBMITTING],
+            merged=states[PullState.MERGED],
+            declined=states[PullState.DECLINED],
+        )
+
+    def begin_submission(self, repo: ScannedRepo, pull: Pull) -> Pull:
+        """Store the attempt, in place of an earlier one that came to nothing."""
+        void = pulls.c.state.in_([PullState.PLANNED, PullState.DROPPED])
+        earlier = select(pulls.c.id).where(_of_repo(repo), void, pulls.c.number.is_(None))
+        if (row_id := self._connection.scalar(earlier.limit(1))) is None:
+            return self._insert(repo, pull)
+        values = self._values(pull) | _place(repo)
+        self._connection.execute(pulls.update().where(pulls.c.id == row_id).values(values))
+        return msgspec.structs.replace(pull, id=row_id)
+
+    def advance(self, repo: ScannedRepo, before: Pull | None, after: Pull) -> bool:
+        """Store a change, unless another publisher has changed the record since it was read."""
+        if before is None:
+            unplaced = pulls.c.number.is_(None)
+            same = (pulls.c.nonce == after.nonce, or_(unplaced, pulls.c.number == after.number))
+            if self._connection.scalar(select(exists().where(_of_repo(repo), *same))):
+                return False
+            self._insert(repo, after)
+            return True
+        unchanged = pulls.update().where(
+            pulls.c.id == before.id, pulls.c.state == before.state, pulls.c.nonce == before.nonce
+        )
+        return self._connection.execute(unchanged.values(self._values(after))).rowcount > 0
+
+    def mark_listed(self, repo: ScannedRepo) -> None:
+        self._note(repo, listed_at=self._now)
+
+    def note_decision(self, repo: ScannedRepo, gate: str | None, reason: str | None) -> None:
+        self._note(repo, gate=gate, reason=reason, decided_at=self._now)
+
+    def last_hold(self, repo: ScannedRepo) -> tuple[str, str, datetime] | None:
+        """The gate, the reason and the time, if the last decision was to hold the repo back."""
+        row = self._connection.execute(
+            select(pull_repos).where(pull_repos.c.repo_id == repo.id)
+        ).first()
+        return (row.gate, row.reason, row.decided_at) if row and row.gate else None
+
+    def log_write(
+        self, account: str, repo: str, action: str, outcome: str, number: int | None, detail: str
+    ) -> None:
+        entry = {"account": account, "repo": repo, "action": action, "outcome": outcome}
+        self._connection.execute(
+            hub_writes.insert().values(at=self._now, number=number, detail=detail, **entry)
+        )
+
+    def _note(self, repo: ScannedRepo, **values: Any) -> None:
+        change = pull_repos.update().where(pull_repos.c.repo_id == repo.id).values(values)
+        if not self._connection.execute(change).rowcount:
+            self._connection.execute(pull_repos.insert().values(repo_id=repo.id, **values))
+
+    def _insert(self, repo: ScannedRepo, pull: Pull) -> Pull:
+        new = pulls.insert().values(self._values(pull) | _place(repo)).returning(pulls.c.id)
+        return msgspec.structs.replace(pull, id=self._connection.execute(new).scalar_one())
+
+    def _values(self, pull: Pull) -> dict[str, Any]:
+        values = msgspec.structs.asdict(pull)
+        del values["id"]
+        return values | {"updated_at": self._now}
+
+
+@contextmanager
+def open_ledger(database: Database, now: datetime, *, write: bool = False) -> Iterator[Ledger]:
+    with database.write() if write else database.read() as connection:
+        yield Ledger(connection, now)
+
+
+def _place(repo: ScannedRepo) -> dict[str, Any]:
+    return {"repo_id": repo.id, "repo_key": repo_key(repo.name), "owner_key": owner_of(repo.name)}
+
+
+def _of_repo(repo: ScannedRepo) -> ColumnElement[bool]:
+    """Where the Hub gives no ids, a renamed repo can have a second row, known only by name."""
+    anonymous = select(repos.c.id).where(repos.c.id == pulls.c.repo_id, repos.c.hub_id.is_(None))
+    namesake = (pulls.c.repo_key == repo_key(repo.name)) & anonymous.exists()
+    return or_(pulls.c.repo_id == repo.id, namesake)
+
+
+def _of_owner(owner: str) -> ColumnElement[bool]:
+    """A repo that has moved counts for its old owner and its new one."""
+    moved = select(repos.c.id).where(repos.c.id == pulls.c.repo_id, repos.c.owner_key == owner)
+    return or_(pulls.c.owner_key == owner, moved.exists())

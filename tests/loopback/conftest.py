@@ -1,1 +1,0 @@
-from tests.loopback.fixtures import hub  # noqa: F401
