@@ -1,0 +1,49 @@
+"""The tokens that a chat template writes around the messages."""
+
+import re
+from dataclasses import dataclass
+from os.path import commonprefix
+
+from tokmend.bundle.chats import ANSWER, ANSWERED, CONTINUED, QUESTION, default_chat
+from tokmend.bundle.files import Bundle, derived
+from tokmend.bundle.tokens import role_tokens, token_table
+
+
+@dataclass(frozen=True, slots=True)
+class TurnEnd:
+    """How the default template closes an assistant's turn."""
+
+    token: str
+    id: int
+    # Of every token that closes the turn, as in `</answer><|end|>`. Any of them may be the stop.
+    closing_ids: tuple[int, ...]
+    # The end of the rendered chat, from the assistant's text on.
+    text: str
+
+
+def markers_in(bundle: Bundle, text: str) -> list[str]:
+    """The added and role tokens in a text, in order. Tokens of whitespace are no markers."""
+    table = token_table(bundle)
+    named = [entry.content for entry in role_tokens(bundle).values()]
+    present = {token for token in (*table.added, *named) if token in text and token.strip()}
+    longest_first = sorted(present, key=len, reverse=True)
+    return re.findall("|".join(map(re.escape, longest_first)), text) if present else []
+
+
+@derived
+def turn_end(bundle: Bundle) -> TurnEnd | None:
+    """None without a template, or if no token with an id closes the turn."""
+    chat = default_chat(bundle)
+    before, found, tail = (chat.renderer.text_of(ANSWERED) if chat else "").rpartition(ANSWER)
+    if not (chat and found and (last := markers_in(bundle, tail))):
+        return None
+    # What follows only the chat's last turn, such as a final EOS, does not close each turn.
+    midway = markers_in(bundle, chat.renderer.text_of(CONTINUED).rpartition(ANSWER)[2])
+    closing = list(commonprefix([last, midway]))
+    if not closing and last[0] in markers_in(bundle, before.rpartition(QUESTION)[2]):
+        return None  # The header of another reply.
+    table = token_table(bundle)
+    ids = [table.id_of(token) for token in closing or last]
+    if ids[0] is None:
+        return None
+    return TurnEnd(last[0], ids[0], tuple(i for i in ids if i is not None), ANSWER + tail)
