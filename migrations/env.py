@@ -1,7 +1,6 @@
 """Runs the revisions: for tokmend on its own connection, for `alembic` on `-x db=PATH`."""
 
 import importlib
-import importlib.util
 from typing import Any
 
 from alembic import context
@@ -10,8 +9,8 @@ from sqlalchemy import Connection, TypeDecorator, create_engine
 from tokmend.store.schema import metadata
 from tokmend.store.upgrading import VERSION_TABLE
 
-if importlib.util.find_spec("tokmend.store.pull_tables"):
-    importlib.import_module("tokmend.store.pull_tables")
+# It adds its tables to the metadata.
+importlib.import_module("tokmend.store.pull_tables")
 
 
 def _render_plain_type(kind: str, item: Any, _: object) -> Any:

@@ -17,6 +17,8 @@ from tokmend.store import upgrading
 LOCK_WAIT_SECONDS = 30.0
 # Names tokmend's writer lock among PostgreSQL's advisory locks.
 _WRITER_LOCK = int.from_bytes(b"tokmend")
+# A mistyped URL must not become the name of a new SQLite file.
+_MEANT_AS_URL = re.compile(r"://|^(postgres|sqlite)[\w+]*:|\b(password|dbname)=", re.I)
 
 _FULL = "the disk is full. What was stored before is intact; free some space and run again"
 _LOCKED = "it is locked by another process. Nothing was lost; run again when that has finished"
@@ -102,16 +104,14 @@ def _bring_up_to_date(database: Database, create: bool) -> None:
 
 def _parse(location: str) -> URL:
     location = location.strip()
-    if not re.match(r"[\w+]+://", location):
-        url = URL.create("sqlite", database=location)
-    else:
-        try:
-            url = make_url(location)
-        except (ArgumentError, ValueError):
-            # The text may hold a password, so it is not repeated.
-            raise TokmendError(
-                "the database URL is not valid; write postgresql://user:password@host/name"
-            ) from None
+    try:
+        is_url = _MEANT_AS_URL.search(location)
+        url = make_url(location) if is_url else URL.create("sqlite", database=location)
+    except (ArgumentError, ValueError):
+        # The text may hold a password, so it is not repeated.
+        raise TokmendError(
+            "the database URL is not valid; write postgresql://user:password@host/name"
+        ) from None
     backend = url.drivername.lower().partition("+")[0]
     if backend in ("postgres", "postgresql"):
         if "@" in (url.host or ""):

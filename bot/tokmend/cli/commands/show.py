@@ -1,0 +1,29 @@
+"""`tokmend show`: everything that is stored about one repo."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from tokmend.cli import options
+from tokmend.cli.stored import Format, open_stored
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(show)
+
+
+def show(
+    repo: Annotated[str, typer.Argument(metavar="REPO", help="A scanned repo's name or URL.")],
+    format: Format = "table",
+    db: options.Database = None,
+    config: options.Config = None,
+) -> None:
+    """Show one repo's findings, evidence, history and pull requests."""
+    from tokmend.report.formats import parse_format
+    from tokmend.report.repo_page import write_repo
+    from tokmend.store.details import repo_details
+
+    format = parse_format(format)
+    with open_stored(db, config) as database, database.read() as connection:
+        write_repo(repo_details(connection, repo), format, sys.stdout)

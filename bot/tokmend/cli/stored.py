@@ -1,0 +1,47 @@
+"""What the commands that read the database share."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokmend.core.text import counted
+
+if TYPE_CHECKING:
+    from tokmend.store.database import Database
+    from tokmend.store.filters import FindingFilter
+
+Format = Annotated[
+    str, typer.Option("--format", metavar="FORMAT", help="table, json, jsonl or csv.")
+]
+Owners = Annotated[
+    list[str] | None, typer.Option("--owner", metavar="OWNER", help="Only these owners' repos.")
+]
+Repos = Annotated[
+    list[str] | None,
+    typer.Option("--repo", metavar="PATTERN", help="Only these repos; * and ? are wildcards."),
+]
+
+
+def open_stored(db: str | None, config: Path | None) -> "Database":
+    """Open the database of an earlier scan; a reader never creates one."""
+    from tokmend.settings.loading import load_settings
+    from tokmend.store.database import open_database
+
+    return open_database(load_settings(config).database(db), create=False)
+
+
+def warn_of_gaps(database: "Database", wanted: "FindingFilter") -> None:
+    """An empty list must not pass for a clean bill of health."""
+    from tokmend.store.queries import count_statuses
+
+    with database.read() as connection:
+        statuses = count_statuses(connection, wanted)
+    sys.stdout.flush()
+    if not any(statuses.values()):
+        print("note: no scanned repo matches.", file=sys.stderr)
+    elif count := sum(count for status, count in statuses.items() if not status.is_verdict):
+        query = "SELECT repo, status, reason FROM coverage WHERE status <> 'checked'"
+        note = f'{counted(count, "repo")} could not be checked: tokmend sql "{query}"'
+        print(f"note: {note}", file=sys.stderr)

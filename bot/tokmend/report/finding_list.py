@@ -1,0 +1,29 @@
+"""Stored findings, and groups of them, as rows."""
+
+from collections.abc import Iterable
+from typing import Any, TextIO
+
+from msgspec.structs import asdict
+
+from tokmend.report.formats import write_rows
+from tokmend.store.groups import GROUP_COLUMNS, Group
+from tokmend.store.queries import StoredFinding
+
+_TABLE = ("repo", "severity", "rule", "fix", "downloads", "file", "message")
+# Enough of a content id to tell tokenizers apart, and to give to `--tokenizer`.
+_SHORT_ID = 12
+
+
+def finding_row(finding: StoredFinding) -> dict[str, Any]:
+    return asdict(finding) | {"evidence": list(map(asdict, finding.evidence))}
+
+
+def write_findings(findings: Iterable[StoredFinding], format: str, out: TextIO) -> None:
+    columns = _TABLE if format == "table" else StoredFinding.__struct_fields__
+    write_rows(map(finding_row, findings), columns, format, out)
+
+
+def write_groups(groups: list[Group], by: str, format: str, out: TextIO) -> None:
+    if by == "tokenizer" and format == "table":
+        groups = [g | {"tokenizer": (g["tokenizer"] or "unknown")[:_SHORT_ID]} for g in groups]
+    write_rows(groups, GROUP_COLUMNS[by], format, out)

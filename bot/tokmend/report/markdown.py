@@ -1,0 +1,154 @@
+"""The Markdown report, short enough for a job summary or a ticket."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from tokmend.core.findings import Severity
+from tokmend.core.text import counted, markdown_code, markdown_text, shorten
+from tokmend.report import wording
+from tokmend.report.links import pull_url, repo_url
+from tokmend.store.causes import Cause
+from tokmend.store.overview import Overview
+from tokmend.store.queries import StoredFinding
+
+LISTED = 50
+_CAUSES = 10
+_BRIEF = 15
+
+
+def render_markdown(overview: Overview) -> str:
+    sections = (_opening, _fix_first, _by_rule, _changes, _coverage, _drift, _pulls, _findings)
+    return "\n\n".join(block for section in sections for block in section(overview) if block) + "\n"
+
+
+def _opening(overview: Overview) -> Iterator[str]:
+    tally = overview.tally
+    yield f"# {wording.headline(overview)}"
+    yield wording.standfirst(overview)
+    counts = ", ".join(counted(tally.severities[severity], severity) for severity in Severity)
+    fixable = tally.fixes["safe"] + tally.fixes["unsafe"]
+    yield (
+        f"{counts}. tokmend can repair {fixable:,} of them, {tally.fixes['safe']:,} safely. "
+        f"Reported {wording.minute(overview.generated_at)}."
+    )
+
+
+def _fix_first(overview: Overview) -> Iterator[str]:
+    if overview.causes:
+        yield "## Fix first"
+    for rank, cause in enumerate(overview.causes[:_CAUSES], 1):
+        marker = f"{rank}. "
+        yield marker + f"\n{' ' * len(marker)}".join(_cause(cause))
+
+
+def _cause(cause: Cause) -> Iterator[str]:
+    finding = cause.example
+    others = f" and {counted(len(cause.repos) - 1, 'other repo')}" if len(cause.repos) > 1 else ""
+    downloads = f", {wording.compact(cause.downloads)} downloads" if cause.downloads else ""
+    rule = markdown_code(finding.rule)
+    yield f"**{finding.severity}** {rule} in {_repo(finding.repo)}{others}{downloads}"
+    yield f"- {_code(f'{finding.file} {finding.pointer}'.strip())}: {_text(finding.message)}"
+    for evidence in finding.evidence[:1]:
+        lines = wording.evidence_lines(evidence)
+        yield "- " + "; ".join(f"{_text(label)} {_code(''.join(parts))}" for label, *parts in lines)
+    if source := wording.source(cause):
+        yield f"- {_text(source)}"
+    yield f"- {wording.FIXES[finding.fix]} {_text(finding.help)}".rstrip()
+    yield f"- {markdown_code(wording.next_command(finding))}"
+
+
+def _by_rule(overview: Overview) -> Iterator[str]:
+    counts = ("repos", "downloads", "safe_fixes", "unsafe_fixes")
+    rows = [
+        (_text(group["rule"]), group["severity"], *(f"{group[name]:,}" for name in counts))
+        for group in overview.rules
+    ]
+    header = ("Rule", "Severity", "Repos", "Downloads", "Safe fixes", "Unsafe fixes")
+    yield from _table("## By rule", header, rows, len(rows))
+
+
+def _changes(overview: Overview) -> Iterator[str]:
+    period = wording.period(overview)
+    yield "## Changes"
+    yield f"{overview.tally.new:,} new and {overview.resolved_count:,} resolved {period}."
+    if overview.tally.new < overview.tally.severities.total():
+        yield from _finding_table("### New", overview.new[:_BRIEF], overview.tally.new)
+    yield from _finding_table("### Resolved", overview.resolved[:_BRIEF], overview.resolved_count)
+
+
+def _coverage(overview: Overview) -> Iterator[str]:
+    yield "## Coverage"
+    counts = [f"{count:,} {status}" for status, count in overview.statuses.items() if count]
+    yield f"Repos by status: {', '.join(counts) or 'none'}."
+    rows = [
+        (_repo(row["repo"]), row["status"], _text(row["reason"] or ""))
+        for row in overview.not_checked[:_BRIEF]
+    ]
+    yield from _table("### Not checked", ("Repo", "Status", "Why"), rows, len(overview.not_checked))
+    rows = [
+        (_text(wording.some(row["rules"])), _text(wording.some(row["repos"])), _text(row["reason"]))
+        for row in overview.skipped[:_BRIEF]
+    ]
+    yield from _table("### Rules not run", ("Rules", "Repos", "Why"), rows, len(overview.skipped))
+
+
+def _drift(overview: Overview) -> Iterator[str]:
+    rows = [
+        (_repo(row["repo"]), _repo(row["base_model"]), _text(row["drift"]))
+        for row in overview.drift[:_BRIEF]
+    ]
+    title = "## Ids that differ from the base model's"
+    yield from _table(title, ("Repo", "Base model", "Difference"), rows, len(overview.drift))
+
+
+def _pulls(overview: Overview) -> Iterator[str]:
+    pulls = overview.pull_requests
+    states = Counter(pull["state"] for pull in pulls)
+    outcomes = ", ".join(f"{count:,} {state}" for state, count in states.most_common())
+    rows = [
+        (
+            _repo(pull["repo"]),
+            f"[{number}]({pull_url(pull['repo'], number)})" if (number := pull["number"]) else "",
+            pull["state"],
+            _text(", ".join(pull["rules"])),
+        )
+        for pull in pulls[:_BRIEF]
+    ]
+    title = f"## Pull requests\n\n{outcomes}."
+    yield from _table(title, ("Repo", "PR", "State", "Rules"), rows, len(pulls))
+
+
+def _findings(overview: Overview) -> Iterator[str]:
+    findings = [entry.finding for entry in overview.entries]
+    yield from _finding_table("## Findings", findings, overview.tally.severities.total())
+
+
+def _finding_table(title: str, findings: list[StoredFinding], total: int) -> Iterator[str]:
+    rows = [
+        (_repo(f.repo), f.severity, _text(f.rule), _text(f.file), _text(f.message, 200))
+        for f in findings
+    ]
+    return _table(title, ("Repo", "Severity", "Rule", "File", "Message"), rows, total)
+
+
+def _table(
+    title: str, header: Sequence[str], rows: Sequence[Iterable[str]], total: int
+) -> Iterator[str]:
+    if not rows:
+        return
+    yield title
+    yield "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+    if total > len(rows):
+        yield f"And {total - len(rows):,} more."
+
+
+def _repo(name: str) -> str:
+    return f"[{_text(name)}]({repo_url(name)})"
+
+
+def _text(text: str, limit: int = 500) -> str:
+    return markdown_text(shorten(text, limit))
+
+
+def _code(text: str) -> str:
+    return markdown_code(shorten(text, 300))

@@ -1,0 +1,83 @@
+"""Render a report of the database."""
+
+import io
+from collections.abc import Iterable
+from typing import TextIO
+
+from msgspec.structs import replace
+
+from tokmend import __version__
+from tokmend.core.findings import Severity
+from tokmend.report.finding_list import finding_row, write_findings
+from tokmend.report.formats import json_array, parse_format, to_json
+from tokmend.report.html import TABLE_LIMIT, render_html
+from tokmend.report.markdown import LISTED, render_markdown
+from tokmend.store.database import Database
+from tokmend.store.filters import FindingFilter, Since
+from tokmend.store.groups import cause_row
+from tokmend.store.overview import Overview, gather
+from tokmend.store.queries import StoredFinding, find
+
+REPORT_FORMATS = ("html", "markdown", "csv", "json")
+
+
+def render_report(
+    database: Database, format: str, scope: FindingFilter | None = None, since: Since | None = None
+) -> str:
+    out = io.StringIO()
+    write_report(database, format, out, scope, since)
+    return out.getvalue()
+
+
+def write_report(
+    database: Database,
+    format: str,
+    out: TextIO,
+    scope: FindingFilter | None = None,
+    since: Since | None = None,
+) -> None:
+    """By default, of every repo, with what is new and resolved in the latest scan."""
+    scope, since = scope or FindingFilter(), since or Since()
+    with database.read() as connection:
+        match parse_format(format, REPORT_FORMATS):
+            case "html":
+                out.write(render_html(gather(connection, scope, since, TABLE_LIMIT)))
+            case "markdown":
+                out.write(render_markdown(gather(connection, scope, since, LISTED)))
+            case "csv":
+                write_findings(find(connection, scope), "csv", out)
+            case "json":
+                filters = {
+                    "findings": scope,
+                    "new": replace(scope, new_since=since),
+                    "resolved": replace(scope, resolved_since=since),
+                }
+                overview = gather(connection, scope, since, 0)
+                _write_json(overview, {k: find(connection, f) for k, f in filters.items()}, out)
+
+
+def _write_json(overview: Overview, lists: dict[str, Iterable[StoredFinding]], out: TextIO) -> None:
+    tally = overview.tally
+    summary = {
+        "repos": sum(overview.statuses.values()),
+        "statuses": overview.statuses,
+        "findings": tally.severities.total(),
+        **{f"{severity}s": tally.severities[severity] for severity in Severity},
+        "new": tally.new,
+        "resolved": overview.resolved_count,
+    }
+    head = {"version": __version__, "generated_at": overview.generated_at, "summary": summary}
+    out.write(to_json(head).removesuffix("}"))
+    for name, rows in {
+        "causes": map(cause_row, overview.causes),
+        "rules": overview.rules,
+        **{name: map(finding_row, findings) for name, findings in lists.items()},
+        "not_checked": overview.not_checked,
+        "skipped": overview.skipped,
+        "drift": overview.drift,
+        "pull_requests": overview.pull_requests,
+        "scans": overview.scans,
+    }.items():
+        out.write(f',\n"{name}": ')
+        out.writelines(json_array(rows))
+    out.write("}\n")

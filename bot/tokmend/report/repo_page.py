@@ -1,0 +1,111 @@
+"""One repo in full, for `tokmend show`."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import TextIO
+
+from tokmend.core.findings import Status
+from tokmend.core.text import counted, printable
+from tokmend.report import wording
+from tokmend.report.finding_list import finding_row, write_findings
+from tokmend.report.formats import to_json
+from tokmend.report.links import repo_url
+from tokmend.store.details import RepoDetails
+from tokmend.store.queries import StoredFinding
+
+
+def write_repo(details: RepoDetails, format: str, out: TextIO) -> None:
+    if format == "table":
+        out.writelines(f"{printable(line)}\n" for line in _page(details))
+    elif format == "csv":
+        write_findings(details.findings, format, out)
+    else:
+        document = details.repo | {
+            "findings": list(map(finding_row, details.findings)),
+            "resolved": list(map(finding_row, details.resolved)),
+            "history": details.history,
+            "pull_requests": details.pull_requests,
+        }
+        out.write(f"{to_json(document)}\n")
+
+
+def _page(details: RepoDetails) -> Iterator[str]:
+    yield details.repo["repo"]
+    yield from _labelled(_facts(details))
+    for finding in details.findings:
+        yield ""
+        yield from _finding(finding)
+    yield from ("", "History")
+    yield from (f"  {wording.minute(moment)}  {event}" for moment, event in _events(details))
+    if details.pull_requests:
+        yield from ("", "Pull requests")
+    for pull in details.pull_requests:
+        moment, rules = wording.minute(pull["updated_at"]), ", ".join(pull["rules"])
+        parts = (moment, pull["state"], rules, pull["url"], pull["reason"])
+        yield "  " + "  ".join(filter(None, parts))
+
+
+def _labelled(pairs: list[tuple[str, object]]) -> Iterator[str]:
+    shown = [(label, value) for label, value in pairs if value]
+    width = max(len(label) for label, _ in shown)
+    return (f"  {label:<{width}}  {value}" for label, value in shown)
+
+
+def _facts(details: RepoDetails) -> list[tuple[str, object]]:
+    repo = details.repo
+    checked = repo["checked_at"] and wording.minute(repo["checked_at"])
+    findings = checked and counted(len(details.findings), "current finding")
+    if checked and not Status(repo["status"]).is_verdict:
+        findings += ", from before the failed attempt"
+    skipped: dict[str, list[str]] = {}
+    for skip in repo["skipped"]:
+        skipped.setdefault(skip["reason"], []).append(skip["rule"])
+    relation = f" ({repo['base_relation']})" if repo["base_relation"] else ""
+    return [
+        ("Link", repo_url(repo["repo"])),
+        ("Status", ": ".join(filter(None, (repo["status"], repo["reason"])))),
+        ("Commit", checked and f"{(repo['revision'] or 'unknown')[:12]}, analysed {checked}"),
+        ("Downloads", repo["downloads"] is not None and f"{repo['downloads']:,}"),
+        ("Access", ", ".join(kind for kind in ("private", "gated") if repo[kind])),
+        ("Formerly", repo["former_name"]),
+        ("Base model", repo["base_model"] and repo["base_model"] + relation),
+        ("Id drift", repo["drift"]),
+        *(("Not run", f"{wording.some(rules)}: {reason}") for reason, rules in skipped.items()),
+        ("Findings", findings),
+    ]
+
+
+def _finding(finding: StoredFinding) -> Iterator[str]:
+    yield f"{finding.severity}[{finding.rule}]: {finding.message}"
+    evidence = [line for one in finding.evidence for line in wording.evidence_lines(one)]
+    yield from _labelled(
+        [
+            ("Place", f"{finding.file} {finding.pointer}".strip()),
+            *((label, "".join(parts)) for label, *parts in evidence),
+            ("Seen with", ", ".join(finding.runtimes)),
+            ("Inherited", finding.inherited_from and f"from {finding.inherited_from}"),
+            ("Since", f"{wording.minute(finding.first_seen_at)}, scan {finding.first_scan}"),
+            (f"Fix ({finding.fix})" if finding.fix else "Advice", finding.help),
+            ("Run", finding.fix and wording.next_command(finding)),
+        ]
+    )
+
+
+def _events(details: RepoDetails) -> list[tuple[datetime, str]]:
+    events, name = [], None
+    for entry in details.history:
+        event = entry["status"]
+        if Status(event).is_verdict and entry["revision"]:
+            event += f" at {entry['revision'][:12]}"
+        elif entry["reason"]:
+            event += f": {entry['reason']}"
+        if name not in (None, entry["name"]):
+            event += f", renamed from {name}"
+        events.append((entry["seen_at"], f"scan {entry['scan']}  {event}"))
+        name = entry["name"]
+    for finding in (*details.resolved, *details.findings):
+        what = f"{finding.rule} in {finding.file}"
+        events.append((finding.first_seen_at, f"scan {finding.first_scan}  found {what}"))
+        if finding.resolved_at:
+            events.append((finding.resolved_at, f"scan {finding.resolved_scan}  resolved {what}"))
+    return sorted(events, key=lambda event: event[0])

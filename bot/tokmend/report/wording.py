@@ -1,0 +1,161 @@
+"""The sentences that the HTML report, the Markdown report and `show` have in common."""
+
+import shlex
+from datetime import datetime
+
+from tokmend.core.findings import Evidence, Status
+from tokmend.core.text import counted, quote, show_value
+from tokmend.rules.registry import all_rules
+from tokmend.store.causes import Cause
+from tokmend.store.overview import Overview
+from tokmend.store.queries import StoredFinding
+
+FIXES = {
+    "safe": "tokmend can repair this without changing any ids.",
+    "unsafe": "tokmend can repair this, but the repair changes behaviour, so review it.",
+    None: "tokmend has no automatic repair for this.",
+}
+_CONTEXT_IDS = 6
+_SHOWN_IDS = 20
+
+
+def rule_summary(rule: str) -> str:
+    """Empty for a rule that only another release knows."""
+    known = all_rules().get(rule)
+    return known.summary.replace("`", "") if known else ""
+
+
+def compact(number: int) -> str:
+    """`950`, `12K`, `3.4M`."""
+    for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "K")):
+        if number >= size * 0.9995:
+            share = number / size
+            return (
+                f"{share:.1f}".removesuffix(".0") + suffix
+                if share < 10
+                else f"{share:,.0f}{suffix}"
+            )
+    return str(number)
+
+
+def minute(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%d %H:%M UTC")
+
+
+def some(names: list[str], shown: int = 3) -> str:
+    """`a, b, c and 12 more`."""
+    if len(names) > shown + 1:
+        return f"{', '.join(names[:shown])} and {len(names) - shown:,} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def headline(overview: Overview) -> str:
+    total = sum(overview.statuses.values())
+    if not total:
+        return "No repos have been scanned"
+    for severity in ("error", "warning"):
+        if count := overview.tally.repos[severity]:
+            verb = "has" if count == 1 else "have"
+            return f"{count:,} of {counted(total, 'repo')} {verb} tokenizer {severity}s"
+    if checked := overview.statuses[Status.CHECKED]:
+        return f"No errors or warnings in {counted(checked, 'checked repo')}"
+    return f"No tokenizer was checked in {counted(total, 'repo')}"
+
+
+def standfirst(overview: Overview) -> str:
+    """What the headline means, and what it leaves out."""
+    repos, downloads = overview.tally.repos, overview.tally.downloads
+    sentences = []
+    if repos["error"]:
+        sentences.append("An error means that the files cannot be used, or give wrong token ids.")
+        if downloads["error"]:
+            subject = "That repo has" if repos["error"] == 1 else "Those repos have"
+            sentences.append(f"{subject} {compact(downloads['error'])} downloads a month.")
+        if count := repos["warning"]:
+            sentences.append(f"{count:,} more {'has' if count == 1 else 'have'} warnings.")
+    elif repos["warning"]:
+        sentences.append("A warning means likely harm, or harm with some loaders. No errors.")
+    if count := len(overview.not_checked):
+        sentences.append(f"{counted(count, 'repo')} could not be checked.")
+    if overview.latest_scan and not overview.latest_scan["finished_at"]:
+        sentences.append("The latest scan has not finished.")
+    return " ".join(sentences)
+
+
+def period(overview: Overview) -> str:
+    """When the new findings appeared and the resolved ones went."""
+    since = overview.since
+    if since.moment:
+        return f"since {minute(since.moment)}"
+    return "in the latest scan" if since.scan is None else f"since scan {since.scan}"
+
+
+def source(cause: Cause) -> str:
+    """Why these repos count as one cause. Empty for a repo on its own."""
+    match cause.relation:
+        case "inherited":
+            story = f"Inherited from {cause.origin} by {counted(cause.inheritors, 'repo')}."
+            if cause.source.resolved_scan is not None:
+                return f"{story} The base has since been fixed, but its copies have not."
+            return f"{story} Fix the base first, so that new fine-tunes start clean."
+        case "same-base":
+            return (
+                f"All {len(cause.repos):,} repos derive from {cause.origin}, "
+                "the likely source, which has not been checked."
+            )
+        case "identical":
+            return f"All {len(cause.repos):,} repos have the same defect and the same tokenizer."
+    return ""
+
+
+def next_command(finding: StoredFinding) -> str:
+    """Shows the repair or, without one, the defect. It writes nothing."""
+    verb = "fix" if finding.fix else "check"
+    return f"tokmend {verb} {shlex.quote(finding.repo)} {command_options(finding)}"
+
+
+def command_options(finding: StoredFinding) -> str:
+    options = ["--select", finding.rule]
+    options += [word for spec in finding.runtimes for word in ("--runtime", spec)]
+    options += {"safe": ["--diff"], "unsafe": ["--unsafe", "--diff"], None: []}[finding.fix]
+    return shlex.join(options)
+
+
+def evidence_lines(evidence: Evidence) -> list[tuple[str, str, str, str]]:
+    """Each line's label, and its value in three parts, of which the middle one differs."""
+    actual, expected = evidence.actual, evidence.expected
+    gets = f"Gets ({evidence.loader})" if evidence.loader else "Gets"
+    lines = [("Text", quote(evidence.text, 160), "", "")]
+    if isinstance(actual, tuple) and isinstance(expected, tuple):
+        return [
+            *lines,
+            (gets, *_marked(actual, expected)),
+            ("Should get", *_marked(expected, actual)),
+        ]
+    lines.append((gets, show_value(actual), "", ""))
+    if expected is not None:
+        lines.append(("Should get", show_value(expected), "", ""))
+    return lines
+
+
+def _marked(ids: tuple[int, ...], other: tuple[int, ...]) -> tuple[str, str, str]:
+    start = _common(ids, other)
+    end = len(ids) - _common(ids[start:][::-1], other[start:][::-1])
+    first = max(start - _CONTEXT_IDS, 0)
+    last = min(first + _SHOWN_IDS, len(ids))
+    words = [f"{number}, " for number in ids[first:last]]
+    if words and last == len(ids):
+        words[-1] = words[-1].removesuffix(", ")
+    before, middle, after = (
+        "".join(words[low - first : high - first])
+        for low, high in ((first, start), (start, end), (end, len(ids)))
+    )
+    marked = middle.removesuffix(", ")
+    closing = "]" if last == len(ids) else f"… {len(ids):,} ids]"
+    return f"[{'…, ' if first else ''}{before}", marked, f"{middle[len(marked) :]}{after}{closing}"
+
+
+def _common(ids: tuple[int, ...], other: tuple[int, ...]) -> int:
+    """The length of the shared beginning."""
+    pairs = enumerate(zip(ids, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(ids), len(other)))

@@ -1,0 +1,122 @@
+"""Trace findings to their causes, so that 300 fine-tunes of one broken base read as one."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+from sqlalchemy import Connection, select
+
+from tokmend.core.findings import Severity, Status
+from tokmend.store.queries import StoredFinding, select_findings
+from tokmend.store.repo_rows import repo_key
+from tokmend.store.schema import findings, repos
+
+_Place = tuple[str, str, str, str]
+
+
+class Cause(Struct):
+    """One defect, and the repos that have it from one source."""
+
+    # In order of discovery.
+    number: int
+    # The finding at the source, which may be resolved or outside the query.
+    source: StoredFinding
+    # The first finding that was added.
+    example: StoredFinding
+    # A base model of all these repos that has not been checked itself.
+    unchecked_base: str | None
+    repos: dict[str, None] = field(default_factory=dict)
+    findings: int = 0
+    # How many of the repos have the defect from a base model.
+    inheritors: int = 0
+    # Repos that no longer exist add none.
+    downloads: int = 0
+
+    @property
+    def origin(self) -> str:
+        """The repo to look at first."""
+        if self.unchecked_base and len(self.repos) > 1:
+            return self.unchecked_base
+        return self.source.repo
+
+    @property
+    def relation(self) -> str:
+        """What ties the repos together."""
+        if self.unchecked_base and len(self.repos) > 1:
+            return "same-base"
+        if self.inheritors:
+            return "inherited"
+        return "identical" if len(self.repos) > 1 else "own"
+
+
+class Causes:
+    """Sorts findings into causes. Add them with the most downloaded first."""
+
+    def __init__(self, connection: Connection) -> None:
+        is_base = repos.c.key.in_(select(repos.c.base_key).correlate(None))
+        checked = select(repos.c.key).where(is_base, repos.c.checked_at.is_not(None))
+        self._checked_bases = set(connection.scalars(checked))
+        base_ids = select(repos.c.id).where(is_base).correlate(None)
+        self._in_bases: dict[_Place, StoredFinding] = {}
+        for finding in select_findings(connection, findings.c.repo_id.in_(base_ids)):
+            place = _place(finding.repo, finding)
+            if place not in self._in_bases or finding.resolved_scan is None:
+                self._in_bases[place] = finding
+        self._causes: dict[tuple[str, ...], Cause] = {}
+
+    def add(self, finding: StoredFinding) -> Cause:
+        source = self._source(finding)
+        base = source.base_model
+        if base and repo_key(base) in self._checked_bases:
+            base = None
+        if base:
+            shared: tuple[str, ...] = ("base", repo_key(base))
+        elif source.tokenizer:
+            shared = ("tokenizer", source.tokenizer, source.message)
+        else:
+            shared = ("repo", source.repo)
+        key = (finding.rule, finding.severity, finding.file, finding.pointer, *shared)
+        cause = self._causes.get(key)
+        if cause is None:
+            cause = self._causes[key] = Cause(len(self._causes), source, finding, base)
+        if finding.inherited_from and not cause.inheritors:
+            cause.source = source
+        cause.findings += 1
+        if finding.repo not in cause.repos:
+            cause.repos[finding.repo] = None
+            cause.inheritors += finding.inherited_from is not None
+            if finding.status != Status.NOT_FOUND:
+                cause.downloads += finding.downloads or 0
+        return cause
+
+    def ranked(self) -> list[Cause]:
+        """What to fix first: by severity, then downloads, then the number of repos."""
+        return sorted(
+            self._causes.values(),
+            key=lambda cause: (
+                -Severity(cause.example.severity).rank,
+                -cause.downloads,
+                -len(cause.repos),
+            ),
+        )
+
+    def _source(self, finding: StoredFinding) -> StoredFinding:
+        """The same finding in the furthest ancestor that has it."""
+        chain = {finding.repo: finding}
+        while base := finding.inherited_from:
+            if base in chain:
+                # Repos can name each other as their base; all of them get one source.
+                names = list(chain)
+                return chain[min(names[names.index(base) :])]
+            finding = chain[base] = self._in_bases[_place(base, finding)]
+        return finding
+
+
+def find_causes(connection: Connection, stored: Iterable[StoredFinding]) -> list[Cause]:
+    causes = Causes(connection)
+    for finding in stored:
+        causes.add(finding)
+    return causes.ranked()
+
+
+def _place(repo: str, finding: StoredFinding) -> _Place:
+    return repo, finding.rule, finding.file, finding.pointer

@@ -1,0 +1,97 @@
+"""What is stored about repos besides their findings: status, drift, history and pull requests."""
+
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Connection, Select, column, func, select, table
+
+from tokmend.core.errors import TokmendError
+from tokmend.store.columns import JsonText, Timestamp
+from tokmend.store.filters import Condition, FindingFilter, typed_key
+from tokmend.store.queries import StoredFinding, select_findings
+from tokmend.store.schema import findings, repo_history, repos
+
+Record = dict[str, Any]
+
+_REPO = (
+    *("owner", "status", "reason", "revision", "checked_at", "skipped", "downloads"),
+    *("private", "gated", "base_model", "base_relation", "former_name"),
+)
+_drift = table("id_drift", *map(column, ("repo", "base_model", "drift", "downloads")))
+_pulls = table(
+    "pull_requests",
+    *map(column, ("repo", "state", "number", "url", "title", "reason")),
+    column("rules", JsonText),
+    column("created_at", Timestamp),
+    column("updated_at", Timestamp),
+)
+
+
+class RepoDetails(Struct, frozen=True):
+    repo: Record
+    findings: list[StoredFinding]
+    resolved: list[StoredFinding]
+    history: list[Record]
+    pull_requests: list[Record]
+
+
+def records(connection: Connection, query: Select[Any]) -> list[Record]:
+    return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def drifted(connection: Connection, *scope: Condition) -> list[Record]:
+    """Repos whose ids differ from their base model's, most downloaded first."""
+    query = select(_drift).join(repos, repos.c.name == _drift.c.repo).where(*scope)
+    most_used = func.coalesce(repos.c.downloads, 0).desc()
+    return records(connection, query.order_by(most_used, repos.c.key))
+
+
+def pull_requests(connection: Connection, *scope: Condition) -> list[Record]:
+    """The latest change first."""
+    query = select(_pulls).order_by(_pulls.c.updated_at.desc())
+    if scope:
+        query = query.where(_pulls.c.repo.in_(select(repos.c.name).where(*scope)))
+    return records(connection, query)
+
+
+def repo_details(connection: Connection, typed: str) -> RepoDetails:
+    repo_id = _look_up(connection, typed)
+    this = repos.c.id == repo_id
+    described = select(repos.c.name.label("repo"), *(repos.c[name] for name in _REPO)).where(this)
+    repo = records(connection, described)[0]
+    repo["skipped"] = repo["skipped"] or []
+    repo["drift"] = next((row["drift"] for row in drifted(connection, this)), None)
+    stored = list(select_findings(connection, findings.c.repo_id == repo_id))
+    entries = (
+        select(*(c for c in repo_history.c if c.name not in ("id", "repo_id")))
+        .where(repo_history.c.repo_id == repo_id)
+        .order_by(repo_history.c.id)
+    )
+    return RepoDetails(
+        repo=repo,
+        findings=[finding for finding in stored if finding.resolved_scan is None],
+        resolved=[finding for finding in stored if finding.resolved_scan is not None],
+        history=records(connection, entries),
+        pull_requests=pull_requests(connection, this),
+    )
+
+
+def _look_up(connection: Connection, typed: str) -> int:
+    """By its name, a former name, or the part of its name after the owner."""
+    key = typed_key(typed)
+    once_named = select(repo_history.c.repo_id).where(func.lower(repo_history.c.name) == key)
+    for conditions in (
+        [repos.c.key == key],
+        [(func.lower(repos.c.former_name) == key) | repos.c.id.in_(once_named)],
+        FindingFilter(repos=(typed,)).on_repos(),
+    ):
+        query = select(repos.c.id, repos.c.name).where(*conditions).order_by(repos.c.key).limit(4)
+        found = connection.execute(query).all()
+        if len(found) == 1:
+            return int(found[0].id)
+        if found:
+            names = ", ".join(row.name for row in found)
+            raise TokmendError(f"'{typed}' fits several repos, such as {names}; name one")
+    if connection.scalar(select(repos.c.id).where(repos.c.owner_key == key).limit(1)):
+        raise TokmendError(f"'{typed}' is an owner. Try `tokmend findings --owner {key}`.")
+    raise TokmendError(f"'{typed}' is not in the database. Run `tokmend scan {typed}` first.")

@@ -1,0 +1,161 @@
+"""Which findings a query is about, from what people type."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Connection, Text, func, or_, select, type_coerce
+
+from tokmend.core.errors import TokmendError, unknown_name
+from tokmend.core.findings import Severity
+from tokmend.core.targets import parse_hub_target
+from tokmend.store.columns import now
+from tokmend.store.repo_rows import repo_key
+from tokmend.store.schema import findings, repos, scans
+
+Condition = ColumnElement[bool]
+
+_FIXES = {"safe": ("safe",), "unsafe": ("unsafe",), "any": ("safe", "unsafe"), "none": ()}
+_AGO = re.compile(r"(\d{1,4}) *(h|hours?|d|days?|w|weeks?)(?: ago)?")
+_HOURS = {"h": 1, "d": 24, "w": 24 * 7}
+
+
+class Since(Struct, frozen=True):
+    """After a scan, or from a moment on. With neither: in the latest scan."""
+
+    scan: int | None = None
+    moment: datetime | None = None
+
+    @classmethod
+    def parse(cls, typed: str) -> Self:
+        text = typed.strip().lower()
+        if text in ("last", "latest"):
+            return cls()
+        if re.fullmatch("[0-9]{1,7}", text):
+            return cls(scan=int(text))
+        if ago := _AGO.fullmatch(text):
+            return cls(moment=now() - timedelta(hours=int(ago[1]) * _HOURS[ago[2][0]]))
+        try:
+            moment = datetime.fromisoformat(text.upper())
+            return cls(moment=moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC))
+        except (ValueError, OverflowError):
+            raise TokmendError(
+                f"'{typed}' is not a scan or a time. Write a scan's number, "
+                "a date such as 2026-01-31, an age such as 7d, or last."
+            ) from None
+
+    def __str__(self) -> str:
+        """As `parse` reads it."""
+        if self.moment:
+            return self.moment.strftime("%Y-%m-%dT%H:%M:%S")
+        return "last" if self.scan is None else str(self.scan)
+
+    def condition(
+        self, connection: Connection, scan: ColumnElement[Any], moment: ColumnElement[Any]
+    ) -> Condition:
+        if self.moment:
+            return moment >= self.moment
+        if self.scan is None:
+            return scan == latest_scan(connection)
+        highest = connection.scalar(select(func.max(scans.c.id))) or 0
+        if self.scan > highest:
+            raise TokmendError(f"there is no scan {self.scan}; the latest is {highest}")
+        return scan > self.scan
+
+
+def latest_scan(connection: Connection) -> int:
+    """The scan that began or ended last, which may be an old one that was resumed."""
+    active = func.coalesce(scans.c.finished_at, scans.c.started_at)
+    return connection.scalar(select(scans.c.id).order_by(active.desc()).limit(1)) or 0
+
+
+class FindingFilter(Struct, frozen=True, kw_only=True):
+    """A finding must match one value of each field that has any."""
+
+    owners: tuple[str, ...] = ()
+    # Names, or patterns with `*` and `?`. One without a slash matches under any owner.
+    repos: tuple[str, ...] = ()
+    rules: tuple[str, ...] = ()
+    severities: tuple[str, ...] = ()
+    # safe, unsafe, any or none.
+    fixes: tuple[str, ...] = ()
+    runtimes: tuple[str, ...] = ()
+    # Beginnings of content ids.
+    tokenizers: tuple[str, ...] = ()
+    new_since: Since | None = None
+    # Turns the query from current findings to resolved ones.
+    resolved_since: Since | None = None
+
+    def __post_init__(self) -> None:
+        for severity in self.severities:
+            choose("severity", severity, list(Severity))
+        for fix in self.fixes:
+            choose("kind of fix", fix, list(_FIXES))
+
+    def on_repos(self) -> list[Condition]:
+        return _any_of_each(
+            [repos.c.owner_key == typed_key(owner) for owner in self.owners],
+            map(_repo_matches, self.repos),
+        )
+
+    def on_findings(self, connection: Connection) -> list[Condition]:
+        column = findings.c
+        conditions = _any_of_each(
+            [column.rule == rule for rule in self.rules],
+            [column.severity == severity.strip().lower() for severity in self.severities],
+            [_fix_matches(fix.strip().lower()) for fix in self.fixes],
+            map(_runtime_matches, self.runtimes),
+            [column.tokenizer.startswith(start, autoescape=True) for start in self.tokenizers],
+        )
+        if since := self.new_since:
+            conditions.append(since.condition(connection, column.first_scan, column.first_seen_at))
+        if since := self.resolved_since:
+            resolved = since.condition(connection, column.resolved_scan, column.resolved_at)
+            return [*conditions, column.resolved_scan.is_not(None), resolved]
+        return [*conditions, column.resolved_scan.is_(None)]
+
+
+def choose(kind: str, typed: str, known: Sequence[str]) -> str:
+    if (name := typed.strip().lower()) not in known:
+        raise unknown_name(kind, typed, map(str, known), f"Use {', '.join(known)}.")
+    return name
+
+
+def split_commas(typed: Iterable[str] | None) -> tuple[str, ...]:
+    return tuple(part.strip() for text in typed or () for part in text.split(",") if part.strip())
+
+
+def typed_key(typed: str) -> str:
+    """The key of an owner or a repo, given its name or its URL."""
+    if "~" in typed:
+        return repo_key(typed.strip())
+    target = parse_hub_target(typed)
+    # A pasted link to a file says `main`, though the repo was scanned under its plain name.
+    pinned = target.revision and (target.revision != "main" or "@" in typed)
+    return repo_key(f"{target.name}@{target.revision}" if pinned else target.name)
+
+
+def _any_of_each(*fields: Iterable[Condition]) -> list[Condition]:
+    return [or_(*choices) for choices in map(list, fields) if choices]
+
+
+def _repo_matches(typed: str) -> Condition:
+    is_pattern = "://" not in typed and bool(re.search(r"[*?]", typed))
+    key = repo_key(typed.strip()) if is_pattern else typed_key(typed)
+    like = re.sub(r"[\\%_]", r"\\\g<0>", key).replace("*", "%").replace("?", "_")
+    whole = repos.c.key.like(like, escape="\\") if is_pattern else repos.c.key == key
+    return whole if "/" in key else whole | repos.c.key.like(f"%/{like}", escape="\\")
+
+
+def _fix_matches(fix: str) -> Condition:
+    return findings.c.fix.in_(_FIXES[fix]) if _FIXES[fix] else findings.c.fix.is_(None)
+
+
+def _runtime_matches(spec: str) -> Condition:
+    """A whole spec, or a library's name for all its versions."""
+    listed = func.lower(func.replace(type_coerce(findings.c.runtimes, Text), " ", ""))
+    wanted = json.dumps(spec.lower().replace(" ", ""))
+    return listed.contains(wanted[:-1] if spec.isalpha() else wanted, autoescape=True)

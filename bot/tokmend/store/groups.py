@@ -1,0 +1,120 @@
+"""Count findings by rule, repo, owner, identical tokenizer or cause."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Float,
+    Select,
+    case,
+    cast,
+    func,
+    select,
+)
+
+from tokmend.core.findings import Severity
+from tokmend.store.causes import Cause, find_causes
+from tokmend.store.filters import FindingFilter, choose
+from tokmend.store.queries import find
+from tokmend.store.schema import findings, repos
+
+Group = dict[str, Any]
+
+_SEVERITIES = ("errors", "warnings", "notes")
+_FIXES = ("safe_fixes", "unsafe_fixes")
+GROUP_COLUMNS = {
+    "rule": ("rule", "severity", "findings", "repos", "downloads", *_FIXES),
+    "repo": ("repo", "findings", *_SEVERITIES, "downloads", *_FIXES),
+    "owner": ("owner", "repos", "findings", *_SEVERITIES, "downloads", *_FIXES),
+    "tokenizer": ("tokenizer", "repos", "findings", *_SEVERITIES, "downloads", "example"),
+    "cause": ("rule", "severity", "repos", "downloads", "fix", "relation", "origin", "message"),
+}
+
+_COUNTS = {
+    "findings": func.count(),
+    "safe_fixes": func.count().filter(findings.c.fix == "safe"),
+    "unsafe_fixes": func.count().filter(findings.c.fix == "unsafe"),
+    **{f"{name}s": func.count().filter(findings.c.severity == name.value) for name in Severity},
+}
+
+
+def group_findings(
+    connection: Connection, wanted: FindingFilter, by: str, sort: str = "severity"
+) -> list[Group]:
+    """Rows with GROUP_COLUMNS[by]. A repo's downloads count once in each group."""
+    order = _order(by, sort)
+    if by == "cause":
+        groups = list(map(cause_row, find_causes(connection, find(connection, wanted))))
+    else:
+        rows = connection.execute(_grouped(connection, wanted, by)).mappings()
+        groups = [{column: row[column] for column in GROUP_COLUMNS[by]} for row in rows]
+        for group in groups:
+            group["downloads"] = int(group["downloads"])
+    return sorted(groups, key=order)
+
+
+def cause_row(cause: Cause) -> Group:
+    example = cause.example
+    return {
+        "rule": example.rule,
+        "severity": example.severity,
+        "repos": len(cause.repos),
+        "downloads": cause.downloads,
+        "fix": example.fix,
+        "relation": cause.relation,
+        "origin": cause.origin,
+        "message": example.message,
+        "file": example.file,
+        "pointer": example.pointer,
+        "findings": cause.findings,
+        "repo_names": list(cause.repos),
+    }
+
+
+def _grouped(connection: Connection, wanted: FindingFilter, by: str) -> Select[Any]:
+    """Count within each repo first, which the indexes answer, and then across repos."""
+    counts = [name for name in GROUP_COLUMNS[by] if name in _COUNTS]
+    own = [findings.c[name] for name in GROUP_COLUMNS[by] if name in findings.c]
+    conditions = wanted.on_findings(connection)
+    if scope := wanted.on_repos():
+        conditions.append(findings.c.repo_id.in_(select(repos.c.id).where(*scope)))
+    each = (
+        select(*own, findings.c.repo_id, *(_COUNTS[name].label(name) for name in counts))
+        .where(*conditions)
+        .group_by(*own, findings.c.repo_id)
+        .subquery()
+    )
+    keys: list[ColumnElement[Any]] = [each.c[column.name] for column in own]
+    named = {"repo": repos.c.name, "example": repos.c.name, "owner": repos.c.owner}
+    query = select(
+        *keys,
+        *(func.min(named[name]).label(name) for name in GROUP_COLUMNS[by] if name in named),
+        func.count().label("repos"),
+        # A sum of integers raises on overflow.
+        func.coalesce(func.sum(cast(repos.c.downloads, Float)), 0).label("downloads"),
+        *(cast(func.sum(each.c[name]), BigInteger).label(name) for name in counts),
+    ).join_from(each, repos, repos.c.id == each.c.repo_id)
+    if by == "tokenizer":
+        # Tokenizers that could not be identified are not thereby identical.
+        keys.append(case((each.c.tokenizer.is_(None), repos.c.id)))
+    return query.group_by(*keys or [repos.c.id if by == "repo" else repos.c.owner_key])
+
+
+def _order(by: str, sort: str) -> Callable[[Group], tuple[Any, ...]]:
+    def name(group: Group) -> str:
+        return str(group[GROUP_COLUMNS[by][0]]).lower()
+
+    def worst(group: Group) -> int:
+        if "severity" in group:
+            return Severity(group["severity"]).rank
+        return max(severity.rank for severity in Severity if group[f"{severity}s"])
+
+    orders: dict[str, Callable[[Group], tuple[Any, ...]]] = {
+        "severity": lambda group: (-worst(group), -group["downloads"], name(group)),
+        "downloads": lambda group: (-group["downloads"], -worst(group), name(group)),
+        GROUP_COLUMNS[by][0]: lambda group: (name(group), -worst(group)),
+    }
+    return orders[choose("order for these groups", sort, list(orders))]

@@ -1,0 +1,129 @@
+"""Build scans for tests, without a Hub."""
+
+from tokmend.core.findings import (
+    Evidence,
+    Finding,
+    Safety,
+    Severity,
+    Skipped,
+    Status,
+    TargetResult,
+    TokenizerIdentity,
+)
+from tokmend.core.repos import RepoInfo, RepoOutcome
+from tokmend.store.columns import now
+from tokmend.store.filters import FindingFilter
+from tokmend.store.pull_tables import pulls
+from tokmend.store.queries import find
+from tokmend.store.recording import ScanRecorder
+from tokmend.store.schema import repos
+
+HOSTILE = "=1+1</script><img src=x onerror=alert(1)>|`[a](http://e.test) @you\x1b[2J\n\0\ud800"
+
+
+def finding(rule="vocab-holes", severity="warning", fix=None, **fields):
+    defaults = {"file": "tokenizer.json", "pointer": "/model", "message": f"about {rule}"}
+    return Finding(
+        rule=rule, severity=Severity(severity), fix=fix and Safety(fix), **defaults | fields
+    )
+
+
+def identity(content="c0ffee", blocks=("a", "b"), base_size=2048, added=(), folder=""):
+    return TokenizerIdentity(folder, content, base_size + len(added), blocks, base_size, added)
+
+
+def outcome(name, *findings, status="checked", reason=None, skipped=(), **fields):
+    """`status=None` is an unchanged repo. Other keywords go to RepoInfo or RepoOutcome."""
+    answered = status is None or Status(status).is_verdict
+    listed = {key: fields.pop(key) for key in RepoInfo.__struct_fields__ if key in fields}
+    info = RepoInfo(name=name, **{"revision": "r1" if answered else None} | listed)
+    result = status and TargetResult(
+        target=name, status=Status(status), findings=findings, reason=reason, skipped=skipped
+    )
+    return RepoOutcome(info=info, result=result, **fields)
+
+
+def scan(database, *outcomes):
+    recorder = ScanRecorder.start(database, "acme")
+    recorder.record(outcomes)
+    return recorder.finish(complete=True)
+
+
+def stored(database, sort="severity", **filters):
+    with database.read() as connection:
+        return list(find(connection, FindingFilter(**filters), sort))
+
+
+def query(database, sql):
+    with database.read() as connection:
+        return [tuple(row) for row in connection.exec_driver_sql(sql)]
+
+
+def add_pull(database, repo, state, number, rule):
+    with database.write() as connection:
+        row = connection.execute(repos.select().where(repos.c.name == repo)).one()
+        values = dict.fromkeys(("nonce", "author", "title", "basis"), "x") | {
+            "repo_id": row.id,
+            "repo_key": row.key,
+            "owner_key": row.owner_key,
+            "state": state,
+            "number": number,
+            "url": f"https://huggingface.co/{repo}/discussions/{number}",
+            "rules": [rule],
+            "unsafe_rules": [],
+            "recalled_rules": [],
+            "recovered": False,
+            "created_at": now(),
+            "updated_at": now(),
+        }
+        connection.execute(pulls.insert(), values)
+
+
+MERGE = finding(
+    "merge-with-space",
+    "error",
+    "safe",
+    pointer="/model/merges/0",
+    help="Write the merges as pairs.",
+    runtimes=("transformers==4.57.6",),
+    evidence=(Evidence("a b", (1, 7, 8, 2), (1, 9, 2)),),
+)
+HOLES = finding("vocab-holes", "warning", "unsafe")
+NOTE = finding("added-token-not-in-vocab", "note")
+
+
+def fill(database):
+    """Two scans: a broken base with two generations of fine-tunes, and repos of every kind."""
+    shared = (identity(),)
+    family = [
+        outcome("acme/base", MERGE, downloads=100, tokenizers=shared),
+        outcome("acme/tuned", MERGE, downloads=50, base_model="ACME/Base", tokenizers=shared),
+        outcome("acme/tuned_2", MERGE, NOTE, base_model="acme/tuned", tokenizers=shared),
+    ]
+    scan(database, *family, outcome("acme/mended", HOLES), outcome("Other/Popular", downloads=9))
+    scan(
+        database,
+        outcome("acme/mended", revision="r2"),
+        outcome("Other/Popular", HOLES, revision="r2", downloads=9000),
+        outcome("acme/drifted", base_model="acme/base", tokenizers=(identity("d", ("a", "x")),)),
+        outcome("acme/gated", status="denied", reason="it is gated"),
+        outcome("acme/images", status="no-tokenizer"),
+        outcome("acme/partly", skipped=(Skipped("vocab-holes", "", "the file is unreadable"),)),
+    )
+    add_pull(database, "acme/base", "open", 4, "merge-with-space")
+    add_pull(database, "acme/mended", "merged", 1, "vocab-holes")
+
+
+def fill_hostile(database):
+    """HOSTILE in every field that a repo's owner can write."""
+    texts = dict.fromkeys(("file", "pointer", "message", "help"), HOSTILE)
+    evidence = (Evidence(HOSTILE, HOSTILE, HOSTILE), Evidence("x", (10**30,), (-1,)))
+    bad = finding(severity="error", count=10**30, evidence=evidence, **texts)
+    listed = {"base_model": HOSTILE, "base_relation": HOSTILE, "tags": (HOSTILE,)}
+    skipped = (Skipped("load-failure", HOSTILE, HOSTILE),)
+    scan(
+        database,
+        outcome("acme/evil", bad, downloads=10**30, skipped=skipped, revision=HOSTILE, **listed),
+        outcome("acme/twin", bad, downloads=10**30, **listed),
+        outcome("acme/failed", status="error", reason=HOSTILE),
+    )
