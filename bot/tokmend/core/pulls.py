@@ -38,6 +38,7 @@ class Thread(Struct, frozen=True, kw_only=True):
     # draft, open, closed or merged.
     status: str
     created_at: datetime
+    status_changed_at: datetime | None = None
     conflicted: bool = False
     events: tuple[ThreadEvent, ...] = ()
 

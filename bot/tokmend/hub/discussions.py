@@ -58,8 +58,9 @@ class _Identity(Struct):
     auth: _Auth | None = None
 
 
-class _Event(Struct):
+class _Event(Struct, rename="camel"):
     type: str
+    created_at: datetime | None = None
     author: _Named | None = None
     data: Any = None
 
@@ -130,20 +131,26 @@ def _path(repo: str) -> str:
 
 
 def _thread(transport: Transport, repo: str, item: _Discussion) -> Thread:
-    created, repo = item.created_at, item.repo.name if item.repo else repo
+    repo = item.repo.name if item.repo else repo
+    changes = [e.created_at for e in item.events if e.type == "status-change" and e.created_at]
     return Thread(
         number=item.num,
         url=str(transport.url(f"/{quote(repo)}/discussions/{item.num}").with_user(None)),
         title=item.title,
         author=(item.author or _Named()).name,
         status=item.status,
-        created_at=created if created.tzinfo else created.replace(tzinfo=UTC),
+        created_at=_aware(item.created_at),
+        status_changed_at=_aware(changes[-1]) if changes else None,
         conflicted=bool(item.files_with_conflicts),
         events=tuple(
             ThreadEvent(event.type, (event.author or _Named()).name, event.text())
             for event in item.events
         ),
     )
+
+
+def _aware(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 @contextmanager

@@ -86,7 +86,7 @@ def observe(pull: Pull, thread: Thread, now: datetime) -> Pull:
     seen = replace(seen, reason=None, withdrawal=None, recalled_rules=())
     if thread.is_live:
         return replace(seen, state=PullState.OPEN, closed_at=None)
-    seen = replace(seen, closed_at=pull.closed_at or now)
+    seen = replace(seen, closed_at=thread.status_changed_at or pull.closed_at or now)
     if thread.status == "merged":
         return replace(seen, state=PullState.MERGED)
     if ours := _our_withdrawal(pull, thread):

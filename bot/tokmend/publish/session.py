@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine
+from contextlib import ExitStack, closing
 from typing import Any, Self, TypeVar
 
 from tokmend.core.errors import TokmendError
@@ -28,22 +29,18 @@ class HubSession:
 
     def __init__(self, stop: threading.Event | None = None) -> None:
         self.stop = stop or threading.Event()
-        self.reader = HubReader(FileCache())
-        self._runner = asyncio.Runner()
 
     def __enter__(self) -> Self:
-        try:
+        with ExitStack() as stack:
+            self._runner = stack.enter_context(asyncio.Runner())
+            self.reader = HubReader(stack.enter_context(closing(FileCache())))
             self._runner.run(self.reader.__aenter__())
-        except BaseException:
-            self._runner.close()
-            raise
+            stack.callback(lambda: self._runner.run(self.reader.__aexit__()))
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        try:
-            self._runner.run(self.reader.__aexit__())
-        finally:
-            self._runner.close()
+        self._stack.close()
 
     def run(self, step: Coroutine[Any, Any, T]) -> T:
         return self._runner.run(self._unless_stopped(step))

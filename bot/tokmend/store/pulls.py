@@ -28,7 +28,8 @@ class Ledger:
     def pulls(self, repo: ScannedRepo) -> list[Pull]:
         """Oldest first."""
         query = select(*_FIELDS).where(_of_repo(repo)).order_by(pulls.c.created_at, pulls.c.id)
-        return [msgspec.convert(row._asdict(), Pull) for row in self._connection.execute(query)]
+        rows = self._connection.execute(query)
+        return [msgspec.convert(row, Pull, from_attributes=True) for row in rows]
 
     def owner_opted_out(self, owner: str) -> bool:
         asked = exists().where(_of_owner(owner), pulls.c.opt_out == OptOut.OWNER)

@@ -1,0 +1,120 @@
+"""A Hub, a database and a clock, with the real scanner and publisher between them."""
+
+import json
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tokmend.analysis.selection import LintPlan
+from tokmend.crawl.scan import scan
+from tokmend.publish.explaining import explain, named_repo
+from tokmend.publish.opening import open_pulls
+from tokmend.publish.publisher import start_publisher
+from tokmend.publish.syncing import sync_pulls
+from tokmend.publish.withdrawing import recall
+from tokmend.settings import Settings
+from tokmend.settings.publish import PublishSettings
+from tokmend.store.database import open_database
+from tokmend.store.pull_queries import list_pulls
+
+MINUTE, DAY = 60, 24 * 60 * 60
+JSON_RULE, MERGE_RULE = "invalid-json", "merge-with-space"
+
+
+def tokenizer_json(*, broken, extra="c"):
+    tokens = ["<unk>", "a", "b", " ", "ab", "  ", extra]
+    merges = ["a b", "   "] if broken else [["a", "b"], [" ", " "]]
+    vocab = {token: index for index, token in enumerate(tokens)}
+    model = {"type": "BPE", "unk_token": "<unk>", "vocab": vocab, "merges": merges}
+    return json.dumps({"version": "1.0", "added_tokens": [], "model": model}, indent=1)
+
+
+def config_json(*, broken, length=64):
+    return f'{{\n "model_max_length": {length}{"," if broken else ""}\n}}\n'
+
+
+def repo_files(*rules):
+    """A tiny tokenizer with a safely fixable defect, in a file of its own, for each rule."""
+    return {
+        "tokenizer.json": tokenizer_json(broken=MERGE_RULE in rules),
+        "tokenizer_config.json": config_json(broken=JSON_RULE in rules),
+    }
+
+
+class Stage:
+    """The account `bot` belongs to `acme`; `other` is a stranger."""
+
+    def __init__(self, hub, location, workers):
+        self.hub, self.location, self.workers = hub, location, workers
+        self.token = hub.add_account("bot", orgs=["acme"])
+        self.settings = Settings()
+        self.terms = {"allow": ("acme", "other")}
+        self._ahead = 0
+        hub.clock = lambda: time.time() + self._ahead
+
+    def wait(self, seconds):
+        self._ahead += seconds
+
+    def now(self):
+        return datetime.fromtimestamp(self.hub.clock(), UTC)
+
+    def add(self, *names, rules=(JSON_RULE,), **attributes):
+        """Add broken repos, the first with the most downloads, and scan."""
+        for index, name in enumerate(names):
+            self.hub.add_repo(name, repo_files(*rules), downloads=1000 - index, **attributes)
+        self.scan()
+
+    def scan(self, *targets):
+        owners = sorted({repo.owner for repo in self.hub.repos.values()})
+        with open_database(self.location) as database:
+            scan(database, targets or owners, self.settings, LintPlan.resolve(self.settings))
+
+    def lose_database(self):
+        for path in Path(self.location).parent.glob(f"{Path(self.location).name}*"):
+            path.unlink()
+
+    @contextmanager
+    def publisher(self, submit, stop=None, **terms):
+        settings = replace(PublishSettings(), **self.terms | terms)
+        plan = LintPlan.resolve(self.settings)
+        with (
+            open_database(self.location) as database,
+            start_publisher(
+                database, settings, plan, self.workers, submit=submit, stop=stop, clock=self.now
+            ) as publisher,
+        ):
+            yield publisher
+
+    def open(self, submit=True, preview=None, again=False, **terms):
+        with self.publisher(submit, **terms) as publisher:
+            return list(open_pulls(publisher, preview, again=again))
+
+    def sync(self, submit=True, **terms):
+        with self.publisher(submit, **terms) as publisher:
+            return list(sync_pulls(publisher))
+
+    def recall(self, name=None, rules=(), submit=True):
+        with self.publisher(submit) as publisher:
+            return list(recall(publisher, name and named_repo(publisher.database, name), rules))
+
+    def why(self, name, **terms):
+        with self.publisher(False, **terms) as publisher:
+            return list(explain(publisher, named_repo(publisher.database, name)))
+
+    def rows(self):
+        with open_database(self.location) as database:
+            return sorted(list_pulls(database), key=lambda row: (row["repo"], row["number"] or 1e9))
+
+    def states(self):
+        return [row["state"] for row in self.rows()]
+
+    def statuses(self):
+        return [pr.status for pr in self.hub.prs()]
+
+
+def results(outcomes):
+    """Each outcome's gate or, without one, its action."""
+    return [outcome.gate or outcome.action for outcome in outcomes]

@@ -1,0 +1,244 @@
+"""Random histories of runs, faults, owner actions and lost databases.
+
+The checks read the Hub's own state, never tokmend's. A failure names its seed and its steps.
+"""
+
+import itertools
+import random
+import shutil
+import threading
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from tests.publish.stage import (
+    DAY,
+    JSON_RULE,
+    MERGE_RULE,
+    MINUTE,
+    config_json,
+    repo_files,
+    tokenizer_json,
+)
+from tokmend.core.errors import TokmendError
+
+RULES = {"tokenizer_config.json": JSON_RULE, "tokenizer.json": MERGE_RULE}
+CAPS = {"max_per_run": 2, "max_per_day": 4, "max_open_per_owner": 2, "slow_start": 1}
+LONGEST_LAG = 10 * MINUTE
+STEPS = 18
+FAULTS = [
+    ("commit", {"after": True, "status": 504}),
+    ("commit", {"after": True, "drop": True}),
+    ("commit", {"drop": True}),
+    ("commit", {"status": 500}),
+    ("commit", {"status": 429}),
+    ("commit", {"status": 403}),
+    ("preupload", {"status": 429}),
+    ("status", {"after": True, "drop": True}),
+    ("status", {"status": 503}),
+    ("discussions", {"status": 500, "times": 5}),
+    ("discussions", {"status": 500, "times": None}),
+    ("discussion", {"status": 502, "times": 5}),
+    ("info", {"drop": True, "times": 10}),
+    ("whoami", {"status": 503, "times": 5}),
+]
+
+
+def rules_of(pr):
+    return {RULES[path] for path in pr.changed if path in RULES}
+
+
+class History:
+    def __init__(self, stage, seed, empty_database):
+        self.stage, self.hub, self.empty_database = stage, stage.hub, empty_database
+        self.random = random.Random(seed)
+        self.serial = itertools.count(100)
+        self.steps = []
+        self.declined = defaultdict(set)
+        self.opted_out = set()
+        self.touched = []
+        for name in ("acme/a", "acme/b", "acme/c", "other/d", "other/e"):
+            rules = self.random.choice([[JSON_RULE], [MERGE_RULE], [JSON_RULE, MERGE_RULE]])
+            self.hub.add_repo(name, repo_files(*rules), downloads=self.random.randrange(100))
+        self.hub.switches.listing_lag = self.random.choice([0, 0, MINUTE, LONGEST_LAG])
+        self.hub.switches.new_pr_status = self.random.choice(["open", "draft"])
+        self.hub.switches.discussion_page_size = self.random.choice([1, 50])
+        self.lose_database()
+
+    def play(self):
+        weights = {
+            self.open: 7,
+            self.sync: 4,
+            self.open_twice_at_once: 1,
+            self.preview: 1,
+            self.recall: 0.5,
+            self.stage.scan: 2,
+            self.wait: 3,
+            self.lose_database: 1,
+            self.merge: 1.5,
+            self.decline: 2,
+            self.commit_to_pr: 1,
+            self.opt_out: 0.5,
+            self.push: 4,
+            self.rename: 1,
+        }
+        for step in self.random.choices(list(weights), list(weights.values()), k=STEPS):
+            self.steps.append(step.__name__)
+            step()
+        self.check_agreement()
+
+    def open(self):
+        self.run(lambda stop: self.stage.open(stop=stop))
+
+    def sync(self):
+        self.run(lambda stop: self.stage.sync(stop=stop))
+
+    def recall(self):
+        self.run(lambda _: self.stage.recall(rules=[self.random.choice([*RULES.values()])]))
+
+    def open_twice_at_once(self):
+        def both(stop):
+            with ThreadPoolExecutor() as threads:
+                list(threads.map(lambda _: self.stage.open(stop=stop), range(2)))
+
+        self.run(both, runs=2)
+
+    def preview(self):
+        self.hub.log.clear()
+        self.stage.open(submit=False)
+        self.stage.sync(submit=False)
+        assert not self.hub.writes
+
+    def run(self, command, runs=1):
+        stop, chance = threading.Event(), self.random.random()
+        if chance < 0.45:
+            kind, how = self.random.choice(FAULTS)
+            self.steps.append(self.hub.fail(kind, skip=self.random.choice([0, 0, 1]), **how))
+        elif chance < 0.55:
+            self.hub.fail(skip=self.random.randrange(25), call=lambda _: stop.set())
+        elif chance < 0.65:
+            self.hub.fail("preupload", call=lambda request: self.push(self.hub.repo(request.repo)))
+        known = set(map(id, self.hub.prs()))
+        with suppress(TokmendError if chance < 0.45 else ()):
+            command(stop)
+        self.hub.faults.clear()
+        new = [(repo, pr) for repo in self.repos() for pr in repo.prs if id(pr) not in known]
+        assert len(new) <= runs * CAPS["max_per_run"]
+        for repo, pr in new:
+            self.check_new(repo, pr)
+        assert all(pr.is_live for pr in self.touched), "closed what someone had committed to"
+
+    def check_new(self, repo, pr):
+        assert sum(each.is_live for each in repo.prs) == 1, "two live pull requests"
+        assert not rules_of(pr) & self.declined[repo.hub_id], "a declined fix came back"
+        assert repo.hub_id not in self.opted_out
+        today = [each for each in self.hub.prs() if each.created_at > self.hub.clock() - DAY]
+        assert len(today) <= CAPS["max_per_day"]
+        owners = [each for r in self.repos() if r.owner == repo.owner for each in r.prs]
+        live = sum(each.is_live for each in owners)
+        assert live <= CAPS["max_open_per_owner"]
+        if repo.owner == "other":
+            assert live <= CAPS["slow_start"] + 2 * sum(bool(e.merge_commit) for e in owners)
+
+    def check_agreement(self):
+        self.stage.wait(3 * LONGEST_LAG)
+        self.stage.scan()
+        self.stage.sync(submit=False)
+        rows = self.stage.rows()
+        assert "submitting" not in self.stage.states()
+        recorded = [(row["repo"], row["number"], row["state"]) for row in rows if row["number"]]
+        actual = [(repo.name, pr.num, state_of(pr)) for repo in self.repos() for pr in repo.prs]
+        assert sorted(recorded) == sorted(actual)
+
+    def wait(self):
+        self.stage.wait(self.random.choice([MINUTE, 20 * MINUTE, 20 * MINUTE, DAY + MINUTE]))
+
+    def lose_database(self):
+        # A database that is lost while the listing lags can make a twin; another test has that.
+        self.stage.wait(self.hub.switches.listing_lag)
+        self.stage.lose_database()
+        shutil.copy(self.empty_database, self.stage.location)
+        self.stage.scan()
+
+    def merge(self):
+        for repo, pr in self.pick_live():
+            if not pr.conflicts(repo.head):
+                self.hub.merge(repo.name, pr.num)
+
+    def decline(self):
+        for repo, pr in self.pick_live():
+            # The owner may be running the bot under their own account.
+            self.hub.close(repo.name, pr.num, author=self.random.choice([None, "bot"]))
+            self.declined[repo.hub_id] |= rules_of(pr)
+
+    def commit_to_pr(self):
+        for repo, pr in self.pick_live():
+            author = self.random.choice([None, "bot"])
+            self.hub.commit_to_pr(repo.name, pr.num, {"NOTES.md": "mine"}, author=author)
+            self.touched.append(pr)
+
+    def opt_out(self):
+        for repo, pr in self.pick_live():
+            self.hub.comment(repo.name, pr.num, "tokmend stop")
+            self.opted_out.add(repo.hub_id)
+
+    def push(self, repo=None):
+        with_live = [each for each in self.repos() if any(pr.is_live for pr in each.prs)]
+        repo = repo or self.random.choice(self.repos() + 2 * with_live)
+        broken, variant = self.random.random() < 0.7, self.random.randrange(3)
+        changes = [
+            {"tokenizer_config.json": config_json(broken=broken, length=100 + variant)},
+            {"tokenizer.json": tokenizer_json(broken=broken, extra="xyz"[variant])},
+            {"README.md": str(next(self.serial))},
+        ]
+        self.hub.push(repo.name, self.random.choice(changes))
+
+    def rename(self):
+        repo = self.random.choice(self.repos())
+        name = self.random.choice([repo.name.partition("/")[2].swapcase(), f"n{next(self.serial)}"])
+        self.hub.rename(repo.name, f"{repo.owner}/{name}")
+
+    def repos(self):
+        return list(self.hub.repos.values())
+
+    def pick_live(self):
+        live = [(repo, pr) for repo in self.repos() for pr in repo.prs if pr.is_live]
+        chosen = self.random.sample(live, min(1, len(live)))
+        self.touched = [pr for pr in self.touched if all(pr is not each for _, each in chosen)]
+        return chosen
+
+
+def state_of(pr):
+    if pr.status != "closed":
+        return "open" if pr.is_live else "merged"
+    return "withdrawn" if any("withdraws" in comment for comment in pr.comments) else "declined"
+
+
+def play(stage, seeds, empty_database):
+    stage.terms |= CAPS
+    endings = Counter()
+    for seed in seeds:
+        for held in (stage.hub.repos, stage.hub.former_names, stage.hub.log):
+            held.clear()
+        history = History(stage, seed, empty_database)
+        try:
+            history.play()
+        except Exception as error:
+            error.add_note(f"seed {seed}: {history.steps}")
+            raise
+        endings.update(map(state_of, stage.hub.prs()))
+    print(dict(endings))
+    return endings
+
+
+def test_quick_histories(stage, empty_database):
+    endings = play(stage, range(8), empty_database)
+    assert endings.keys() == {"open", "merged", "declined", "withdrawn"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(0, 1000, 50))
+def test_a_thousand_histories(stage, empty_database, first):
+    assert play(stage, range(first, first + 50), empty_database).total() > 50
