@@ -11,7 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.scan import costs, speed, volume
-from benchmarks.scan.harness import Bench
+from benchmarks.scan.harness import Bench, warm_up
 
 PARTS = {
     "fine-tunes": speed.fine_tunes,
@@ -33,6 +33,7 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - PARTS.keys():
         parser.error(f"unknown part: {', '.join(unknown)}")
+    warm_up()
     rows = []
     for name in arguments.parts or PARTS:
         started = time.monotonic()

@@ -5,9 +5,13 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from tests.loopback.server import LoopbackHub
+from tests.support import FOUNDING
 
 LATENCY = 0.05
 
@@ -70,6 +74,14 @@ class Bench:
         if ended.returncode not in (0, 1):
             sys.exit(f"the scan did not check every repo:\n{ended.stderr}")
         return Run(seconds, cpu, *json.loads((home / "usage.json").read_text()), dict(hub.counts))
+
+
+def warm_up():
+    """Compile the bytecode, which any installation has after its first run."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    with LoopbackHub() as hub, tempfile.TemporaryDirectory() as scratch:
+        hub.add_repo("acme/model", FOUNDING / "reserved-tokens")
+        Bench(Path(scratch), 1, None).scan(hub, "state", "acme")
 
 
 def environment(hub, home):

@@ -22,7 +22,7 @@ def fine_tunes(bench):
         same = bench.scan(hub, "state", "acme")
         # A rule's severity is part of the fingerprint, as its code is, so no result is reused.
         settings = bench.scratch / "state" / "tokmend.toml"
-        settings.write_text('[lint.severity]\nvocab-holes = "note"\n')
+        settings.write_text('[lint.severity]\ninvalid-json = "note"\n')
         changed = bench.scan(hub, "state", "acme")
         rows = _against_loops(bench, hub, names, cold, "fine-tunes", times=30)
     each = cold.requests / len(names)

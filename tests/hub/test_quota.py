@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from tokmend.hub import quota
+from tokmend.hub.refusals import retry_after
 
 LIMIT, WINDOW = 200, 300
 
@@ -85,3 +86,29 @@ def test_a_server_without_a_quota_is_not_paced(run, header):
     run(bucket.acquire())
     bucket.release({"RateLimit": header})
     assert bucket.spare == math.inf
+
+
+def test_requests_go_side_by_side_again_after_a_lone_429(run):
+    async def recover():
+        bucket = quota.Bucket("api", 0.05)
+        await bucket.acquire()
+        bucket.release({"RateLimit": '"api";r=0;t=20'})
+        await bucket.acquire()
+        bucket.release({})
+        await asyncio.gather(bucket.acquire(), bucket.acquire())
+        return asyncio.get_running_loop().time() - Clock.now
+
+    assert run(recover()) == pytest.approx(21)
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"RateLimit": '"api";r=0;t=9', "Retry-After": "2"}, 10),
+        ({"RateLimit": '"api";r=5;t=9', "Retry-After": "2"}, 2),
+        ({"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}, 0),
+        ({"Retry-After": "soon"}, None),
+    ],
+)
+def test_the_wait_that_a_refusal_asks_for(headers, seconds):
+    assert retry_after(headers) == seconds

@@ -1,16 +1,16 @@
 """Scan repos on the Hub into the database."""
 
 import asyncio
-import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 
 from msgspec.structs import asdict
 
 from tokmend.analysis.selection import LintPlan, fingerprint
+from tokmend.core.signals import stop_on_signals
 from tokmend.crawl.ledger import Ledger
 from tokmend.crawl.pipeline import Pipeline
 from tokmend.crawl.progress import Progress, progress_display
@@ -44,7 +44,7 @@ def scan(
     """
     scope = Scope(targets, settings)
     with ExitStack() as stack:
-        stop = stop or stack.enter_context(_stop_on_signals())
+        stop = stop or stack.enter_context(stop_on_signals())
         cache = FileCache()
         stack.callback(cache.close)
         workers = stack.enter_context(_workers(settings))
@@ -103,19 +103,3 @@ def _workers(settings: Settings) -> Workers:
 
         return ClusterWorkers(settings.scan.cluster)
     return LocalWorkers(settings.workers)
-
-
-@contextmanager
-def _stop_on_signals() -> Iterator[threading.Event]:
-    stop = threading.Event()
-
-    def handle(number: int, _: object) -> None:
-        stop.set()
-        # A second one ends the process at once, which loses little and damages nothing.
-        signal.signal(number, signal.SIG_DFL)
-
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                restore.callback(signal.signal, number, signal.signal(number, handle))
-        yield stop

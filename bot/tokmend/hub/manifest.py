@@ -1,9 +1,9 @@
 """The files of a repo at one commit."""
 
-import posixpath
 import re
 import zlib
 from collections.abc import Iterable
+from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
@@ -26,7 +26,7 @@ class Manifest(Struct, frozen=True, array_like=True):
 
     @classmethod
     def of(cls, files: dict[str, RemoteFile]) -> "Manifest":
-        wanted = wanted_paths(plan_folders(files))
+        wanted = wanted_paths(tokenizer_folders(tuple(files)))
         return cls(tuple(files), {path: files[path] for path in wanted if files[path].content_id})
 
     @classmethod
@@ -41,8 +41,18 @@ class Manifest(Struct, frozen=True, array_like=True):
         return zlib.compress(msgspec.msgpack.encode(self), 1)
 
 
+@lru_cache(maxsize=32)
+def tokenizer_folders(paths: tuple[str, ...]) -> tuple[FolderPlan, ...]:
+    """Remembered, because one training script gives all its repos the same file names."""
+    return tuple(plan_folders(paths))
+
+
 def wanted_paths(plans: Iterable[FolderPlan]) -> list[str]:
-    return [posixpath.join(plan.prefix, name) for plan in plans for name in plan.wanted]
+    return [path_in(plan, name) for plan in plans for name in plan.wanted]
+
+
+def path_in(plan: FolderPlan, name: str) -> str:
+    return f"{plan.prefix}/{name}" if plan.prefix else name
 
 
 def content_id(given: str | None) -> str:

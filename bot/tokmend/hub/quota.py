@@ -31,10 +31,9 @@ class Bucket:
         self.limit: float | None = None
         self.window: float | None = None
         self._reserve = reserve
-        # None before the first answer in a window, and infinite on a server without a quota.
+        # None before the first answer in a window, and infinite while the server names no quota.
         self._remaining: float | None = None
         self._resets_at = math.inf
-        self._metered = False
         self._rounds_down = False
         self._paused_until = 0.0
         self._in_flight = 0
@@ -97,14 +96,19 @@ class Bucket:
         state = self._parameters(headers.get("RateLimit", ""))
         if "r" in state and "t" in state:
             self._observe(state["r"], state["t"])
-        elif not self._metered:
+        elif self._remaining is None:
             self._remaining = math.inf
 
     def pause(self, seconds: float) -> None:
         """Hold every request back after a 429, then let one go first."""
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
-        if not self._metered:
+        if self._remaining == math.inf:
             self._remaining = None
+
+    async def sit_out_pause(self) -> None:
+        """For a request that got its turn before the pause began."""
+        if (seconds := self._paused_until - time.monotonic()) > 0:
+            await asyncio.sleep(seconds)
 
     @property
     def _kept(self) -> int:
@@ -128,7 +132,6 @@ class Bucket:
         return 0 if self._remaining - self._in_flight > self._kept else self._opens_at - now
 
     def _observe(self, remaining: float, seconds: float) -> None:
-        self._metered = True
         self._rounds_down |= seconds == 0
         resets_at = time.monotonic() + seconds
         if self._remaining is None or resets_at > self._resets_at + 1.5 * _ROUNDING:

@@ -1,29 +1,26 @@
 """Read repos from the Hub, at a pinned commit and with as few requests as possible."""
 
 import asyncio
-import posixpath
-from collections.abc import AsyncIterator, Awaitable, Iterable
-from contextlib import ExitStack, asynccontextmanager
-from typing import Self, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from typing import Self
 from urllib.parse import quote
 
 from yarl import URL
 
 from tokmend.core.findings import Status
-from tokmend.core.folders import FileRef, Folder, FolderPlan, plan_folders
+from tokmend.core.folders import FileRef, Folder, FolderPlan
 from tokmend.core.limits import oversize_reason
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget
 from tokmend.hub import listing
 from tokmend.hub.downloads import BlobStore, Downloads
-from tokmend.hub.manifest import Manifest, RemoteFile, wanted_paths
+from tokmend.hub.manifest import Manifest, RemoteFile, path_in, tokenizer_folders, wanted_paths
 from tokmend.hub.payloads import Model, TreeEntry
 from tokmend.hub.quota import DEFAULT_RESERVE, Quota
 from tokmend.hub.refusals import HubRefusalError
 from tokmend.hub.transport import Transport
-
-T = TypeVar("T")
 
 DEFAULT_CONCURRENCY = 32
 _TREE_PAGE = 1000
@@ -91,9 +88,15 @@ class HubReader:
     ) -> AsyncIterator[tuple[Snapshot, Manifest]]:
         """Fetch what the cache lacks, and keep the files from eviction inside the block."""
         target = target or HubTarget(info.name)
-        await self._require_access(info)
+        if info.disabled:
+            raise NotCheckedError(Status.DENIED, "the repo is disabled")
+        if not info.revision:
+            raise NotCheckedError(Status.ERROR, "the Hub names no commit for this repo")
         manifest = manifest or await self._manifest(info)
         plans = _covered(manifest, target)
+        if info.gated and plans:
+            # The cache may hold the same files from another repo, which is no leave to read these.
+            await self.downloads.identify(self._url(info, wanted_paths(plans)[-1]))
         with ExitStack() as held:
             local = await self._fetch(info, manifest, plans, held)
             snapshot = Snapshot(
@@ -105,17 +108,9 @@ class HubReader:
             files = {path: RemoteFile(file.content_id, file.size) for path, file in local.items()}
             yield snapshot, Manifest(manifest.paths, files)
 
-    async def _require_access(self, info: RepoInfo) -> None:
-        if info.disabled:
-            raise NotCheckedError(Status.DENIED, "the repo is disabled")
-        if not info.revision:
-            raise NotCheckedError(Status.ERROR, "the Hub names no commit for this repo")
-        # The cache may hold the same files from another repo, which is no leave to read these.
-        if info.gated and (paths := wanted_paths(plan_folders(info.paths or ()))):
-            await self.downloads.identify(self._url(info, paths[-1]))
-
     async def _manifest(self, info: RepoInfo) -> Manifest:
-        if info.paths and self._resolvers_are_sooner(info.paths):
+        # Most gated repos refuse their files, which would waste the tree.
+        if info.paths and (info.gated or self._resolvers_are_sooner(info.paths)):
             return Manifest(info.paths, {})
         self._trees_awaited += 1
         try:
@@ -135,7 +130,7 @@ class HubReader:
         """Whether to learn the ids from a HEAD a file, since a tree would have to wait."""
         if self.quota.api.spare >= 1:
             return False
-        needed = len(wanted_paths(plan_folders(paths))) + 2 * (self._trees_awaited + 1)
+        needed = len(wanted_paths(tokenizer_folders(paths))) + 2 * (self._trees_awaited + 1)
         return self.quota.resolvers.spare >= needed
 
     async def _tree(self, info: RepoInfo) -> Manifest:
@@ -155,28 +150,26 @@ class HubReader:
     ) -> dict[str, FileRef]:
         paths = wanted_paths(plans)
         files, urls = dict(manifest.files), {}
-        unknown = [path for path in paths if path not in files]
-        answers = await _all(_naming(path, self._identify(info, path)) for path in unknown)
-        for path, (file, url) in zip(unknown, answers, strict=True):
-            files[path], urls[path] = file, url
+
+        async def identify(path: str) -> None:
+            with _fetching(path):
+                files[path], urls[path] = await self.downloads.identify(self._url(info, path))
+
+        async def download(path: str) -> None:
+            url = urls.get(path) or self._url(info, path)
+            with _fetching(path):
+                local[path] = await self.downloads.fetch(files[path], url)
+            held.callback(self._cache.hold([local[path].content_id]))
+
+        await _all([identify(path) for path in paths if path not in files])
         for plan in plans:
             sizes = {path: files[path].size or 0 for path in wanted_paths([plan])}
             if reason := oversize_reason(sizes):
                 raise NotCheckedError(Status.TOO_LARGE, reason)
         held.callback(self._cache.hold(files[path].content_id for path in paths))
         local = {path: ref for path in paths if (ref := self._cache.find(files[path].content_id))}
-
-        async def download(path: str) -> None:
-            local[path] = await self.downloads.fetch(
-                files[path], urls.get(path) or self._url(info, path)
-            )
-            held.callback(self._cache.hold([local[path].content_id]))
-
-        await _all(_naming(path, download(path)) for path in paths if path not in local)
+        await _all([download(path) for path in paths if path not in local])
         return local
-
-    async def _identify(self, info: RepoInfo, path: str) -> tuple[RemoteFile, URL]:
-        return await self.downloads.identify(self._url(info, path))
 
     def _url(self, info: RepoInfo, path: str) -> URL:
         return self.transport.file_url(info.name, info.revision or "", path)
@@ -186,17 +179,18 @@ def _covered(manifest: Manifest, target: HubTarget) -> list[FolderPlan]:
     inside = f"{target.path}/"
     if target.path and not any(f"{path}/".startswith(inside) for path in manifest.paths):
         raise NotCheckedError(Status.NOT_FOUND, f"the repo has no {target.path}")
-    return [plan for plan in plan_folders(manifest.paths) if target.covers(plan.prefix)]
+    return [plan for plan in tokenizer_folders(manifest.paths) if target.covers(plan.prefix)]
 
 
 def _folder(plan: FolderPlan, local: dict[str, FileRef]) -> Folder:
-    files = {name: local[posixpath.join(plan.prefix, name)] for name in plan.wanted}
+    files = {name: local[path_in(plan, name)] for name in plan.wanted}
     return Folder(prefix=plan.prefix, files=files, others=plan.others)
 
 
-async def _naming(path: str, step: Awaitable[T]) -> T:
+@contextmanager
+def _fetching(path: str) -> Iterator[None]:
     try:
-        return await step
+        yield
     except NotCheckedError as error:
         if error.status is Status.DENIED:
             raise
@@ -206,11 +200,11 @@ async def _naming(path: str, step: Awaitable[T]) -> T:
         raise NotCheckedError(Status.ERROR, f"cannot fetch {path}: {reason}") from None
 
 
-async def _all(steps: Iterable[Awaitable[T]]) -> list[T]:
+async def _all(steps: list[Awaitable[None]]) -> None:
     """Like gather, but the first failure ends the other steps."""
-    tasks = [asyncio.ensure_future(step) for step in steps]
+    tasks = list(map(asyncio.ensure_future, steps))
     try:
-        return await asyncio.gather(*tasks)
+        await asyncio.gather(*tasks)
     except BaseException:
         for task in tasks:
             task.cancel()

@@ -1,5 +1,6 @@
 """What the Hub's error answers mean for a scan."""
 
+import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
@@ -50,7 +51,9 @@ def refusal(http_status: int, code: str, message: str, *, has_token: bool) -> To
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The wait in seconds that an answer asks for, as a number or as a date."""
+    """The wait in seconds that an answer asks for."""
+    if spent := re.search(r";\s*r=0\s*;\s*t=(\d{1,12})", headers.get("RateLimit", "")):
+        return int(spent[1]) + 1
     value = headers.get("Retry-After", "").strip()
     if value.replace(".", "", 1).isdecimal():
         return float(value)

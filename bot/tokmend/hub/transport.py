@@ -154,6 +154,8 @@ class Transport:
         try:
             await self._slots.acquire()
             try:
+                if bucket:
+                    await bucket.sit_out_pause()
                 self.sent += 1
                 response = await self._session.request(
                     method,
