@@ -1,0 +1,35 @@
+"""The report files of a scheduled run."""
+
+import os
+from pathlib import Path
+
+from tokmend.core.errors import TokmendError
+from tokmend.core.paths import write_files
+from tokmend.report.render import render_report
+from tokmend.settings import Settings
+from tokmend.store.database import Database
+
+_FORMATS = {".html": "html", ".md": "markdown", ".csv": "csv", ".json": "json"}
+
+
+def report_files(settings: Settings, database: Database) -> dict[Path, str]:
+    """Each file's format. A file that could not be written is an error already now."""
+    stored = Path(database.name) if database.is_sqlite else None
+    if settings.run.report is not None:
+        paths = list(map(settings.path, settings.run.report))
+    else:
+        paths = [stored.with_name(f"{stored.stem}-report.html")] if stored else []
+    for path in paths:
+        if path.suffix.lower() not in _FORMATS:
+            raise TokmendError(f"the report {path} must end in one of {', '.join(_FORMATS)}")
+        if path.is_dir() or (stored and path.resolve() == stored.resolve()):
+            kind = "a folder" if path.is_dir() else "the database"
+            raise TokmendError(f"the report {path} is {kind}; give it another name")
+        folder = next(parent for parent in path.resolve().parents if parent.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+            raise TokmendError(f"cannot write the report {path}: {folder} is not a writable folder")
+    return {path: _FORMATS[path.suffix.lower()] for path in paths}
+
+
+def save_report(database: Database, path: Path, format: str) -> None:
+    write_files({path.resolve(): render_report(database, format).encode()})

@@ -1,0 +1,102 @@
+"""`tokmend run`: the entry for a scheduler."""
+
+import os
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokmend.cli import options
+from tokmend.cli.options import Exit
+from tokmend.core.errors import TokmendError
+
+if TYPE_CHECKING:
+    from tokmend.api.run_summary import RunResult
+    from tokmend.core.findings import Severity
+    from tokmend.settings import Settings
+
+Submit = Annotated[
+    bool | None,
+    typer.Option(
+        "--submit/--preview",
+        help="Whether to write to the Hub. Default: `submit` in the settings, or else a preview.",
+    ),
+]
+TimeBudget = Annotated[
+    str | None,
+    typer.Option(
+        "--time-budget", metavar="TIME", help="Stop cleanly after this long, such as 50m."
+    ),
+]
+LogFormat = Annotated[
+    str | None, typer.Option("--log-format", metavar="FORMAT", help="text (the default) or json.")
+]
+ExitZero = Annotated[
+    bool,
+    typer.Option(
+        "--exit-zero", help="Exit with 0 despite findings, or work that is left for the next run."
+    ),
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)
+
+
+def run(
+    config: options.Config = None,
+    db: options.Database = None,
+    submit: Submit = None,
+    time_budget: TimeBudget = None,
+    log_format: LogFormat = None,
+    fail_on: options.FailOn = None,
+    exit_zero: ExitZero = False,
+) -> None:
+    """Scan, follow and open pull requests, and report, all from one settings file."""
+    import json
+
+    from tokmend.cli.verdicts import choose, threshold
+    from tokmend.core.logs import json_logs, log
+    from tokmend.core.signals import stop_on_signals
+    from tokmend.settings import load_settings
+
+    log_format = log_format and choose("--log-format", log_format, ("text", "json"))
+    with stop_on_signals() as stop, ExitStack() as logs:
+        try:
+            try:
+                settings = _override(load_settings(config), submit, time_budget)
+                log_format = log_format or settings.run.log_format
+            finally:
+                # An error in the settings is logged as JSON too, if the flag asks for that.
+                if log_format == "json":
+                    logs.enter_context(json_logs())
+            limit = threshold(fail_on, settings.lint.fail_on)
+
+            from tokmend.api.running import run as run_once
+
+            result = run_once(settings, db, stop)
+        except Exception as error:
+            if log_format != "json" or os.environ.get("TOKMEND_DEBUG"):
+                raise
+            log("error", "fatal", str(error), kind=type(error).__name__)
+            raise typer.Exit(Exit.FATAL) from None
+        print(json.dumps(result.as_json()) if log_format == "json" else result.as_text())
+    raise typer.Exit(_exit_code(result, limit, exit_zero))
+
+
+def _override(settings: "Settings", submit: bool | None, time_budget: str | None) -> "Settings":
+    from msgspec.structs import replace
+
+    flags = {"submit": submit, "time_budget": time_budget}
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return replace(settings, run=replace(settings.run, **given))
+    except ValueError as error:
+        raise TokmendError(str(error)) from None
+
+
+def _exit_code(result: "RunResult", limit: "Severity", exit_zero: bool) -> Exit:
+    if result.failed or (result.cut_short and not exit_zero):
+        return Exit.NOT_CHECKED
+    found = result.scan and result.scan.reaches(limit)
+    return Exit.FINDINGS if found and not exit_zero else Exit.FINE

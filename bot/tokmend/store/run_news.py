@@ -1,0 +1,97 @@
+"""What the webhook has not been told yet. It stays new until a post has been accepted."""
+
+from datetime import datetime
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from tokmend.core.findings import Severity
+from tokmend.core.pulls import PullState
+from tokmend.store.columns import batches
+from tokmend.store.database import Database
+from tokmend.store.pull_tables import pulls
+from tokmend.store.run_tables import announced_pulls, run_state
+from tokmend.store.schema import findings, repos
+
+_EXAMPLES = 3
+_WORTH_TELLING = (PullState.OPEN, PullState.MERGED, PullState.DECLINED, PullState.WITHDRAWN)
+
+
+class RuleNews(Struct, frozen=True):
+    rule: str
+    severity: Severity
+    repos: int
+    # The most downloaded of them.
+    examples: tuple[str, ...]
+
+
+class PullNews(Struct, frozen=True):
+    id: int
+    state: str
+    repo: str
+    number: int
+
+
+class News(Struct, frozen=True):
+    # The worst and most widespread first.
+    rules: tuple[RuleNews, ...]
+    pulls: tuple[PullNews, ...]
+    last_finding: int
+    last_seen_at: datetime | None
+
+
+def unannounced(database: Database, least: Severity) -> News:
+    with database.read() as connection:
+        state = connection.execute(select(run_state)).one()
+        new: ColumnElement[bool] = findings.c.id > state.announced_id
+        if state.announced_at:
+            new |= findings.c.first_seen_at > state.announced_at
+        last = select(func.max(findings.c.id), func.max(findings.c.first_seen_at))
+        last_finding, last_seen_at = connection.execute(last).one()
+        return News(
+            _rules(connection, new & findings.c.resolved_scan.is_(None), least),
+            _pulls(connection),
+            last_finding or 0,
+            last_seen_at,
+        )
+
+
+def mark_announced(database: Database, news: News) -> None:
+    mark = {"announced_id": news.last_finding, "announced_at": news.last_seen_at}
+    with database.write() as connection:
+        connection.execute(run_state.update().values(mark))
+        for batch in batches(news.pulls):
+            earlier = announced_pulls.c.pull_id.in_([pull.id for pull in batch])
+            connection.execute(announced_pulls.delete().where(earlier))
+            rows = [{"pull_id": pull.id, "state": pull.state} for pull in batch]
+            connection.execute(announced_pulls.insert(), rows)
+
+
+def _rules(
+    connection: Connection, new: ColumnElement[bool], least: Severity
+) -> tuple[RuleNews, ...]:
+    kind = findings.c.rule, findings.c.severity
+    severities = [severity.value for severity in Severity if severity.rank >= least.rank]
+    counts = select(*kind, func.count(findings.c.repo_id.distinct())).group_by(*kind)
+    counts = counts.where(new, findings.c.severity.in_(severities))
+    most_used = select(repos.c.name).order_by(
+        func.coalesce(repos.c.downloads, 0).desc(), repos.c.key
+    )
+    rules = []
+    for rule, severity, count in connection.execute(counts).all():
+        hit = select(findings.c.repo_id).where(new, kind[0] == rule, kind[1] == severity)
+        examples = connection.scalars(most_used.where(repos.c.id.in_(hit)).limit(_EXAMPLES))
+        rules.append(RuleNews(rule, Severity(severity), count, tuple(examples)))
+    return tuple(sorted(rules, key=lambda each: (-each.severity.rank, -each.repos, each.rule)))
+
+
+def _pulls(connection: Connection) -> tuple[PullNews, ...]:
+    query = (
+        select(pulls.c.id, pulls.c.state, repos.c.name, pulls.c.number)
+        .join_from(pulls, repos)
+        .outerjoin_from(pulls, announced_pulls)
+        .where(pulls.c.state.in_(_WORTH_TELLING), pulls.c.number.is_not(None))
+        .where(pulls.c.state.is_distinct_from(announced_pulls.c.state))
+        .order_by(pulls.c.id)
+    )
+    return tuple(PullNews(*row) for row in connection.execute(query))

@@ -1,0 +1,62 @@
+"""Keep scheduled runs apart, and remember which were cut short."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from sqlalchemy import func, select
+
+from tokmend.core.errors import TokmendError
+from tokmend.store.database import Database
+from tokmend.store.run_tables import run_state
+
+_RUN_LOCK = int.from_bytes(b"tokmendR")
+
+
+def run_lock(database: Database) -> AbstractContextManager[bool]:
+    """Gives False if another run holds it. It ends with its process, so it is never stale."""
+    return _file_lock(database) if database.is_sqlite else _advisory_lock(database)
+
+
+@contextmanager
+def _file_lock(database: Database) -> Iterator[bool]:
+    # Closing a descriptor of the database itself would drop SQLite's own locks.
+    path = Path(f"{Path(database.name).resolve()}-run.lock")
+    try:
+        stream = path.open("ab")
+    except OSError as error:
+        raise TokmendError(f"cannot open the lock file {path}: {error.strerror}") from None
+    with stream:
+        try:
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held = True
+        except BlockingIOError:
+            held = False
+        yield held
+
+
+@contextmanager
+def _advisory_lock(database: Database) -> Iterator[bool]:
+    """The lock is a transaction's: behind a pooler, a session's would outlive the process."""
+    with database.engine.connect() as connection:
+        try:
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            # So that the server soon notices a machine that has vanished.
+            connection.exec_driver_sql("SET LOCAL tcp_keepalives_idle = 60")
+            yield bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_RUN_LOCK))))
+        finally:
+            # A rollback would fail if the server has dropped the connection meanwhile.
+            connection.invalidate()
+
+
+def count_start(database: Database) -> int:
+    """Count this run as cut short, for now. Returns how many before it in a row were."""
+    update = run_state.update().values(cut_short=run_state.c.cut_short + 1)
+    with database.write() as connection:
+        return int(connection.execute(update.returning(run_state.c.cut_short)).scalar_one()) - 1
+
+
+def reset_cut_short(database: Database) -> None:
+    with database.write() as connection:
+        connection.execute(run_state.update().values(cut_short=0))

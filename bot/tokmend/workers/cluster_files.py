@@ -1,0 +1,89 @@
+"""Send each large file to a Dask cluster once, and refer to it from then on."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from tokmend.core.findings import Status
+from tokmend.core.folders import FileRef, Folder, blob_id
+from tokmend.core.limits import MB
+from tokmend.core.snapshots import NotCheckedError
+
+# A smaller file travels with its job, which costs less than a transfer of its own.
+_SHARED_FROM = 32 * 1024
+_KEPT_PER_SLOT = 128 * MB
+
+
+class ShippedFiles:
+    """Dask frees a file when the last reference to it goes, so eviction spares jobs under way."""
+
+    def __init__(self, client: Any, slots: int) -> None:
+        self._client = client
+        self._room = slots * _KEPT_PER_SLOT
+        # The Dask future and the size, by content id, the least recently used first.
+        self._kept: OrderedDict[str, tuple[Any, int]] = OrderedDict()
+        self._keeping = threading.Lock()
+        self._sending = threading.Lock()
+
+    @contextmanager
+    def pack(self, folder: Folder) -> Iterator[tuple[Folder, dict[str, Any]]]:
+        """The folder without this machine's paths, and its contents by content id."""
+        files, contents = {}, {}
+        for name, file in folder.files.items():
+            content_id = file.content_id or blob_id(_read(name, file))
+            files[name] = FileRef("", file.size, content_id)
+            small = file.size < _SHARED_FROM
+            contents[content_id] = (
+                _read(name, file) if small else self._share(content_id, name, file)
+            )
+        try:
+            yield replace(folder, files=files), contents
+        except Exception:
+            # They may have died with a worker before this client was told.
+            self._forget(contents)
+            raise
+
+    def _share(self, content_id: str, name: str, file: FileRef) -> Any:
+        if known := self._find(content_id):
+            return known
+        with self._sending:
+            if known := self._find(content_id):
+                return known
+            (sent,) = self._client.scatter([_read(name, file)], hash=False, direct=False)
+            with self._keeping:
+                self._kept[content_id] = sent, file.size
+                self._room -= file.size
+                while self._room < 0:
+                    self._drop(next(iter(self._kept)))
+            return sent
+
+    def _find(self, content_id: str) -> Any:
+        with self._keeping:
+            if content_id not in self._kept:
+                return None
+            self._kept.move_to_end(content_id)
+            if (sent := self._kept[content_id][0]).status == "finished":
+                return sent
+            self._drop(content_id)
+            return None
+
+    def _forget(self, contents: dict[str, Any]) -> None:
+        with self._keeping:
+            for content_id, sent in contents.items():
+                if content_id in self._kept and self._kept[content_id][0] is sent:
+                    self._drop(content_id)
+
+    def _drop(self, content_id: str) -> None:
+        self._room += self._kept.pop(content_id)[1]
+
+
+def _read(name: str, file: FileRef) -> bytes:
+    try:
+        return Path(file.path).read_bytes()
+    except OSError as error:
+        raise NotCheckedError(Status.ERROR, f"cannot read {name}: {error.strerror}") from None

@@ -1,0 +1,174 @@
+"""What runs on a Dask worker: it puts a job's files on disk and hands it to a limited process."""
+
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from tokmend import __version__
+from tokmend.analysis.selection import LintPlan, fingerprint
+from tokmend.core.errors import TokmendError
+from tokmend.core.folders import Folder
+from tokmend.core.loaders import Runtime
+from tokmend.core.options import LintOptions
+from tokmend.settings import Settings
+from tokmend.workers.protocol import Answer, find_job, job_types
+from tokmend.workers.worker import Worker
+
+
+class Shipment(msgspec.Struct, frozen=True):
+    # The coordinator's. Every job has it, because a worker may join at any time.
+    build: str
+    job: str
+    folder: Folder
+    request: bytes
+
+
+class _Slot:
+    """A limited process, with the files of its last job, which the next one often needs too."""
+
+    def __init__(self, scratch: Path) -> None:
+        scratch.mkdir(mode=0o700, exist_ok=True)
+        self.worker = Worker()
+        self._directory = Path(tempfile.mkdtemp(dir=scratch))
+
+    def unpack(self, folder: Folder, contents: Mapping[str, bytes]) -> Folder:
+        present = {path.name for path in self._directory.iterdir()}
+        for name in present - contents.keys():
+            (self._directory / name).unlink()
+        for name in contents.keys() - present:
+            partial = self._directory / "partial"
+            partial.write_bytes(contents[name])
+            partial.replace(self._directory / name)
+        files = {
+            name: replace(file, path=str(self._directory / file.content_id))
+            for name, file in folder.files.items()
+        }
+        return replace(folder, files=files)
+
+
+class _Node:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[_Slot] = []
+        self._busy = 0
+        self._released = False
+        self._scratch: Path | None = None
+
+    @contextmanager
+    def slot(self) -> Iterator[_Slot]:
+        with self._lock:
+            self._scratch = _scratch()
+            slot = self._idle.pop() if self._idle else _Slot(self._scratch)
+            self._busy += 1
+            self._released = False
+        try:
+            yield slot
+        finally:
+            with self._lock:
+                self._busy -= 1
+                self._idle.append(slot)
+                self._tidy()
+
+    def release(self) -> None:
+        """End the processes and delete the files, as soon as no job is under way."""
+        with self._lock:
+            self._released = True
+            self._tidy()
+
+    def _tidy(self) -> None:
+        if self._released and self._scratch and not self._busy:
+            while self._idle:
+                self._idle.pop().worker.close()
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+_node = _Node()
+_installing = threading.Lock()
+
+
+@cache
+def build() -> str:
+    """Equal on two machines when they give the same findings."""
+    library = metadata.version("tokenizers")
+    return f"tokmend {__version__} (tokenizers {library}, rules {fingerprint(LintOptions())[:12]})"
+
+
+def require_build(node: str, found: str, wanted: str) -> None:
+    if found != wanted:
+        raise TokmendError(
+            f"the Dask {node} has {found}, but the coordinator has {wanted}. "
+            "Install the same versions on both, and restart the worker."
+        )
+
+
+def run(shipment: bytes, contents: Mapping[str, bytes]) -> bytes:
+    """Returns an encoded Answer."""
+    order = msgspec.msgpack.decode(shipment, type=Shipment)
+    try:
+        require_build(f"worker {_dask_worker().address}", build(), order.build)
+        request = msgspec.msgpack.decode(order.request, type=job_types(find_job(order.job))[0])
+        local_request = msgspec.msgpack.encode(_localised(request))
+        with _node.slot() as slot:
+            answer = slot.worker.run(order.job, slot.unpack(order.folder, contents), local_request)
+    except (TokmendError, OSError) as error:
+        answer = Answer.of_error(error)
+    return msgspec.msgpack.encode(answer)
+
+
+def release() -> None:
+    _node.release()
+
+
+def _localised(value: Any) -> Any:
+    """A request, with this machine's paths in place of the coordinator's."""
+    match value:
+        case Runtime():
+            return _same_runtime(value)
+        case msgspec.Struct():
+            fields = {name: _localised(field) for name, field in asdict(value).items()}
+            if fields.get("memo_dir"):
+                fields["memo_dir"] = str(_scratch() / "results")
+            return replace(value, **fields)
+        case tuple():
+            return tuple(map(_localised, value))
+    return value
+
+
+def _same_runtime(wanted: Runtime) -> Runtime:
+    with _installing:
+        found = _install(wanted.spec)
+    for runtime in found:
+        if replace(runtime, python=wanted.python) == wanted:
+            return runtime
+    raise TokmendError(
+        f"on the Dask worker {_dask_worker().address}, the runtime {wanted.spec} gives other "
+        "versions than on the coordinator. Name exact versions."
+    )
+
+
+@cache
+def _install(spec: str) -> tuple[Runtime, ...]:
+    try:
+        return LintPlan.resolve(Settings(), runtimes=[spec]).options.runtimes
+    except TokmendError as error:
+        raise TokmendError(f"on the Dask worker {_dask_worker().address}: {error}") from None
+
+
+def _scratch() -> Path:
+    """Inside the worker's own folder, which Dask clears even after a kill."""
+    return Path(_dask_worker().local_directory, "tokmend")
+
+
+def _dask_worker() -> Any:
+    from distributed import get_worker
+
+    return get_worker()
