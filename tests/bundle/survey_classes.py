@@ -9,10 +9,12 @@ import contextlib
 import inspect
 import itertools
 import json
+import re
 import sys
+from pathlib import Path
 
 import transformers
-from transformers.models.auto import configuration_auto, modeling_auto
+from transformers.models.auto import configuration_auto
 from transformers.models.auto import tokenization_auto as auto
 
 MAJOR = int(transformers.__version__.partition(".")[0])
@@ -106,6 +108,13 @@ def model_types():
             yield model_type, family(name)
 
 
+def types_for(task):
+    """Read from the source, because the module cannot be imported without PyTorch."""
+    source = Path(auto.__file__).with_name("modeling_auto.py").read_text()
+    table = source.partition(f"\nMODEL_FOR_{task}_MAPPING_NAMES =")[2].partition("\n)")[0]
+    return set(re.findall(r'\(\s*"([^"]+)",', table))
+
+
 def survey():
     classes = {}
     # In sorted order the fast class of a family comes last, and it is the one that loads.
@@ -117,10 +126,7 @@ def survey():
         "names": class_names(),
         "distrusted": sorted(getattr(auto, "MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS", ())),
         "architectures": sorted(configuration_auto.CONFIG_MAPPING_NAMES),
-        "decoders": sorted(
-            set(modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
-            - set(modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES)
-        ),
+        "decoders": sorted(types_for("CAUSAL_LM") - types_for("MASKED_LM")),
         "model_types": dict(model_types()),
         "classes": classes,
     }
