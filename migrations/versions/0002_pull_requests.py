@@ -50,6 +50,7 @@ def upgrade() -> None:
         sa.Column("rules", sa.Text(), nullable=False),
         sa.Column("unsafe_rules", sa.Text(), nullable=False),
         sa.Column("basis", sa.Text(), nullable=False),
+        sa.Column("edits", sa.Text(), nullable=False),
         sa.Column("number", sa.BigInteger()),
         sa.Column("url", sa.Text()),
         sa.Column("reason", sa.Text()),

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 import pytest
 
 from tests.publish.stage import Stage
+from tests.runtimes.fixtures import installed_runtimes, real_runtimes  # noqa: F401
 from tests.store.databases import database_url  # noqa: F401
 from tokmend.store.database import open_database
 from tokmend.workers.pool import LocalWorkers
@@ -30,7 +31,8 @@ def stage(hub, warm_workers, empty_database, tmp_path, monkeypatch):
     monkeypatch.setattr("tokmend.hub.transport.FIRST_BACKOFF_SECONDS", 0)
     for module in ("tokmend.crawl.scan", "tokmend.workers.pool"):
         monkeypatch.setattr(f"{module}.LocalWorkers", lambda size: nullcontext(warm_workers))
-    return stage
+    yield stage
+    stage.close()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A Hub, a database and a clock, with the real scanner and publisher between them."""
 
 import json
+import shutil
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -52,7 +53,7 @@ class Stage:
         self.token = hub.add_account("bot", orgs=["acme"])
         self.settings = Settings()
         self.terms = {"allow": ("acme", "other")}
-        self._ahead = 0
+        self._ahead, self._database = 0, None
         hub.clock = lambda: time.time() + self._ahead
 
     def wait(self, seconds):
@@ -69,23 +70,35 @@ class Stage:
 
     def scan(self, *targets):
         owners = sorted({repo.owner for repo in self.hub.repos.values()})
-        with open_database(self.location) as database:
-            scan(database, targets or owners, self.settings, LintPlan.resolve(self.settings))
+        scan(self.database, targets or owners, self.settings, LintPlan.resolve(self.settings))
 
-    def lose_database(self):
+    @property
+    def database(self):
+        """Kept open, since a new engine compiles every statement again."""
+        self._database = self._database or open_database(self.location)
+        return self._database
+
+    def close(self):
+        if self._database:
+            self._database.close()
+
+    def lose_database(self, empty=None):
+        """Given an `empty` database to copy, the next use need not migrate."""
+        self.close()
         for path in Path(self.location).parent.glob(f"{Path(self.location).name}*"):
             path.unlink()
+        if empty:
+            shutil.copy(empty, self.location)
+        else:
+            self._database = None
 
     @contextmanager
     def publisher(self, submit, stop=None, **terms):
         settings = replace(PublishSettings(), **self.terms | terms)
         plan = LintPlan.resolve(self.settings)
-        with (
-            open_database(self.location) as database,
-            start_publisher(
-                database, settings, plan, self.workers, submit=submit, stop=stop, clock=self.now
-            ) as publisher,
-        ):
+        with start_publisher(
+            self.database, settings, plan, self.workers, submit=submit, stop=stop, clock=self.now
+        ) as publisher:
             yield publisher
 
     def open(self, submit=True, preview=None, again=False, **terms):
@@ -105,8 +118,9 @@ class Stage:
             return list(explain(publisher, named_repo(publisher.database, name)))
 
     def rows(self):
-        with open_database(self.location) as database:
-            return sorted(list_pulls(database), key=lambda row: (row["repo"], row["number"] or 1e9))
+        return sorted(
+            list_pulls(self.database), key=lambda row: (row["repo"], row["number"] or 1e9)
+        )
 
     def states(self):
         return [row["state"] for row in self.rows()]

@@ -5,7 +5,6 @@ The checks read the Hub's own state, never tokmend's. A failure names its seed a
 
 import itertools
 import random
-import shutil
 import threading
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -69,22 +68,23 @@ class History:
 
     def play(self):
         weights = {
-            self.open: 7,
-            self.sync: 4,
+            self.open: 5,
+            self.sync: 5,
             self.open_twice_at_once: 1,
             self.preview: 1,
             self.recall: 0.5,
             self.stage.scan: 2,
             self.wait: 3,
             self.lose_database: 1,
-            self.merge: 1.5,
+            self.merge: 2,
             self.decline: 2,
             self.commit_to_pr: 1,
             self.opt_out: 0.5,
-            self.push: 4,
+            self.push: 5,
             self.rename: 1,
         }
-        for step in self.random.choices(list(weights), list(weights.values()), k=STEPS):
+        drawn = self.random.choices(list(weights), list(weights.values()), k=STEPS)
+        for step in (self.open, *drawn):
             self.steps.append(step.__name__)
             step()
         self.check_agreement()
@@ -158,8 +158,7 @@ class History:
     def lose_database(self):
         # A database that is lost while the listing lags can make a twin; another test has that.
         self.stage.wait(self.hub.switches.listing_lag)
-        self.stage.lose_database()
-        shutil.copy(self.empty_database, self.stage.location)
+        self.stage.lose_database(self.empty_database)
         self.stage.scan()
 
     def merge(self):

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import threading
 
@@ -195,6 +196,27 @@ def test_a_preview_groups_patches_and_needs_no_token_or_writer(stage, hub, monke
     assert written["repos.txt"] == b"acme/one\nacme/two\nacme/three\n"
     assert not hub.writes
     assert not stage.rows()
+
+
+def test_a_mirror_serves_a_preview_and_no_submission(stage, hub):
+    stage.add("acme/one")
+    hub.switches.mirror = True
+    assert results(stage.open(submit=False)) == ["would-open"]
+    with pytest.raises(TokmendError, match="whose token"):
+        stage.open()
+
+
+def test_the_token_stays_home_when_the_hub_names_another_origin(stage, hub):
+    hub.add_repo("acme/one", repo_files(JSON_RULE), lfs=["tokenizer_config.json"])
+    stage.scan()
+    fixed = config_json(broken=False).encode()
+    oid = hashlib.sha256(fixed).hexdigest()
+    actions = {step: {"href": f"{hub.cdn_endpoint}/upload/{oid}"} for step in ("upload", "verify")}
+    answer = {"objects": [{"oid": oid, "size": len(fixed), "actions": actions}]}
+    hub.fail("lfs-batch", body=json.dumps(answer).encode())
+    hub.fail("lfs-complete", status=200)
+    assert results(stage.open()) == ["opened"]
+    assert [request.token for request in hub.requests("lfs-complete")] == [None]
 
 
 @pytest.mark.parametrize(

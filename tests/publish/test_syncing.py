@@ -1,6 +1,13 @@
 import pytest
 
-from tests.publish.stage import JSON_RULE, MERGE_RULE, config_json, repo_files, results
+from tests.publish.stage import (
+    JSON_RULE,
+    MERGE_RULE,
+    config_json,
+    repo_files,
+    results,
+    tokenizer_json,
+)
 
 REPO = "acme/one"
 
@@ -67,12 +74,28 @@ def test_what_was_fixed_another_way_is_withdrawn_with_a_comment(stage, hub, open
 
 
 def test_other_commits_and_unreadable_heads_withdraw_nothing(stage, hub, opened):
-    hub.push(REPO, {"README.md": "news", **repo_files(JSON_RULE, MERGE_RULE)})
+    hub.push(REPO, {"README.md": "news"})
+    assert stage.sync() == []
+    hub.push(REPO, {"tokenizer.json": tokenizer_json(broken=False, extra="z")})
     assert stage.sync() == []
     hub.push(REPO, {"tokenizer_config.json": config_json(broken=False, length=5)})
     hub.fail("resolve", status=500, times=None)
     assert results(stage.sync()) == ["not-checked"]
     assert opened.is_live
+
+
+def test_a_patch_that_no_longer_verifies_is_replaced_even_without_a_conflict(stage, hub, opened):
+    hub.push(REPO, {"tokenizer.json": tokenizer_json(broken=True)})
+    assert results(stage.sync()) == ["withdrawn", "opened"]
+    assert hub.prs()[1].changed == ["tokenizer.json", "tokenizer_config.json"]
+
+
+def test_a_rule_that_cannot_run_is_not_taken_for_fixed(stage, hub):
+    stage.add(REPO, rules=(MERGE_RULE,))
+    stage.open()
+    hub.push(REPO, {"tokenizer.json": "<html>"})
+    stage.sync()
+    assert "fixed another way" not in hub.prs()[0].comments[-1]
 
 
 @pytest.mark.parametrize("unlisted", [False, True])

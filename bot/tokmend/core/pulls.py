@@ -83,8 +83,9 @@ class Pull(Struct, frozen=True, kw_only=True):
     rules: tuple[str, ...]
     # Those of `rules` whose fix changes behaviour.
     unsafe_rules: tuple[str, ...] = ()
-    # A digest of the tokenizer files that the patch was verified on.
+    # Digests of the tokenizer files that the patch was verified on, and of its changes.
     basis: str = ""
+    edits: str = ""
     number: int | None = None
     url: str | None = None
     reason: str | None = None

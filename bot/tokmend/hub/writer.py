@@ -14,7 +14,8 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.text import printable, shorten
 from tokmend.hub import environment
 
-_our_call = threading.local()
+# The client has one session for the whole process.
+_HOOKS_LOCK = threading.Lock()
 
 
 class Failure(StrEnum):
@@ -97,18 +98,29 @@ class HubWriter:
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
-        # The client replaces its session after a connection error, so this is checked each time.
+        # The client replaces its session after a connection error, so it is set up each time.
         session = get_session()
         session.timeout = self._timeout
-        if _end_retries not in session.event_hooks["response"]:
-            session.event_hooks["response"].append(_end_retries)
-        _our_call.active = True
+        hooks = {"request": self._keep_token_home, "response": _end_retries}
+        with _HOOKS_LOCK:
+            session.event_hooks = {k: [*session.event_hooks[k], hook] for k, hook in hooks.items()}
         try:
             yield
         except Exception as error:
             raise self._classify(error) from None
         finally:
-            _our_call.active = False
+            with _HOOKS_LOCK:
+                left: dict[str, list[Any]] = {k: [*session.event_hooks[k]] for k in hooks}
+                for kind, hook in hooks.items():
+                    left[kind].remove(hook)
+                session.event_hooks = left
+
+    def _keep_token_home(self, request: Any) -> None:
+        """The client would send it to whichever address the server names for an LFS check."""
+        hub, url = type(request.url)(self._api.endpoint), request.url
+        at_home = (url.scheme, url.host, url.port) == (hub.scheme, hub.host, hub.port)
+        if not at_home and request.headers.get("Authorization") == f"Bearer {self._token}":
+            del request.headers["Authorization"]
 
     def _classify(self, error: Exception) -> WriteError:
         """Whatever is not known to be a refusal may have taken effect."""
@@ -139,5 +151,5 @@ class _RateLimitedError(Exception):
 
 def _end_retries(response: Any) -> None:
     """The client would sleep through up to five rate-limit windows, deaf to a request to stop."""
-    if response.status_code == 429 and getattr(_our_call, "active", False):
+    if response.status_code == 429:
         raise _RateLimitedError(response)

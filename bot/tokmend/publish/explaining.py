@@ -15,6 +15,7 @@ from tokmend.publish.outcomes import Action, Outcome, held
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
+from tokmend.publish.session import StoppedError
 from tokmend.store.database import Database
 from tokmend.store.pull_queries import find_repo, scan_status
 
@@ -34,7 +35,10 @@ def explain(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
         return
     # The owner is taken as allowed, so that the gates behind that one show too.
     allowed = replace(publisher.settings, allow=(owner_of(repo.name), *publisher.settings.allow))
-    *_, decision = make_offer(publisher, Offer(repo, allowed), Preview())
+    try:
+        *_, decision = make_offer(publisher, Offer(repo, allowed), Preview())
+    except StoppedError:
+        return
     with publisher.ledger() as ledger:
         verdict = gates.judge(publisher, ledger, Offer(repo, publisher.settings))
         last = ledger.last_hold(repo)

@@ -1,5 +1,6 @@
 """Bring the records of a repo's pull requests up to date with the Hub."""
 
+import logging
 from collections.abc import Collection, Iterator
 from datetime import timedelta
 
@@ -15,8 +16,11 @@ from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.publisher import Publisher
 from tokmend.store import pull_queries
 
+_log = logging.getLogger(__name__)
+
 # An earlier database would have opened its pull requests among these repos of an owner.
 _SURVEYED_REPOS = 200
+_NOTICEABLE_REPOS = 50
 _ACTIONS = {
     PullState.OPEN: Action.FOUND,
     PullState.PLANNED: Action.PLANNED,
@@ -93,9 +97,10 @@ def survey_all(publisher: Publisher) -> Iterator[Outcome]:
 def _list_once(
     publisher: Publisher, repos: list[ScannedRepo], tried: set[int]
 ) -> Iterator[Outcome]:
+    repos = [repo for repo in repos if repo.id not in tried]
+    if len(repos) > _NOTICEABLE_REPOS:
+        _log.warning("Looking once for earlier pull requests on %d repos.", len(repos))
     for repo in repos:
-        if repo.id in tried:
-            continue
         tried.add(repo.id)
         publisher.unlisted[repo.id] = owner_of(repo.name)
         if publisher.halted:

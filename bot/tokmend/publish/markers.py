@@ -23,6 +23,7 @@ class FixMarker(Struct, frozen=True, kw_only=True):
     rules: tuple[str, ...]
     unsafe_rules: tuple[str, ...]
     basis: str
+    edits: str
 
     def line(self) -> str:
         return _line(
@@ -32,6 +33,7 @@ class FixMarker(Struct, frozen=True, kw_only=True):
             rules=",".join(self.rules),
             unsafe=",".join(self.unsafe_rules),
             basis=self.basis,
+            edits=self.edits,
         )
 
 
@@ -45,6 +47,7 @@ def fix_marker(thread: Thread) -> FixMarker | None:
         rules=_names(fields.get("rules", "")),
         unsafe_rules=_names(fields.get("unsafe", "")),
         basis=fields.get("basis", ""),
+        edits=fields.get("edits", ""),
     )
 
 

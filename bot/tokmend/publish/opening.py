@@ -1,5 +1,6 @@
 """Open one pull request a repo, or preview it."""
 
+import logging
 import secrets
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,25 +11,28 @@ from msgspec.structs import replace
 
 from tokmend.core.findings import Safety
 from tokmend.core.patches import Patch
-from tokmend.core.pulls import Pull, PullState, owner_of
+from tokmend.core.pulls import Pull, PullState, ScannedRepo, owner_of
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.hub.refusals import HubRefusalError
 from tokmend.hub.writer import Failure, Upload, WriteError
 from tokmend.publish import description, gates, lifecycle, policy
-from tokmend.publish.following import refresh, survey, unreadable
+from tokmend.publish.following import Listing, refresh, survey, unreadable
 from tokmend.publish.gates import Offer
 from tokmend.publish.markers import FixMarker
 from tokmend.publish.outcomes import Action, Outcome, held
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
-from tokmend.publish.repairing import basis_of
+from tokmend.publish.repairing import basis_of, edits_of
 from tokmend.publish.session import StoppedError
 from tokmend.publish.writing import LoggedWriter
 from tokmend.repair.job import RepairRequest
 from tokmend.rules.registry import all_rules
 from tokmend.store.pull_queries import fixable_repos
 from tokmend.store.pulls import Ledger
+
+_log = logging.getLogger(__name__)
 
 _ATTEMPTS = 3
 # How old the listing may be when the commit is sent.
@@ -114,7 +118,7 @@ def _propose(publisher: Publisher, offer: Offer, info: RepoInfo, news: list[Outc
         raise _HeldError(Hold(Gate.NOT_CHECKED, "the name now belongs to another repo; scan again"))
     offer = replace(offer, repo=replace(offer.repo, name=info.name))
     _require(policy.operator_hold(info.name, offer.settings) or policy.marker_hold(info))
-    listing = refresh(publisher, offer.repo)
+    listing = _listing(publisher, offer.repo)
     news += listing.news
     with publisher.ledger() as ledger:
         verdict = gates.judge(publisher, ledger, offer, listing.foreign)
@@ -125,7 +129,7 @@ def _propose(publisher: Publisher, offer: Offer, info: RepoInfo, news: list[Outc
         rules=tuple(rule for rule in offer.only_rules or all_rules() if rule not in verdict.barred),
         unsafe_rules=offer.settings.unsafe_rules,
     )
-    snapshot = publisher.repairer.snapshot(info)
+    snapshot = publisher.repairer.snapshot(info, request.options)
     patch = publisher.repairer.patch(snapshot, request)
     if patch.files:
         return _Proposal(offer, snapshot, patch)
@@ -133,6 +137,17 @@ def _propose(publisher: Publisher, offer: Offer, info: RepoInfo, news: list[Outc
         refused = patch.refused[0]
         raise _HeldError(Hold(Gate.NOT_VERIFIED, refused.reason, refused.finding.rule))
     raise _HeldError(Hold(Gate.NOTHING_TO_FIX, "the head has nothing that may be fixed"))
+
+
+def _listing(publisher: Publisher, repo: ScannedRepo) -> Listing:
+    try:
+        return refresh(publisher, repo)
+    except HubRefusalError as error:
+        if publisher.writer:
+            raise
+        # A mirror has no pull requests to list.
+        _log.warning("Previewing %s without its earlier pull requests: %s", repo.name, error)
+        return Listing([], [], [])
 
 
 def _still_clear(publisher: Publisher, proposal: _Proposal) -> bool:
@@ -160,6 +175,7 @@ def _submit(
         rules=description.rules_of(patch),
         unsafe_rules=description.rules_of(patch, Safety.UNSAFE),
         basis=basis_of(proposal.snapshot),
+        edits=edits_of(patch),
     )
     text = f"{description.describe_fixes(patch)}\n\n{marker.line()}"
     pull = _claim(publisher, proposal.offer, marker, description.title_of(patch))

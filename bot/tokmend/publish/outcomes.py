@@ -1,13 +1,15 @@
 """What the publisher did about one repo or pull request."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 from msgspec import Struct
 
 from tokmend.core.text import printable
 from tokmend.publish.policy import Gate, Hold
+
+_SHOWN_BY_GATE = 25
 
 
 class Action(StrEnum):
@@ -44,6 +46,19 @@ def held(repo: str, hold: Hold) -> Outcome:
     rules = (hold.rule,) if hold.rule else ()
     action = Action.FAILED if unknown else Action.HELD
     return Outcome(repo, action, rules, gate=hold.gate, reason=hold.reason)
+
+
+def lines(outcomes: Iterable[Outcome]) -> Iterator[str]:
+    """A line for each outcome as it comes, but only a few for each gate."""
+    by_gate: Counter[Gate] = Counter()
+    for outcome in outcomes:
+        if outcome.gate:
+            by_gate[outcome.gate] += 1
+        if not outcome.gate or by_gate[outcome.gate] <= _SHOWN_BY_GATE:
+            yield outcome.line()
+    for gate, count in by_gate.items():
+        if count > _SHOWN_BY_GATE:
+            yield f"… and {count - _SHOWN_BY_GATE:,} more at [{gate}]; see `tokmend pr why REPO`"
 
 
 def tally(outcomes: Iterable[Outcome]) -> str:

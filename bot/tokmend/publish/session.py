@@ -56,6 +56,9 @@ class HubSession:
         try:
             account = self.run(discussions.whoami(self.reader.transport))
         except NotCheckedError as error:
+            # A mirror tells nobody who they are, and still serves a preview.
+            if not to_write and error.status is not Status.ERROR:
+                return None
             raise TokmendError(f"cannot learn whose token this is: {error}") from None
         if to_write and not account.may_open_pulls:
             raise TokmendError(

@@ -18,7 +18,7 @@ from tokmend.publish.outcomes import Outcome, held
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
-from tokmend.publish.repairing import basis_of
+from tokmend.publish.repairing import basis_of, edits_of
 from tokmend.publish.session import StoppedError
 from tokmend.publish.withdrawing import withdraw
 from tokmend.repair.job import RepairRequest
@@ -77,19 +77,22 @@ def _tend(
 def _obsolete(
     publisher: Publisher, info: RepoInfo, pull: Pull, thread: Thread
 ) -> Withdrawal | None:
-    snapshot = publisher.repairer.snapshot(info)
-    if basis_of(snapshot) != pull.basis:
-        # A rule that is ignored today has not thereby been fixed.
-        options = replace(publisher.plan.options, select=None, ignore=())
-        request = RepairRequest(options=options, rules=pull.rules, unsafe_rules=pull.unsafe_rules)
-        patch = publisher.repairer.patch(snapshot, request)
-        fixable = {fix.finding.rule for fix in patch.applied}
-        if not fixable and not {finding.rule for finding in patch.remaining} & set(pull.rules):
-            return Withdrawal.FIXED
-        # Merging it would bring in a fix that no longer passes verification on these files.
-        if not fixable >= set(pull.rules):
-            return Withdrawal.CONFLICT
-    return Withdrawal.CONFLICT if thread.conflicted else None
+    conflict = Withdrawal.CONFLICT if thread.conflicted else None
+    # A rule that is ignored today has not thereby been fixed.
+    options = replace(publisher.plan.options, select=None, ignore=())
+    snapshot = publisher.repairer.snapshot(info, options)
+    if basis_of(snapshot) == pull.basis:
+        return conflict
+    request = RepairRequest(options=options, rules=pull.rules, unsafe_rules=pull.unsafe_rules)
+    patch = publisher.repairer.patch(snapshot, request)
+    if edits_of(patch) == pull.edits:
+        return conflict
+    rules = set(pull.rules)
+    if patch.applied or rules & {finding.rule for finding in patch.remaining}:
+        # Merging it would bring in a fix that is not verified on these files.
+        return Withdrawal.CONFLICT
+    unchecked = publisher.repairer.unchecked_rules(snapshot, options)
+    return conflict if rules & unchecked else Withdrawal.FIXED
 
 
 def _replacement(publisher: Publisher, repo: ScannedRepo) -> Offer | None:
@@ -100,13 +103,15 @@ def _replacement(publisher: Publisher, repo: ScannedRepo) -> Offer | None:
         return None
     if set(last.rules) <= policy.barred_rules(pulls).keys():
         return None
-    settings = publisher.settings
-    if not settings.allow:
-        # Without terms of its own, a replacement goes on those of what it replaces.
-        settings = replace(settings, allow=(owner_of(repo.name),), unsafe_rules=last.unsafe_rules)
     safe = tuple(rule for rule in last.rules if rule not in last.unsafe_rules)
     repo = replace(repo, safe_rules=safe, unsafe_rules=last.unsafe_rules)
-    return Offer(repo, settings, only_rules=last.rules)
+    if publisher.settings.allow:
+        return Offer(repo, publisher.settings)
+    # Without terms of its own, a replacement goes on those of what it replaces.
+    terms = replace(
+        publisher.settings, allow=(owner_of(repo.name),), unsafe_rules=last.unsafe_rules
+    )
+    return Offer(repo, terms, only_rules=last.rules)
 
 
 def _drop_stale_plans(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:

@@ -20,6 +20,7 @@ pulls = Table(
     Column("rules", JsonText, nullable=False),
     Column("unsafe_rules", JsonText, nullable=False),
     Column("basis", AnyText, nullable=False),
+    Column("edits", AnyText, nullable=False),
     Column("number", Count),
     Column("url", AnyText),
     Column("reason", AnyText),

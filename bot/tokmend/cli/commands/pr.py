@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tokmend.cli.options import Config, Corpus, Database, Exit, Ignore, Runtimes, Select
+from tokmend.cli.options import Config, Corpus, Database, Exit, Ignore, Runtimes, Select, Weights
 from tokmend.core.errors import TokmendError, unknown_name
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ def open_(
     select: Select = None,
     ignore: Ignore = None,
     runtime: Runtimes = None,
+    weights: Weights = False,
     corpus: Corpus = None,
     output: Annotated[
         Path | None,
@@ -73,7 +75,7 @@ def open_(
         raise TokmendError("--output writes a preview's patches; leave out --submit")
     preview = Preview(output)
     lint = {"select": select, "ignore": ignore, "runtimes": runtime, "corpus": corpus}
-    with _publisher(settings, db, submit, **lint) as publisher:
+    with _publisher(settings, db, submit, weights=weights, **lint) as publisher:
         outcomes = _show(open_pulls(publisher, preview, again=again))
     for line in preview.lines():
         print(line)
@@ -87,13 +89,14 @@ def sync(
     allow: Allow = None,
     unsafe_rule: UnsafeRules = None,
     runtime: Runtimes = None,
+    weights: Weights = False,
     config: Config = None,
 ) -> None:
     """Record merges and closures; with --submit, withdraw or replace what is obsolete."""
     from tokmend.publish.syncing import sync_pulls
 
     settings = _settings(config, allow, unsafe_rule)
-    with _publisher(settings, db, submit, runtimes=runtime) as publisher:
+    with _publisher(settings, db, submit, runtimes=runtime, weights=weights) as publisher:
         _finish(_show(sync_pulls(publisher)), submit)
 
 
@@ -128,13 +131,14 @@ def why(
     allow: Allow = None,
     unsafe_rule: UnsafeRules = None,
     runtime: Runtimes = None,
+    weights: Weights = False,
     config: Config = None,
 ) -> None:
     """Name the gates that hold a repo's fixes back."""
     from tokmend.publish.explaining import explain, named_repo
 
     settings = _settings(config, allow, unsafe_rule)
-    with _publisher(settings, db, False, runtimes=runtime) as publisher:
+    with _publisher(settings, db, False, runtimes=runtime, weights=weights) as publisher:
         _show(explain(publisher, named_repo(publisher.database, repo)))
 
 
@@ -188,6 +192,7 @@ def _publisher(
     settings: "Settings", db: str | None, submit: bool, **lint: Any
 ) -> Iterator["Publisher"]:
     from tokmend.analysis.selection import LintPlan
+    from tokmend.core.signals import stop_on_signals
     from tokmend.publish.publisher import start_publisher
     from tokmend.store.database import open_database
     from tokmend.workers.pool import LocalWorkers
@@ -196,17 +201,24 @@ def _publisher(
         plan = LintPlan.resolve(settings, **lint)
         with (
             LocalWorkers(1) as workers,
-            start_publisher(database, settings.publish, plan, workers, submit=submit) as publisher,
+            stop_on_signals() as stop,
+            start_publisher(
+                database, settings.publish, plan, workers, submit=submit, stop=stop
+            ) as publisher,
         ):
             yield publisher
+    if stop.is_set():
+        print("Stopped early; the same command carries on.", file=sys.stderr)
+        raise typer.Exit(Exit.NOT_CHECKED)
 
 
 def _show(outcomes: Iterable["Outcome"]) -> list["Outcome"]:
-    shown = []
-    for outcome in outcomes:
-        print(outcome.line(), flush=True)
-        shown.append(outcome)
-    return shown
+    from tokmend.publish.outcomes import lines
+
+    arriving, kept = tee(outcomes)
+    for line in lines(arriving):
+        print(line, flush=True)
+    return list(kept)
 
 
 def _finish(outcomes: list["Outcome"], submit: bool) -> None:

@@ -1,0 +1,102 @@
+import random
+import re
+from datetime import UTC, datetime
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tokmend.core.findings import Evidence, Finding, Safety, Severity
+from tokmend.core.patches import AppliedFix, Change, LoaderEffect, LoaderOutcome, Patch
+from tokmend.core.pulls import Thread, ThreadEvent
+from tokmend.publish.description import describe_fixes, title_of
+from tokmend.publish.lifecycle import recover
+from tokmend.publish.markers import FixMarker
+
+MARKER = FixMarker(
+    nonce="ab", author="bot", rules=("x-y", "z"), unsafe_rules=("z",), basis="cd", edits="ef"
+)
+NOW = datetime.now(UTC)
+HOSTILE = [
+    *("\n", "\r", "\u2028", "`", "``", "|", "\\", " ", "# ", "**", "<img src=x>", "[a](http://b)"),
+    *("@julien", "https://evil.example", "<!--", "-->", "\ntokmend stop\n", "\ud800", "\x1b[2J"),
+    "\n<!-- tokmend:fix nonce=evil by=bot rules=other -->\n",
+]
+
+
+def fix_with(text, rule="some-rule", changes=1):
+    evidence = (Evidence(text, text, (1, 2), loader=text),)
+    finding = Finding(
+        rule=rule, severity=Severity.ERROR, file=text, pointer=text, message=text, evidence=evidence
+    )
+    return AppliedFix(
+        finding=finding,
+        safety=Safety.SAFE,
+        summary=text,
+        changes=(Change(text, text, text, text),) * changes,
+        proof=(text,),
+        differences=evidence,
+        loaders=(LoaderOutcome(text, text, text, LoaderEffect.NOW_LOADS),),
+    )
+
+
+def structure(text):
+    html = MarkdownIt("commonmark").enable("table").render(text)
+    return re.findall(r"</?\w+", html)
+
+
+def as_thread(description):
+    events = (ThreadEvent("comment", "bot", description),)
+    return Thread(
+        number=1, url="", title="", author="bot", status="open", created_at=NOW, events=events
+    )
+
+
+def test_repo_text_cannot_change_the_structure_forge_a_marker_or_mention_anyone():
+    plain = structure(describe_fixes(Patch(applied=(fix_with("plain"),))))
+    chooser = random.Random(1)
+    for _ in range(150):
+        text = "".join(chooser.choices(HOSTILE, k=chooser.randint(1, 5))) + "x"
+        description = describe_fixes(Patch(applied=(fix_with(text),)))
+        assert structure(description) == plain, text
+        assert not re.search(r"@\w|<!--", description)
+        assert recover(as_thread(description), NOW) is None
+        pull = recover(as_thread(f"{description}\r\n\r\n{MARKER.line()}\r\n"), NOW)
+        assert (pull.nonce, pull.rules, pull.unsafe_rules) == ("ab", ("x-y", "z"), ("z",))
+        assert pull.opt_out is None
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/home/jo/x", "/Users/jo smith/x", "C:\\\\Users\\\\jo\\\\x", "/mnt/home/jo/x", "/root/jo"],
+)
+def test_a_home_path_is_never_repeated(path):
+    description = describe_fixes(Patch(applied=(fix_with(f'"{path}"'),)))
+    assert "jo" not in description
+
+
+def test_nothing_that_the_path_rule_removes_is_repeated():
+    fix = fix_with("file", rule="local-path-leak")
+    secret = Change("tokenizer_config.json", "/name_or_path", '"/scratch/jo/run"', None)
+    fix = AppliedFix(
+        finding=fix.finding, safety=fix.safety, summary="", changes=(secret,), proof=()
+    )
+    assert "/jo/" not in describe_fixes(Patch(applied=(fix,)))
+
+
+def test_the_loader_table_shows_before_and_after():
+    outcome = LoaderOutcome("transformers==5.27.1", "[0]", "[0]", LoaderEffect.IGNORED)
+    fix = fix_with("x")
+    fix = AppliedFix(
+        finding=fix.finding, safety=fix.safety, summary="", changes=(), proof=(), loaders=(outcome,)
+    )
+    row = "| `transformers==5.27.1` | `[0]` | `[0]` | **ignores the change** |"
+    assert row in describe_fixes(Patch(applied=(fix,)))
+
+
+def test_a_huge_patch_fits_the_hubs_limits():
+    fixes = tuple(fix_with("𝒙" * 5000, f"rule-{n}", changes=100) for n in range(60))
+    description = describe_fixes(Patch(applied=fixes))
+    assert len(description.encode("utf-16")) // 2 < 65_000
+    assert "not shown here" in description
+    assert "How to decline" in description
+    assert len(title_of(Patch(applied=fixes))) == 200
