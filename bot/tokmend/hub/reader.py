@@ -62,8 +62,9 @@ class HubReader:
 
     async def describe(self, name: str, revision: str | None) -> tuple[RepoInfo, Manifest | None]:
         """A repo's metadata and, from servers that give them in the same answer, its files."""
-        suffix = f"/revision/{quote(revision, safe='')}" if revision else ""
-        url = self.transport.url(f"/api/models/{quote(name)}{suffix}", [("blobs", "true")])
+        # Some mirrors answer only when a revision is named.
+        path = f"/api/models/{quote(name)}/revision/{quote(revision or 'main', safe='')}"
+        url = self.transport.url(path, [("blobs", "true")])
         model, _ = await self.transport.get_json(url, Model)
         return model.info(name), model.manifest()
 

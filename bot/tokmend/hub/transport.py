@@ -203,7 +203,14 @@ class Transport:
     def _describe(self, error: Exception) -> str:
         match error:
             case aiohttp.ClientConnectorCertificateError():
-                text = f"cannot verify the certificate of {error.host}; SSL_CERT_FILE names your CA"
+                text = (
+                    f"cannot verify the certificate of {error.host}; set SSL_CERT_FILE to your CA"
+                )
+            case aiohttp.ClientConnectorError():
+                cause = error.strerror or error.os_error
+                if type(error.os_error) is ConnectionRefusedError:
+                    cause = "connection refused"
+                text = f"cannot connect to {error.host}:{error.port} ({cause})"
             case aiohttp.ClientHttpProxyError():
                 text = f"the proxy answers HTTP {error.status}"
             case aiohttp.ClientResponseError() | aiohttp.InvalidURL():
