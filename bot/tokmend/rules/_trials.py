@@ -1,0 +1,43 @@
+"""Run a part of a pipeline by itself, or try another in its place, without loading it again."""
+
+import json
+from hashlib import sha256
+from typing import Any
+
+from tokmend.bundle.pipeline import Pipeline, load_native
+from tokmend.core.guard import guarded
+
+_NO_MODEL = {"version": "1.0", "model": {"type": "WordLevel", "vocab": {}, "unk_token": ""}}
+
+
+def with_component(loaded: Pipeline, component: str, step: Any) -> Pipeline:
+    """The same model with one component replaced, and without added tokens or post-processor."""
+    from tokenizers import Tokenizer
+
+    document = json.dumps(_NO_MODEL | {component: step}).encode()
+    name = f"trial {sha256(document).hexdigest()}"
+    replacement = getattr(load_native(document, name), component)
+    trial = Tokenizer(loaded.native.model)
+    for key in ("normalizer", "pre_tokenizer", "decoder"):
+        setattr(trial, key, replacement if key == component else getattr(loaded.native, key))
+    return Pipeline(trial, name)
+
+
+def normalize(loaded: Pipeline, text: str) -> str:
+    normalizer = loaded.native.normalizer
+    with guarded("normalize", text):
+        return str(normalizer.normalize_str(text)) if normalizer else text
+
+
+def pieces(loaded: Pipeline, text: str) -> list[str]:
+    """What the model is given for a text."""
+    splitter, text = loaded.native.pre_tokenizer, normalize(loaded, text)
+    with guarded("pre-tokenize", text):
+        return [piece for piece, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
+
+
+def decode_tokens(loaded: Pipeline, tokens: list[str]) -> str:
+    """What the decoder makes of tokens, whether or not the vocabulary has them."""
+    decoder = loaded.native.decoder
+    with guarded("decode tokens"):
+        return str(decoder.decode(tokens)) if decoder else " ".join(tokens)

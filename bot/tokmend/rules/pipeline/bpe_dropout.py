@@ -1,0 +1,60 @@
+from collections.abc import Iterator
+
+from tokmend.bundle.edits import SetValue
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.pipeline import model_type, pipeline
+from tokmend.bundle.probes import PLAIN_TEXTS
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import Loaders
+from tokmend.rules._oldest import supports_tokenizers_below
+from tokmend.rules.base import Fix, Problem, rule
+
+_PATH = ("model", "dropout")
+_READS_ZERO = (0, 20)
+
+
+@rule(Severity.WARNING, fix=Safety.SAFE)
+def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
+    """BPE dropout is saved in tokenizer.json, so encoding is random.
+
+    ## What it finds
+    `model.dropout` above 0. It is an aid to training that skips merges at random. A dropout of 0.0
+    does nothing, but tokenizers below 0.20 refuse it; that is reported only if the settings name
+    so old a version.
+
+    ## Who is hurt
+    Everyone who uses the fast tokenizer: the same text gets other ids on each call.
+
+    ## Example
+    `"dropout": 0.1`, left over from training.
+
+    ## Fix
+    Set it to null. That is unsafe for a dropout above 0, since further training loses it, and safe
+    for 0.0.
+    """
+    dropout = bundle.tokenizer.get(*_PATH)
+    if type(dropout) not in (int, float) or model_type(bundle) != "BPE":
+        return
+    edits = [SetValue(TOKENIZER, _PATH, None)]
+    if 0 < dropout <= 1 and (loaded := pipeline(bundle)):
+        text = PLAIN_TEXTS[0]
+        yield Problem(
+            TOKENIZER,
+            _PATH,
+            f"each merge is skipped with probability {dropout:g}, so encoding is random",
+            evidence=[Evidence(text, "ids that vary from call to call", loaded.encode(text))],
+            fix=Fix(
+                summary="Turn dropout off; a text then always gets the same ids, in training too.",
+                edits=lambda: edits,
+            ),
+            alters=[Loaders("tokenizers")],
+        )
+    elif dropout == 0 and supports_tokenizers_below(bundle.options, _READS_ZERO):
+        yield Problem(
+            TOKENIZER,
+            _PATH,
+            "tokenizers below 0.20 cannot load a dropout of 0.0",
+            fix=Fix(summary="Write no dropout as null.", edits=lambda: edits, safety=Safety.SAFE),
+            breaks=[Loaders("tokenizers", below=_READS_ZERO)],
+        )

@@ -1,0 +1,112 @@
+"""Compare the id table of tokenizer.json with that of a file which slow tokenizers read."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import compress, count, filterfalse
+from operator import ne
+
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.model_config import declared_class
+from tokmend.bundle.probes import spread
+from tokmend.bundle.sentencepiece_model import sentencepiece_model
+from tokmend.bundle.tokens import (
+    assigned_ids,
+    config_added_tokens,
+    extra_special_tokens,
+    legacy_added_tokens,
+    role_tokens,
+)
+from tokmend.bundle.vocabulary import Vocabulary
+from tokmend.core.folders import is_sentencepiece
+
+# These classes use a sentencepiece model's ids as they are. Others shift them, as fairseq does.
+_UNSHIFTED = ("Llama", "CodeLlama", "Gemma", "T5", "MT5", "Albert", "XLNet", "DebertaV2")
+# What classes put around a sentencepiece model: sentinels, masks and language codes.
+_CLASS_TOKEN = re.compile(r"▁?[<\[].*[>\]].*|[a-z]{2,3}_[A-Za-z]{2,4}|__\w+__|madeupword\d+")
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    token: str
+    # None where that side lacks the token.
+    fast: int | None
+    slow: int | None
+
+
+def disagreements(bundle: Bundle, fast: Vocabulary, slow: Vocabulary) -> list[Disagreement]:
+    """Those that make ids depend on the loader, and that have no rule of their own."""
+    if fast.ids == slow.ids:
+        return []
+    offset = _offset(bundle, fast, slow)
+    found = list(_differences(bundle, fast, slow, offset))
+    if is_sentencepiece(slow.file):
+        found = [each for each in found if not _is_class_work(bundle, slow, offset, each)]
+    # A repeated token or id shifts or hides others, and is duplicate-token's to report.
+    if not found or _has_duplicates(bundle, fast) or _has_duplicates(bundle, slow):
+        return []
+    declared = [*config_added_tokens(bundle), *legacy_added_tokens(bundle)]
+    # Slow tokenizers obey these entries, and token-name-conflict compares them.
+    settled = {entry.id for entry in declared}
+    named = {
+        each.content for each in (*role_tokens(bundle).values(), *extra_special_tokens(bundle))
+    }
+    named |= {entry.content for entry in declared}
+
+    def counts(each: Disagreement) -> bool:
+        if each.fast is None:
+            is_hole = each.slow not in fast.tokens and (each.slow or 0) < fast.max_id
+            return not (is_hole or each.slow in settled or each.token in named)
+        if each.slow is None:
+            appended = each.fast > slow.max_id + offset and each.token in assigned_ids(bundle)
+            return not (appended or each.fast in settled)
+        return True
+
+    # Readers of text files disagree on white space at the end of a line.
+    return [each for each in found if each.token.strip() == each.token != "" and counts(each)]
+
+
+def _offset(bundle: Bundle, fast: Vocabulary, slow: Vocabulary) -> int:
+    if not is_sentencepiece(slow.file):
+        return 0
+    sample = spread(slow.listed or (), 101)
+    shifts = Counter(fast.ids[piece] - slow.ids[piece] for piece in sample if piece in fast.ids)
+    usual = max(shifts, key=shifts.__getitem__, default=0)
+    return 0 if usual and (declared_class(bundle) or "").startswith(_UNSHIFTED) else usual
+
+
+def _differences(
+    bundle: Bundle, fast: Vocabulary, slow: Vocabulary, offset: int
+) -> Iterator[Disagreement]:
+    # Whole-table operations, so that Python only sees the tokens that differ.
+    expected = count(offset) if slow.count == len(slow.ids) and slow.listed else slow.ids.values()
+    absent = 0
+    for token in compress(slow.ids, map(ne, map(fast.ids.get, slow.ids), expected)):
+        absent += token not in fast.ids
+        fast_id = fast.ids.get(token, assigned_ids(bundle).get(token))
+        if fast_id != slow.ids[token] + offset:
+            yield Disagreement(token, fast_id, slow.ids[token] + offset)
+    if len(fast.ids) > len(slow.ids) - absent:
+        for token in filterfalse(slow.ids.__contains__, fast.ids):
+            yield Disagreement(token, fast.ids[token], None)
+
+
+def _is_class_work(bundle: Bundle, slow: Vocabulary, offset: int, each: Disagreement) -> bool:
+    """Whether a slow class or its converter makes this difference to a sentencepiece model."""
+    model = sentencepiece_model(bundle, slow.file)
+    assert model is not None
+    index = slow.ids.get(each.token, (each.fast or 0) - offset)
+    if not 0 <= index < slow.count:
+        return bool(_CLASS_TOKEN.fullmatch(each.token))
+    piece = model.pieces[index]
+    if piece.type == piece.BYTE:
+        return each.fast is None or each.slow is None
+    # A class that shifts the ids also numbers the control tokens by itself.
+    return bool(offset) and piece.type != piece.NORMAL
+
+
+def _has_duplicates(bundle: Bundle, table: Vocabulary) -> bool:
+    if table.listed is not None:
+        return table.count != len(table.ids)
+    return table.id_count != len(table.ids) or bool(bundle.json(table.file).parsed.repeated)

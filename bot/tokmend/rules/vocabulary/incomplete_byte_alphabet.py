@@ -1,0 +1,115 @@
+from collections.abc import Iterator
+from functools import cache
+
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.pipeline import Pipeline, model_type, pipeline
+from tokmend.bundle.tokens import assigned_ids
+from tokmend.bundle.vocabulary import base_vocabulary
+from tokmend.core.findings import Evidence, Severity
+from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON
+from tokmend.core.guard import StepError
+from tokmend.core.text import counted
+from tokmend.rules._byte_level import SYMBOLS, is_byte_level
+from tokmend.rules._trials import pieces
+from tokmend.rules.base import Problem, rule
+from tokmend.rules.pipeline._byte_decoder import BYTE_PIECES
+
+# The others never occur in UTF-8.
+_POSSIBLE = [byte for byte in range(0xF5) if byte not in (0xC0, 0xC1)]
+_CONTROL = {*range(0x20), 0x7F} - set(b"\t\n\r")
+# These lead Syriac, Thaana and N'Ko, private use, and the planes that are nearly empty.
+_RARE = _CONTROL | {*range(0xDC, 0xE0), 0xEE, *range(0xF1, 0xF5)}
+_BYTES_SHOWN = 6
+
+
+@rule(Severity.WARNING)
+def incomplete_byte_alphabet(bundle: Bundle) -> Iterator[Problem]:
+    """Some bytes have no token, so the characters that hold them are lost.
+
+    ## What it finds
+    A byte-level vocabulary without a symbol for each byte, or `byte_fallback` without each
+    `<0xNN>` piece. A byte counts only if some text brings it to the model: UTF-8 never uses C0, C1
+    or F5 to FF, and a normalizer may remove others. It is a note when only control bytes (other
+    than tab and line ends) and the lead bytes of rare characters are lost.
+
+    ## Who is hurt
+    Everyone whose text has such a character. It vanishes without an error, or becomes unknown.
+
+    ## Example
+    A tokenizer is trained without `initial_alphabet` on text that has no carriage return.
+
+    ## Fix
+    None: a new token needs a trained embedding.
+    """
+    names = _byte_tokens(bundle)
+    if not names or not (vocabulary := base_vocabulary(bundle)):
+        return
+    absent = [byte for byte in _POSSIBLE if names[byte] not in vocabulary.ids]
+    if not absent:
+        return
+    loaded = pipeline(bundle)
+    found = {byte: _lost_character(bundle, loaded, names, byte) for byte in absent}
+    lost = sorted((byte for byte in found if found[byte]), key=lambda byte: byte in _RARE)
+    if not lost:
+        return
+    listed = ", ".join(f"0x{byte:02X}" for byte in lost[:_BYTES_SHOWN])
+    listed += ", …" if len(lost) > _BYTES_SHOWN else ""
+    minor = lost[0] in _RARE
+    yield Problem(
+        vocabulary.file,
+        vocabulary.path,
+        f"there is no token for {counted(len(lost), 'byte')} ({listed}), so "
+        f"{'control or rare' if minor else 'some'} characters are lost",
+        count=len(lost),
+        evidence=list(_evidence(loaded, f"a{found[lost[0]]}b")) if loaded else [],
+        advice="Train with all 256 bytes in the alphabet, or add the tokens and train their rows.",
+        severity=Severity.NOTE if minor else None,
+    )
+
+
+def _byte_tokens(bundle: Bundle) -> tuple[str, ...] | None:
+    """The token that each byte needs, if the tokenizer is meant to have them."""
+    if not bundle.has(TOKENIZER):
+        paired = bundle.has(VOCAB_JSON) and bundle.has(MERGES_TXT)
+        return SYMBOLS if paired and bundle.json(VOCAB_JSON).has(SYMBOLS[ord(" ")]) else None
+    if is_byte_level(bundle):
+        return None if model_type(bundle) == "WordLevel" else SYMBOLS
+    return BYTE_PIECES if bundle.tokenizer.get("model", "byte_fallback") is True else None
+
+
+def _lost_character(
+    bundle: Bundle, loaded: Pipeline | None, names: tuple[str, ...], byte: int
+) -> str | None:
+    for character in _characters()[byte]:
+        if loaded is None:
+            return character
+        if character in assigned_ids(bundle):
+            continue
+        given = "".join(pieces(loaded, f"0{character}0"))
+        if names is SYMBOLS:
+            needed = SYMBOLS[byte] in given
+        else:
+            needed = character in given and loaded.id_of(character) is None
+        if needed:
+            return character
+    return None
+
+
+@cache
+def _characters() -> dict[int, list[str]]:
+    """For each byte, a few characters whose UTF-8 holds it."""
+    found: dict[int, list[str]] = {byte: [] for byte in _POSSIBLE}
+    points = [*range(0x80), *range(0x4E00, 0x4E40), *range(0x3400, 0x3480), *range(0xA9, 0x800, 17)]
+    points += [*range(0x905, 0xD800, 0x7F1), *range(0xE000, 0x10000, 0x7F1), 0x1F600]
+    for character in map(chr, [*points, *range(0x20000, 0x110000, 0x20000)]):
+        for byte in set(character.encode()):
+            if len(found[byte]) < 4:
+                found[byte].append(character)
+    return found
+
+
+def _evidence(loaded: Pipeline, text: str) -> Iterator[Evidence]:
+    try:
+        yield Evidence(text, loaded.decode(loaded.encode(text, special=False)), text)
+    except StepError:
+        return

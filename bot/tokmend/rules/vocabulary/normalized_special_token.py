@@ -1,0 +1,102 @@
+from collections.abc import Iterator
+
+from tokmend.bundle.edits import Edit, SetValue
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.pipeline import Pipeline, pipeline
+from tokmend.bundle.probes import in_context, spread
+from tokmend.bundle.tokens import (
+    TokenEntry,
+    config_added_tokens,
+    extra_tokens_in,
+    pipeline_added_tokens,
+    role_tokens,
+    roles_in,
+)
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import Loaders
+from tokmend.core.text import counted, quote
+from tokmend.rules._trials import normalize
+from tokmend.rules.base import Aspect, Fix, Problem, rule
+
+_TRANSFORMERS_4 = Loaders("transformers", below=(5,), slow=False)
+
+
+@rule(Severity.WARNING, fix=Safety.UNSAFE)
+def normalized_special_token(bundle: Bundle) -> Iterator[Problem]:
+    """A special token is matched after normalizing, so it falls apart when it touches a word.
+
+    ## What it finds
+    A special token with `normalized: true` under a normalizer that changes it, such as one that
+    prepends `▁`. A letter followed by the token confirms it. The flag counts in tokenizer.json,
+    and in a role token of a config without `added_tokens_decoder`, which transformers 4 obeys.
+
+    ## Who is hurt
+    Everyone who writes the token into text, as chat templates and training data do. A model tuned
+    on such text never sees its end token, and does not learn to stop.
+
+    ## Example
+    In early Llama 2 files, "Hello</s>" ends in the pieces `</`, `s` and `>`.
+
+    ## Fix
+    Unsafe. Set `normalized` to false in every file. Texts that hold the token get other ids.
+    """
+    if not bundle.tokenizer.get("normalizer") or not (loaded := pipeline(bundle)):
+        return
+    split = {e.content: e for e in reversed(_flagged(bundle)) if _splits(loaded, e)}
+    if not split:
+        return
+    first = list(split.values())[-1]
+    subject = quote(first.content)
+    if len(split) > 1:
+        subject += f" and {counted(len(split) - 1, 'other special token')}"
+    yield Problem(
+        first.file,
+        (*first.path, "normalized"),
+        f"normalized is true for {subject}, which cannot be matched straight after a letter",
+        count=len(split),
+        evidence=[_evidence(loaded, first)],
+        fix=Fix(
+            summary="Set normalized to false; texts that hold these tokens then get other ids.",
+            edits=lambda: _edits(bundle, set(split)),
+            may_change=Aspect.IDS | Aspect.DECODED,
+            only_texts=lambda text: any(token.lower() in text.lower() for token in split),
+            probes=lambda: [t for token in spread(list(split), 12) for t in in_context(token)],
+        ),
+        alters=[] if first.file == TOKENIZER else [_TRANSFORMERS_4],
+    )
+
+
+def _flagged(bundle: Bundle) -> list[TokenEntry]:
+    entries = [entry for entry in pipeline_added_tokens(bundle) if entry.flag("special")]
+    if bundle.tokenizer_config.readable and not config_added_tokens(bundle):
+        entries += role_tokens(bundle).values()
+    # A single-word token is meant not to match after a letter.
+    return [e for e in entries if e.content and e.flag("normalized") and not e.flag("single_word")]
+
+
+def _splits(loaded: Pipeline, entry: TokenEntry) -> bool:
+    text, token_id = f"a{entry.content}", loaded.id_of(entry.content)
+    if token_id is None or normalize(loaded, entry.content) in normalize(loaded, text):
+        return False
+    if entry.file != TOKENIZER:
+        return True
+    # Not `token_id in ids`: the pieces of a split unk token may be unknown themselves.
+    return loaded.encode(text, special=False) != (*loaded.encode("a", special=False), token_id)
+
+
+def _evidence(loaded: Pipeline, entry: TokenEntry) -> Evidence:
+    text = f"a{entry.content}"
+    expected = (*loaded.encode("a", special=False), loaded.id_of(entry.content) or 0)
+    if entry.file == TOKENIZER:
+        return Evidence(text, loaded.encode(text, special=False), expected)
+    return Evidence(text, "the token in pieces", expected, "transformers 4")
+
+
+def _edits(bundle: Bundle, tokens: set[str]) -> Iterator[Edit]:
+    entries = [*pipeline_added_tokens(bundle), *config_added_tokens(bundle)]
+    for file in (bundle.tokenizer_config, bundle.special_tokens_map):
+        entries += [*roles_in(file).values(), *extra_tokens_in(file)]
+    for entry in entries:
+        if entry.content in tokens and entry.flag("normalized"):
+            yield SetValue(entry.file, (*entry.path, "normalized"), False)

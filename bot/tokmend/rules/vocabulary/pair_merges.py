@@ -1,0 +1,63 @@
+from collections.abc import Iterator
+from typing import Any
+
+from tokmend.bundle.edits import SetValue
+from tokmend.bundle.files import Bundle
+from tokmend.core.findings import Safety, Severity
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import Loaders
+from tokmend.rules._oldest import supports_tokenizers_below
+from tokmend.rules.base import Fix, Problem, rule
+
+_PATH = ("model", "merges")
+_READS_PAIRS = (0, 20)
+
+
+@rule(Severity.WARNING, fix=Safety.SAFE)
+def pair_merges(bundle: Bundle) -> Iterator[Problem]:
+    """Merges are stored as pairs, which the oldest supported loader cannot read.
+
+    ## What it finds
+    Merges written as `["a", "b"]`, when the settings name a version of tokenizers below 0.20 or of
+    transformers below 4.45. Pairs are today's format, so nothing is reported otherwise. Nor is it
+    when a part holds a space, since only pairs can express that.
+
+    ## Who is hurt
+    Users of those versions, who get an error about `ModelWrapper`, and old converters.
+
+    ## Example
+    A model is tuned and saved with a current transformers, and served with 4.44.
+
+    ## Fix
+    Safe. Write each merge as `"a b"`, which every release reads.
+    """
+    if not supports_tokenizers_below(bundle.options, _READS_PAIRS):
+        return
+    if not isinstance(bundle.tokenizer.get(*_PATH, 0), list):
+        return
+    if joined := _joined(bundle.tokenizer.get(*_PATH)):
+        yield Problem(
+            TOKENIZER,
+            _PATH,
+            "merges are stored as pairs, which tokenizers below 0.20 cannot load",
+            count=len(joined),
+            fix=Fix(
+                summary="Write each merge as one string.",
+                edits=lambda: [SetValue(TOKENIZER, _PATH, joined)],
+                safety=Safety.SAFE,
+            ),
+            breaks=[Loaders("tokenizers", below=_READS_PAIRS)],
+        )
+
+
+def _joined(merges: list[Any]) -> list[str] | None:
+    """None if the merges are malformed, or strings cannot express them."""
+    if set(map(type, merges)) != {list} or set(map(len, merges)) != {2}:
+        return None
+    try:
+        joined = list(map(" ".join, merges))
+    except TypeError:
+        return None
+    lines = "\n".join(["", *joined])
+    # tokenizers takes a string that starts with "#version" for a header, and drops it.
+    return joined if lines.count(" ") == len(joined) and "\n#version" not in lines else None

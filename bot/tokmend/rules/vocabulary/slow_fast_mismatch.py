@@ -1,0 +1,91 @@
+from collections.abc import Iterator
+
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.model_config import has_remote_tokenizer
+from tokmend.bundle.pipeline import model_type
+from tokmend.bundle.vocabulary import (
+    Vocabulary,
+    json_vocabulary,
+    sentencepiece_vocabulary,
+    text_vocabulary,
+    tokenizer_vocabulary,
+)
+from tokmend.core.findings import Evidence, Severity
+from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON, VOCAB_TXT
+from tokmend.core.loaders import Loaders
+from tokmend.core.text import counted, quote
+from tokmend.rules.base import Problem, rule
+from tokmend.rules.vocabulary._slow_merges import merge_difference
+from tokmend.rules.vocabulary._slow_tables import Disagreement, disagreements
+
+# The names under which slow classes look for a model; another may belong to anything.
+_MODELS = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model")
+_READERS = (Loaders("transformers", slow=True), Loaders("sentencepiece"))
+_ADVICE = "Find out which file the model was trained with, and make the other from it."
+
+
+@rule(Severity.ERROR)
+def slow_fast_mismatch(bundle: Bundle) -> Iterator[Problem]:
+    """tokenizer.json disagrees with the vocabulary files beside it, so ids depend on the loader.
+
+    ## What it finds
+    A token that has another id, or none, in vocab.json, vocab.txt or the sentencepiece model; or
+    a merges.txt that is shown to cut a word differently. Added tokens are no mismatch, nor is what
+    a class does to a sentencepiece model: fairseq's shift of all ids, T5's sentinels, language
+    codes. A sentencepiece model that the repo's own code reads is not compared.
+
+    ## Who is hurt
+    Users of the file that the model was not trained with. Slow tokenizers, sentencepiece and many
+    converters read the vocabulary files; everything else reads tokenizer.json.
+
+    ## Example
+    A token is renamed in tokenizer.json, and vocab.json keeps the old name.
+
+    ## Fix
+    None. Only the author knows which file is right.
+    """
+    if not bundle.has(TOKENIZER):
+        return
+    slow = _slow_vocabulary(bundle)
+    if slow and (found := disagreements(bundle, tokenizer_vocabulary(bundle), slow)):
+        yield _table_problem(slow, found)
+    elif evidence := merge_difference(bundle):
+        yield Problem(
+            MERGES_TXT,
+            (),
+            f"the merges cut words otherwise than those of {TOKENIZER}",
+            evidence=[evidence],
+            advice=_ADVICE,
+            alters=_READERS,
+        )
+
+
+def _slow_vocabulary(bundle: Bundle) -> Vocabulary | None:
+    kind = model_type(bundle)
+    if kind == "WordPiece":
+        return text_vocabulary(bundle) if bundle.has(VOCAB_TXT) else None
+    # Beside a table, as in Marian and M2M100, a sentencepiece model only cuts the text.
+    if bundle.has(VOCAB_JSON):
+        return json_vocabulary(bundle)
+    name = next(filter(bundle.has, _MODELS), None)
+    if not name or kind == "WordLevel" or bundle.has(VOCAB_TXT) or has_remote_tokenizer(bundle):
+        return None
+    return sentencepiece_vocabulary(bundle, name)
+
+
+def _table_problem(slow: Vocabulary, found: list[Disagreement]) -> Problem:
+    first = found[0]
+    here, there = ("absent" if i is None else f"id {i}" for i in (first.slow, first.fast))
+    more = f"; {counted(len(found), 'token')} differ" if len(found) > 1 else ""
+    actual, expected = ("no such token" if i is None else (i,) for i in (first.slow, first.fast))
+    is_line = slow.file == VOCAB_TXT and first.slow is not None
+    return Problem(
+        slow.file,
+        () if first.slow is None else slow.path_of(first.token),
+        f"{quote(first.token)} is {here} here, but {there} in {TOKENIZER}{more}",
+        count=len(found),
+        evidence=[Evidence(first.token, actual, expected, "a slow tokenizer")],
+        advice=_ADVICE,
+        alters=_READERS,
+        line=slow.ids[first.token] + 1 if is_line else None,
+    )
