@@ -5,8 +5,15 @@ from contextlib import suppress
 from itertools import islice
 from typing import TypeVar
 
+from tokmend.bundle.chats import chat_probe_texts
 from tokmend.bundle.files import Bundle, UnreadableError, derived
-from tokmend.bundle.tokens import pipeline_added_tokens
+from tokmend.bundle.tokens import (
+    config_added_tokens,
+    extra_special_tokens,
+    legacy_added_tokens,
+    pipeline_added_tokens,
+    role_tokens,
+)
 from tokmend.bundle.vocabulary import base_vocabulary
 
 T = TypeVar("T")
@@ -72,14 +79,31 @@ def in_context(token: str) -> tuple[str, ...]:
 
 
 @derived
-def probe_texts(bundle: Bundle) -> tuple[str, ...]:
-    """The standard texts, some made from the tokenizer's own tokens, and the user's corpus."""
-    texts = list(STANDARD_TEXTS)
+def named_tokens(bundle: Bundle) -> tuple[str, ...]:
+    """What a loader may match whole in a text: added and special tokens, from any readable file."""
+    entries = []
+    for read in (
+        pipeline_added_tokens,
+        config_added_tokens,
+        legacy_added_tokens,
+        extra_special_tokens,
+    ):
+        with suppress(UnreadableError):
+            entries += read(bundle)
     with suppress(UnreadableError):
-        for entry in spread(pipeline_added_tokens(bundle), 12):
-            texts += in_context(entry.content)
+        entries += role_tokens(bundle).values()
+    return tuple(dict.fromkeys(entry.content for entry in entries if entry.content))
+
+
+@derived
+def probe_texts(bundle: Bundle) -> tuple[str, ...]:
+    """The standard texts, some from the tokenizer's tokens and chats, and the user's corpus."""
+    texts = list(STANDARD_TEXTS)
+    for token in spread(named_tokens(bundle), 12):
+        texts += in_context(token)
+    with suppress(UnreadableError):
         if vocabulary := base_vocabulary(bundle):
             sample = islice(vocabulary.ids, 0, None, max(1, len(vocabulary.ids) // 96))
             words = [token.removeprefix("##").lstrip("Ġ▁")[:40] for token in sample]
             texts += [" ".join(words[start : start + 8]) for start in range(0, len(words), 8)]
-    return tuple(dict.fromkeys([*texts, *bundle.options.corpus]))
+    return tuple(dict.fromkeys([*texts, *chat_probe_texts(bundle), *bundle.options.corpus]))

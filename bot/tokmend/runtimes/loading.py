@@ -27,6 +27,7 @@ Part = Literal["bare", "tokens", "spans", "decoded"]
 
 # A process keeps much of the memory that a large file took, so it is replaced afterwards.
 _LARGE_INPUT = 48 * MB
+_BATCH = 2000
 _NO_SLOW_CLASS = "the tokenizer has no slow class"
 
 
@@ -74,7 +75,9 @@ class Loader:
         }
 
     def encode(self, texts: Sequence[str], *parts: Part) -> list[Encoded]:
-        return self.ask("encode", list[Encoded], texts=texts, parts=parts)
+        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        answers = (self.ask("encode", list[Encoded], texts=each, parts=parts) for each in batches)
+        return [encoded for answer in answers for encoded in answer]
 
     def traits(self) -> dict[str, str]:
         """Sizes, role ids, a rendered chat and the like, by a name for people to read."""
@@ -104,13 +107,14 @@ def open_loader(bundle: Bundle, runtime: Runtime) -> Iterator[Loader]:
         yield loader
 
 
-def config_verdict(bundle: Bundle, runtime: Runtime) -> str:
-    """What a transformers makes of config.json alone: a class's name, or an error."""
+def accepts_config(bundle: Bundle, runtime: Runtime) -> bool:
+    """Whether a transformers takes config.json as a valid config of a model that it knows."""
     with _laid_out(bundle, runtime, [folders.MODEL_CONFIG]) as loader:
         try:
-            return loader.ask("read_config", str)
-        except ProbeError as error:
-            return str(error)
+            loader.ask("read_config", type(None))
+        except ProbeError:
+            return False
+    return True
 
 
 @contextmanager

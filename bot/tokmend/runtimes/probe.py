@@ -204,12 +204,11 @@ def unload(request: Json) -> None:
     os.chdir("/")
 
 
-def read_config(request: Json) -> str:
-    """What transformers makes of config.json, which it validates before it loads a tokenizer."""
+def read_config(request: Json) -> None:
     from transformers import AutoConfig
 
     os.chdir(request["directory"])
-    return type(AutoConfig.from_pretrained(request["path"], trust_remote_code=False)).__name__
+    AutoConfig.from_pretrained(request["path"], trust_remote_code=False)
 
 
 def encode(request: Json) -> list[Json]:

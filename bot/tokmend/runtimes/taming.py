@@ -1,0 +1,55 @@
+"""Take out of a text what libraries treat differently in any repo.
+
+A difference that outlasts this is the repo's own.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+
+from tokmend.core.loaders import Runtime
+
+_EMOJI = range(0x1F300, 0x1FB00)
+
+
+def without_rare(text: str) -> str:
+    """Libraries carry different Unicode tables, and clean control characters in their own ways."""
+    return "".join(filter(_is_settled, text))
+
+
+def _is_settled(char: str) -> bool:
+    category = unicodedata.category(char)
+    if char in "\t\n\r" or ord(char) in _EMOJI:
+        return True
+    return category[0] != "C" and category == unicodedata.ucd_3_2_0.category(char)
+
+
+def token_finder(tokens: Sequence[str]) -> re.Pattern[str]:
+    # Runs of spaces are added tokens in some vocabularies, and ordinary text all the same.
+    marked = sorted(filter(str.strip, tokens), key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, marked)) or "(?!)")
+
+
+def is_port(runtime: Runtime) -> bool:
+    """Whether it is another implementation, of which tokenizer.json is a close imitation."""
+    return runtime.slow or runtime.library == "sentencepiece"
+
+
+def tamer(runtimes: Sequence[Runtime], tokens: Sequence[str]) -> Callable[[str], str]:
+    """For a comparison that involves these runtimes."""
+    if not any(map(is_port, runtimes)):
+        return without_rare
+    folds = any(runtime.library == "sentencepiece" for runtime in runtimes)
+    finder, whole = token_finder(tokens), set(tokens)
+
+    def tame(text: str) -> str:
+        if text in whole:
+            return text
+        text = without_rare(finder.sub("", text))
+        if folds:
+            # Some classes lower-case and strip accents before they call the model.
+            letters = unicodedata.normalize("NFKD", text.lower())
+            text = "".join(char for char in letters if not unicodedata.combining(char))
+        return unicodedata.normalize("NFC", text).strip()
+
+    return tame
