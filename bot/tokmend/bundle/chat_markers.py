@@ -2,11 +2,16 @@
 
 import re
 from dataclasses import dataclass
-from os.path import commonprefix
+from itertools import takewhile
 
 from tokmend.bundle.chats import ANSWER, ANSWERED, CONTINUED, QUESTION, default_chat
 from tokmend.bundle.files import Bundle, derived
-from tokmend.bundle.tokens import role_tokens, token_table
+from tokmend.bundle.tokens import (
+    config_added_tokens,
+    pipeline_added_tokens,
+    role_tokens,
+    token_table,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +44,21 @@ def turn_end(bundle: Bundle) -> TurnEnd | None:
         return None
     # What follows only the chat's last turn, such as a final EOS, does not close each turn.
     midway = markers_in(bundle, chat.renderer.text_of(CONTINUED).rpartition(ANSWER)[2])
-    closing = list(commonprefix([last, midway]))
+    closing = [
+        a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(last, midway, strict=False))
+    ]
     if not closing and last[0] in markers_in(bundle, before.rpartition(QUESTION)[2]):
         return None  # The header of another reply.
+    closing = closing or last
+    # A plain token such as `</answer>` may come before the one that is meant to stop.
+    token = next((each for each in closing if _is_special(bundle, each)), closing[0])
     table = token_table(bundle)
-    ids = [table.id_of(token) for token in closing or last]
-    if ids[0] is None:
+    if (token_id := table.id_of(token)) is None:
         return None
-    return TurnEnd(last[0], ids[0], tuple(i for i in ids if i is not None), ANSWER + tail)
+    ids = tuple(i for i in map(table.id_of, closing) if i is not None)
+    return TurnEnd(token, token_id, ids, ANSWER + tail)
+
+
+def _is_special(bundle: Bundle, token: str) -> bool:
+    entries = (*pipeline_added_tokens(bundle), *config_added_tokens(bundle))
+    return any(entry.content == token and entry.flag("special") for entry in entries)

@@ -8,6 +8,8 @@ from tokmend.analysis.job import AnalysisRequest, analyse
 from tokmend.core.findings import Finding, Skipped, Status, TargetResult, TokenizerIdentity
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.hub.weights import attach_embeddings
+from tokmend.workers.embedding_rows import row_chooser
 from tokmend.workers.pool import Workers
 
 if TYPE_CHECKING:
@@ -33,6 +35,10 @@ async def check_snapshot(
         memo_dir=str(memo_dir) if memo_dir else None,
     )
     status, reason = Status.CHECKED if snapshot.folders else Status.NO_TOKENIZER, None
+    try:
+        snapshot = await attach_embeddings(snapshot, reader, row_chooser(workers, options))
+    except NotCheckedError as error:
+        status, reason = error.status, str(error)
     findings: list[Finding] = []
     skipped: list[Skipped] = []
     identities = []

@@ -1,0 +1,66 @@
+"""What config.json and the weights say about the size of the embedding table."""
+
+import re
+
+from tokmend.bundle.files import Bundle, UnreadableError
+from tokmend.bundle.model_config import config_value
+from tokmend.bundle.pointers import JsonPath, is_id
+from tokmend.core.embeddings import EmbeddingTable
+
+MODALITY = re.compile(r"vision|visual|image|img|video|audio|speech|(?<![a-z])[be]o[ia](?![a-z])")
+
+
+def embedding_table(bundle: Bundle) -> EmbeddingTable | None:
+    return bundle.embeddings.table if bundle.embeddings else None
+
+
+def require_weights_read(bundle: Bundle) -> None:
+    """Record the rule as skipped if weights were asked for and gave no table."""
+    if bundle.options.weights and not embedding_table(bundle):
+        reason = bundle.embeddings.reason if bundle.embeddings else "the weights were not read"
+        raise UnreadableError(reason)
+
+
+def declared_size(bundle: Bundle) -> tuple[JsonPath, int] | None:
+    """The setting of config.json that sizes the text's embedding table."""
+    config = bundle.config
+    path, _ = config_value(bundle, "vocab_size")
+    # Beside a text_config, a `vocab_size` at the top is a leftover that models do not read.
+    own = [] if len(path) == 1 and isinstance(config.get("text_config"), dict) else [path]
+    # A speech model's `vocab_size` may count its audio codes.
+    choices: list[list[JsonPath]] = [
+        [("text_vocab_size",)],
+        own,
+        [("encoder", "vocab_size"), ("decoder", "vocab_size")],
+    ]
+    for paths in choices:
+        sizes = [(each, size) for each in paths if is_id(size := config.get(*each)) and size > 0]
+        if sizes:
+            return max(sizes, key=lambda found: found[1])
+    return None
+
+
+def padded_sizes(bundle: Bundle, declared: int) -> set[int]:
+    """The row counts that other settings make out of `vocab_size`."""
+
+    def number(key: str) -> int:
+        value = config_value(bundle, key)[1]
+        return value if is_id(value) and value > 0 else 0
+
+    steps = filter(None, map(number, ("pad_vocab_size_multiple", "make_vocab_size_divisible_by")))
+    return {
+        declared + number("additional_vocab_size"),
+        number("padded_vocab_size"),
+        # ALBERT and ELECTRA use this key for the width, which is far below any row count.
+        number("embedding_size") if number("embedding_size") < 2 * declared else 0,
+        *(declared + -declared % step for step in steps),
+    }
+
+
+def is_multimodal(bundle: Bundle) -> bool:
+    return any(map(MODALITY.search, bundle.config.keys()))
+
+
+def is_adapter(bundle: Bundle) -> bool:
+    """An adapter's base model, which is elsewhere, is resized when the adapter is loaded."""
+    return bundle.has_other("adapter_config.json")

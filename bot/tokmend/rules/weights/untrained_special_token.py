@@ -1,0 +1,109 @@
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from tokmend.bundle.chat_markers import turn_end
+from tokmend.bundle.embedding_sample import Sample, choose_sample
+from tokmend.bundle.files import Bundle, UnreadableError
+from tokmend.bundle.pointers import JsonPath
+from tokmend.bundle.tokens import (
+    TokenTable,
+    config_added_tokens,
+    pipeline_added_tokens,
+    role_tokens,
+    token_table,
+)
+from tokmend.core.embeddings import EmbeddingTable
+from tokmend.core.findings import Evidence, Severity
+from tokmend.core.text import counted, quote
+from tokmend.rules.base import Problem, rule
+from tokmend.rules.weights._sizes import embedding_table, require_weights_read
+
+# Lightly tuned markers that work reach 0.993 with unused rows; untouched ones round to 1.000.
+_SAME_DIRECTION = 0.9995
+# Of an ordinary row's length. Weight decay shrinks an unused row without quite zeroing it.
+_NEARLY_ZERO = 1e-3
+
+
+@rule(Severity.WARNING)
+def untrained_special_token(bundle: Bundle) -> Iterator[Problem]:
+    """The embedding of a role token or a chat marker was never trained.
+
+    ## What it finds
+    With `--weights`, a role token or a marker of the chat template whose row is zero, or points
+    the same way as the row of an unused token. Reserved tokens that nothing uses are no defect,
+    and neither is an untrained padding or unknown token.
+
+    ## Who is hurt
+    Anyone who prompts with the token: the model cannot tell it from other unused ones. Fine-tuning
+    with frozen embeddings never learns it, so the model may never end its turn.
+
+    ## Example
+    A base model ships a ChatML template, and the rows of `<|im_start|>` and `<|im_end|>` equal
+    those of its reserved tokens.
+
+    ## Fix
+    None: train the rows, or use tokens that the model knows.
+    """
+    require_weights_read(bundle)
+    if not (table := embedding_table(bundle)):
+        return
+    sample = choose_sample(bundle, table.rows)
+    if sample.needed and not table.has_plain_values:
+        raise UnreadableError(f"{quote(table.tensor)} is quantised, so its rows cannot be compared")
+    if untrained := dict(_untrained(table, sample, token_table(bundle))):
+        yield _problem(bundle, sample, untrained)
+    if unread := sample.needed.keys() - table.sampled.keys():
+        raise UnreadableError(f"the rows of {counted(len(unread), 'token')} were not read")
+
+
+def _untrained(
+    table: EmbeddingTable, sample: Sample, tokens: TokenTable
+) -> Iterator[tuple[int, str]]:
+    """Each id, with what is wrong with its row."""
+    rows = {i: table.row(i) for i in sample.ids if i in table.sampled}
+    ordinary = [rows[i] for i in sample.ordinary if i in rows]
+    scale = median(math.hypot(*row) for row in ordinary) if ordinary else 0
+    if not scale or (len(ordinary) > 1 and _alike(ordinary[0], ordinary[1])):
+        return  # Placeholder weights, in which nothing is trained.
+    # Tokens that were added together start from the same values.
+    late = [i for i in sample.needed if i >= tokens.base.count]
+    for i in sample.needed.keys() & rows.keys():
+        others = [j for j in (*sample.unused, *(late if i in late else ())) if j != i and j in rows]
+        if math.hypot(*rows[i]) <= _NEARLY_ZERO * scale:
+            yield i, "is zero"
+        elif (twin := next((j for j in others if _alike(rows[i], rows[j])), None)) is not None:
+            name = tokens.token_of(twin)
+            yield i, f"matches that of {quote(name) if name else f'the unused id {twin}'}"
+
+
+def _alike(one: Sequence[float], other: Sequence[float]) -> bool:
+    product = sum(a * b for a, b in zip(one, other, strict=True))
+    return product > _SAME_DIRECTION * math.hypot(*one) * math.hypot(*other)
+
+
+def _problem(bundle: Bundle, sample: Sample, untrained: dict[int, str]) -> Problem:
+    ids = sorted(untrained)
+    token = sample.needed[ids[0]]
+    more = f", like {counted(len(ids) - 1, 'other special token')}" if len(ids) > 1 else ""
+    end = turn_end(bundle)
+    return Problem(
+        *_place(bundle, token),
+        f"{quote(token)} looks untrained{more}: its embedding {untrained[ids[0]]}",
+        count=len(ids),
+        evidence=[
+            Evidence(sample.needed[i], f"id {i}, whose row {untrained[i]}", "a trained row")
+            for i in ids
+        ],
+        advice="Train these rows, or use tokens that the model knows.",
+        # A model that never learnt to write the turn's end has no need to stop on it.
+        explains=("turn-end-not-stop-token",) if end and end.id in untrained else (),
+    )
+
+
+def _place(bundle: Bundle, token: str) -> tuple[str, JsonPath]:
+    named = (*pipeline_added_tokens(bundle), *config_added_tokens(bundle))
+    for entry in (*named, *role_tokens(bundle).values()):
+        if entry.content == token:
+            return entry.file, entry.path
+    return bundle.added_tokens.name, (token,)
