@@ -34,7 +34,8 @@ def tokenizer_json(*, broken, extra="c"):
 
 
 def config_json(*, broken, length=64):
-    return f'{{\n "model_max_length": {length}{"," if broken else ""}\n}}\n'
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": length}
+    return json.dumps(config)[:-1] + (",}" if broken else "}")
 
 
 def repo_files(*rules):

@@ -86,9 +86,8 @@ def test_the_patch_is_made_on_the_head_as_it_is_at_the_last_moment(stage, hub):
     hub.fail("preupload", call=lambda _: hub.push("acme/one", pushed))
     assert results(stage.open()) == ["opened"]
     assert hub.prs()[0].base.sha == hub.repo("acme/one").sha
-    assert json.loads(hub.files("acme/one", "refs/pr/1")["tokenizer_config.json"]) == {
-        "model_max_length": 99
-    }
+    fixed = hub.files("acme/one", "refs/pr/1")["tokenizer_config.json"]
+    assert fixed.decode() == config_json(broken=False, length=99)
 
 
 def test_a_repo_fixed_since_the_scan_gets_nothing(stage, hub):

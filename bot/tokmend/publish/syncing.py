@@ -45,6 +45,7 @@ def _follow(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
     if publisher.halted:
         yield held(repo.name, Hold(Gate.HUB_FAILURE, publisher.halted))
         return
+    listing = None
     try:
         listing = refresh(publisher, repo)
         yield from listing.news
@@ -53,7 +54,7 @@ def _follow(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
         yield from _drop_stale_plans(publisher, repo)
         publisher.failures_in_a_row = 0
     except NotCheckedError as error:
-        if error.status is Status.NOT_FOUND and publisher.account:
+        if listing is None and error.status is Status.NOT_FOUND and publisher.account:
             yield from _drop_unfinished(publisher, repo, "the repo is gone, or hidden")
         else:
             yield unreadable(publisher, repo, error)
