@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from tokmend.bundle.chats import ANSWER, ANSWERED, CONTINUED, QUESTION, default_chat
+from tokmend.bundle.classes import effective_roles
 from tokmend.bundle.files import Bundle, derived
 from tokmend.bundle.tokens import (
     config_added_tokens,
     pipeline_added_tokens,
-    role_tokens,
     token_table,
 )
+from tokmend.bundle.vocabulary import base_vocabulary
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +29,10 @@ class TurnEnd:
 
 def markers_in(bundle: Bundle, text: str) -> list[str]:
     """The added and role tokens in a text, in order. Tokens of whitespace are no markers."""
+    if not base_vocabulary(bundle):
+        return []
     table = token_table(bundle)
-    named = [entry.content for entry in role_tokens(bundle).values()]
+    named = [*effective_roles(bundle).values(), *table.appended]
     present = {token for token in (*table.added, *named) if token in text and token.strip()}
     longest_first = sorted(present, key=len, reverse=True)
     return re.findall("|".join(map(re.escape, longest_first)), text) if present else []

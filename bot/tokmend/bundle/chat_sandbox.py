@@ -47,11 +47,13 @@ class Program:
         # All work on a template is one step, so one that kills the worker does so only once.
         self._step = f"chat template:{blob_id(text.encode(errors='backslashreplace'))}"
         self._compiled: Template | Failure
-        self.tree: nodes.Template | None = None
+        # The names of the methods that it calls.
+        self.methods: set[str] = set()
         try:
             with guarded(self._step):
-                self.tree = _environment().parse(text)
-                self._compiled = _environment().from_string(self.tree)
+                tree = _environment().parse(text)
+                self.methods = _methods_called(tree)
+                self._compiled = _environment().from_string(tree)
         except StepError as error:
             cause = Cause.RUNAWAY if error.fatal else Cause.SYNTAX
             self._compiled = Failure(cause, str(error), getattr(error.__cause__, "lineno", None))
@@ -74,6 +76,12 @@ class Program:
 @lru_cache(maxsize=64)
 def program(text: str) -> Program:
     return Program(text)
+
+
+def _methods_called(tree: "nodes.Template") -> set[str]:
+    from jinja2.nodes import Call, Getattr
+
+    return {call.node.attr for call in tree.find_all(Call) if isinstance(call.node, Getattr)}
 
 
 def _bounded(template: "Template", variables: dict[str, Any]) -> str:

@@ -1,11 +1,12 @@
 """The chat templates of a folder, wherever they are kept."""
 
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from tokmend.bundle.files import Bundle, JsonFile, UnreadableError, derived
 from tokmend.bundle.pointers import JsonPath
 from tokmend.bundle.wrong_formats import wrong_format
-from tokmend.core.folders import CHAT_TEMPLATE, CHAT_TEMPLATE_JSON, NAMED_TEMPLATES_DIR
+from tokmend.core.folders import CHAT_TEMPLATE, CHAT_TEMPLATE_JSON
 
 DEFAULT = "default"
 # transformers picks the template of this name when a chat comes with tools.
@@ -22,13 +23,16 @@ class ChatTemplate:
     path: JsonPath = ()
 
 
+def is_template_file(name: str) -> bool:
+    return name.endswith(".jinja")
+
+
 def file_templates(bundle: Bundle) -> dict[str, ChatTemplate]:
     """The .jinja files, by template name."""
-    files = {DEFAULT: CHAT_TEMPLATE} if bundle.has(CHAT_TEMPLATE) else {}
-    for file in bundle.names():
-        folder, _, name = file.partition("/")
-        if folder == NAMED_TEMPLATES_DIR:
-            files[name.removesuffix(".jinja")] = file
+    files = {
+        DEFAULT if file == CHAT_TEMPLATE else PurePosixPath(file).stem: file
+        for file in sorted(filter(is_template_file, bundle.names()), key=CHAT_TEMPLATE.__ne__)
+    }
     return {name: ChatTemplate(name, _read(bundle, file), file) for name, file in files.items()}
 
 

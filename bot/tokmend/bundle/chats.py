@@ -9,8 +9,9 @@ from typing import Any
 
 from tokmend.bundle.chat_sandbox import Failure, program
 from tokmend.bundle.chat_templates import DEFAULT, ChatTemplate, templates_in_use
+from tokmend.bundle.classes import effective_roles
 from tokmend.bundle.files import Bundle, UnreadableError, derived
-from tokmend.bundle.tokens import ROLES, role_tokens, token_entry
+from tokmend.bundle.tokens import ROLES, token_entry
 
 INSTRUCTION = "Answer like a sailor"
 QUESTION = "Where do otters sleep"
@@ -23,6 +24,8 @@ ASKED: tuple[Turn, ...] = (("user", QUESTION),)
 ANSWERED = (*ASKED, ("assistant", ANSWER))
 CONTINUED = (*ANSWERED, ("user", FOLLOW_UP))
 INSTRUCTED = (("system", INSTRUCTION), *CONTINUED)
+# Together, these take a template through what most chats need.
+SAMPLE_CHATS = ((ASKED, True), (ANSWERED, False), (INSTRUCTED, True), (CONTINUED, True))
 
 _TOKEN_VARIABLE = re.compile(r"\b\w{1,40}_token\b")
 
@@ -46,6 +49,11 @@ class Renderer:
         """Empty if the template fails on this chat."""
         rendered = self.chat(turns, prompt=prompt)
         return rendered if isinstance(rendered, str) else ""
+
+    def samples(self) -> tuple[str, ...]:
+        """The sample chats that render."""
+        texts = (self.text_of(turns, prompt=prompt) for turns, prompt in SAMPLE_CHATS)
+        return tuple(dict.fromkeys(filter(None, texts)))
 
     def message(self, role: str, text: str) -> dict[str, Any]:
         return _message(role, text, in_parts=role in self._roles_in_parts)
@@ -89,16 +97,14 @@ def chat_with(bundle: Bundle, template: ChatTemplate) -> Chat:
 def default_chat(bundle: Bundle) -> Chat | None:
     """The template that `apply_chat_template` takes for a chat without tools."""
     template = templates_in_use(bundle).get(DEFAULT)
-    return template and chat_with(bundle, template)
+    return chat_with(bundle, template) if template else None
 
 
 def chat_probe_texts(bundle: Bundle) -> tuple[str, ...]:
     """A few rendered chats, or none. Encode them without the post-processor's tokens."""
     with suppress(UnreadableError):
         if chat := default_chat(bundle):
-            text_of = chat.renderer.text_of
-            texts = text_of(ASKED, prompt=True), text_of(ANSWERED), text_of(INSTRUCTED, prompt=True)
-            return tuple(dict.fromkeys(filter(None, texts)))
+            return chat.renderer.samples()[:3]
     return ()
 
 
@@ -114,11 +120,10 @@ def _token_variables(text: str) -> list[str]:
 
 def _special_token(bundle: Bundle, name: str) -> str | None:
     if name in ROLES:
-        entry = role_tokens(bundle).get(name)
-    else:
-        config = bundle.tokenizer_config
-        value = config.get(name) or config.get("extra_special_tokens", name)
-        entry = token_entry(value, config.name, (name,))
+        return effective_roles(bundle).get(name)
+    config = bundle.tokenizer_config
+    value = config.get(name) or config.get("extra_special_tokens", name)
+    entry = token_entry(value, config.name, (name,))
     return entry.content if entry else None
 
 

@@ -124,7 +124,7 @@ async def read_rows(read: ReadRange, matrix: Matrix, ids: Iterable[int]) -> dict
         _read_exactly(read, matrix.file, matrix.start + run[0] * size, len(run) * size)
         for run in runs
     )
-    rows = {}
+    rows: dict[int, bytes] = {}
     # Every read ends before a failure is raised, so that none outlives the connection.
     for run, content in zip(
         runs, await asyncio.gather(*reads, return_exceptions=True), strict=True

@@ -5,18 +5,15 @@ from statistics import median
 from tokmend.bundle.chat_markers import turn_end
 from tokmend.bundle.embedding_sample import Sample, choose_sample
 from tokmend.bundle.files import Bundle, UnreadableError
-from tokmend.bundle.pointers import JsonPath
 from tokmend.bundle.tokens import (
     TokenTable,
-    config_added_tokens,
-    pipeline_added_tokens,
-    role_tokens,
     token_table,
 )
 from tokmend.core.embeddings import EmbeddingTable
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
+from tokmend.rules.weights._places import place_of
 from tokmend.rules.weights._sizes import embedding_table, require_weights_read
 
 # Lightly tuned markers that work reach 0.993 with unused rows; untouched ones round to 1.000.
@@ -88,7 +85,7 @@ def _problem(bundle: Bundle, sample: Sample, untrained: dict[int, str]) -> Probl
     more = f", like {counted(len(ids) - 1, 'other special token')}" if len(ids) > 1 else ""
     end = turn_end(bundle)
     return Problem(
-        *_place(bundle, token),
+        *place_of(bundle, token),
         f"{quote(token)} looks untrained{more}: its embedding {untrained[ids[0]]}",
         count=len(ids),
         evidence=[
@@ -99,11 +96,3 @@ def _problem(bundle: Bundle, sample: Sample, untrained: dict[int, str]) -> Probl
         # A model that never learnt to write the turn's end has no need to stop on it.
         explains=("turn-end-not-stop-token",) if end and end.id in untrained else (),
     )
-
-
-def _place(bundle: Bundle, token: str) -> tuple[str, JsonPath]:
-    named = (*pipeline_added_tokens(bundle), *config_added_tokens(bundle))
-    for entry in (*named, *role_tokens(bundle).values()):
-        if entry.content == token:
-            return entry.file, entry.path
-    return bundle.added_tokens.name, (token,)

@@ -1,0 +1,45 @@
+"""Add to a chat template's text, in every file that holds it."""
+
+from collections.abc import Iterator
+
+from tokmend.bundle.chat_templates import (
+    ChatTemplate,
+    file_templates,
+    inline_templates,
+    processor_templates,
+)
+from tokmend.bundle.edits import Edit, SetValue, Splice
+from tokmend.bundle.files import Bundle
+
+# Pieces of text, by the offset in the template at which they go.
+Insertions = dict[int, str]
+
+
+def body(text: str) -> str:
+    """Without the one final line break, which Jinja drops."""
+    return text.removesuffix("\n").removesuffix("\r")
+
+
+def inserted(text: str, insertions: Insertions) -> str:
+    for offset in sorted(insertions, reverse=True):
+        text = text[:offset] + insertions[offset] + text[offset:]
+    return text
+
+
+def edits_to_copies(
+    bundle: Bundle, template: ChatTemplate, insertions: Insertions
+) -> Iterator[Edit]:
+    places = (
+        file_templates(bundle),
+        inline_templates(bundle.tokenizer_config),
+        processor_templates(bundle),
+    )
+    for copy in filter(None, (place.get(template.name) for place in places)):
+        if body(copy.text) != body(template.text):
+            continue
+        if copy.path:
+            yield SetValue(copy.file, copy.path, inserted(copy.text, insertions))
+            continue
+        for offset, text in insertions.items():
+            start = len(copy.text[:offset].encode())
+            yield Splice(copy.file, start, start, text.encode())

@@ -1,0 +1,164 @@
+import json
+import re
+from collections.abc import Iterator
+
+from tokmend.bundle.chat_templates import ChatTemplate
+from tokmend.bundle.chats import (
+    ANSWER,
+    ANSWERED,
+    ASKED,
+    CONTINUED,
+    INSTRUCTED,
+    QUESTION,
+    Chat,
+    Renderer,
+    default_chat,
+)
+from tokmend.bundle.files import Bundle
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.text import quote
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.templates._rewriting import Insertions, body, edits_to_copies, inserted
+
+_NAMES_ASSISTANT = re.compile(r"assistant|model|bot|response|gpt|\bai\b", re.IGNORECASE)
+_REASONING_MARK = re.compile(r"[<\[]/?think[>\]]", re.IGNORECASE)
+_END_OF_LOOP = re.compile(r"\{%[-+]?\s*endfor\s*[-+]?%\}(\r?\n)?")
+_LONGEST_HEADER = 120
+_IF_ASKED = "{% if add_generation_prompt %}"
+
+
+@rule(Severity.WARNING, Safety.UNSAFE)
+def generation_prompt_ignored(bundle: Bundle) -> Iterator[Problem]:
+    """The chat template ignores `add_generation_prompt`.
+
+    ## What it finds
+    Assistant turns have a header, yet a chat renders alike with and without the setting: the
+    header is never added, or it is always there. Formats such as `[INST]`, in which the reply
+    follows the user's turn directly, need none.
+
+    ## Who is hurt
+    Without the header, the model may go on with the user's turn instead of answering. With a
+    header that is always there, training texts and their loss masks come out wrong.
+
+    ## Example
+    ```jinja
+    {% for m in messages %}<|im_start|>{{ m.role }} {{ m.content }}<|im_end|>{% endfor %}
+    ```
+
+    ## Fix
+    Unsafe: makes the header depend on the setting, in every copy of the template. It is offered
+    when the sample chats then render as before, but for that header.
+    """
+    if not (chat := default_chat(bundle)):
+        return
+    renderer = chat.renderer
+    asked, answered = renderer.text_of(ASKED), renderer.text_of(ANSWERED)
+    if QUESTION not in asked or ANSWER not in answered or not _ignores_setting(renderer):
+        return
+    ending = asked.rpartition(QUESTION)[2]
+    before, _, closing = answered.rpartition(ANSWER)
+    between = before.rpartition(QUESTION)[2]
+    if _NAMES_ASSISTANT.search(ending):
+        # A task's own wording may name the assistant too, but no reply follows that.
+        if _NAMES_ASSISTANT.search(between) and len(ending) <= _LONGEST_HEADER:
+            fix = _guarding_fix(bundle, chat) or _trimming_fix(bundle, chat, ending, closing)
+            evidence = Evidence(QUESTION, QUESTION + ending, "no header unless it is asked for")
+            yield _problem(chat, "always adds the assistant's header", evidence, fix)
+    elif header := _missing_header(ending, between):
+        fix = _adding_fix(bundle, chat, header)
+        evidence = Evidence(QUESTION, QUESTION + ending, QUESTION + between.rstrip(" "))
+        yield _problem(chat, "never adds the assistant's header", evidence, fix)
+
+
+def _ignores_setting(renderer: Renderer) -> bool:
+    return renderer.chat(ASKED) == renderer.chat(ASKED, prompt=True)
+
+
+def _missing_header(ending: str, between: str) -> str:
+    """What comes before a reply and not after a question. A last space belongs to the reply."""
+    if between.startswith(ending):
+        header = _REASONING_MARK.split(between.removeprefix(ending))[0].rstrip(" ")
+        return header if header.strip() else ""
+    # The chat has an ending of its own, such as a final EOS.
+    return between.rstrip(" ") if _NAMES_ASSISTANT.search(between) else ""
+
+
+def _problem(chat: Chat, predicate: str, evidence: Evidence, fix: Fix | None) -> Problem:
+    return Problem(
+        chat.template.file,
+        chat.template.path,
+        f"the chat template {predicate}, whatever add_generation_prompt says",
+        evidence=[evidence],
+        fix=fix,
+        advice="End the chat with the assistant's header only if `add_generation_prompt` is set.",
+    )
+
+
+def _adding_fix(bundle: Bundle, chat: Chat, header: str) -> Fix | None:
+    addition = f"{_IF_ASKED}{{{{ {_literal(header)} }}}}{{% endif %}}"
+    insertions = {len(body(chat.template.text)): addition}
+    new = _rewritten(chat, insertions)
+    # The prompt must be how the template itself starts a reply.
+    if not chat.renderer.text_of(ANSWERED).startswith(new.text_of(ASKED, prompt=True)):
+        return None
+    if not _only_adds(header, chat.renderer, new, same_with=False):
+        return None
+    summary = f"End a chat with {quote(header)} when add_generation_prompt is set."
+    return _fix(bundle, chat.template, insertions, summary)
+
+
+def _guarding_fix(bundle: Bundle, chat: Chat) -> Fix | None:
+    """For a header that is written after the loop over the messages."""
+    text = body(chat.template.text)
+    loops = list(_END_OF_LOOP.finditer(text))
+    if not loops or loops[-1].end() == len(text):
+        return None
+    return _removing_fix(bundle, chat, {loops[-1].end(): _IF_ASKED, len(text): "{% endif %}"})
+
+
+def _trimming_fix(bundle: Bundle, chat: Chat, ending: str, closing: str) -> Fix | None:
+    """For a header that comes with each user's turn, after what closes any turn."""
+    if not closing or ending == closing or not ending.startswith(closing):
+        return None
+    header = ending.removeprefix(closing)
+    unasked = f"not add_generation_prompt and chat[-{len(header)}:] == {_literal(header)}"
+    trim = f"{{% endset %}}{{{{ chat[:-{len(header)}] if {unasked} else chat }}}}"
+    return _removing_fix(bundle, chat, {0: "{% set chat %}", len(body(chat.template.text)): trim})
+
+
+def _removing_fix(bundle: Bundle, chat: Chat, insertions: Insertions) -> Fix | None:
+    new = _rewritten(chat, insertions)
+    header = new.text_of(ASKED, prompt=True).removeprefix(new.text_of(ASKED))
+    before_reply = chat.renderer.text_of(ANSWERED).rpartition(ANSWER)[0]
+    opens_reply = _NAMES_ASSISTANT.search(header) and header.strip() in before_reply
+    if not opens_reply or not _only_adds(header, chat.renderer, new, same_with=True):
+        return None
+    summary = f"End a chat with {quote(header)} only when add_generation_prompt is set."
+    return _fix(bundle, chat.template, insertions, summary)
+
+
+def _rewritten(chat: Chat, insertions: Insertions) -> Renderer:
+    return Renderer(inserted(chat.template.text, insertions), chat.renderer.tokens)
+
+
+def _only_adds(header: str, old: Renderer, new: Renderer, *, same_with: bool) -> bool:
+    """Whether the setting now adds just the header, and one of its values renders as before."""
+    for turns in (ASKED, ANSWERED, CONTINUED, INSTRUCTED):
+        plain, prompted = new.text_of(turns), new.text_of(turns, prompt=True)
+        if new.text_of(turns, prompt=same_with) != old.text_of(turns, prompt=same_with):
+            return False
+        if prompted != plain + header and (prompted != plain or (plain and turns != ANSWERED)):
+            return False
+    return True
+
+
+def _literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _fix(bundle: Bundle, template: ChatTemplate, insertions: Insertions, summary: str) -> Fix:
+    return Fix(
+        summary=summary,
+        edits=lambda: edits_to_copies(bundle, template, insertions),
+        prove=lambda repaired: ["The sample chats render as before, but for that header."],
+    )

@@ -1,0 +1,68 @@
+import re
+from collections.abc import Iterator
+
+from tokmend.bundle.chats import default_chat
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.pipeline import pipeline
+from tokmend.bundle.tokens import TokenEntry, config_added_tokens, pipeline_added_tokens
+from tokmend.core.findings import Evidence, Severity
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.text import counted, quote
+from tokmend.rules.base import Problem, rule
+
+_MOST_SHOWN = 2
+
+
+@rule(Severity.NOTE)
+def strip_eats_whitespace(bundle: Bundle) -> Iterator[Problem]:
+    """A chat marker's `lstrip` or `rstrip` swallows whitespace that the template writes.
+
+    ## What it finds
+    A marker that strips the whitespace beside it in a rendered chat, so that the chat does not
+    decode to the same text. A token that no chat holds, such as `<mask>`, may strip freely.
+
+    ## Who is hurt
+    Code that looks for the template's text in decoded ids, as when masking prompts for training,
+    and runtimes that ignore the flags and so give the model other ids.
+
+    ## Example
+    `<|user|>` has `"rstrip": true`, and the line feed after it vanishes.
+
+    ## Fix
+    None: the model may have been trained this way.
+    """
+    if not (chat := default_chat(bundle)):
+        return
+    text = "\0".join(chat.renderer.samples())
+    lost: dict[str, tuple[TokenEntry, str, Evidence]] = {}
+    for entry in (*pipeline_added_tokens(bundle), *config_added_tokens(bundle)):
+        for flag in ("lstrip", "rstrip"):
+            if entry.flag(flag) is True and (evidence := _loss(bundle, entry, flag, text)):
+                lost.setdefault(entry.content, (entry, flag, evidence))
+    if not lost:
+        return
+    entry, flag, _ = next(iter(lost.values()))
+    more = f", as with {counted(len(lost) - 1, 'other marker')}" if len(lost) > 1 else ""
+    yield Problem(
+        entry.file,
+        (*entry.path, flag),
+        f"{flag} on {quote(entry.content)} swallows whitespace of the chat template{more}",
+        count=len(lost),
+        evidence=[evidence for _, _, evidence in lost.values()][:_MOST_SHOWN],
+        advice="If the model was trained with that whitespace, turn the flag off in every file.",
+    )
+
+
+def _loss(bundle: Bundle, entry: TokenEntry, flag: str, text: str) -> Evidence | None:
+    if not entry.content.strip() or entry.content not in text:
+        return None
+    marker = re.escape(entry.content)
+    found = re.search(rf"(?<!\s)\s+{marker}" if flag == "lstrip" else rf"{marker}\s+", text)
+    if not found:
+        return None
+    sample = f"a{found[0]}b"
+    decoded = f"a{entry.content}b"
+    # transformers applies the flags of tokenizer_config.json on top of this pipeline.
+    if entry.file == TOKENIZER and (loaded := pipeline(bundle)):
+        decoded = loaded.decode(loaded.encode(sample, special=False))
+    return None if found[0] in decoded else Evidence(sample, decoded, sample)

@@ -1,0 +1,106 @@
+from collections.abc import Iterator
+
+from tokmend.bundle.chat_sandbox import Cause, Failure
+from tokmend.bundle.chat_templates import (
+    DEFAULT,
+    KEY,
+    ChatTemplate,
+    file_templates,
+    inline_templates,
+)
+from tokmend.bundle.chats import ASKED, QUESTION, SAMPLE_CHATS, Renderer, chat_with
+from tokmend.bundle.edits import SetValue
+from tokmend.bundle.files import Bundle
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.folders import TOKENIZER_CONFIG
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.templates._tool_calls import ARGUMENTS, render_tool_call
+
+_READS_TEMPLATE_FILES = (4, 47)
+_CONTEXT = 30
+
+
+@rule(Severity.WARNING, Safety.SAFE)
+def template_copies_differ(bundle: Bundle) -> Iterator[Problem]:
+    """The chat template in tokenizer_config.json is not the one in chat_template.jinja.
+
+    ## What it finds
+    Two copies of a template that render a chat differently. Copies that differ only in layout,
+    and a processor's own chat_template.json, are fine. A template that is only in a .jinja file
+    is today's default; it is reported when `oldest-transformers` is below 4.47.
+
+    ## Who is hurt
+    Current transformers takes the file. Older versions, and runtimes that read only
+    tokenizer_config.json, format chats in another way or find no template.
+
+    ## Example
+    chat_template.jinja was corrected, and `chat_template` in tokenizer_config.json was not.
+
+    ## Fix
+    Safe: copies a template that is only in a file into tokenizer_config.json. When two copies
+    differ, the author must say which is right.
+    """
+    if not (files := file_templates(bundle)):
+        return
+    inline = inline_templates(bundle.tokenizer_config)
+    for name in sorted(files.keys() & inline.keys()):
+        if evidence := _difference(bundle, inline[name], files[name]):
+            yield Problem(
+                TOKENIZER_CONFIG,
+                inline[name].path,
+                f"this copy of the chat template renders differently from {files[name].file}",
+                evidence=[evidence],
+                advice="Keep the right template in both places, or remove this copy.",
+            )
+    oldest = bundle.options.oldest_transformers
+    if oldest and oldest < _READS_TEMPLATE_FILES and not bundle.tokenizer_config.get(KEY):
+        yield _file_only(bundle, files)
+
+
+def _difference(bundle: Bundle, copy: ChatTemplate, original: ChatTemplate) -> Evidence | None:
+    if copy.text == original.text:
+        return None
+    wanted = chat_with(bundle, original).renderer
+    first = wanted.chat(ASKED, prompt=True)
+    if isinstance(first, Failure) and first.cause in (Cause.SYNTAX, Cause.RUNAWAY):
+        return None  # For template-syntax.
+    pairs = zip(_renders(chat_with(bundle, copy).renderer), _renders(wanted), strict=True)
+    for actual, expected in pairs:
+        if actual != expected and (isinstance(actual, str) or isinstance(expected, str)):
+            return _evidence(_shown(actual), _shown(expected))
+    return None
+
+
+def _renders(renderer: Renderer) -> Iterator[str | Failure]:
+    for turns, prompt in SAMPLE_CHATS:
+        yield renderer.chat(turns, prompt=prompt)
+    yield render_tool_call(renderer, ARGUMENTS)
+
+
+def _shown(rendered: str | Failure) -> str:
+    return rendered if isinstance(rendered, str) else rendered.reason
+
+
+def _evidence(actual: str, expected: str) -> Evidence:
+    """From just before the first difference."""
+    differing = (n for n, (a, b) in enumerate(zip(actual, expected, strict=False)) if a != b)
+    start = max(0, next(differing, min(len(actual), len(expected))) - _CONTEXT)
+    shown = slice(start, start + 4 * _CONTEXT)
+    return Evidence(QUESTION, actual[shown], expected[shown])
+
+
+def _file_only(bundle: Bundle, files: dict[str, ChatTemplate]) -> Problem:
+    named = [{"name": name, "template": template.text} for name, template in files.items()]
+    value = files[DEFAULT].text if list(files) == [DEFAULT] else named
+    fix = Fix(
+        summary=f"Copy the chat template into {TOKENIZER_CONFIG}. The file still comes first.",
+        edits=lambda: [SetValue(TOKENIZER_CONFIG, (KEY,), value)],
+        safety=Safety.SAFE,
+    )
+    return Problem(
+        next(iter(files.values())).file,
+        (),
+        "the chat template is only in this file, which transformers reads from 4.47 on",
+        fix=fix if bundle.tokenizer_config.exists else None,
+        advice=f"Put the template in {TOKENIZER_CONFIG} too.",
+    )

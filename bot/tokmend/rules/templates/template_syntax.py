@@ -1,0 +1,168 @@
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tokmend.bundle.chat_sandbox import Cause, Failure, program
+from tokmend.bundle.chat_templates import (
+    DEFAULT,
+    KEY,
+    ChatTemplate,
+    is_template_file,
+    processor_templates,
+    templates_in_use,
+)
+from tokmend.bundle.chats import QUESTION, SAMPLE_CHATS, Renderer, chat_with
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.wrong_formats import wrong_format
+from tokmend.core.findings import Evidence, Severity
+from tokmend.core.loaders import Loaders
+from tokmend.core.text import quote, shorten
+from tokmend.rules.base import Problem, rule
+from tokmend.rules.templates._tool_calls import render_tool_offer
+
+_PLACEHOLDER = re.compile(
+    r"\{\{? ?(role|content|messages?([.\[][^{}\n]{1,30})?|[be]os_token) ?\}\}?", re.IGNORECASE
+)
+_GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
+_UNDEFINED = re.compile(r"UndefinedError: '(\w+)' is undefined")
+# The engines of the main runtimes have all learnt these by now.
+_PORTABLE_METHODS = {
+    *("strip", "lstrip", "rstrip", "split", "startswith", "endswith"),
+    *("replace", "lower", "upper", "title", "capitalize"),
+}
+_UNPORTABLE_METHODS = set(dir(str)) - _PORTABLE_METHODS
+_SYMPTOMS = (
+    "generation-prompt-ignored",
+    "template-drops-message",
+    "template-marker-split",
+)
+
+
+@rule(Severity.ERROR)
+def template_syntax(bundle: Bundle) -> Iterator[Problem]:
+    """The chat template does not parse, does not run, or is not portable.
+
+    ## What it finds
+    A template that Jinja rejects with the extensions of transformers, crashes on a plain chat,
+    never finishes, or prints a placeholder such as `{role}`. It is a warning when only some chats
+    crash, or the template needs a variable from its caller. It is a note when it uses the
+    `generation` tag, or a Python string method that other engines may lack.
+
+    ## Who is hurt
+    Everyone who calls `apply_chat_template`; for the note, runtimes with their own Jinja, such as
+    llama.cpp and text-generation-inference.
+
+    ## Example
+    ```jinja
+    {% for message in messages %}{{ message.content }}{% endif %}
+    ```
+
+    ## Fix
+    None: only the author knows what the template should write.
+    """
+    yield from _malformed_setting(bundle)
+    if undecodable := list(_undecodable_files(bundle)):
+        yield from undecodable
+        return
+    seen = set()
+    for template in (*templates_in_use(bundle).values(), *processor_templates(bundle).values()):
+        if template.text not in seen:
+            seen.add(template.text)
+            renderer = chat_with(bundle, template).renderer
+            if problem := _breakage(template, renderer) or _portability(template):
+                yield problem
+
+
+def _malformed_setting(bundle: Bundle) -> Iterator[Problem]:
+    config = bundle.tokenizer_config
+    value = config.get(KEY) if config.readable else None
+    if isinstance(value, list):
+        keys = ("name", "template")
+        parts = [
+            each.get(key) if isinstance(each, dict) else None for each in value for key in keys
+        ]
+    else:
+        parts = list(value.values()) if isinstance(value, dict) else [value or ""]
+    shadowed = any(map(is_template_file, bundle.names()))
+    if not shadowed and not all(isinstance(part, str) for part in parts):
+        yield Problem(
+            config.name,
+            (KEY,),
+            f"{KEY} is neither a string nor a list of named templates",
+            advice='Give the template as a string, or as a list of {"name", "template"} objects.',
+            breaks=[Loaders("transformers")] if isinstance(value, list) else [],
+        )
+
+
+def _undecodable_files(bundle: Bundle) -> Iterator[Problem]:
+    for name in filter(is_template_file, bundle.names()):
+        try:
+            bundle.content(name).decode()
+        except UnicodeDecodeError as error:
+            if not wrong_format(bundle, name):
+                yield Problem(
+                    name,
+                    (),
+                    "the chat template is not UTF-8",
+                    advice="Save the file as UTF-8.",
+                    breaks=[Loaders("transformers")],
+                    offset=error.start,
+                )
+
+
+def _breakage(template: ChatTemplate, renderer: Renderer) -> Problem | None:
+    results = [renderer.chat(turns, prompt=prompt) for turns, prompt in SAMPLE_CHATS]
+    failures = {each.cause: each for each in reversed(results) if isinstance(each, Failure)}
+    if failure := failures.get(Cause.RUNAWAY):
+        return _problem(template, f"{failure.reason} on a short chat", failure)
+    if failure := failures.get(Cause.SYNTAX):
+        where = f" at its line {failure.line}" if failure.line and template.path else ""
+        return _problem(template, f"does not parse{where}: {shorten(failure.reason, 200)}", failure)
+    # Other templates, such as `rag`, rightly need more than messages.
+    if template.name == DEFAULT and (failure := failures.get(Cause.CRASH)):
+        return _crash(template, renderer, failure)
+    for text in renderer.samples():
+        if found := _PLACEHOLDER.search(text):
+            problem = _problem(template, f"prints {quote(found[0])} instead of its value")
+            evidence = Evidence(QUESTION, text[max(0, found.start() - 40) : found.end() + 40])
+            return replace(problem, evidence=[evidence], explains=_SYMPTOMS)
+    return None
+
+
+def _crash(template: ChatTemplate, renderer: Renderer, failure: Failure) -> Problem:
+    undefined = _UNDEFINED.fullmatch(failure.reason)
+    needs_variable = undefined and not undefined[1].endswith("_token")
+    partly_works = renderer.samples() or isinstance(render_tool_offer(renderer), str)
+    chats = "some plain chats" if renderer.samples() else "a plain chat"
+    problem = _problem(template, f"fails on {chats}: {shorten(failure.reason, 200)}", failure)
+    return replace(problem, severity=Severity.WARNING if needs_variable or partly_works else None)
+
+
+def _problem(template: ChatTemplate, predicate: str, failure: Failure | None = None) -> Problem:
+    subject = (
+        "the chat template" if template.name == DEFAULT else f"template {quote(template.name)}"
+    )
+    return Problem(
+        template.file,
+        template.path,
+        f"{subject} {predicate}",
+        evidence=[Evidence(QUESTION, failure.reason, "a rendered chat")] if failure else [],
+        advice="Correct the template, and try it with `apply_chat_template`.",
+        # Nothing else can be said of a template that must not be run again.
+        explains=["template-tool-call-error"] if failure and failure.cause is Cause.RUNAWAY else [],
+        line=failure.line if failure and not template.path else None,
+    )
+
+
+def _portability(template: ChatTemplate) -> Problem | None:
+    methods = sorted(program(template.text).methods & _UNPORTABLE_METHODS)
+    features = [f"Python's str.{method}()" for method in methods]
+    if _GENERATION_TAG.search(template.text):
+        features.insert(0, "the generation tag")
+    if not features:
+        return None
+    return replace(
+        _problem(template, f"uses {', '.join(features)}, which other Jinja engines may lack"),
+        severity=Severity.NOTE,
+        advice="Try the template on the runtimes that matter to you, or use Jinja's own filters.",
+    )

@@ -1,0 +1,90 @@
+import json
+import re
+from collections.abc import Iterator
+
+from tokmend.bundle.chat_sandbox import Cause, Failure
+from tokmend.bundle.chat_templates import DEFAULT, TOOL_USE, templates_in_use
+from tokmend.bundle.chats import Renderer, chat_with
+from tokmend.bundle.files import Bundle
+from tokmend.core.findings import Evidence, Severity
+from tokmend.rules.base import Problem, rule
+from tokmend.rules.templates._tool_calls import (
+    ARGUMENTS,
+    ARGUMENTS_AS_TEXT,
+    render_tool_call,
+    render_tool_offer,
+)
+
+_MENTIONS_TOOLS = re.compile(r"\b(tools|tool_calls)\b")
+_FORMS = (ARGUMENTS, ARGUMENTS_AS_TEXT)
+_ENCODED_TWICE = json.dumps(ARGUMENTS_AS_TEXT)
+
+
+@rule(Severity.WARNING)
+def template_tool_call_error(bundle: Bundle) -> Iterator[Problem]:
+    """The chat template crashes on a tool call, or encodes its arguments twice.
+
+    ## What it finds
+    A template that mentions tools and mishandles a call whose `arguments` is an object, as
+    transformers documents it, or a JSON string, as OpenAI clients send it, or whose `content` is
+    null. A template that turns a form down with `raise_exception` is left alone.
+
+    ## Who is hurt
+    Agents and servers that hand a past tool call back to the model. The request fails, or the
+    model sees escaped JSON and starts to write it.
+
+    ## Example
+    ```jinja
+    {{ '<tool_call>' + call.function.arguments + '</tool_call>' }}
+    ```
+    This raises a TypeError when the arguments are an object.
+
+    ## Fix
+    None: only the author knows the format that the model was trained on.
+    """
+    templates = templates_in_use(bundle)
+    template = templates.get(TOOL_USE) or templates.get(DEFAULT)
+    if not template or not _MENTIONS_TOOLS.search(template.text):
+        return
+    renderer = chat_with(bundle, template).renderer
+    if faults := list(_faults(renderer)):
+        yield Problem(
+            template.file,
+            template.path,
+            "the chat template " + ", and ".join(clause for clause, _ in faults),
+            evidence=[evidence for _, evidence in faults],
+            advice="Accept `arguments` as an object and as a string, and `content` as null.",
+        )
+
+
+def _faults(renderer: Renderer) -> Iterator[tuple[str, Evidence]]:
+    if isinstance(offer := render_tool_offer(renderer), Failure):
+        # One that fails on every chat is for template-syntax.
+        if renderer.samples():
+            yield from _crash(offer, "the chat has tools", "tools=[...]")
+        return
+    as_object, as_text = (render_tool_call(renderer, each) for each in _FORMS)
+    null_object, null_text = (
+        render_tool_call(renderer, each, null_content=True) for each in _FORMS
+    )
+    object_form, text_form = f'"arguments": {ARGUMENTS_AS_TEXT}', f'"arguments": {_ENCODED_TWICE}'
+    if isinstance(as_object, Failure) and as_object == as_text:
+        yield from _crash(as_object, "the assistant calls a tool", object_form)
+        return
+    if isinstance(null_object, Failure) and isinstance(null_text, Failure):
+        as_null = null_object if isinstance(as_object, str) else null_text
+        yield from _crash(as_null, "a tool call's content is null", '"content": null')
+    else:
+        # Some templates only look for calls in a message whose content is null.
+        as_object = null_object if isinstance(as_object, str) else as_object
+        as_text = null_text if isinstance(as_text, str) else as_text
+    yield from _crash(as_object, "a tool call's arguments are an object", object_form)
+    yield from _crash(as_text, "a tool call's arguments are a string", text_form)
+    if isinstance(as_text, str) and _ENCODED_TWICE in as_text:
+        evidence = Evidence(text_form, _ENCODED_TWICE, ARGUMENTS_AS_TEXT)
+        yield "encodes a tool call's arguments twice when they are a string", evidence
+
+
+def _crash(rendered: str | Failure, when: str, given: str) -> Iterator[tuple[str, Evidence]]:
+    if isinstance(rendered, Failure) and rendered.cause is not Cause.REFUSAL:
+        yield f"fails when {when}", Evidence(given, rendered.reason, "a rendered chat")
