@@ -2,21 +2,28 @@ from collections.abc import Iterator
 
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.model_config import declared_class
+from tokmend.bundle.pipeline import loads, pipeline
+from tokmend.bundle.pointers import is_id
 from tokmend.bundle.tokens import (
     TokenEntry,
+    TokenTable,
     assigned_ids,
     config_added_tokens,
     legacy_added_tokens,
+    token_entry,
     token_table,
 )
 from tokmend.bundle.vocabulary import base_vocabulary
-from tokmend.core.findings import Severity
+from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
+from tokmend.rules.weights._places import place_of
 from tokmend.rules.weights._sizes import (
+    MODALITY,
     declared_size,
     embedding_table,
     is_adapter,
+    is_multimodal,
     padded_sizes,
     require_weights_read,
 )
@@ -87,3 +94,36 @@ def _beyond(bundle: Bundle, rows: int) -> dict[str, int]:
 
 def _declared(bundle: Bundle) -> list[TokenEntry]:
     return config_added_tokens(bundle) or legacy_added_tokens(bundle)
+
+
+def _placeholders(bundle: Bundle, table: TokenTable, found: dict[str, int]) -> set[str]:
+    """Tokens that the model swaps for image or audio features before it embeds the text."""
+    config = bundle.tokenizer_config
+    named = config.get("extra_special_tokens")
+    values = [config.get(key) for key in filter(MODALITY.search, config.keys())]
+    if isinstance(named, dict):
+        values += [named[key] for key in filter(MODALITY.search, named)]
+    tokens = {entry.content for value in values if (entry := token_entry(value, config.name, ()))}
+    if bundle.config.readable and is_multimodal(bundle):
+        keys = filter(MODALITY.search, bundle.config.keys())
+        ids = [bundle.config.get(key) for key in keys if "token" in key]
+        tokens |= {table.added_by_id.get(i, "") for i in ids if is_id(i)}
+        tokens |= {each for each in found.keys() & table.added if MODALITY.search(each.lower())}
+    return tokens
+
+
+def _problem(bundle: Bundle, beyond: dict[str, int], rows: int, source: str) -> Problem:
+    token = min(beyond, key=beyond.__getitem__)
+    subject = f"{quote(token)} has id {beyond[token]}"
+    if len(beyond) > 1:
+        subject = f"{len(beyond):,} tokens, from {quote(token)} on, have ids {beyond[token]} and up"
+    loaded = pipeline(bundle) if loads(bundle) else None
+    shown = loaded.encode(token, special=False) if loaded else ()
+    ids = shown if beyond[token] in shown else (beyond[token],)
+    return Problem(
+        *place_of(bundle, token),
+        f"{subject}, but {source}",
+        count=len(beyond),
+        evidence=[Evidence(token, ids, f"ids below {rows}")],
+        advice="Remove the tokens, or resize the model's embeddings and train the new rows.",
+    )
