@@ -2,7 +2,7 @@
 
 import math
 import threading
-import time
+from time import monotonic
 
 from msgspec.structs import asdict, replace
 
@@ -43,7 +43,7 @@ class _Deadline(threading.Event):
         self._moment = moment
 
     def is_set(self) -> bool:
-        return self._stop.is_set() or time.monotonic() >= self._moment
+        return self._stop.is_set() or monotonic() >= self._moment
 
 
 def run(settings: Settings, db: str | None, stop: threading.Event) -> RunResult:
@@ -70,7 +70,7 @@ class _Run:
         self._webhook = webhook
         self._stop = stop
         self._result = RunResult(status="stopped", submit=settings.run.submit)
-        self._started = time.monotonic()
+        self._started = monotonic()
         budget = settings.run.time_budget
         self._budget = parse_duration(budget) if budget else math.inf
         self._submitted = 0
@@ -109,7 +109,7 @@ class _Run:
         )
         if not self._settings.publish.allow:
             hint = "No owner may get pull requests; `allow` under [publish] names them."
-            log("warning" if submit else "info", "start", hint)
+            log("warning" if submit else "info", "publish", hint)
 
     def _scan_and_publish(self, plan: LintPlan) -> bool:
         """Whether both came to their end."""
@@ -146,7 +146,7 @@ class _Run:
                 finally:
                     self._submitted = publisher.submitted
         except TokmendError as error:
-            self._fail("pull-request", str(error))
+            self._fail("publish", str(error))
         return not stop.is_set()
 
     def _note(self, outcome: Outcome) -> None:

@@ -14,12 +14,12 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from tokmend import __version__
-from tokmend.analysis.selection import LintPlan, fingerprint
+from tokmend.analysis.selection import fingerprint
 from tokmend.core.errors import TokmendError
 from tokmend.core.folders import Folder
 from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
-from tokmend.settings import Settings
+from tokmend.runtimes.environments import interpreter
 from tokmend.workers.protocol import Answer, find_job, job_types
 from tokmend.workers.worker import Worker
 
@@ -92,7 +92,6 @@ class _Node:
 
 
 _node = _Node()
-_installing = threading.Lock()
 
 
 @cache
@@ -132,7 +131,7 @@ def _localised(value: Any) -> Any:
     """A request, with this machine's paths in place of the coordinator's."""
     match value:
         case Runtime():
-            return _same_runtime(value)
+            return _installed_here(value)
         case msgspec.Struct():
             fields = {name: _localised(field) for name, field in asdict(value).items()}
             if fields.get("memo_dir"):
@@ -143,22 +142,11 @@ def _localised(value: Any) -> Any:
     return value
 
 
-def _same_runtime(wanted: Runtime) -> Runtime:
-    with _installing:
-        found = _install(wanted.spec)
-    for runtime in found:
-        if replace(runtime, python=wanted.python) == wanted:
-            return runtime
-    raise TokmendError(
-        f"on the Dask worker {_dask_worker().address}, the runtime {wanted.spec} gives other "
-        "versions than on the coordinator. Name exact versions."
-    )
-
-
 @cache
-def _install(spec: str) -> tuple[Runtime, ...]:
+def _installed_here(runtime: Runtime) -> Runtime:
+    """Installs it if need be, which must not count against a job's limits."""
     try:
-        return LintPlan.resolve(Settings(), runtimes=[spec]).options.runtimes
+        return replace(runtime, python=interpreter(replace(runtime, python="")))
     except TokmendError as error:
         raise TokmendError(f"on the Dask worker {_dask_worker().address}: {error}") from None
 
