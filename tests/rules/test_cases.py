@@ -70,7 +70,8 @@ def test_fix(case, tmp_path, request):
         write_tree(case.path / "out", patch.files)
     assert patch.files == read_tree(case.path / "out")
     reasons = " ".join(each.reason for each in patch.refused)
-    assert case.spec.refused in reasons if case.spec.refused else reasons == ""
+    assert bool(reasons) == bool(case.spec.refused), reasons
+    assert (case.spec.refused or "") in reasons
     if not patch.files:
         return
     assert all(fix.summary and fix.changes and fix.proof for fix in patch.applied)

@@ -39,7 +39,7 @@ def diagnose(bundle: Bundle, memo: Memo | None = None) -> Diagnosis:
     symptoms = {name for each in found for name in each.explains}
     causes = [each for each in found if each.finding.rule not in symptoms]
     if options.runtimes:
-        causes = attribute(bundle, causes)
+        causes = attribute(bundle, causes, memo)
     reported = [_regraded(bundle, each) for each in causes if each.key[0] not in options.ignore]
     reported.sort(key=lambda each: (-each.finding.severity.rank, each.key))
     shown = {each.key for each in reported}

@@ -27,7 +27,7 @@ class FixResult(Struct, frozen=True, kw_only=True):
     # What `check` reports on the repaired files.
     remaining: tuple[Finding, ...] = ()
     # The content of each changed file, before (None if it is new) and after, by relative path.
-    files: dict[str, tuple[bytes | None, bytes]] = {}  # noqa: RUF012
+    files: dict[str, tuple[bytes | None, bytes]] = {}
     written: tuple[str, ...] = ()
 
 

@@ -23,12 +23,12 @@ class Pipeline:
     def __init__(self, native: Any, name: str) -> None:
         # Shared between repos: read it, but never change it.
         self.native = native
-        self._name = name
+        self.name = name
         # How encoding fails with the file's own padding and truncation, if it does.
         self.saved_settings_failure: StepError | None = None
 
     def encoding(self, text: str, pair: str | None = None, *, special: bool = True) -> Any:
-        with guarded(f"encode:{self._name}", text):
+        with guarded(f"encode:{self.name}", text):
             return self.native.encode(text, pair, add_special_tokens=special)
 
     def encode(self, text: str, *, special: bool = True) -> tuple[int, ...]:
@@ -36,11 +36,11 @@ class Pipeline:
         return tuple(self.encoding(text, special=special).ids)
 
     def decode(self, ids: Sequence[int], *, skip_special: bool = False) -> str:
-        with guarded(f"decode:{self._name}"):
+        with guarded(f"decode:{self.name}"):
             return str(self.native.decode(list(ids), skip_special_tokens=skip_special))
 
     def id_of(self, token: str) -> int | None:
-        with guarded(f"look up:{self._name}", token):
+        with guarded(f"look up:{self.name}", token):
             return self.native.token_to_id(token)  # type: ignore[no-any-return]
 
     def token_of(self, token_id: int) -> str | None:

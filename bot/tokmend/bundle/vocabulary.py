@@ -28,7 +28,12 @@ class Vocabulary:
 
     @cached_property
     def max_id(self) -> int:
-        return max(self.ids.values(), default=-1)
+        return max(self.ids.values(), default=-1) if self.listed is None else self.count - 1
+
+    @cached_property
+    def id_count(self) -> int:
+        """How many different ids there are."""
+        return len(self.ids) if self.listed is not None else len(set(self.ids.values()))
 
     @cached_property
     def tokens(self) -> dict[int, str]:

@@ -17,7 +17,9 @@ from contextlib import suppress
 from typing import BinaryIO
 
 _LENGTH = struct.Struct("<Q")
-_INHERITED = re.compile(r"PATH|LANG|LC_\w+|TMPDIR|(DY)?LD_LIBRARY_PATH|PYTHONHOME")
+_INHERITED = re.compile(
+    r"PATH|LANG|LC_\w+|TMPDIR|(DY)?LD_LIBRARY_PATH|PYTHONHOME|XDG_CACHE_HOME|SSL_CERT_(FILE|DIR)"
+)
 _FIXED = {
     "HF_HUB_OFFLINE": "1",
     "TOKENIZERS_PARALLELISM": "false",

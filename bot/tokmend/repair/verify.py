@@ -22,6 +22,7 @@ from tokmend.core.text import counted, printable, quote, show_value
 from tokmend.repair.behaviour import Difference, saved_lengths, sizes, text_differences
 from tokmend.repair.loader_proof import LoaderProof, prove_on_loaders
 from tokmend.rules.base import Aspect, Fix
+from tokmend.rules.registry import all_rules
 
 _DIFFERENCES_SHOWN = 3
 
@@ -119,6 +120,9 @@ def require_no_new_findings(before: State, after: State) -> None:
         new = each.finding
         if new.severity is Severity.NOTE or new.rule in hidden or was_broken:
             continue
+        # A loader that ignores a right fix then differs from the file; the loader proof says so.
+        if all_rules()[new.rule].topic == "loaders":
+            continue
         alike = (old for old in earlier if (old.rule, old.file) == (new.rule, new.file))
         if not any(old.severity.rank >= new.severity.rank for old in alike):
             raise RefusedError(f"it would cause {new.rule}: {new.message}")
@@ -164,6 +168,8 @@ def _require_declared(difference: Difference, declared: Aspect, fix: Fix) -> Non
     evidence = difference.evidence
     narrowed = difference.aspect is not Aspect.FRAMING and fix.only_texts
     in_scope = not narrowed or narrowed(evidence.text)
+    if difference.aspect is Aspect.IDS and fix.only_ids is not None:
+        in_scope = in_scope and any(each in fix.only_ids for each in evidence.expected or ())
     if difference.broke or difference.aspect not in declared or not in_scope:
         old, new = show_value(evidence.actual), show_value(evidence.expected or ())
         raise RefusedError(f"{quote(evidence.text)} would change from {old} to {new}")

@@ -10,6 +10,7 @@ from typer import style
 
 from tokmend.core.findings import Evidence, Finding, Safety, Severity, Status, TargetResult
 from tokmend.core.text import counted, printable, quote, show_value
+from tokmend.report.check_paths import finding_path
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _EVIDENCE_SHOWN = 4
@@ -24,13 +25,6 @@ def check_text(results: Sequence[TargetResult], *, notes: bool = False) -> str:
                 lines += [*finding_lines(result.target, finding), ""]
         lines += _coverage_lines(result)
     return "\n".join([*lines, *_summary_lines(results, notes)])
-
-
-def finding_path(target: str, file: str) -> str:
-    """A path that an editor can open, when the target is local."""
-    if os.path.isfile(target):  # noqa: PTH113
-        return target if target.endswith(file) else os.path.join(os.path.dirname(target), file)  # noqa: PTH118, PTH120
-    return file if target in (".", "./") else f"{target.rstrip('/')}/{file}"
 
 
 def finding_lines(target: str, finding: Finding) -> Iterator[str]:
@@ -52,8 +46,7 @@ def finding_lines(target: str, finding: Finding) -> Iterator[str]:
     if finding.runtimes:
         yield f"{gutter} = seen on: {', '.join(finding.runtimes)}"
     if finding.help:
-        kind = f"{finding.fix} fix" if finding.fix else "help"
-        yield f"{gutter} = {style(kind, bold=True)}: {printable(finding.help)}"
+        yield f"{gutter} = {style(_help_label(finding), bold=True)}: {printable(finding.help)}"
 
 
 def evidence_lines(
@@ -65,6 +58,19 @@ def evidence_lines(
     yield f"    {labels[0]:<{width}} {show_value(evidence.actual)}"
     if evidence.expected is not None:
         yield f"    {labels[1]:<{width}} {show_value(evidence.expected)}"
+
+
+def plain_details(finding: Finding) -> Iterator[str]:
+    """The message, the first evidence and the help, for formats that show the place themselves."""
+    yield printable(finding.message)
+    for evidence in finding.evidence[:1]:
+        yield from (line.removeprefix("= ") for line in evidence_lines(evidence))
+    if finding.help:
+        yield f"{_help_label(finding)}: {printable(finding.help)}"
+
+
+def _help_label(finding: Finding) -> str:
+    return f"{finding.fix} fix" if finding.fix else "help"
 
 
 def _width(text: str) -> int:

@@ -29,7 +29,7 @@ def rule_reference() -> str:
 
 def _reference_lines() -> Iterator[str]:
     yield "# Rules\n"
-    yield "<!-- Made from the rules' docstrings: tokmend rules --format markdown > docs/rules.md -->\n"
+    yield "<!-- Made from the docstrings: tokmend rules --format markdown > docs/rules.md -->\n"
     yield "`tokmend rules RULE` prints one entry. Some rules grade by case, as their entry says.\n"
     rules = all_rules().values()
     for topic in sorted({rule.topic for rule in rules}):

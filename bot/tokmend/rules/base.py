@@ -1,6 +1,6 @@
 """What a rule is, and what it reports."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 from inspect import cleandoc
@@ -41,6 +41,8 @@ class Fix:
     may_change: Aspect = Aspect.NOTHING
     # Narrows IDS and DECODED to the probe texts that it accepts.
     only_texts: Callable[[str], bool] | None = None
+    # Narrows IDS to the encodings that, after the fix, hold one of these ids.
+    only_ids: Container[int] | None = None
     # Texts that exercise the edit; the evidence's texts are probed too.
     probes: Callable[[], Iterable[str]] = tuple
     # The fix's own proof on the repaired bundle: it yields sentences or raises RefusedError.

@@ -1,12 +1,19 @@
 """`tokmend check`."""
 
-from typing import Annotated
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tokmend.cli import options
+from tokmend.core.errors import TokmendError
 
-FORMATS = ("text", "json")
+if TYPE_CHECKING:
+    from tokmend.core.findings import TargetResult
+
+FORMATS = ("text", "json", "sarif", "github")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def register(app: typer.Typer) -> None:
@@ -15,9 +22,17 @@ def register(app: typer.Typer) -> None:
 
 def check(
     targets: Annotated[
-        list[str],
-        typer.Argument(metavar="TARGET...", help="A folder, a file or owner/name[@revision]."),
-    ],
+        list[str] | None,
+        typer.Argument(
+            metavar="TARGET...",
+            help="A folder tree, a file, owner/name[@revision] or a Hub URL; "
+            "- reads a list from standard input.",
+        ),
+    ] = None,
+    from_file: Annotated[
+        list[str] | None,
+        typer.Option("--from-file", metavar="FILE", help="A list of targets, one a line."),
+    ] = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
     runtime: options.Runtimes = None,
@@ -29,6 +44,17 @@ def check(
     format_: Annotated[
         str, typer.Option("--format", metavar="FORMAT", help=f"One of {', '.join(FORMATS)}.")
     ] = "text",
+    output: Annotated[
+        Path | None, typer.Option("--output", metavar="FILE", help="Write here, not to stdout.")
+    ] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(
+            "--baseline",
+            metavar="FILE",
+            help="Leave out the findings in this earlier output of --format json.",
+        ),
+    ] = None,
     fail_on: options.FailOn = None,
     config: options.Config = None,
 ) -> None:
@@ -37,18 +63,46 @@ def check(
     from tokmend.api.session import settings_for
     from tokmend.cli.verdicts import choose, exit_code, threshold
     from tokmend.core.findings import Severity
-    from tokmend.report.check_json import check_json
-    from tokmend.report.check_text import check_text
+    from tokmend.core.paths import write_files
+    from tokmend.report.baseline import Baseline
 
     format_ = choose("--format", format_, FORMATS)
-    planned = [(target, settings_for(target, config)) for target in targets]
+    planned = [(each, settings_for(each, config)) for each in _gather(targets, from_file)]
     limits = [threshold(fail_on, settings.lint.fail_on) for _, settings in planned]
-    results = check_all(
-        planned, lambda s: resolve_plan(s, select, ignore, runtime, corpus, weights)
-    )
-    if format_ == "json":
-        typer.echo(check_json(results))
-    else:
-        typer.echo(check_text(results, notes=notes or bool(select) or Severity.NOTE in limits))
+    known = Baseline(baseline) if baseline else None
+    found = check_all(planned, lambda s: resolve_plan(s, select, ignore, runtime, corpus, weights))
+    results = known.new_only(found) if known else found
+    text = _render(results, format_, notes=notes or bool(select) or Severity.NOTE in limits)
+    if output:
+        write_files({output: f"{_COLOUR.sub('', text)}\n".encode(errors="backslashreplace")})
+    elif text:
+        typer.echo(text)
+    if accepted := sum(
+        len(a.findings) - len(b.findings) for a, b in zip(found, results, strict=True)
+    ):
+        typer.echo(f"Left out as in the baseline: {accepted:,}.", err=True)
     judged = zip(results, limits, strict=True)
     raise typer.Exit(max(exit_code(each.status, each.findings, limit) for each, limit in judged))
+
+
+def _gather(arguments: list[str] | None, files: list[str] | None) -> list[str]:
+    from tokmend.crawl.target_lists import STDIN, read_targets
+
+    typed = [
+        t for each in arguments or () for t in (read_targets(each) if each == STDIN else [each])
+    ]
+    typed += [target for file in files or () for target in read_targets(file)]
+    if not typed:
+        raise TokmendError("give a target: a folder (`.` for this one), a file or owner/name")
+    return typed
+
+
+def _render(results: "list[TargetResult]", format_: str, *, notes: bool) -> str:
+    from tokmend.report.annotations import annotations
+    from tokmend.report.check_json import check_json
+    from tokmend.report.check_text import check_text
+    from tokmend.report.sarif import sarif
+
+    if format_ == "text":
+        return check_text(results, notes=notes)
+    return {"json": check_json, "sarif": sarif, "github": annotations}[format_](results)

@@ -77,8 +77,8 @@ def _faults(bundle: Bundle) -> list[tuple[JsonPath, StepError]]:
     trials: list[tuple[JsonPath, dict[str, Any]]] = [
         ((key,), {key: data[key]}) for key in _SETTINGS if key in data
     ]
-    for key in SEQUENCE_KEYS:
-        found = steps(bundle, key) or [((key,), data.get(key))]
+    for key in (key for key in SEQUENCE_KEYS if data.get(key) is not None):
+        found: list[tuple[JsonPath, Any]] = steps(bundle, key) or [((key,), data[key])]
         trials += [(path, {key: step}) for path, step in found[:20]]
     if "model" in data:
         trials.append((("model",), {"model": data["model"]}))

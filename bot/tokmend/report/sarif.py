@@ -1,0 +1,78 @@
+"""SARIF 2.1.0, for code scanning."""
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+from tokmend import __version__
+from tokmend.core.findings import Finding, TargetResult
+from tokmend.core.text import printable
+from tokmend.report.check_json import dump
+from tokmend.report.check_paths import portable_path
+from tokmend.report.check_text import plain_details
+from tokmend.report.rule_docs import rule_page
+from tokmend.rules.base import Rule
+from tokmend.rules.registry import all_rules
+
+
+def sarif(results: Sequence[TargetResult]) -> str:
+    names = sorted({finding.rule for result in results for finding in result.findings})
+    missed = [result for result in results if not result.status.is_verdict]
+    driver = {
+        "name": "tokmend",
+        "version": __version__,
+        "rules": [_rule(all_rules()[name]) for name in names],
+    }
+    notifications = [
+        {"level": "error", "message": _message(f"{r.target}: not checked ({r.status}): {r.reason}")}
+        for r in missed
+    ]
+    run = {
+        "tool": {"driver": driver},
+        "invocations": [
+            {"executionSuccessful": not missed, "toolExecutionNotifications": notifications}
+        ],
+        "columnKind": "unicodeCodePoints",
+        "results": [
+            _result(result.target, finding, names.index(finding.rule))
+            for result in results
+            for finding in result.findings
+        ],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return dump({"$schema": schema, "version": "2.1.0", "runs": [run]})
+
+
+def _rule(rule: Rule) -> dict[str, Any]:
+    return {
+        "id": rule.name,
+        "shortDescription": {"text": rule.summary},
+        "help": {"text": rule.docs, "markdown": rule_page(rule)},
+        "defaultConfiguration": {"level": rule.severity},
+    }
+
+
+def _result(target: str, finding: Finding, rule_index: int) -> dict[str, Any]:
+    path = portable_path(target, finding.file)
+    location: dict[str, Any] = {
+        "physicalLocation": {
+            "artifactLocation": {"uri": "file://" * path.startswith("/") + quote(path)},
+            # GitHub drops a result without a region, so one about a whole file gets its start.
+            "region": {"startLine": finding.line or 1, "startColumn": finding.column or 1},
+        }
+    }
+    if finding.pointer:
+        location["logicalLocations"] = [{"fullyQualifiedName": finding.pointer}]
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": finding.severity,
+        "message": _message(*plain_details(finding)),
+        "locations": [location],
+        "properties": {"fix": finding.fix, "count": finding.count, "runtimes": finding.runtimes},
+    }
+
+
+def _message(*lines: str) -> dict[str, str]:
+    # Viewers turn `[text](target)` into a link, even in plain text.
+    return {"text": "\n".join(map(printable, lines)).replace("](", "] (")}

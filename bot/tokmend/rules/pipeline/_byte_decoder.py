@@ -1,0 +1,29 @@
+"""Make a decoder turn `<0xNN>` pieces back into text."""
+
+from typing import Any
+
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.pipeline import steps
+
+BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+
+_BYTE_FALLBACK = {"type": "ByteFallback"}
+_SENTENCEPIECE_STEPS = (
+    {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+    _BYTE_FALLBACK,
+    {"type": "Fuse"},
+    {"type": "Strip", "content": " ", "start": 1, "stop": 0},
+)
+
+
+def byte_aware_decoder(bundle: Bundle) -> dict[str, Any] | None:
+    """The decoder of tokenizer.json with a ByteFallback step; None if it has one already."""
+    existing = [step for _, step in steps(bundle, "decoder")]
+    if any(step.get("type") == "ByteFallback" for step in existing):
+        return None
+    if not existing:
+        return {"type": "Sequence", "decoders": list(_SENTENCEPIECE_STEPS)}
+    # It needs the pieces one by one, and Metaspace loses the spaces if they are fused first.
+    later = (i for i, step in enumerate(existing) if step.get("type") != "Replace")
+    at = next(later, len(existing))
+    return {"type": "Sequence", "decoders": [*existing[:at], _BYTE_FALLBACK, *existing[at:]]}

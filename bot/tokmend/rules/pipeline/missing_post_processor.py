@@ -1,0 +1,72 @@
+import re
+from collections.abc import Iterator
+
+from tokmend.bundle.edits import SetValue
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.model_config import declared_class
+from tokmend.bundle.pipeline import model_type, pipeline
+from tokmend.bundle.tokens import role_tokens
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import Loaders
+from tokmend.core.text import quote
+from tokmend.rules.base import Aspect, Fix, Problem, rule
+from tokmend.rules.pipeline._framing import framing_template
+
+_BERT_CLASSES = re.compile(r"(Bert|DistilBert|Electra|Albert|Deberta(V2)?)Tokenizer(Fast)?")
+_ROBERTA_CLASSES = re.compile(r"(Roberta|XLMRoberta|Camembert|Bart|MPNet)Tokenizer(Fast)?")
+_TEXT = "hello world"
+
+
+@rule(Severity.WARNING, fix=Safety.UNSAFE)
+def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
+    """A BERT-style tokenizer has no post-processor, so encodings lack `[CLS]` and `[SEP]`.
+
+    ## What it finds
+    A null `post_processor` where both tokens are in a WordPiece vocabulary, or where the declared
+    class frames every text with two tokens. A null post-processor alone is legitimate, and static
+    embedding models want none.
+
+    ## Who is hurt
+    Raw readers and transformers 4 leave the tokens out, so a classifier pools the first word. The
+    BERT class of transformers 5 adds them, so the loaders disagree.
+
+    ## Example
+    `BertWordPieceTokenizer` saved straight after `train`, before it knew the two ids.
+
+    ## Fix
+    Unsafe: adds the post-processor with the vocabulary's real ids. Every encoding gains the two
+    tokens; a model that was trained without them has not seen them.
+    """
+    if not bundle.has(TOKENIZER) or bundle.tokenizer.get("post_processor") is not None:
+        return
+    name = declared_class(bundle) or ""
+    roberta = bool(_ROBERTA_CLASSES.fullmatch(name))
+    if not (roberta or _BERT_CLASSES.fullmatch(name) or model_type(bundle) == "WordPiece"):
+        return
+    if bundle.config.get("model_type") == "model2vec" or not (loaded := pipeline(bundle)):
+        return
+    roles = role_tokens(bundle)
+    usual = {
+        "cls_token": "<s>" if roberta else "[CLS]",
+        "sep_token": "</s>" if roberta else "[SEP]",
+    }
+    first, last = (roles[role].content if role in roles else each for role, each in usual.items())
+    first_id, last_id = loaded.id_of(first), loaded.id_of(last)
+    if first_id is None or last_id is None:
+        return
+    template = framing_template((first, first_id), (last, last_id), bert=not roberta)
+    ids = loaded.encode(_TEXT)
+    yield Problem(
+        TOKENIZER,
+        ("post_processor",),
+        f"there is no post-processor, so encodings lack {quote(first)} and {quote(last)}",
+        evidence=[Evidence(_TEXT, ids, (first_id, *ids, last_id))],
+        fix=Fix(
+            summary=f"Add a post-processor: every encoding gains {quote(first)} (id {first_id}) "
+            f"and {quote(last)} (id {last_id}).",
+            edits=lambda: [SetValue(TOKENIZER, ("post_processor",), template)],
+            may_change=Aspect.FRAMING,
+        ),
+        alters=[Loaders("transformers")],
+    )

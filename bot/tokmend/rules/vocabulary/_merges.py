@@ -1,0 +1,108 @@
+"""Read BPE merges as tokenizers does, and recover those that spaces made ambiguous."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from tokmend.bundle.files import Bundle, derived
+from tokmend.bundle.pipeline import loads, model_type
+from tokmend.bundle.vocabulary import tokenizer_vocabulary
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.text import quote
+
+Pair = tuple[str, str]
+
+MERGES = ("model", "merges")
+
+
+@dataclass(frozen=True)
+class MergeRules:
+    """What a merge has to agree with."""
+
+    vocabulary: dict[str, int]
+    prefix: str = ""
+    suffix: str = ""
+
+    def joined(self, left: str, right: str) -> str:
+        if not self.prefix:
+            return left + right
+        # tokenizers cuts the prefix's length in bytes off the right part, whatever is there.
+        return left + right.encode()[len(self.prefix.encode()) :].decode(errors="replace")
+
+    def fault(self, left: str, right: str) -> str | None:
+        for part in (left, right):
+            if part not in self.vocabulary:
+                return f"its part {quote(part)} is not in the vocabulary"
+        if (result := self.joined(left, right)) not in self.vocabulary:
+            return f"its result {quote(result)} is not in the vocabulary"
+        return None
+
+    def splits(self, merge: str) -> list[Pair]:
+        """The valid readings of a merge that is written as one string."""
+        at_spaces = ((merge[:i], merge[i + 1 :]) for i, char in enumerate(merge) if char == " ")
+        return [pair for pair in at_spaces if not self.fault(*pair)]
+
+    def symbols(self, token: str) -> list[str]:
+        """The characters that a token is made of, as the model sees them before any merge."""
+        inner = bool(self.prefix) and token.startswith(self.prefix) and token != self.prefix
+        final = bool(self.suffix) and token.endswith(self.suffix) and token != self.suffix
+        text = token[len(self.prefix) * inner : len(token) - len(self.suffix) * final]
+        symbols = [self.prefix * (inner or i > 0) + char for i, char in enumerate(text)]
+        return [*symbols[:-1], symbols[-1] + self.suffix * final] if symbols else [token]
+
+
+@derived
+def suspect_merges(bundle: Bundle) -> tuple[Any, MergeRules] | None:
+    """The merges of a BPE tokenizer.json that does not load; those of one that loads are valid."""
+    if not bundle.has(TOKENIZER) or loads(bundle) or model_type(bundle) != "BPE":
+        return None
+    keys = ("continuing_subword_prefix", "end_of_word_suffix")
+    affixes = [bundle.tokenizer.get("model", key) for key in keys]
+    prefix, suffix = (affix if isinstance(affix, str) else "" for affix in affixes)
+    rules = MergeRules(tokenizer_vocabulary(bundle).ids, prefix, suffix)
+    return bundle.tokenizer.get(*MERGES), rules
+
+
+def is_header(merge: Any) -> bool:
+    return isinstance(merge, str) and merge.startswith("#version")
+
+
+def as_pair(merge: Any) -> Pair | None:
+    """None unless the merge has exactly two parts."""
+    parts = merge.split(" ") if isinstance(merge, str) else merge
+    if isinstance(parts, list) and len(parts) == 2 and set(map(type, parts)) == {str}:
+        return parts[0], parts[1]
+    return None
+
+
+def holds_space(merge: Any, rules: MergeRules) -> bool:
+    """Whether a string merge is valid but for a space inside one of its parts."""
+    return isinstance(merge, str) and merge.count(" ") > 1 and bool(rules.splits(merge))
+
+
+def recover_pairs(merges: list[Any], rules: MergeRules) -> Iterator[tuple[int, Pair | None]]:
+    """Each merge's index and its pair, or None where it has no one reading.
+
+    Training joined two symbols that stood side by side after all the earlier merges. So the right
+    reading is the one that replaying those merges over the joined text arrives at.
+    """
+    ranks: dict[Pair, int] = {}
+    for index, merge in enumerate(merges):
+        if is_header(merge):
+            continue
+        pair = as_pair(merge)
+        readings = [pair] if pair else rules.splits(merge) if isinstance(merge, str) else []
+        if len(readings) > 1:
+            readings = [each for each in readings if _replay(each, ranks, rules) == list(each)]
+        if len(readings) == 1:
+            ranks.setdefault(readings[0], index)
+        yield index, readings[0] if len(readings) == 1 else None
+
+
+def _replay(pair: Pair, ranks: dict[Pair, int], rules: MergeRules) -> list[str]:
+    symbols = rules.symbols(pair[0]) + rules.symbols(pair[1])
+    while known := [(ranks[p], at) for at, p in enumerate(pairwise(symbols)) if p in ranks]:
+        at = min(known)[1]
+        symbols[at : at + 2] = [rules.joined(symbols[at], symbols[at + 1])]
+    return symbols

@@ -1,0 +1,110 @@
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.vocabulary import json_vocabulary, text_lines
+from tokmend.core.findings import Severity
+from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON
+from tokmend.core.loaders import Loaders
+from tokmend.core.text import counted, printable, shorten
+from tokmend.rules.base import LOAD_FAILURE, Problem, rule
+from tokmend.rules.vocabulary._merges import (
+    MERGES,
+    MergeRules,
+    as_pair,
+    holds_space,
+    is_header,
+    suspect_merges,
+)
+
+# fastBPE and subword-nmt use the name merges.txt for tables whose parts are not tokens.
+_LEAST_VALID_SHARE = 0.75
+_ADVICE = "Restore the vocabulary and its merges from their source; they must change together."
+
+
+@rule(Severity.ERROR)
+def invalid_merge(bundle: Bundle) -> Iterator[Problem]:
+    """A BPE merge is malformed, or names a token that the vocabulary lacks.
+
+    ## What it finds
+    A merge without exactly two parts; a part or a result that is not in the vocabulary; strings
+    mixed with pairs; `merges` that is not a list. Without a tokenizer.json, merges.txt is checked
+    against vocab.json.
+
+    ## Who is hurt
+    Everyone: the file does not load. Through tokenizers 0.19 the message only says "untagged enum
+    ModelWrapper".
+
+    ## Example
+    A token was renamed or removed in the vocabulary, and the merge that makes it was left.
+
+    ## Fix
+    None. Dropping a merge changes how ordinary text is encoded, so the author has to decide.
+    """
+    if suspect := suspect_merges(bundle):
+        yield from _in_tokenizer(*suspect)
+    elif not bundle.has(TOKENIZER) and bundle.has(MERGES_TXT) and bundle.has(VOCAB_JSON):
+        yield from _in_merges_file(bundle)
+
+
+def _in_tokenizer(merges: Any, rules: MergeRules) -> Iterator[Problem]:
+    faults = _faults(merges, rules) if isinstance(merges, list) else {}
+    spaced = {index for index in faults if holds_space(merges[index], rules)}
+    if not isinstance(merges, list):
+        path, message, count = [], "model.merges is not a list", 1
+    elif invalid := [index for index in faults if index not in spaced]:
+        path, count = invalid[:1], len(invalid)
+        message = _message(merges[invalid[0]], faults[invalid[0]], count)
+    elif len(set(map(type, merges))) > 1 and not spaced:
+        path = [next(i for i, merge in enumerate(merges) if type(merge) is not type(merges[0]))]
+        message, count = "the merges mix strings and pairs", 1
+    else:
+        return
+    yield Problem(
+        TOKENIZER,
+        (*MERGES, *path),
+        f"the file does not load: {message}",
+        count=count,
+        advice=_ADVICE,
+        explains=[LOAD_FAILURE],
+        breaks=[Loaders("tokenizers")],
+    )
+
+
+def _in_merges_file(bundle: Bundle) -> Iterator[Problem]:
+    if not (vocabulary := json_vocabulary(bundle)):
+        return
+    lines = text_lines(bundle, MERGES_TXT)
+    while lines and not lines[-1].strip():
+        lines.pop()
+    if lines:
+        lines[0] = lines[0].removeprefix("\ufeff")
+    faults = _faults(lines, MergeRules(vocabulary.ids))
+    if faults and len(faults) <= max(1, len(lines) * (1 - _LEAST_VALID_SHARE)):
+        index, fault = next(iter(faults.items()))
+        yield Problem(
+            MERGES_TXT,
+            (),
+            _message(lines[index], fault, len(faults)),
+            count=len(faults),
+            advice=_ADVICE,
+            breaks=[Loaders("transformers", slow=False)],
+            line=index + 1,
+        )
+
+
+def _faults(merges: list[Any], rules: MergeRules) -> dict[int, str]:
+    faults = {}
+    for index, merge in enumerate(merges):
+        pair = as_pair(merge)
+        fault = rules.fault(*pair) if pair else "it does not have exactly two parts"
+        if fault and not is_header(merge):
+            faults[index] = fault
+    return faults
+
+
+def _message(merge: Any, fault: str, count: int) -> str:
+    shown = printable(shorten(json.dumps(merge, ensure_ascii=False)))
+    others = f" ({counted(count, 'merge')} are invalid)" if count > 1 else ""
+    return f"the merge {shown} is invalid, as {fault}{others}"

@@ -1,0 +1,174 @@
+import re
+from collections.abc import Iterator
+
+from tokmend.bundle.edits import SetValue
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.model_config import config_value
+from tokmend.bundle.pipeline import loads, model_type, pipeline, step_types
+from tokmend.bundle.pointers import is_id
+from tokmend.bundle.probes import CONTROL_TEXTS, RARE_TEXTS
+from tokmend.bundle.tokens import TokenEntry, roles_in, token_table
+from tokmend.bundle.vocabulary import tokenizer_vocabulary
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.guard import StepError
+from tokmend.core.text import quote
+from tokmend.rules.base import ENCODE_FAILURE, LOAD_FAILURE, Aspect, Fix, Problem, rule
+from tokmend.rules.vocabulary._copying import copying_fix, outside_tokens
+
+_UNKNOWN = re.compile(r"[<\[]\|?unk(nown)?\|?[>\]]", re.IGNORECASE)
+_UNSEEN_TEXTS = ("\u4000", "\ua66e", *RARE_TEXTS, *CONTROL_TEXTS, "a" * 200)
+_ADVICE = "Name the token that the model was trained to read as unknown."
+
+
+@rule(Severity.ERROR, fix=Safety.UNSAFE)
+def unk_token_missing(bundle: Bundle) -> Iterator[Problem]:
+    """The model has no usable unknown token, or a role token is an empty string.
+
+    ## What it finds
+    An `unk_token` that is not in `model.vocab` (an added token does not count), or a Unigram
+    `unk_id` that is null or out of range, confirmed by a text that raises. Two lesser forms are
+    warnings: a BPE model that names no unknown token and so drops unseen characters, and an empty
+    string for a role other than `unk_token`. Byte-level BPE needs no unknown token.
+
+    ## Who is hurt
+    Everyone, on the first unseen character: encoding raises. With an empty `unk_token` in
+    tokenizer_config.json, transformers recurses until the stack overflows.
+
+    ## Example
+    A WordPiece model names `[UNK]`, but it was trained without that special token.
+
+    ## Fix
+    Unsafe: names the one token that can be meant, if there is exactly one. Unseen text then gets
+    its id.
+    """
+    if bundle.has(TOKENIZER):
+        yield from _in_model(bundle)
+    yield from _empty_roles(bundle)
+
+
+def _in_model(bundle: Bundle) -> Iterator[Problem]:
+    key = "unk_id" if model_type(bundle) == "Unigram" else "unk_token"
+    named, vocabulary = bundle.tokenizer.get("model", key), tokenizer_vocabulary(bundle)
+    if is_id(named) and key == "unk_id":
+        if not 0 <= named < vocabulary.count:
+            message = f"the file does not load: unk_id {named} is outside the vocabulary"
+            yield _problem(bundle, key, message, explains=LOAD_FAILURE)
+        return
+    if (isinstance(named, str) and named in vocabulary.ids) or not loads(bundle):
+        return
+    if named is None and key == "unk_token":
+        yield from _dropping(bundle)
+    elif failure := _raising_text(bundle):
+        cause = "is not set" if named is None else f"{quote(named)} is not in model.vocab"
+        message = f"encoding fails on unseen text: the unknown token {cause}"
+        yield _problem(bundle, key, message, failure, explains=ENCODE_FAILURE)
+
+
+def _raising_text(bundle: Bundle) -> Evidence | None:
+    loaded = pipeline(bundle)
+    assert loaded
+    for text in _UNSEEN_TEXTS:
+        try:
+            loaded.encode(text, special=False)
+        except StepError as error:
+            return Evidence(text, str(error)) if "unk" in str(error).lower() else None
+    return None
+
+
+def _dropping(bundle: Bundle) -> Iterator[Problem]:
+    kinds = step_types(bundle, "pre_tokenizer") + step_types(bundle, "normalizer")
+    # Bytes that are missing from such models are for `incomplete-byte-alphabet` to report.
+    if "ByteLevel" in kinds or "<0x41>" in tokenizer_vocabulary(bundle).ids:
+        return
+    loaded = pipeline(bundle)
+    for text in _UNSEEN_TEXTS[:2]:
+        if loaded and len(loaded.encode(text * 3, special=False)) < 2:
+            evidence = Evidence(text, loaded.encode(text, special=False))
+            message = "the model names no unknown token, so unseen characters vanish"
+            yield _problem(bundle, "unk_token", message, evidence, severity=Severity.WARNING)
+            return
+
+
+def _problem(
+    bundle: Bundle,
+    key: str,
+    message: str,
+    evidence: Evidence | None = None,
+    *,
+    explains: str | None = None,
+    severity: Severity | None = None,
+) -> Problem:
+    return Problem(
+        TOKENIZER,
+        ("model", key),
+        message,
+        evidence=[evidence] if evidence else [],
+        fix=_model_fix(bundle, key),
+        advice=_ADVICE,
+        severity=severity,
+        explains=[explains] if explains else [],
+    )
+
+
+def _model_fix(bundle: Bundle, key: str) -> Fix | None:
+    named = bundle.tokenizer.get("model", key)
+    if any(entry.content == named for entry in outside_tokens(bundle)):
+        return copying_fix(bundle)
+    ids = tokenizer_vocabulary(bundle).ids
+    candidates = list(filter(_UNKNOWN.fullmatch, ids))
+    if len(candidates) != 1:
+        return None
+    token = candidates[0]
+    return Fix(
+        summary=f"Make {quote(token)} the model's unknown token; unseen text gets id {ids[token]}.",
+        edits=lambda: [
+            SetValue(TOKENIZER, ("model", key), ids[token] if key == "unk_id" else token)
+        ],
+        may_change=Aspect.IDS,
+        only_ids={ids[token]},
+    )
+
+
+def _empty_roles(bundle: Bundle) -> Iterator[Problem]:
+    empty = [
+        entry
+        for file in (bundle.tokenizer_config, bundle.special_tokens_map)
+        for entry in roles_in(file).values()
+        if not entry.content
+    ]
+    if not empty:
+        return
+    roles = list(dict.fromkeys(str(entry.path[0]) for entry in empty))
+    meant = {role: token for role in roles if (token := _meant_token(bundle, role))}
+    names = ", ".join(f"{role} to {quote(token)}" for role, token in meant.items())
+    fix = Fix(
+        summary=f"Set {names}, as the other files have it.",
+        edits=lambda: [_naming(entry, meant[str(entry.path[0])]) for entry in empty],
+    )
+    yield Problem(
+        empty[0].file,
+        empty[0].path,
+        f"{', '.join(roles)} {'is an empty string' if len(roles) == 1 else 'are empty strings'}",
+        count=len(roles),
+        fix=fix if len(meant) == len(roles) else None,
+        advice="Name the token, or write null if the model has none.",
+        severity=None if "unk_token" in roles else Severity.WARNING,
+    )
+
+
+def _naming(entry: TokenEntry, token: str) -> SetValue:
+    return SetValue(entry.file, (*entry.path, "content") if entry.flags else entry.path, token)
+
+
+def _meant_token(bundle: Bundle, role: str) -> str | None:
+    table = token_table(bundle)
+    if role == "unk_token":
+        candidates = list(filter(_UNKNOWN.fullmatch, {**table.base.ids, **table.added}))
+        return candidates[0] if len(candidates) == 1 else None
+    _, token_id = config_value(bundle, f"{role}_id")
+    token = table.token_of(token_id) if is_id(token_id) else None
+    # Early Llama copies have shifted ids in config.json too, so the name has to fit the role.
+    usual = {"bos_token": "<s>", "eos_token": "</s>"}
+    misfit = token and (_UNKNOWN.fullmatch(token) or token in usual.values())
+    return token if token in table.added and (not misfit or token == usual.get(role)) else None
