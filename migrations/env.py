@@ -1,16 +1,11 @@
 """Runs the revisions: for tokmend on its own connection, for `alembic` on `-x db=PATH`."""
 
-import importlib
 from typing import Any
 
 from alembic import context
 from sqlalchemy import Connection, TypeDecorator, create_engine
 
-from tokmend.store.schema import metadata
-from tokmend.store.upgrading import VERSION_TABLE
-
-# It adds its tables to the metadata.
-importlib.import_module("tokmend.store.pull_tables")
+from tokmend.store.upgrading import VERSION_TABLE, declared_schema
 
 
 def _render_plain_type(kind: str, item: Any, _: object) -> Any:
@@ -21,7 +16,7 @@ def _render_plain_type(kind: str, item: Any, _: object) -> Any:
 def _migrate(connection: Connection) -> None:
     context.configure(
         connection=connection,
-        target_metadata=metadata,
+        target_metadata=declared_schema(),
         version_table=VERSION_TABLE,
         render_item=_render_plain_type,
         render_as_batch=True,

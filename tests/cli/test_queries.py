@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from tests.store.databases import database, database_url  # noqa: F401
 from tests.store.estate import MERGE, fill, fill_hostile, outcome, query, scan
 from tokmend.cli.app import app
 from tokmend.core.errors import TokmendError
+from tokmend.store.database import open_database
 from tokmend.store.queries import new_findings
 
 # ruff: noqa: F811
@@ -159,7 +162,7 @@ def test_show_follows_a_rename(database, rows):
 
 
 def test_sql_takes_parameters_and_keeps_every_column(rows):
-    text = """SELECT owner, count(*) AS n, 1 AS n, ':not' AS kept FROM current_findings -- :nor
+    text = """SELECT\xa0owner, count(*) AS n, 1 AS n, ':not' AS kept FROM current_findings -- :nor
               WHERE repo LIKE '%/%' AND rule <> :rule GROUP BY owner HAVING count(*) > :n;"""
     flags = ["-p", "rule=x'; DROP TABLE repos; --", "--param", "n=1"]
     expected = [{"owner": "acme", "n": 4, "n_2": 1, "kept": ":not"}]
@@ -211,6 +214,16 @@ def test_sql_works_during_a_write_and_can_describe_the_schema(database, rows):
         assert rows("sql", "PRAGMA table_info(coverage)")[0]["name"] == "repo"
         specs = "SELECT DISTINCT value FROM current_findings, json_each(runtimes)"
         assert rows("sql", specs) == [{"value": "transformers==4.57.6"}]
+
+
+def test_a_reader_that_stops_early_is_no_failure():
+    open_database("tokmend.db").close()
+    endless = "WITH RECURSIVE c(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM c) SELECT x FROM c"
+    command = [sys.executable, "-m", "tokmend", "sql", endless]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        assert child.stdout.readline().strip() == b"x"
+        child.stdout.close()
+        assert (child.wait(), child.stderr.read()) == (0, b"")
 
 
 @pytest.mark.parametrize("format", ["table", "json", "jsonl", "csv"])

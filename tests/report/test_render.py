@@ -65,6 +65,13 @@ def test_nothing_checked_is_not_called_clean(database):
         assert "No tokenizer was checked in 1 repo" in render_report(database, format)
 
 
+def test_a_repo_with_skipped_rules_is_not_called_clean(database):
+    fill(database)
+    page = render_report(database, "html")
+    assert "<b>2</b> clean" in page
+    assert "<b>1</b> partly checked" in page
+
+
 def test_markdown_leads_with_what_to_fix_first(database):
     fill(database)
     text = render_report(database, "md")

@@ -1,5 +1,9 @@
 """Build scans for tests, without a Hub."""
 
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from msgspec.structs import asdict
+
 from tokmend.core.findings import (
     Evidence,
     Finding,
@@ -10,6 +14,7 @@ from tokmend.core.findings import (
     TargetResult,
     TokenizerIdentity,
 )
+from tokmend.core.pulls import Pull
 from tokmend.core.repos import RepoInfo, RepoOutcome
 from tokmend.store.columns import now
 from tokmend.store.filters import FindingFilter
@@ -17,6 +22,7 @@ from tokmend.store.pull_tables import pulls
 from tokmend.store.queries import find
 from tokmend.store.recording import ScanRecorder
 from tokmend.store.schema import repos
+from tokmend.store.upgrading import VERSION_TABLE, declared_schema
 
 HOSTILE = "=1+1</script><img src=x onerror=alert(1)>|`[a](http://e.test) @you\x1b[2J\n\0\ud800"
 
@@ -60,23 +66,15 @@ def query(database, sql):
 
 
 def add_pull(database, repo, state, number, rule):
+    texts = dict.fromkeys(("nonce", "author", "title"), "x")
+    url = f"https://huggingface.co/{repo}/discussions/{number}"
+    pull = Pull(
+        id=number, state=state, number=number, url=url, rules=(rule,), created_at=now(), **texts
+    )
     with database.write() as connection:
         row = connection.execute(repos.select().where(repos.c.name == repo)).one()
-        values = dict.fromkeys(("nonce", "author", "title", "basis"), "x") | {
-            "repo_id": row.id,
-            "repo_key": row.key,
-            "owner_key": row.owner_key,
-            "state": state,
-            "number": number,
-            "url": f"https://huggingface.co/{repo}/discussions/{number}",
-            "rules": [rule],
-            "unsafe_rules": [],
-            "recalled_rules": [],
-            "recovered": False,
-            "created_at": now(),
-            "updated_at": now(),
-        }
-        connection.execute(pulls.insert(), values)
+        place = {"repo_id": row.id, "repo_key": row.key, "owner_key": row.owner_key}
+        connection.execute(pulls.insert(), asdict(pull) | place | {"updated_at": now()})
 
 
 MERGE = finding(
@@ -127,3 +125,9 @@ def fill_hostile(database):
         outcome("acme/twin", bad, downloads=10**30, **listed),
         outcome("acme/failed", status="error", reason=HOSTILE),
     )
+
+
+def schema_differences(database):
+    with database.read() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        return compare_metadata(context, declared_schema())

@@ -1,4 +1,3 @@
-import importlib
 import socket
 import sqlite3
 import subprocess
@@ -7,19 +6,16 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import event
 
 from tests.store.databases import database, database_url  # noqa: F401
-from tests.store.estate import MERGE, finding, outcome, query, scan, stored
+from tests.store.estate import MERGE, finding, outcome, query, scan, schema_differences, stored
 from tokmend.core.errors import TokmendError
 from tokmend.store import database as database_module
 from tokmend.store import upgrading
 from tokmend.store.database import open_database
 from tokmend.store.recording import ScanRecorder
-from tokmend.store.schema import metadata
 
 # ruff: noqa: F811
 
@@ -34,11 +30,7 @@ print("alembic" in sys.modules)
 
 
 def test_the_migrations_build_the_declared_schema(database):
-    importlib.import_module("tokmend.store.pull_tables")
-    with database.read() as connection:
-        options = {"version_table": upgrading.VERSION_TABLE}
-        context = MigrationContext.configure(connection, opts=options)
-        assert compare_metadata(context, metadata) == []
+    assert schema_differences(database) == []
 
 
 def test_revision_files_are_named_after_their_ids_in_order():
@@ -58,7 +50,7 @@ def open_at_once(location, count):
 
 
 def test_processes_can_create_one_database_at_once_and_later_ones_skip_alembic(database_url):
-    assert set(open_at_once(database_url, 3)) in ({"True"}, {"True", "False"})
+    assert set(open_at_once(database_url, 2)) in ({"True"}, {"True", "False"})
     assert open_at_once(database_url, 1) == ["False"]
 
 

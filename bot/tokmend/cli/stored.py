@@ -1,6 +1,9 @@
 """What the commands that read the database share."""
 
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,12 +27,19 @@ Repos = Annotated[
 ]
 
 
-def open_stored(db: str | None, config: Path | None) -> "Database":
+@contextmanager
+def open_stored(db: str | None, config: Path | None) -> Iterator["Database"]:
     """Open the database of an earlier scan; a reader never creates one."""
     from tokmend.settings.loading import load_settings
     from tokmend.store.database import open_database
 
-    return open_database(load_settings(config).database(db), create=False)
+    with open_database(load_settings(config).database(db), create=False) as database:
+        try:
+            yield database
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # `| head` has read enough. Typer would exit with 1, which stands for findings.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def warn_of_gaps(database: "Database", wanted: "FindingFilter") -> None:

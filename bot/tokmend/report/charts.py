@@ -45,13 +45,15 @@ class Trend(Struct, frozen=True):
 def repo_health(overview: Overview) -> list[Segment]:
     """Every repo once: by its worst finding, or by why it has none."""
     worst, statuses = overview.tally.repos, overview.statuses
+    partly = overview.tally.partly_checked
     return _stack(
         [
             ("error", "with errors", worst["error"]),
             ("warning", "with warnings", worst["warning"]),
             ("note", "with notes only", worst["note"]),
-            ("good", "clean", statuses[Status.CHECKED] - worst.total()),
+            ("good", "clean", statuses[Status.CHECKED] - worst.total() - partly),
             ("plain", "without a tokenizer", statuses[Status.NO_TOKENIZER]),
+            ("partial", "partly checked", partly),
             ("unknown", "not checked", len(overview.not_checked)),
         ]
     )

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from tokmend.core.text import counted, printable, shorten
 from tokmend.report import charts, links, wording
 from tokmend.store.details import Record
 from tokmend.store.overview import Overview
-from tokmend.store.queries import StoredFinding
 
 # The findings in the searchable table; the counts and charts cover all of them.
 TABLE_LIMIT = 100_000
@@ -68,40 +68,43 @@ def _open_pulls(overview: Overview) -> dict[str, Record]:
     return {pull["repo"]: pull for pull in overview.pull_requests if pull["state"] == "open"}
 
 
+class _Texts(dict[str | None, int]):
+    """Numbers each distinct text, so that the page holds it once."""
+
+    def __missing__(self, text: str | None) -> int:
+        self[text] = len(self)
+        return self[text]
+
+
 def _table_data(overview: Overview) -> dict[str, Any]:
-    """For report.js. Each repo and each distinct defect stands once; rows point to them."""
+    """For report.js. Rows point to repos and defects, and all three point to texts."""
+    texts = _Texts()
     repos: dict[tuple[object, ...], int] = {}
-    defects: dict[tuple[object, ...], int] = {}
-    described: list[dict[str, object]] = []
+    defects: dict[tuple[int, ...], int] = {}
+    lines = cache(wording.evidence_lines)
     rows = []
     for entry in overview.entries:
         f = entry.finding
-        repo = (_visible(f.repo), f.downloads, f.revision, f.status, bool(f.private))
-        defect = f.rule, f.severity, f.fix, f.file, f.pointer, f.message, f.help, f.runtimes
-        if (key := (*defect, f.evidence)) not in defects:
-            defects[key] = len(described)
-            described.append(_defect(f))
+        repo = (texts[f.repo], texts[f.revision], texts[f.status], f.downloads, bool(f.private))
+        described = (
+            *(f.rule, f.severity, f.fix, f.file, f.pointer, f.message, f.help),
+            *(", ".join(f.runtimes), wording.command_options(f)),
+            *(part for evidence in f.evidence[:3] for line in lines(evidence) for part in line),
+        )
         rows.append(
             [
                 repos.setdefault(repo, len(repos)),
-                defects[key],
+                defects.setdefault(tuple(texts[text] for text in described), len(defects)),
                 entry.cause.number,
                 int(entry.is_new),
-                f.first_seen_at.date().isoformat(),
-                _visible(f.inherited_from),
+                texts[f.first_seen_at.date().isoformat()],
+                texts[f.inherited_from],
             ]
         )
-    return {"hub": links.hub_url(), "repos": list(repos), "defects": described, "rows": rows}
-
-
-def _defect(finding: StoredFinding) -> dict[str, object]:
-    texts = ("rule", "severity", "fix", "file", "pointer", "message", "help")
-    return {name: _visible(getattr(finding, name)) for name in texts} | {
-        "runtimes": _visible(", ".join(finding.runtimes)),
-        "options": _visible(wording.command_options(finding)),
-        "evidence": [
-            list(map(_visible, line))
-            for evidence in finding.evidence[:3]
-            for line in wording.evidence_lines(evidence)
-        ],
+    return {
+        "hub": links.hub_url(),
+        "texts": list(map(_visible, texts)),
+        "repos": list(repos),
+        "defects": list(defects),
+        "rows": rows,
     }

@@ -26,11 +26,8 @@ def _opening(overview: Overview) -> Iterator[str]:
     yield f"# {wording.headline(overview)}"
     yield wording.standfirst(overview)
     counts = ", ".join(counted(tally.severities[severity], severity) for severity in Severity)
-    fixable = tally.fixes["safe"] + tally.fixes["unsafe"]
-    yield (
-        f"{counts}. tokmend can repair {fixable:,} of them, {tally.fixes['safe']:,} safely. "
-        f"Reported {wording.minute(overview.generated_at)}."
-    )
+    moment = wording.minute(overview.generated_at)
+    yield f"As of {moment}: {counts}. {wording.repairable(overview)}".rstrip()
 
 
 def _fix_first(overview: Overview) -> Iterator[str]:
@@ -53,7 +50,7 @@ def _cause(cause: Cause) -> Iterator[str]:
         yield "- " + "; ".join(f"{_text(label)} {_code(''.join(parts))}" for label, *parts in lines)
     if source := wording.source(cause):
         yield f"- {_text(source)}"
-    yield f"- {wording.FIXES[finding.fix]} {_text(finding.help)}".rstrip()
+    yield f"- {_text(finding.help)} {wording.FIXES[finding.fix]}"
     yield f"- {markdown_code(wording.next_command(finding))}"
 
 

@@ -11,9 +11,9 @@ from tokmend.store.overview import Overview
 from tokmend.store.queries import StoredFinding
 
 FIXES = {
-    "safe": "tokmend can repair this without changing any ids.",
-    "unsafe": "tokmend can repair this, but the repair changes behaviour, so review it.",
-    None: "tokmend has no automatic repair for this.",
+    "safe": "This fix is safe: every loader that worked gives the same ids.",
+    "unsafe": "This fix changes behaviour, so review it.",
+    None: "There is no automatic fix.",
 }
 _CONTEXT_IDS = 6
 _SHOWN_IDS = 20
@@ -72,14 +72,20 @@ def standfirst(overview: Overview) -> str:
             subject = "That repo has" if repos["error"] == 1 else "Those repos have"
             sentences.append(f"{subject} {compact(downloads['error'])} downloads a month.")
         if count := repos["warning"]:
-            sentences.append(f"{count:,} more {'has' if count == 1 else 'have'} warnings.")
+            sentences.append(f"Another {count:,} {'has' if count == 1 else 'have'} warnings.")
     elif repos["warning"]:
-        sentences.append("A warning means likely harm, or harm with some loaders. No errors.")
+        sentences.append("A warning means likely harm, or harm with some loaders.")
     if count := len(overview.not_checked):
         sentences.append(f"{counted(count, 'repo')} could not be checked.")
     if overview.latest_scan and not overview.latest_scan["finished_at"]:
         sentences.append("The latest scan has not finished.")
     return " ".join(sentences)
+
+
+def repairable(overview: Overview) -> str:
+    safe, unsafe = (overview.tally.fixes[kind] for kind in ("safe", "unsafe"))
+    parts = [f"{safe:,} safely"] * bool(safe) + [f"{unsafe:,} after your review"] * bool(unsafe)
+    return f"tokmend can repair {' and '.join(parts)}." if parts else ""
 
 
 def period(overview: Overview) -> str:

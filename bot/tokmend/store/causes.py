@@ -20,7 +20,7 @@ class Cause(Struct):
     number: int
     # The finding at the source, which may be resolved or outside the query.
     source: StoredFinding
-    # The first finding that was added.
+    # The base model's own finding if it was added, and otherwise the first that was.
     example: StoredFinding
     # A base model of all these repos that has not been checked itself.
     unchecked_base: str | None
@@ -28,8 +28,9 @@ class Cause(Struct):
     findings: int = 0
     # How many of the repos have the defect from a base model.
     inheritors: int = 0
-    # Repos that no longer exist add none.
+    # These two leave out repos that are no longer found.
     downloads: int = 0
+    is_live: bool = False
 
     @property
     def origin(self) -> str:
@@ -86,6 +87,9 @@ class Causes:
             cause.inheritors += finding.inherited_from is not None
             if finding.status != Status.NOT_FOUND:
                 cause.downloads += finding.downloads or 0
+                cause.is_live = True
+        if cause.source.repo in cause.repos and cause.source.resolved_scan is None:
+            cause.example = cause.source
         return cause
 
     def ranked(self) -> list[Cause]:
@@ -93,6 +97,7 @@ class Causes:
         return sorted(
             self._causes.values(),
             key=lambda cause: (
+                not cause.is_live,
                 -Severity(cause.example.severity).rank,
                 -cause.downloads,
                 -len(cause.repos),

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct, field
 from msgspec.structs import replace
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, exists, func, select
 
 from tokmend.core.findings import Severity, Status
 from tokmend.store.causes import Cause, Causes
@@ -35,6 +35,8 @@ class Tally(Struct):
     repos: Counter[str] = field(default_factory=Counter)
     downloads: Counter[str] = field(default_factory=Counter)
     new: int = 0
+    # Repos without findings in which some rule could not run.
+    partly_checked: int = 0
 
 
 class Overview(Struct, frozen=True, kw_only=True):
@@ -69,6 +71,7 @@ def gather(connection: Connection, scope: FindingFilter, since: Since, limit: in
     owners = owners.group_by(repos.c.owner_key).order_by(func.count().desc(), repos.c.owner_key)
     causes = Causes(connection)
     tally, entries = _read_findings(connection, scope, since, causes, limit)
+    tally.partly_checked = _count_partly_checked(connection, scope)
     history, latest = _scans(connection, scope), latest_scan(connection)
     return Overview(
         generated_at=now(),
@@ -143,6 +146,12 @@ def _not_checked(connection: Connection, scope: FindingFilter) -> list[Record]:
     query = query.where(repos.c.status.not_in(_VERDICTS), *scope.on_repos())
     most_used = func.coalesce(repos.c.downloads, 0).desc()
     return records(connection, query.order_by(most_used, repos.c.key))
+
+
+def _count_partly_checked(connection: Connection, scope: FindingFilter) -> int:
+    current = exists().where(findings.c.repo_id == repos.c.id, findings.c.resolved_scan.is_(None))
+    partly = repos.c.status == Status.CHECKED, repos.c.skipped.is_not(None), ~current
+    return connection.execute(select(func.count()).where(*partly, *scope.on_repos())).scalar_one()
 
 
 def _skipped(connection: Connection, scope: FindingFilter) -> list[Record]:

@@ -23,14 +23,18 @@ _DESCRIBING_PRAGMAS = re.compile(
     r"table_(x?info|list)|index_(x?info|list)|foreign_key_(list|check)|(integrity|quick)_check",
     re.I,
 )
-# A parameter, or else something to step over: a string, a quoted name, a comment or a cast.
-_PARAMETER = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|(?<!\w):([^\W\d]\w*)""", re.S)
+# What a search of the query steps over: strings, quoted names, comments and casts.
+_OPAQUE = r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::"""
+_PARAMETER = re.compile(_OPAQUE + r"|(?<!\w):([^\W\d]\w*)", re.S)
+# A query pasted from a web page or a chat often has these.
+_NO_BREAK_SPACE = re.compile(_OPAQUE + r"|(\xa0)", re.S)
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 
 
 @contextmanager
 def run_query(database: Database, query: str, parameters: Mapping[str, str]) -> Iterator[Result]:
     """The column names and a stream of rows. `:name` in the query stands for a parameter."""
+    query = _NO_BREAK_SPACE.sub(lambda match: " " if match[1] else match[0], query)
     query = query.strip("\ufeff \t\r\n;")
     if not query:
         raise TokmendError("the query is empty. Try: SELECT * FROM rule_summary")

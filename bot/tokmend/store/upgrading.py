@@ -1,14 +1,16 @@
 """Bring a database's schema up to date. Alembic is imported only when there is work for it."""
 
+import importlib
 import sqlite3
 import threading
 import time
 from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import Connection, Engine, inspect
+from sqlalchemy import Connection, Engine, MetaData, inspect
 
 from tokmend.core.errors import TokmendError
+from tokmend.store.schema import metadata
 
 VERSION_TABLE = "tokmend_version"
 
@@ -27,6 +29,13 @@ def migrations_folder() -> Path:
 def known_revisions() -> list[str]:
     """Oldest first. A revision's file is named NNNN_subject.py, after its id."""
     return sorted(path.name[:4] for path in migrations_folder().glob("versions/[0-9]*.py"))
+
+
+def declared_schema() -> MetaData:
+    """Every table: those of schema.py, and those that the `*_tables` modules add."""
+    for path in Path(__file__).parent.glob("*_tables.py"):
+        importlib.import_module(f"{__package__}.{path.stem}")
+    return metadata
 
 
 def stored_revision(connection: Connection, name: str) -> str | None:

@@ -9,14 +9,18 @@ const body = document.querySelector("#table tbody");
 const more = document.getElementById("more");
 const compact = new Intl.NumberFormat("en", { notation: "compact" });
 
-const repos = data.repos.map(([name, downloads, revision, status, isPrivate]) => (
-  { name, downloads, revision, status, isPrivate, words: name.toLowerCase() }
-));
-for (const defect of data.defects) {
-  defect.words = [defect.rule, defect.file, defect.pointer, defect.message].join(" ").toLowerCase();
-}
-const rows = data.rows.map(([repo, defect, cause, isNew, firstSeen, inheritedFrom]) => (
-  { repo: repos[repo], defect: data.defects[defect], cause, isNew, firstSeen, inheritedFrom }
+const text = (index) => data.texts[index];
+const repos = data.repos.map((repo) => {
+  const [name, revision, status] = repo.slice(0, 3).map(text);
+  return { name, revision, status, downloads: repo[3], isPrivate: repo[4], words: name.toLowerCase() };
+});
+const defects = data.defects.map((defect) => {
+  const [rule, severity, fix, file, pointer, message, help, runtimes, options, ...evidence] = defect.map(text);
+  const words = `${rule} ${file} ${pointer} ${message}`.toLowerCase();
+  return { rule, severity, fix, file, pointer, message, help, runtimes, options, evidence, words };
+});
+const rows = data.rows.map(([repo, defect, cause, isNew, firstSeen, base]) => (
+  { repo: repos[repo], defect: defects[defect], cause, isNew, firstSeen: text(firstSeen), inheritedFrom: text(base) }
 ));
 const orders = {
   downloads: (a, b) => (b.repo.downloads ?? 0) - (a.repo.downloads ?? 0),
@@ -45,10 +49,11 @@ function facts({ repo, defect, firstSeen, inheritedFrom }) {
   const add = (label, ...value) => {
     if (value[0]) list.append(element("dt", "", label), element("dd", "", ...value));
   };
-  const path = ["blob", repo.revision ?? "main", ...defect.file.split("/")];
+  const path = ["blob", repo.revision || "main", ...defect.file.split("/")];
   const file = hubLink(element("code", "", defect.file), repo.name, ...path);
   add("Place", file, " ", element("code", "", defect.pointer));
-  for (const [label, before, differing, after] of defect.evidence) {
+  for (let line = 0; line < defect.evidence.length; line += 4) {
+    const [label, before, differing, after] = defect.evidence.slice(line);
     const mark = differing && element("mark", label.startsWith("Gets") ? "error" : "good", differing);
     add(label, element("code", "", before, mark, after));
   }
