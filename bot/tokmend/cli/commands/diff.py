@@ -1,0 +1,42 @@
+"""`tokmend diff`."""
+
+from typing import Annotated
+
+import typer
+
+from tokmend.cli import options
+
+FORMATS = ("text", "json")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(diff)
+
+
+def diff(
+    before: Annotated[
+        str, typer.Argument(metavar="BEFORE", help="A folder, a file or owner/name[@revision].")
+    ],
+    after: Annotated[str, typer.Argument(metavar="AFTER", help="The one to compare with it.")],
+    runtime: options.Runtimes = None,
+    corpus: options.Corpus = None,
+    format_: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help=f"One of {', '.join(FORMATS)}.")
+    ] = "text",
+    config: options.Config = None,
+) -> None:
+    """Compare two tokenizers or two revisions. Exits with 1 if they differ."""
+    import msgspec
+
+    from tokmend.api import comparing
+    from tokmend.cli.verdicts import choose
+    from tokmend.core.findings import Status
+    from tokmend.report.check_json import dump
+    from tokmend.report.diff_text import diff_text
+
+    format_ = choose("--format", format_, FORMATS)
+    result = comparing.diff(before, after, runtimes=runtime or (), corpus=corpus, config=config)
+    typer.echo(dump(msgspec.to_builtins(result)) if format_ == "json" else diff_text(result))
+    if result.status is not Status.CHECKED:
+        raise typer.Exit(options.Exit.NOT_CHECKED)
+    raise typer.Exit(options.Exit.FINE if result.same else options.Exit.FINDINGS)

@@ -1,0 +1,43 @@
+"""`tokmend encode`."""
+
+from typing import Annotated
+
+import typer
+
+from tokmend.cli import options
+
+FORMATS = ("text", "json")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(encode)
+
+
+def encode(
+    target: Annotated[
+        str, typer.Argument(metavar="TARGET", help="A folder, a file or owner/name[@revision].")
+    ],
+    text: Annotated[
+        str, typer.Argument(metavar="TEXT", help="Put -- before a text that starts with a dash.")
+    ],
+    runtime: options.Runtimes = None,
+    format_: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help=f"One of {', '.join(FORMATS)}.")
+    ] = "text",
+    config: options.Config = None,
+) -> None:
+    """Show a text's tokens, ids and spans under each loader."""
+    import msgspec
+
+    from tokmend.api import encoding
+    from tokmend.cli.verdicts import choose
+    from tokmend.report.check_json import dump
+    from tokmend.report.encode_text import encode_text
+
+    format_ = choose("--format", format_, FORMATS)
+    result = encoding.encode(target, text, runtimes=runtime or (), config=config)
+    typer.echo(dump(msgspec.to_builtins(result)) if format_ == "json" else encode_text(result))
+    if not result.encodings:
+        raise typer.Exit(options.Exit.NOT_CHECKED)
+    if not any(each.works for each in result.encodings):
+        raise typer.Exit(options.Exit.FINDINGS)

@@ -1,0 +1,131 @@
+"""One text's encodings for a terminal. Loaders that agree share a column."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby, zip_longest
+
+from rich.cells import cell_len
+from typer import style
+
+from tokmend.analysis.encodings import EncodeResult, Encoding, Token
+from tokmend.core.findings import Status
+from tokmend.core.text import counted, printable, quote
+from tokmend.report.check_text import status_line
+
+_HEADINGS = ("id", "token", "span", "text")
+_MOST_REMARKS = 8
+
+
+def encode_text(result: EncodeResult) -> str:
+    if result.status is not Status.CHECKED:
+        return status_line(result.target, result.status, result.reason)
+    lines = [f"text {quote(result.text, 200)} ({counted(len(result.text), 'character')})"]
+    for folder, encodings in groupby(result.encodings, lambda each: each.folder):
+        if folder:
+            lines += ["", style(f"{printable(folder)}/", bold=True)]
+        lines += _folder_lines(result.text, list(encodings))
+    return "\n".join(lines)
+
+
+def _folder_lines(text: str, encodings: Sequence[Encoding]) -> Iterator[str]:
+    groups: dict[object, list[Encoding]] = defaultdict(list)
+    for each in encodings:
+        if each.works:
+            groups[each.ids, tuple(token.token for token in each.tokens)].append(each)
+    labels = [f"({n})" if len(groups) > 1 else "" for n in range(1, len(groups) + 1)]
+    for label, group in zip(labels, groups.values(), strict=True):
+        names = ", ".join(printable(each.loader) for each in group)
+        yield from ("", style(f"{label} {names}".strip(), bold=True), f"  {list(group[0].ids)}")
+        yield from (f"  {remark}" for remark in _remarks(text, group[0]))
+    if any(group[0].ids for group in groups.values()):
+        yield ""
+        yield from _table(text, labels, [group[0] for group in groups.values()])
+    if idle := [each for each in encodings if not each.works]:
+        yield ""
+    for each in idle:
+        verdict = style("fails", fg="red", bold=True) if each.error else "does not apply"
+        yield f"{printable(each.loader)} {verdict}: {printable(each.error or each.skipped or '')}"
+
+
+def _remarks(text: str, encoding: Encoding) -> Iterator[str]:
+    unknown = dict.fromkeys(
+        (token.id, token.token, text[slice(*token.span)] if token.span else None)
+        for token in encoding.tokens
+        if token.unknown
+    )
+    remarks = [
+        f"unknown: id {token_id} is {quote(token)}, standing for "
+        + ("text that the vocabulary lacks" if source is None else _named(source))
+        for token_id, token, source in unknown
+    ]
+    remarks += [f"lost: {_named(char)} leaves no trace in the ids" for char in encoding.lost]
+    yield from (style(remark, fg="yellow") for remark in remarks[:_MOST_REMARKS])
+    if len(remarks) > _MOST_REMARKS:
+        yield f"and {len(remarks) - _MOST_REMARKS:,} more; --format json has them all"
+
+
+def _named(source: str) -> str:
+    if len(source) != 1:
+        return quote(source)
+    name = unicodedata.name(source, "")
+    point = f"U+{ord(source):04X}"
+    return f"{quote(source)} ({point if not name or point[2:] in name else f'{point} {name}'})"
+
+
+def _table(text: str, labels: Sequence[str], encodings: Sequence[Encoding]) -> Iterator[str]:
+    columns = [
+        _column(label, [_cells(text, token) for token in tokens])
+        for label, tokens in zip(labels, _aligned(encodings), strict=True)
+    ]
+    return (" | ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def _aligned(encodings: Sequence[Encoding]) -> list[Sequence[Token | None]]:
+    """Tokens that start at one place in the text share a row."""
+    if not all(token.added or token.span for each in encodings for token in each.tokens):
+        rows = zip_longest(*(each.tokens for each in encodings))
+        return list(zip(*rows, strict=True))
+    placed = [_by_place(each.tokens) for each in encodings]
+    places = sorted({place for tokens in placed for place in tokens})
+    return [[tokens.get(place) for place in places] for tokens in placed]
+
+
+def _by_place(tokens: Sequence[Token]) -> dict[tuple[float, int], Token]:
+    placed, start = {}, -1.0
+    seen: Counter[float] = Counter()
+    for token in tokens:
+        if token.span:
+            start = max(start, token.span[0])
+        elif start >= 0:
+            start = float("inf")
+        seen[start] += 1
+        placed[start, seen[start]] = token
+    return placed
+
+
+def _cells(text: str, token: Token | None) -> tuple[str, ...]:
+    if token is None:
+        return ("",) * len(_HEADINGS)
+    span = "{}-{}".format(*token.span) if token.span else ""
+    source = quote(text[slice(*token.span)], 24) if token.span else "(added)" * token.added
+    return (
+        str(token.id),
+        quote(token.token, 24),
+        span,
+        f"{source} unknown".strip() if token.unknown else source,
+    )
+
+
+def _column(label: str, rows: Sequence[tuple[str, ...]]) -> list[str]:
+    rows = [(f"{label} {_HEADINGS[0]}".strip(), *_HEADINGS[1:]), *rows]
+    first, *widths = (max(map(cell_len, cells)) for cells in zip(*rows, strict=True))
+    return [
+        "  ".join(
+            [
+                number.rjust(first),
+                *(c + " " * (w - cell_len(c)) for c, w in zip(rest, widths, strict=True)),
+            ]
+        )
+        for number, *rest in rows
+    ]
