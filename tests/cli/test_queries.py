@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from tests.store.databases import database, database_url  # noqa: F401
 from tests.store.estate import MERGE, fill, fill_hostile, outcome, query, scan
+from tests.support import FOUNDING, read_tree
 from tokmend.cli.app import app
 from tokmend.core.errors import TokmendError
 from tokmend.store.database import open_database
@@ -214,6 +215,29 @@ def test_sql_works_during_a_write_and_can_describe_the_schema(database, rows):
         assert rows("sql", "PRAGMA table_info(coverage)")[0]["name"] == "repo"
         specs = "SELECT DISTINCT value FROM current_findings, json_each(runtimes)"
         assert rows("sql", specs) == [{"value": "transformers==4.57.6"}]
+
+
+def test_a_real_scan_traces_inheritance_and_drift(hub, database_url):
+    broken = read_tree(FOUNDING / "merges-with-spaces")
+    hub.add_repo("acme/base", broken)
+    hub.add_repo("acme/tuned", broken, base_model="acme/base")
+    hub.add_repo("acme/sound", FOUNDING / "null-post-processor")
+    swapped = json.loads((FOUNDING / "null-post-processor" / "tokenizer.json").read_bytes())
+    vocab = swapped["model"]["vocab"]
+    first, second = list(vocab)[-2:]
+    vocab[first], vocab[second] = vocab[second], vocab[first]
+    hub.add_repo("acme/swapped", {"tokenizer.json": json.dumps(swapped)}, base_model="acme/sound")
+
+    def run(*arguments):
+        command = [*arguments, "--db", database_url]
+        return CliRunner().invoke(app, command, catch_exceptions=False).stdout
+
+    run("scan", "acme", "--select", "merge-with-space")
+    report = json.loads(run("report", "--format", "json"))
+    assert [(c["origin"], c["relation"], c["repos"]) for c in report["causes"]] == [
+        ("acme/base", "inherited", 2)
+    ]
+    assert [row["repo"] for row in report["drift"]] == ["acme/swapped"]
 
 
 def test_a_reader_that_stops_early_is_no_failure():

@@ -133,6 +133,13 @@ def test_evidence_marks_where_the_ids_differ(actual, expected, parts):
     assert wording.evidence_lines(Evidence("t", actual, expected))[1] == ("Gets", *parts)
 
 
+def test_evidence_of_a_failed_loader_and_of_long_texts():
+    [failed] = wording.evidence_lines(Evidence("", "no such class", loader="transformers==5.0"))
+    assert failed[1] == "transformers==5.0 fails: no such class"
+    _, gets, wants = wording.evidence_lines(Evidence("t", "x" * 500 + "A", "x" * 500 + "B"))
+    assert (gets[1], wants[1]) == (f'"…{"x" * 40}A"', f'"…{"x" * 40}B"')
+
+
 def test_large_numbers_are_short():
     numbers = (0, 999, 1000, 1250_000, 999_999, 45_600_000)
     assert list(map(wording.compact, numbers)) == ["0", "999", "1K", "1.2M", "1M", "46M"]

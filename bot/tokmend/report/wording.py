@@ -1,10 +1,11 @@
 """The sentences that the HTML report, the Markdown report and `show` have in common."""
 
 import shlex
+from collections.abc import Sequence
 from datetime import datetime
 
 from tokmend.core.findings import Evidence, Status
-from tokmend.core.text import counted, quote, show_value
+from tokmend.core.text import counted, quote, shorten, show_value
 from tokmend.rules.registry import all_rules
 from tokmend.store.causes import Cause
 from tokmend.store.overview import Overview
@@ -16,6 +17,7 @@ FIXES = {
     None: "There is no automatic fix.",
 }
 _CONTEXT_IDS = 6
+_CONTEXT_CHARACTERS = 40
 _SHOWN_IDS = 20
 
 
@@ -130,6 +132,13 @@ def command_options(finding: StoredFinding) -> str:
 def evidence_lines(evidence: Evidence) -> list[tuple[str, str, str, str]]:
     """Each line's label, and its value in three parts, of which the middle one differs."""
     actual, expected = evidence.actual, evidence.expected
+    if evidence.loader and not evidence.text and isinstance(actual, str) and expected is None:
+        return [("Loader", f"{evidence.loader} fails: {shorten(actual, 300)}", "", "")]
+    if isinstance(actual, str) and isinstance(expected, str):
+        # Long texts are cut when shown, which must not hide where they differ.
+        start = _common(actual, expected) - _CONTEXT_CHARACTERS
+        if start > _CONTEXT_CHARACTERS:
+            actual, expected = f"…{actual[start:]}", f"…{expected[start:]}"
     gets = f"Gets ({evidence.loader})" if evidence.loader else "Gets"
     lines = [("Text", quote(evidence.text, 160), "", "")]
     if isinstance(actual, tuple) and isinstance(expected, tuple):
@@ -161,7 +170,7 @@ def _marked(ids: tuple[int, ...], other: tuple[int, ...]) -> tuple[str, str, str
     return f"[{'…, ' if first else ''}{before}", marked, f"{middle[len(marked) :]}{after}{closing}"
 
 
-def _common(ids: tuple[int, ...], other: tuple[int, ...]) -> int:
+def _common(one: Sequence[object], other: Sequence[object]) -> int:
     """The length of the shared beginning."""
-    pairs = enumerate(zip(ids, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(ids), len(other)))
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
