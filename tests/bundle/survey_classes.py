@@ -68,6 +68,7 @@ def describe(name, cls):
     }
     if MAJOR == 4:
         facts["input_names"] = list(cls.model_input_names)
+        facts["pads_left"] = cls.padding_side == "left"
         facts["obeys_flags"] = hasattr(cls, "update_post_processor")
     elif family(cls.__name__) != name:
         return {"alias_of": family(cls.__name__)}

@@ -42,8 +42,9 @@ class TokenizerClass(Struct, frozen=True):
     fast: bool = False
     # Of its role tokens, and of options such as `do_lower_case` and `add_bos_token`.
     defaults: dict[str, str | bool | None] = field(default_factory=dict)
-    # Transformers 4: its `model_input_names`.
+    # Transformers 4: its `model_input_names`, and whether its `padding_side` is left.
     input_names: tuple[str, ...] = ()
+    pads_left: bool = False
     # Transformers 4: it replaces the post-processor, following `add_bos_token` and `add_eos_token`.
     obeys_flags: bool = False
     # Transformers 5: one for each mix of options. Empty if what it builds is not known.
@@ -106,16 +107,25 @@ def resolved_class(bundle: Bundle, major: Major) -> TokenizerClass | None:
     if has_remote_tokenizer(bundle):
         return None
     declared = class_name(bundle)
-    known = release(major)
-    registered = known.model_types.get(config_text(bundle, "model_type") or "")
-    if major == 4:
-        name = declared or registered
-        return known.find(name) if name and (not declared or is_known_class(name, 4)) else None
+    if major == 5:
+        return resolve_v5(bundle, declared)
+    if declared:
+        return release(4).find(declared) if is_known_class(declared, 4) else None
+    return release(4).find(registered_class(bundle, 4) or "")
+
+
+def resolve_v5(bundle: Bundle, declared: str | None) -> TokenizerClass | None:
+    """The class that transformers 5 would use if the folder declared this one."""
+    registered = registered_class(bundle, 5)
     if registered == GENERIC or is_distrusted(bundle) or not declared:
-        return known.find(registered or GENERIC)
-    if is_llama_over_bytes(bundle):
-        return known.find(GENERIC)
-    return known.find(declared) or known.find(GENERIC)
+        return release(5).find(registered or GENERIC)
+    found = None if is_llama_over_bytes(bundle, declared) else release(5).find(declared)
+    return found or release(5).find(GENERIC)
+
+
+def registered_class(bundle: Bundle, major: Major) -> str | None:
+    """The class that goes with the model type."""
+    return release(major).model_types.get(config_text(bundle, "model_type") or "")
 
 
 def class_name(bundle: Bundle) -> str | None:
@@ -129,9 +139,9 @@ def is_distrusted(bundle: Bundle) -> bool:
     return config_text(bundle, "model_type") in release(5).distrusted
 
 
-def is_llama_over_bytes(bundle: Bundle) -> bool:
-    """Recent releases of transformers 5 notice this and use the generic class; early ones don't."""
-    if (class_name(bundle) or "").removesuffix("Fast") != LLAMA or not bundle.tokenizer.readable:
+def is_llama_over_bytes(bundle: Bundle, declared: str | None) -> bool:
+    """Since 5.22, transformers notices this and uses the generic class."""
+    if (declared or "").removesuffix("Fast") != LLAMA or not bundle.tokenizer.readable:
         return False
     return "ByteLevel" in step_types(bundle, "pre_tokenizer") + step_types(bundle, "decoder")
 
@@ -144,9 +154,14 @@ def class_option(bundle: Bundle, tokenizer_class: TokenizerClass, key: str) -> A
 def default_roles(bundle: Bundle) -> dict[str, str]:
     """The role tokens that the class supplies because no file sets them, not even to null."""
     found = resolved_class(bundle, 4) or resolved_class(bundle, 5)
+    return unset_roles(bundle, found) if found else {}
+
+
+def unset_roles(bundle: Bundle, tokenizer_class: TokenizerClass) -> dict[str, str]:
+    """The role tokens that a given class would supply."""
     config = bundle.tokenizer_config
     read = [config] if config.has("added_tokens_decoder") else [config, bundle.special_tokens_map]
-    assumed = found.roles.items() if found else ()
+    assumed = tokenizer_class.roles.items()
     return {role: token for role, token in assumed if not any(file.has(role) for file in read)}
 
 

@@ -1,0 +1,48 @@
+"""Where the class is declared, and the edits that declare another."""
+
+from collections.abc import Iterator
+
+from tokmend.bundle.classes import config_text, release
+from tokmend.bundle.edits import Edit, SetValue
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.pointers import JsonPath
+from tokmend.core.folders import MODEL_CONFIG, TOKENIZER_CONFIG
+from tokmend.core.loaders import Loaders
+
+CLASS_KEY = "tokenizer_class"
+PLAIN_INPUTS = ("input_ids", "attention_mask")
+TRANSFORMERS_4 = Loaders("transformers", below=(5,))
+
+
+def class_place(bundle: Bundle) -> tuple[str, JsonPath]:
+    """The value that decides the class."""
+    if bundle.tokenizer_config.get(CLASS_KEY):
+        return TOKENIZER_CONFIG, (CLASS_KEY,)
+    return MODEL_CONFIG, (CLASS_KEY if config_text(bundle, CLASS_KEY) else "model_type",)
+
+
+def declare(bundle: Bundle, name: str) -> Iterator[Edit]:
+    in_model_config = config_text(bundle, CLASS_KEY) is not None
+    if in_model_config:
+        yield SetValue(MODEL_CONFIG, (CLASS_KEY,), name)
+    if bundle.tokenizer_config.get(CLASS_KEY) or not in_model_config:
+        yield SetValue(TOKENIZER_CONFIG, (CLASS_KEY,), name)
+
+
+def keep_prefix_space(bundle: Bundle) -> Iterator[Edit]:
+    """The generic class of transformers 4 turns the file's prefix space off unless it is named."""
+    in_file = bundle.tokenizer.get("pre_tokenizer", "add_prefix_space")
+    is_byte_level = bundle.tokenizer.get("pre_tokenizer", "type") == "ByteLevel"
+    if is_byte_level and in_file is True and not bundle.tokenizer_config.has("add_prefix_space"):
+        yield SetValue(TOKENIZER_CONFIG, ("add_prefix_space",), True)
+
+
+def supports_v4(bundle: Bundle) -> bool:
+    """Whether transformers 4 is among the versions that the user cares about."""
+    return (bundle.options.oldest_transformers or (4,)) < (5,)
+
+
+def architecture_needs_v5(bundle: Bundle) -> bool:
+    model_type = config_text(bundle, "model_type")
+    is_new = model_type in release(5).architectures - release(4).architectures
+    return is_new and not bundle.config.get("auto_map")

@@ -1,0 +1,45 @@
+"""How many tokens fit a model that has one embedding for each position."""
+
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.model_config import config_value
+from tokmend.bundle.pointers import JsonPath, is_id
+
+# These number positions from the pad id plus one.
+COUNT_FROM_PAD = """
+    camembert data2vec-text ibert layoutlmv3 lilt longformer luke markuplm mpnet roberta
+    roberta-prelayernorm xlm-roberta xlm-roberta-xl xmod
+""".split()  # noqa: SIM905
+_COUNT_FROM_ZERO = """
+    albert bart bert big_bird biogpt blenderbot blenderbot-small clip clip_text_model convbert
+    ctrl distilbert electra ernie flaubert fnet gpt2 gpt_bigcode gpt_neo layoutlm layoutlmv2
+    marian mbart megatron-bert mobilebert mvp openai-gpt opt pegasus plbart rembert siglip
+    siglip_text_model splinter squeezebert xlm
+""".split()  # noqa: SIM905
+
+
+def usable_positions(bundle: Bundle) -> tuple[JsonPath, int] | None:
+    """With the path of the setting in config.json. None if there is no hard limit."""
+    model_type = bundle.config.get("model_type")
+    if not isinstance(model_type, str) or not _is_absolute(bundle, model_type):
+        return None
+    path, rows = config_value(bundle, "n_positions")
+    if not is_id(rows):
+        path, rows = config_value(bundle, "max_position_embeddings")
+    if not is_id(rows):
+        return None
+    if model_type in COUNT_FROM_PAD:
+        pad_id = bundle.config.get("pad_token_id")
+        # MPNet assumes the usual pad id, whatever its config says.
+        rows -= pad_id + 1 if is_id(pad_id) and model_type != "mpnet" else 2
+    return (path, rows) if rows > 0 else None
+
+
+def _is_absolute(bundle: Bundle, model_type: str) -> bool:
+    # A repo's own model code often keeps the type and swaps the position scheme.
+    if bundle.config.get("auto_map"):
+        return False
+    if model_type in ("deberta", "deberta-v2"):
+        return bundle.config.get("position_biased_input") is not False
+    if model_type not in COUNT_FROM_PAD + _COUNT_FROM_ZERO:
+        return False
+    return bundle.config.get("position_embedding_type") in (None, "absolute")

@@ -1,0 +1,127 @@
+"""tokenizer.json as a class of transformers changes it while loading."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from tokmend.bundle.classes import Recipe, TokenizerClass, class_option
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.pipeline import (
+    SEQUENCE_KEYS,
+    Pipeline,
+    load_native,
+    model_type,
+    pipeline,
+    step_types,
+    steps,
+)
+from tokmend.bundle.vocabulary import tokenizer_vocabulary
+from tokmend.core.findings import Evidence
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.guard import StepError, guarded
+
+_CHARSMAP = "_spm_precompiled_charsmap"
+_NO_MODEL = {"type": "BPE", "vocab": {}, "merges": []}
+_MODEL_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges", "unk_id")
+
+
+def variant(bundle: Bundle, model: dict[str, Any] | None = None, **components: Any) -> Pipeline:
+    """The file's pipeline with other components, and without a post-processor."""
+    original = pipeline(bundle)
+    assert original
+    kept = {key: bundle.tokenizer.get(key) for key in ("normalizer", "pre_tokenizer", "decoder")}
+    name = f"variant of {bundle.content_id(TOKENIZER)}"
+    native = load_native(
+        msgspec.json.encode(kept | components | {"model": model or _NO_MODEL}), name
+    )
+    with guarded(f"complete:{name}"):
+        if model is None:
+            native.model = original.native.model
+        added = original.native.get_added_tokens_decoder()
+        native.add_tokens([added[token_id] for token_id in sorted(added)])
+    return Pipeline(native, name)
+
+
+def sequence(component: str, members: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    return {"type": "Sequence", SEQUENCE_KEYS[component]: list(members)}
+
+
+def differences(
+    bundle: Bundle, changed: Pipeline, texts: Iterable[str], loader: str
+) -> Iterator[Evidence]:
+    """The texts that get other ids than from the file itself."""
+    original = pipeline(bundle)
+    assert original
+    for text in texts:
+        try:
+            actual, expected = (each.encode(text, special=False) for each in (changed, original))
+        except StepError:
+            continue
+        if actual != expected:
+            yield Evidence(text, actual, expected, loader)
+
+
+def possible_recipes(bundle: Bundle, tokenizer_class: TokenizerClass) -> list[Recipe]:
+    """What the class can build from this file; first, what it builds with the repo's options."""
+
+    def is_chosen(recipe: Recipe) -> bool:
+        options = (each for each in recipe.options.items() if each[0] != _CHARSMAP)
+        return all(class_option(bundle, tokenizer_class, key) in (value,) for key, value in options)
+
+    has_map = _charsmap(bundle) is not None
+    recipes = [r for r in tokenizer_class.recipes if r.options.get(_CHARSMAP, has_map) == has_map]
+    return sorted(recipes, key=lambda recipe: not is_chosen(recipe))
+
+
+def rebuilt(bundle: Bundle, recipe: Recipe) -> Pipeline | None:
+    """None if the recipe's model cannot be made from the file's vocabulary."""
+
+    def build() -> Pipeline | None:
+        normalizer = recipe.normalizer
+        if recipe.options.get(_CHARSMAP):
+            normalizer = _charsmap(bundle)
+        try:
+            return variant(
+                bundle,
+                None if _keeps_model(bundle, recipe) else _model(bundle, recipe),
+                normalizer=normalizer,
+                pre_tokenizer=recipe.pre_tokenizer,
+                decoder=recipe.decoder,
+            )
+        except StepError:
+            return None
+
+    return bundle.fact(TOKENIZER, (rebuilt, msgspec.json.encode(recipe)), build)
+
+
+def is_byte_level(recipe: Recipe) -> bool:
+    return (recipe.decoder or {}).get("type") == "ByteLevel"
+
+
+def _charsmap(bundle: Bundle) -> dict[str, Any] | None:
+    return next((s for _, s in steps(bundle, "normalizer") if s.get("type") == "Precompiled"), None)
+
+
+def _keeps_model(bundle: Bundle, recipe: Recipe) -> bool:
+    """Whether the loaded model gives the ids of the recipe's, which saves loading another."""
+    model, wanted = bundle.tokenizer.get("model"), recipe.model
+    if model_type(bundle) != wanted["type"]:
+        return False
+    if any((model.get(key) or None) != (wanted.get(key) or None) for key in _MODEL_OPTIONS):
+        return False
+    if wanted.get("byte_fallback"):
+        # Where only the file's flag is off, the class is right and `byte-fallback-lost` reports.
+        return "<0x41>" in tokenizer_vocabulary(bundle).ids
+    if is_byte_level(recipe):
+        return "ByteLevel" in step_types(bundle, "pre_tokenizer")
+    return not model.get("byte_fallback")
+
+
+def _model(bundle: Bundle, recipe: Recipe) -> dict[str, Any]:
+    if recipe.model["type"] == "Unigram":
+        return recipe.model | {"vocab": bundle.tokenizer.get("model", "vocab")}
+    model = recipe.model | {"vocab": tokenizer_vocabulary(bundle).ids}
+    if model["type"] == "BPE":
+        model["merges"] = bundle.tokenizer.get("model", "merges", default=[])
+    return model

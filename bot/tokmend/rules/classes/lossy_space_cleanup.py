@@ -1,0 +1,59 @@
+from collections.abc import Iterator
+
+from tokmend.bundle.classes import resolved_class
+from tokmend.bundle.edits import SetValue
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.pipeline import pipeline, step_types
+from tokmend.bundle.sentencepiece_model import sentencepiece_model
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.folders import MERGES_TXT, TOKENIZER_CONFIG
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.classes._variants import is_byte_level
+
+_KEY = "clean_up_tokenization_spaces"
+_TEXT, _CLEANED = "if a != b , run ./test", "if a!= b, run./test"
+
+
+@rule(Severity.WARNING, fix=Safety.UNSAFE)
+def lossy_space_cleanup(bundle: Bundle) -> Iterator[Problem]:
+    """Decoding deletes spaces before punctuation, although the tokenizer keeps text exactly.
+
+    ## What it finds
+    `clean_up_tokenization_spaces` is true for a byte-level or byte-fallback tokenizer. The
+    clean-up is meant for WordPiece, which cannot tell where the spaces were.
+
+    ## Who is hurt
+    Users of transformers 4, above all on code. Recent releases of 5 ignore the flag for BPE.
+
+    ## Example
+    `a != b` decodes to `a!= b`.
+
+    ## Fix
+    Unsafe. It sets the flag to false. Ids stay the same; decoded text keeps its spaces.
+    """
+    if bundle.tokenizer_config.get(_KEY) is not True or not _is_lossless(bundle):
+        return
+    yield Problem(
+        TOKENIZER_CONFIG,
+        (_KEY,),
+        "decoding removes spaces before punctuation, although the tokenizer keeps text exactly",
+        evidence=[Evidence(_TEXT, _CLEANED, _TEXT, "transformers 4")],
+        fix=Fix(
+            summary=f"Set {_KEY} to false; ids stay the same, and decoded text keeps its spaces.",
+            edits=lambda: [SetValue(TOKENIZER_CONFIG, (_KEY,), False)],
+        ),
+    )
+
+
+def _is_lossless(bundle: Bundle) -> bool:
+    if loaded := pipeline(bundle):
+        by_bytes = "ByteLevel" in step_types(bundle, "pre_tokenizer")
+        if not (by_bytes or bundle.tokenizer.get("model", "byte_fallback")):
+            return False
+        return loaded.decode(loaded.encode(_TEXT, special=False)).lstrip() == _TEXT
+    if bundle.has(MERGES_TXT):
+        found = resolved_class(bundle, 5)
+        recipes = found.recipes if found else ()
+        return any(is_byte_level(r) and "end_of_word_suffix" not in r.model for r in recipes)
+    model = bundle.has("tokenizer.model") and sentencepiece_model(bundle, "tokenizer.model")
+    return bool(model and model.trainer_spec.byte_fallback)

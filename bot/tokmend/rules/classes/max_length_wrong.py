@@ -1,0 +1,55 @@
+from collections.abc import Iterator
+
+from tokmend.bundle.edits import SetValue
+from tokmend.bundle.files import Bundle
+from tokmend.core.findings import Safety, Severity
+from tokmend.core.folders import MODEL_CONFIG, TOKENIZER_CONFIG
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.classes._positions import usable_positions
+
+_KEY, _OLD_KEY = "model_max_length", "max_len"
+# Transformers takes anything above this for "no limit", and saves 1e30 to say so.
+_UNLIMITED = 1e20
+
+
+@rule(Severity.WARNING, fix=Safety.UNSAFE)
+def max_length_wrong(bundle: Bundle) -> Iterator[Problem]:
+    """`model_max_length` lets through more tokens than the model has positions for.
+
+    ## What it finds
+    A limit that is absent, unlimited or too high, for a model with one embedding for each
+    position. RoBERTa and its kin use 512 of their 514. Rotary and relative models have no hard
+    limit, and a lower limit may be deliberate, so neither is reported.
+
+    ## Who is hurt
+    Anyone who passes `truncation=True` and a long text: it is not cut enough, and the model fails
+    with an index error.
+
+    ## Example
+    A BART model with 1,024 positions and no tokenizer_config.json.
+
+    ## Fix
+    Unsafe. It sets the limit to the usable positions, so that truncation cuts long texts there.
+    """
+    config = bundle.tokenizer_config
+    if (positions := usable_positions(bundle)) is None:
+        return
+    source, usable = positions
+    key = _OLD_KEY if config.has(_OLD_KEY) and not config.has(_KEY) else _KEY
+    limit = config.get(key)
+    is_number = type(limit) in (int, float)
+    if is_number and limit <= usable:
+        return
+    if is_number and limit < _UNLIMITED:
+        state = f"{key} is {int(limit):,}"
+    else:
+        state = "there is no length limit" if is_number or limit is None else f"{key} is no number"
+
+    yield Problem(
+        *((TOKENIZER_CONFIG, (key,)) if config.exists else (MODEL_CONFIG, source)),
+        f"{state}, but the model has positions for only {usable:,} tokens",
+        fix=Fix(
+            summary=f"Set {key} to {usable}; truncation=True then cuts longer texts there.",
+            edits=lambda: [SetValue(TOKENIZER_CONFIG, (key,), usable)],
+        ),
+    )

@@ -1,0 +1,75 @@
+from collections.abc import Iterator
+
+from tokmend.bundle.classes import GENERIC, resolved_class
+from tokmend.bundle.edits import SetValue
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.pipeline import pipeline
+from tokmend.bundle.pointers import is_id
+from tokmend.core.findings import Safety, Severity
+from tokmend.core.folders import TOKENIZER_CONFIG
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.classes._declaring import PLAIN_INPUTS, class_place, supports_v4
+from tokmend.rules.classes._tasks import has_head, rejects_type_ids
+
+_KEY, _TYPE_IDS = "model_input_names", "token_type_ids"
+_PAIR_TASKS = (
+    "ForSequenceClassification",
+    "ForQuestionAnswering",
+    "ForMultipleChoice",
+    "ForNextSentencePrediction",
+)
+
+
+@rule(Severity.NOTE, fix=Safety.SAFE)
+def token_type_ids(bundle: Bundle) -> Iterator[Problem]:
+    """The tokenizer returns `token_type_ids` that the model rejects, or omits those it needs.
+
+    ## What it finds
+    The generic class without `model_input_names`: transformers 4 then returns `token_type_ids`
+    and transformers 5 does not. That is reported for a generating model, and for a BERT-style
+    model whose task takes pairs of texts. A list that is wrong for such a model is reported too.
+
+    ## Who is hurt
+    `model.generate(**inputs)` fails on the unused argument. A pair model without them cannot
+    tell its two texts apart, and silently scores worse.
+
+    ## Example
+    A Llama model that declares `PreTrainedTokenizerFast` and names no inputs.
+
+    ## Fix
+    It names the inputs. Leaving `token_type_ids` out is safe. Adding them is unsafe, because the
+    model's results on pairs change.
+    """
+    named = bundle.tokenizer_config.get(_KEY)
+    if not isinstance(named, list):
+        found = resolved_class(bundle, 4)
+        if not found or found.name != GENERIC:
+            return
+    inputs = named if isinstance(named, list) else list(PLAIN_INPUTS)
+    place = (TOKENIZER_CONFIG, (_KEY,)) if bundle.tokenizer_config.exists else class_place(bundle)
+    who = "transformers" if named is not None else "transformers {}"
+    returned = _TYPE_IDS in inputs or (named is None and supports_v4(bundle))
+    if returned and rejects_type_ids(bundle):
+        kept = [name for name in inputs if name != _TYPE_IDS]
+        fix = Fix(
+            summary=f"Name the model's inputs without {_TYPE_IDS}; the ids stay the same.",
+            edits=lambda: [SetValue(TOKENIZER_CONFIG, (_KEY,), kept)],
+            safety=Safety.SAFE,
+        )
+        message = f"{who.format(4)} returns {_TYPE_IDS}, which this model has no use for"
+        yield Problem(*place, message, fix=fix)
+    elif _TYPE_IDS not in inputs and _needs_type_ids(bundle):
+        fix = Fix(
+            summary=f"Add {_TYPE_IDS} to the model's inputs; its results on pairs of texts change.",
+            edits=lambda: [SetValue(TOKENIZER_CONFIG, (_KEY,), [*inputs, _TYPE_IDS])],
+        )
+        message = f"{who.format(5)} omits {_TYPE_IDS}, which this model needs for pairs of texts"
+        yield Problem(*place, message, fix=fix)
+
+
+def _needs_type_ids(bundle: Bundle) -> bool:
+    if not has_head(bundle, *_PAIR_TASKS):
+        return False
+    types = bundle.config.get("type_vocab_size")
+    loaded = pipeline(bundle) if is_id(types) and types > 1 else None
+    return bool(loaded and any(loaded.encoding("a", "b").type_ids))

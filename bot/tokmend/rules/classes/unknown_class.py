@@ -1,0 +1,101 @@
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from tokmend.bundle.classes import (
+    TokenizerClass,
+    class_name,
+    is_known_class,
+    release,
+    resolve_v5,
+    resolved_class,
+    unset_roles,
+)
+from tokmend.bundle.files import Bundle, UnreadableError
+from tokmend.bundle.model_config import has_remote_tokenizer
+from tokmend.bundle.pipeline import Pipeline, pipeline
+from tokmend.bundle.probes import probe_texts
+from tokmend.bundle.tokens import pipeline_added_tokens
+from tokmend.core.findings import Safety, Severity
+from tokmend.core.guard import StepError
+from tokmend.core.text import quote
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.classes._declaring import TRANSFORMERS_4, class_place, declare
+from tokmend.rules.classes._variants import possible_recipes, rebuilt
+
+
+@rule(Severity.WARNING, fix=Safety.SAFE)
+def unknown_class(bundle: Bundle) -> Iterator[Problem]:
+    """The declared class does not exist, and the repo does not bring it.
+
+    ## What it finds
+    A `tokenizer_class` that transformers does not know, with no `auto_map` that points to the
+    repo's own code.
+
+    ## Who is hurt
+    Transformers 4 refuses to load the tokenizer. Transformers 5 falls back to its generic class,
+    which lacks the special tokens that the intended class assumes.
+
+    ## Example
+    `LLaMATokenizer`, an early spelling of `LlamaTokenizer`.
+
+    ## Fix
+    It corrects a name that is wrong only in its letter case or in a `Fast` ending. That is safe
+    if transformers 5 gives the same results with the real class as with its fallback, and unsafe
+    otherwise.
+    """
+    name = class_name(bundle)
+    if not name or is_known_class(name, 4) or has_remote_tokenizer(bundle):
+        return
+    known = {each.lower(): each for each in sorted(release(4).names)}
+    typed = name.strip().lower()
+    stem = typed.removesuffix("fast")
+    meant = known.get(typed) or known.get(f"{stem}fast") or known.get(stem)
+    if not meant and is_known_class(name, 5):
+        return
+    similar = get_close_matches(typed[:100], known, n=1, cutoff=0.9)
+    hint = f" The closest known name is {known[similar[0]]}." if similar else ""
+    yield Problem(
+        *class_place(bundle),
+        f"transformers 4 cannot load the tokenizer: there is no class {quote(name)}",
+        fix=_fix(bundle, meant) if meant else None,
+        advice=f"Name a class of transformers, or add an auto_map for the repo's own.{hint}",
+        breaks=[TRANSFORMERS_4],
+    )
+
+
+def _fix(bundle: Bundle, meant: str) -> Fix:
+    edits = list(declare(bundle, meant))
+    summary = f"Spell the class {meant}, so that transformers 4 loads it"
+    try:
+        is_safe = _same_in_v5(bundle, meant)
+    except (UnreadableError, StepError):
+        is_safe = False
+    if is_safe:
+        return Fix(summary=f"{summary}.", edits=lambda: edits, safety=Safety.SAFE)
+    effect = "transformers 5 then uses that class's pipeline and special tokens, not its fallback's"
+    return Fix(summary=f"{summary}; {effect}.", edits=lambda: edits)
+
+
+def _same_in_v5(bundle: Bundle, meant: str) -> bool:
+    new = resolve_v5(bundle, meant)
+    if new is None or new == resolved_class(bundle, 5):
+        return True
+    original = pipeline(bundle)
+    if original is None:
+        # The generic class reads no other vocabulary, so it did not work before.
+        return not bundle.has("tokenizer.model")
+    special = {each.content for each in pipeline_added_tokens(bundle) if each.flag("special")}
+    gained = set(unset_roles(bundle, new).values())
+    return gained <= special and _builds_the_same(bundle, original, new)
+
+
+def _builds_the_same(bundle: Bundle, original: Pipeline, new: TokenizerClass) -> bool:
+    if not new.recipes or (new.framing and tuple(original.encoding("").tokens) != new.framing):
+        return False
+    if (built := rebuilt(bundle, possible_recipes(bundle, new)[0])) is None:
+        return False
+    return all(
+        (ids := original.encode(text, special=False)) == built.encode(text, special=False)
+        and original.decode(ids) == built.decode(ids)
+        for text in probe_texts(bundle)
+    )

@@ -1,0 +1,133 @@
+"""`add_bos_token` and `add_eos_token`, against what the post-processor adds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tokmend.bundle.classes import GENERIC, TokenizerClass, effective_roles, resolved_class
+from tokmend.bundle.edits import AppendItem, Edit, SetValue
+from tokmend.bundle.files import Bundle, derived
+from tokmend.bundle.pipeline import pipeline, steps
+from tokmend.core.folders import TOKENIZER
+
+TEXT = "a"
+
+Token = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The tokens before and after a text."""
+
+    before: tuple[Token, ...]
+    after: tuple[Token, ...]
+
+    def around(self, ids: Sequence[int]) -> tuple[int, ...]:
+        return (*(i for _, i in self.before), *ids, *(i for _, i in self.after))
+
+
+@dataclass(frozen=True)
+class Conflict:
+    # `bos` or `eos`.
+    role: str
+    # Whether the flag asks for the token.
+    wanted: bool
+    # False when the flag is only the class's default.
+    written: bool
+    # None if no token with an id has the role.
+    token: Token | None
+
+    @property
+    def key(self) -> str:
+        return f"add_{self.role}_token"
+
+
+@derived
+def framing(bundle: Bundle) -> Framing | None:
+    """None without a tokenizer.json, or if the probe text vanishes in it."""
+    if (loaded := pipeline(bundle)) is None:
+        return None
+    encoding = loaded.encoding(TEXT)
+    tokens = tuple(zip(encoding.tokens, encoding.ids, strict=True))
+    own = [index for index, added in enumerate(encoding.special_tokens_mask) if not added]
+    return Framing(tokens[: own[0]], tokens[own[-1] + 1 :]) if own else None
+
+
+def role_token(bundle: Bundle, role: str) -> Token | None:
+    loaded, text = pipeline(bundle), effective_roles(bundle).get(f"{role}_token")
+    token_id = loaded.id_of(text) if loaded and text else None
+    return None if token_id is None or text is None else (text, token_id)
+
+
+def flag_conflicts(bundle: Bundle) -> list[Conflict]:
+    found = resolved_class(bundle, 4)
+    conflicts = (_conflict(bundle, found, role) for role in ("bos", "eos"))
+    return [conflict for conflict in conflicts if conflict]
+
+
+def _conflict(bundle: Bundle, found: TokenizerClass | None, role: str) -> Conflict | None:
+    key, obeyed = f"add_{role}_token", bool(found and found.obeys_flags)
+    written = bundle.tokenizer_config.has(key)
+    default = found.defaults.get(key) if found and obeyed else None
+    wanted = bundle.tokenizer_config.get(key, default=default)
+    if not isinstance(wanted, bool) or (current := framing(bundle)) is None:
+        return None
+    added = current.before if role == "bos" else current.after
+    if wanted == bool(added):
+        return None
+    token = role_token(bundle, role)
+    if not obeyed:
+        # Other classes add tokens of their own, whatever a flag that they inherited says.
+        if token is None or (found and found.name not in (GENERIC, "GPT2Tokenizer") and added):
+            return None
+        if added and token[0] not in dict(added):
+            return None
+    return Conflict(role, wanted, written, token)
+
+
+def obeying(current: Framing, conflicts: Sequence[Conflict]) -> Framing:
+    sides = {"bos": current.before, "eos": current.after}
+    for each in conflicts:
+        sides[each.role] = (each.token,) if each.wanted and each.token else ()
+    return Framing(sides["bos"], sides["eos"])
+
+
+def obeying_edits(bundle: Bundle, conflicts: Sequence[Conflict]) -> list[Edit]:
+    """Make the post-processor follow the flags. Empty if that cannot be done."""
+    if not conflicts or any(each.wanted and not each.token for each in conflicts):
+        return []
+    current = framing(bundle)
+    assert current
+    template = _template(obeying(current, conflicts))
+    present = steps(bundle, "post_processor")
+    others = [(path, step) for path, step in present if step.get("type") != "ByteLevel"]
+    if others:
+        is_template = [step.get("type") for _, step in others] == ["TemplateProcessing"]
+        return [SetValue(TOKENIZER, others[0][0], template)] if is_template else []
+    if bundle.tokenizer.has("post_processor", "processors"):
+        return [AppendItem(TOKENIZER, ("post_processor", "processors"), template)]
+    # ByteLevel adds no tokens, but it does adjust offsets.
+    both = {"type": "Sequence", "processors": [*(step for _, step in present), template]}
+    return [SetValue(TOKENIZER, ("post_processor",), both if present else template)]
+
+
+def _template(wanted: Framing) -> dict[str, Any]:
+    """Each text of a pair is framed alike, as the classes that obey the flags do it."""
+
+    def framed(name: str, type_id: int) -> list[dict[str, Any]]:
+        pieces = [
+            *(("SpecialToken", text) for text, _ in wanted.before),
+            ("Sequence", name),
+            *(("SpecialToken", text) for text, _ in wanted.after),
+        ]
+        return [{kind: {"id": piece, "type_id": type_id}} for kind, piece in pieces]
+
+    return {
+        "type": "TemplateProcessing",
+        "single": framed("A", 0),
+        "pair": framed("A", 0) + framed("B", 1),
+        "special_tokens": {
+            text: {"id": text, "ids": [token_id], "tokens": [text]}
+            for text, token_id in wanted.before + wanted.after
+        },
+    }

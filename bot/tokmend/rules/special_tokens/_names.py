@@ -1,0 +1,68 @@
+"""The text that each file gives an id."""
+
+from dataclasses import dataclass
+
+from tokmend.bundle.classes import GENERIC, LLAMA, resolved_class
+from tokmend.bundle.files import Bundle, derived
+from tokmend.bundle.model_config import has_remote_tokenizer
+from tokmend.bundle.tokens import (
+    TokenEntry,
+    config_added_tokens,
+    legacy_added_tokens,
+    pipeline_added_tokens,
+)
+from tokmend.bundle.vocabulary import Vocabulary, base_vocabulary
+from tokmend.core.folders import TOKENIZER, is_sentencepiece
+
+# Other classes shift a sentencepiece model's ids, or add tokens of their own to it.
+_PLAIN_SENTENCEPIECE = (LLAMA, "GemmaTokenizer", GENERIC)
+
+
+@dataclass(frozen=True)
+class NameConflict:
+    entry: TokenEntry
+    other_name: str
+    other_file: str
+
+
+@derived
+def known_vocabulary(bundle: Bundle) -> Vocabulary | None:
+    """The base vocabulary, if its ids are those that the loaded tokenizer has."""
+    if not bundle.has(TOKENIZER) and has_remote_tokenizer(bundle):
+        return None
+    vocabulary = base_vocabulary(bundle)
+    if vocabulary and is_sentencepiece(vocabulary.file):
+        found = resolved_class(bundle, 4)
+        return vocabulary if found and found.name in _PLAIN_SENTENCEPIECE else None
+    return vocabulary
+
+
+@derived
+def name_conflicts(bundle: Bundle) -> list[NameConflict]:
+    """At most one for each id."""
+    claims = [*config_added_tokens(bundle), *legacy_added_tokens(bundle)]
+    if not claims:
+        return []
+    names = {entry.id: (entry.content, entry.file) for entry in pipeline_added_tokens(bundle)}
+    vocabulary = known_vocabulary(bundle)
+    conflicts: dict[int | None, NameConflict] = {}
+    for entry in claims:
+        if entry.id not in names:
+            names[entry.id] = _base_name(vocabulary, entry) or (entry.content, entry.file)
+        # Within one file, a shared id is a fault of numbering.
+        if names[entry.id][0] != entry.content and names[entry.id][1] != entry.file:
+            conflicts.setdefault(entry.id, NameConflict(entry, *names[entry.id]))
+    return list(conflicts.values())
+
+
+def contested_names(bundle: Bundle) -> set[str]:
+    """Tokens whose id is in doubt: what follows from that is `token-name-conflict`'s to report."""
+    return {name for c in name_conflicts(bundle) for name in (c.entry.content, c.other_name)}
+
+
+def _base_name(vocabulary: Vocabulary | None, entry: TokenEntry) -> tuple[str, str] | None:
+    if not vocabulary or entry.id is None or vocabulary.ids.get(entry.content) == entry.id:
+        return None
+    if entry.id > vocabulary.max_id or (name := vocabulary.tokens.get(entry.id)) is None:
+        return None
+    return name, vocabulary.file

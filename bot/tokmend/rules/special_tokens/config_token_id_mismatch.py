@@ -1,0 +1,185 @@
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tokmend.bundle.chat_markers import turn_end
+from tokmend.bundle.classes import config_text, effective_roles
+from tokmend.bundle.edits import SetValue
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.model_config import config_value, has_remote_tokenizer
+from tokmend.bundle.tokens import roles_in, token_table
+from tokmend.core.findings import Safety, Severity
+from tokmend.core.text import quote
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.classes._positions import COUNT_FROM_PAD
+from tokmend.rules.special_tokens._config_ids import IdSetting, id_settings, roles_in_use
+from tokmend.rules.special_tokens._flags import framing
+from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
+
+_MARKER = re.compile(r"<.+>|\[.+\]|__.+__", re.S)
+_EFFECTS = {
+    "bos": "generation without a prompt starts from that token",
+    "eos": "generation stops at that token",
+    "pad": "the model takes that token for padding",
+}
+
+
+@dataclass(frozen=True)
+class _Fault:
+    setting: IdSetting
+    id: int
+
+
+@rule(Severity.WARNING, fix=Safety.UNSAFE)
+def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
+    """A BOS, EOS or pad id in the model's config is not the tokenizer's.
+
+    ## What it finds
+    An id in config.json or generation_config.json that is negative, beyond the vocabulary, an
+    ordinary piece of text, or another than that of the token with the role. Further stop tokens
+    are fine, and so is a BOS id where the tokenizer has no BOS. Padding with a stop token is a
+    note. Where a chat template ends turns, `turn-end-not-stop-token` judges the stop list.
+
+    ## Who is hurt
+    Generation stops at the wrong token or never, and batches are padded with an id that the model
+    takes for text, or that crashes it.
+
+    ## Example
+    `"eos_token_id": 50256`, left over from GPT-2, with a tokenizer of 32,000 tokens.
+
+    ## Fix
+    Unsafe. It sets the id of the token that has the role, in both files; a usable stop token is
+    kept beside it. There is none for the pad id of RoBERTa and its kin, whose positions depend on
+    it.
+    """
+    if not any(id_settings(bundle, role) for role in _EFFECTS):
+        return
+    if has_remote_tokenizer(bundle) or not known_vocabulary(bundle):
+        return
+    for role in roles_in_use(bundle):
+        token = effective_roles(bundle).get(f"{role}_token")
+        right = token_table(bundle).id_of(token) if token else None
+        # Other rules report a role token that is empty, absent or named in two ways.
+        if token is not None and (right is None or token in contested_names(bundle)):
+            continue
+        if faults := list(_faults(bundle, role, right)):
+            yield _problem(bundle, role, right, faults)
+
+
+def _faults(bundle: Bundle, role: str, right: int | None) -> Iterator[_Fault]:
+    settings = id_settings(bundle, role)
+    for setting in settings:
+        unusable = [each for each in setting.ids if not _exists(bundle, each)]
+        if right in setting.ids and not unusable:
+            continue
+        if role == "eos" and setting is settings[0] and _misses_turn_end(bundle, setting):
+            continue
+        if not any(_is_special(bundle, each) for each in setting.ids):
+            unusable = list(setting.ids)
+        if unusable:
+            yield _Fault(setting, unusable[0])
+        elif right is not None and not _is_accepted(bundle, role, setting):
+            yield _Fault(setting, setting.ids[0])
+
+
+def _misses_turn_end(bundle: Bundle, setting: IdSetting) -> bool:
+    end = turn_end(bundle)
+    return end is not None and not set(end.closing_ids) & set(setting.ids)
+
+
+def _exists(bundle: Bundle, token_id: int) -> bool:
+    table = token_table(bundle)
+    return 0 <= token_id <= table.max_id + len(table.appended)
+
+
+def _is_special(bundle: Bundle, token_id: int) -> bool:
+    table = token_table(bundle)
+    if (token := table.token_of(token_id)) is None:
+        return token_id in table.appended.values()
+    if token in table.added or token in effective_roles(bundle).values():
+        return True
+    return bool(_MARKER.fullmatch(token)) and not token.startswith("<0x")
+
+
+def _is_accepted(bundle: Bundle, role: str, setting: IdSetting) -> bool:
+    """Whether there is a known reason to name another special token than the role's."""
+    table = token_table(bundle)
+    # `role-token-conflict` reports files that disagree about the role.
+    for file in (bundle.tokenizer_config, bundle.special_tokens_map):
+        entry = roles_in(file).get(f"{role}_token") if file.readable else None
+        if entry and table.id_of(entry.content) in setting.ids:
+            return True
+    if role == "eos":
+        return turn_end(bundle) is not None or setting != id_settings(bundle, role)[0]
+    if role == "pad":
+        return False
+    # Some models start a text with the token that ends one.
+    starts = {*_stop_ids(bundle), *(each.ids[0] for each in id_settings(bundle, "decoder_start"))}
+    if added := framing(bundle):
+        starts.update(token_id for _, token_id in added.before)
+    return setting.ids[0] in starts
+
+
+def _stop_ids(bundle: Bundle) -> set[int | None]:
+    named = token_table(bundle).id_of(effective_roles(bundle).get("eos_token", ""))
+    return {named, *(each for setting in id_settings(bundle, "eos") for each in setting.ids)}
+
+
+def _problem(bundle: Bundle, role: str, right: int | None, faults: list[_Fault]) -> Problem:
+    table, first = token_table(bundle), faults[0]
+    token = table.token_of(first.id)
+    if token is None:
+        nature = "no token's id"
+    else:
+        nature = ("" if _is_special(bundle, first.id) else "the ordinary piece ") + quote(token)
+    message = f"{role}_token_id {first.id} is {nature}"
+    if right is not None and right not in first.setting.ids:
+        message += f", but the {role}_token {quote(table.token_of(right))} has id {right}"
+    harmless = role == "pad" and all(
+        _is_special(bundle, each.id) and each.id in _stop_ids(bundle) for each in faults
+    )
+    return Problem(
+        first.setting.file,
+        first.setting.path,
+        message,
+        count=len(faults),
+        fix=None if right is None else _fix(bundle, role, right, faults),
+        advice="Find out which token the model was trained with in this role, and name it in "
+        "every file.",
+        severity=Severity.NOTE if harmless else None,
+    )
+
+
+def _fix(bundle: Bundle, role: str, right: int, faults: list[_Fault]) -> Fix | None:
+    if role == "pad" and config_text(bundle, "model_type") in COUNT_FROM_PAD:
+        return None
+    rows = config_value(bundle, "vocab_size")[1] if bundle.config.readable else None
+    if isinstance(rows, int) and right >= rows:
+        return None
+    edits = [
+        SetValue(
+            each.setting.file, each.setting.path, _corrected(bundle, role, right, each.setting)
+        )
+        for each in faults
+    ]
+    token = quote(token_table(bundle).token_of(right))
+    return Fix(
+        summary=f"Make {role}_token_id name {token}, id {right}; {_EFFECTS[role]}.",
+        edits=lambda: edits,
+    )
+
+
+def _corrected(bundle: Bundle, role: str, right: int, setting: IdSetting) -> int | list[int]:
+    if role != "eos":
+        return right
+    table, roles = token_table(bundle), effective_roles(bundle)
+    # The model may well end its texts with the old token, unless that has a job of another kind.
+    misfits = {roles.get("bos_token"), roles.get("unk_token")} - {roles.get("pad_token")}
+    kept = [
+        each
+        for each in setting.ids
+        if (_exists(bundle, each) if setting.is_list else _is_special(bundle, each))
+        and table.token_of(each) not in misfits
+    ]
+    ids = list(dict.fromkeys([*kept, right]))
+    return ids if setting.is_list or len(ids) > 1 else right

@@ -1,0 +1,69 @@
+from collections.abc import Iterator
+
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.tokens import TokenEntry, config_added_tokens, pipeline_added_tokens
+from tokmend.core.findings import Evidence, Severity
+from tokmend.core.text import counted, quote
+from tokmend.rules.base import Problem, rule
+
+# Servers look for these in decoded text. Mistral's markers are read by id, so they are not here.
+_PARSED_MARKERS = frozenset({"<think>", "</think>", "<tool_call>", "</tool_call>"})
+
+
+@rule(Severity.NOTE)
+def special_flag_conflict(bundle: Bundle) -> Iterator[Problem]:
+    """A token is special in one file only, or a marker that parsers need is special.
+
+    ## What it finds
+    An added token whose `special` flag differs between tokenizer.json and tokenizer_config.json.
+    Also `<think>` and `<tool_call>`, and their closing forms, when they are special.
+
+    ## Who is hurt
+    Decoding usually skips special tokens. A server that looks for reasoning or tool calls in the
+    text then finds no markers, and with flags that differ, the text depends on the loader.
+
+    ## Example
+    `</think>` is special, so the reasoning runs into the answer.
+
+    ## Fix
+    None. Either choice can be deliberate.
+    """
+    in_config = config_added_tokens(bundle)
+    in_pipeline = {entry.content: entry for entry in pipeline_added_tokens(bundle)}
+    differing = [
+        entry
+        for entry in in_config
+        if isinstance(entry.flag("special"), bool)
+        and entry.content in in_pipeline
+        and entry.flag("special") != bool(in_pipeline[entry.content].flag("special"))
+    ]
+    if differing:
+        state = (
+            "special here but not" if differing[0].flag("special") else "not special here but is"
+        )
+        yield _problem(
+            differing, f"is {state} in tokenizer.json", "Give it one flag in both files."
+        )
+    reported = {entry.content for entry in differing}
+    entries = {entry.content: entry for entry in in_config} | in_pipeline
+    markers = [entries[name] for name in sorted((_PARSED_MARKERS - reported) & entries.keys())]
+    if hidden := [entry for entry in markers if entry.flag("special")]:
+        yield _problem(
+            hidden,
+            "is special, so decoding drops it before a parser sees it",
+            "Make it an ordinary added token, unless your servers keep special tokens.",
+            Evidence(hidden[0].content, "", hidden[0].content, "skip_special_tokens"),
+        )
+
+
+def _problem(entries: list[TokenEntry], state: str, advice: str, *evidence: Evidence) -> Problem:
+    first = entries[0]
+    rest = f" (and {counted(len(entries) - 1, 'other token')})" if entries[1:] else ""
+    return Problem(
+        first.file,
+        (*first.path, "special"),
+        f"{quote(first.content)} {state}{rest}",
+        count=len(entries),
+        evidence=evidence,
+        advice=advice,
+    )
