@@ -4,9 +4,7 @@ import argparse
 import json
 import os
 import platform
-import sys
 import tempfile
-import time
 from dataclasses import asdict
 from pathlib import Path
 
@@ -35,15 +33,13 @@ def main():
         parser.error(f"unknown part: {', '.join(unknown)}")
     warm_up()
     rows = []
-    for name in arguments.parts or PARTS:
-        started = time.monotonic()
-        with tempfile.TemporaryDirectory() as scratch:
-            rows += PARTS[name](Bench(Path(scratch), arguments.size, arguments.baseline_python))
-        print(f"{name}: {time.monotonic() - started:.0f} s", file=sys.stderr)
     print("| Measure | Result | Target | Met |\n|---|---|---|---|")
-    for row in rows:
-        met = {True: "yes", False: "**no**", None: ""}[row.met]
-        print(f"| {row.measure} | {row.result} | {row.target} | {met} |")
+    for name in arguments.parts or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            for row in PARTS[name](Bench(Path(scratch), arguments.size, arguments.baseline_python)):
+                met = {True: "yes", False: "**no**", None: ""}[row.met]
+                print(f"| {row.measure} | {row.result} | {row.target} | {met} |", flush=True)
+                rows.append(row)
     machine = f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
     document = json.dumps({"machine": machine, "rows": list(map(asdict, rows))}, indent=1)
     if arguments.json:

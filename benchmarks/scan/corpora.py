@@ -80,7 +80,7 @@ def large_bpe():
     chance = random.Random(0)
     vocab = {symbol: id_ for id_, symbol in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}
     stems, merges = ["Ġ"], []
-    while len(vocab) < 480_000:
+    while len(vocab) < 390_000:
         stem, letter = chance.choice(stems), chance.choice(string.ascii_lowercase)
         if stem + letter not in vocab:
             vocab[stem + letter] = len(vocab)

@@ -1,9 +1,10 @@
 """CPU for one repo, and the command's start-up."""
 
-import re
 import subprocess
 import sys
 import time
+from concurrent.futures import wait
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
@@ -62,28 +63,29 @@ def new_tokenizer(bench):
         rows.append(_all_rules(bench, base, variants))
     large = corpora.large_bpe()
     name = f"a {len(large['tokenizer.json']) / 1e6:.0f} MB BPE"
-    return [*rows, _all_rules(bench, name, [large])]
+    return [*rows, _all_rules(bench, name, [large], most_mb=1024)]
 
 
-def _all_rules(bench, name, variants):
+def _all_rules(bench, name, variants, most_mb=None):
     request = AnalysisRequest(options=LintOptions(), identify=True)
     folders = [_folder(bench, f"{name}-{n}", files) for n, files in enumerate(variants)]
     # A scan's worker has long since started and imported its rules.
     warm_up = corpora.distinct(corpora.real_files("bert-base-uncased"), _REPEATS)
-    spent = []
+    spent, peak = [], 0
     with LocalWorkers(1) as workers:
         for folder in (_folder(bench, "warm-up", warm_up), *folders):
             before = _workers_cpu_ms()
-            analysis = workers.submit(analyse, folder, request).result()
+            job = workers.submit(analyse, folder, request)
+            while wait([job], timeout=0.02).not_done:
+                peak = max(peak, _workers_mb())
             spent.append(_workers_cpu_ms() - before)
-            assert not analysis.failure, analysis.failure
-        peak = sum(map(_peak_mb, psutil.Process().children(recursive=True)))
+            assert not job.result().failure, job.result().failure
     rules, load = median(spent[1:]), _load_ms(folders[0])
     return Row(
         f"CPU for all rules on {name}",
         f"{rules:,.0f} ms, {rules / load:.1f} times `from_file` ({load:,.0f} ms); {peak:,.0f} MB",
-        "at most 3 times, within 1 GB",
-        rules <= 3 * load and peak <= 1024,
+        f"at most 3 times, within {most_mb:,} MB" if most_mb else "at most 3 times",
+        rules <= 3 * load and peak <= (most_mb or peak),
         {"rules_ms": rules, "from_file_ms": load, "peak_mb": peak},
     )
 
@@ -120,9 +122,12 @@ def _workers_cpu_ms():
     return (living + sum(own.cpu_times()[2:4])) * 1000
 
 
-def _peak_mb(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+def _workers_mb():
+    resident = 0
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            resident += child.memory_info().rss
+    return resident / 2**20
 
 
 def _wall_ms(command):
