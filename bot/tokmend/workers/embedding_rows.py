@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
+from tokmend.analysis.selection import selected_rules
 from tokmend.bundle.embedding_sample import choose_sample
 from tokmend.bundle.files import Bundle, UnreadableError
 from tokmend.core.folders import Folder
@@ -14,8 +15,9 @@ from tokmend.workers.pool import Workers
 def row_chooser(
     workers: Workers, options: LintOptions
 ) -> Callable[[Folder, int], Future[tuple[int, ...]]] | None:
-    """The last argument of `attach_embeddings`: None unless the options ask for weights."""
-    return partial(workers.submit, wanted_rows) if options.weights else None
+    """The last argument of `attach_embeddings`: None unless a rule that is to run needs weights."""
+    needed = options.weights and any(rule.topic == "weights" for rule in selected_rules(options))
+    return partial(workers.submit, wanted_rows) if needed else None
 
 
 def wanted_rows(folder: Folder, rows: int) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.bundle.chat_markers import markers_in
-from tokmend.bundle.chats import ASKED, default_chat
+from tokmend.bundle.chats import ASKED
 from tokmend.bundle.classes import effective_roles
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.pipeline import pipeline
@@ -9,6 +9,7 @@ from tokmend.bundle.tokens import token_table
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import quote
 from tokmend.rules.base import Problem, rule
+from tokmend.rules.templates._usable import usable_chat
 
 
 @rule(Severity.NOTE)
@@ -29,7 +30,7 @@ def double_bos(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None. `apply_chat_template` adds no special tokens, so a template without BOS would lose it.
     """
-    if not (chat := default_chat(bundle)):
+    if not (chat := usable_chat(bundle)):
         return
     text = chat.renderer.text_of(ASKED, prompt=True)
     first = next(iter(markers_in(bundle, text)), None)

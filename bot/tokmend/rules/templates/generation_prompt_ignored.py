@@ -12,13 +12,13 @@ from tokmend.bundle.chats import (
     QUESTION,
     Chat,
     Renderer,
-    default_chat,
 )
 from tokmend.bundle.files import Bundle
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.text import quote
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.templates._rewriting import Insertions, body, edits_to_copies, inserted
+from tokmend.rules.templates._usable import usable_chat
 
 _NAMES_ASSISTANT = re.compile(r"assistant|model|bot|response|gpt|\bai\b", re.IGNORECASE)
 _REASONING_MARK = re.compile(r"[<\[]/?think[>\]]", re.IGNORECASE)
@@ -49,7 +49,7 @@ def generation_prompt_ignored(bundle: Bundle) -> Iterator[Problem]:
     Unsafe: makes the header depend on the setting, in every copy of the template. It is offered
     when the sample chats then render as before, but for that header.
     """
-    if not (chat := default_chat(bundle)):
+    if not (chat := usable_chat(bundle)):
         return
     renderer = chat.renderer
     asked, answered = renderer.text_of(ASKED), renderer.text_of(ANSWERED)

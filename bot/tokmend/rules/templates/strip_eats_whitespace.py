@@ -1,7 +1,6 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.bundle.chats import default_chat
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.pipeline import pipeline
 from tokmend.bundle.tokens import TokenEntry, config_added_tokens, pipeline_added_tokens
@@ -9,6 +8,7 @@ from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
+from tokmend.rules.templates._usable import usable_chat
 
 _MOST_SHOWN = 2
 
@@ -31,7 +31,7 @@ def strip_eats_whitespace(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None: the model may have been trained this way.
     """
-    if not (chat := default_chat(bundle)):
+    if not (chat := usable_chat(bundle)):
         return
     text = "\0".join(chat.renderer.samples())
     lost: dict[str, tuple[TokenEntry, str, Evidence]] = {}

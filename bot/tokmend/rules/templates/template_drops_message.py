@@ -7,11 +7,11 @@ from tokmend.bundle.chats import (
     INSTRUCTED,
     Renderer,
     Turn,
-    default_chat,
 )
 from tokmend.bundle.files import Bundle
 from tokmend.core.findings import Evidence, Severity
 from tokmend.rules.base import Problem, rule
+from tokmend.rules.templates._usable import usable_chat
 
 
 @rule(Severity.WARNING)
@@ -33,7 +33,7 @@ def template_drops_message(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None: the author must choose between rendering the role and raising an exception.
     """
-    chat = default_chat(bundle)
+    chat = usable_chat(bundle)
     if not chat or not (dropped := _dropped(chat.renderer)):
         return
     roles = " and ".join(dropped) if len(dropped) < 3 else "system, user and assistant"

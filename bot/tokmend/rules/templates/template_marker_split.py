@@ -2,17 +2,18 @@ import re
 from collections.abc import Iterator
 
 from tokmend.bundle.chat_markers import markers_in, turn_end
-from tokmend.bundle.chats import ANSWER, ANSWERED, Chat, default_chat
+from tokmend.bundle.chats import ANSWER, ANSWERED, Chat
 from tokmend.bundle.classes import effective_roles
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.model_config import has_remote_tokenizer
 from tokmend.bundle.pipeline import pipeline
-from tokmend.bundle.tokens import config_added_tokens, pipeline_added_tokens, token_table
+from tokmend.bundle.tokens import token_table
 from tokmend.bundle.vocabulary import base_vocabulary
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
+from tokmend.rules.templates._usable import usable_chat
 
 _BARRED = re.compile(r"[<\[][|｜][^<>\[\]|｜\n\0]{1,40}[|｜][>\]]")
 _MARKER = re.compile(_BARRED.pattern + r"|</?[A-Za-z][\w-]{0,40}>|\[/?[A-Z][A-Z_\d]{1,40}\]")
@@ -40,7 +41,7 @@ def template_marker_split(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None: the author knows which name is right. `tokmend rename` renames a token at its id.
     """
-    chat = default_chat(bundle)
+    chat = usable_chat(bundle)
     if not chat or not base_vocabulary(bundle):
         return
     if not bundle.has(TOKENIZER) and has_remote_tokenizer(bundle):
@@ -64,11 +65,8 @@ def _split_markers(bundle: Bundle, text: str, whole: list[str]) -> list[str]:
         text = text.replace(marker, "\0")
     found = list(dict.fromkeys(_MARKER.findall(text)))[:_MOST_JUDGED]
     if not found:
-        return []
+        return []  # Spares most repos the load.
     table = token_table(bundle)
-    # A name that any file gives an id is for the rules on conflicting files.
-    named = {entry.content for entry in config_added_tokens(bundle)}
-    found = [marker for marker in found if marker not in named]
     if loaded := pipeline(bundle):
         encoded = {marker: loaded.encode(marker, special=False) for marker in found}
         return [m for m, ids in encoded.items() if len(ids) > 1 and table.id_of(m) not in ids]
@@ -78,14 +76,7 @@ def _split_markers(bundle: Bundle, text: str, whole: list[str]) -> list[str]:
 def _namesakes(bundle: Bundle, split: list[str], whole: list[str]) -> dict[str, str]:
     """For each marker, a token that differs from it at most in case and punctuation."""
     table = token_table(bundle)
-    # Where two files name one id differently, token-name-conflict has the cause.
-    declared = {entry.id: entry.content for entry in config_added_tokens(bundle)}
-    disputed = {
-        e.content
-        for e in pipeline_added_tokens(bundle)
-        if declared.get(e.id, e.content) != e.content
-    }
-    spare = (token for token in table.added.keys() - {*whole, *disputed} if not token.isalnum())
+    spare = (token for token in table.added.keys() - whole if not token.isalnum())
     by_letters = {_letters(token): token for token in sorted(spare)}
     alike = {m: m if m in table.base.ids else by_letters.get(_letters(m)) for m in split}
     return {marker: token for marker, token in alike.items() if token and _letters(marker)}

@@ -47,7 +47,7 @@ def template_tool_call_error(bundle: Bundle) -> Iterator[Problem]:
     if not template or not _MENTIONS_TOOLS.search(template.text):
         return
     renderer = chat_with(bundle, template).renderer
-    if faults := list(_faults(renderer)):
+    if faults := list(_faults(renderer, is_default=template.name == DEFAULT)):
         yield Problem(
             template.file,
             template.path,
@@ -57,10 +57,10 @@ def template_tool_call_error(bundle: Bundle) -> Iterator[Problem]:
         )
 
 
-def _faults(renderer: Renderer) -> Iterator[tuple[str, Evidence]]:
+def _faults(renderer: Renderer, *, is_default: bool) -> Iterator[tuple[str, Evidence]]:
     if isinstance(offer := render_tool_offer(renderer), Failure):
-        # One that fails on every chat is for template-syntax.
-        if renderer.samples():
+        # template-syntax reports a template that does not parse, and a default that never works.
+        if renderer.samples() or (offer.cause is Cause.CRASH and not is_default):
             yield from _crash(offer, "the chat has tools", "tools=[...]")
         return
     as_object, as_text = (render_tool_call(renderer, each) for each in _FORMS)

@@ -13,6 +13,7 @@ from tokmend.bundle.tokens import token_table
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.text import quote
 from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.templates._usable import usable_chat
 
 _KEY = "eos_token_id"
 _END_OF_TEXT = re.compile(r"</s>|eos|end.?of.?(text|sentence)|im_end|eo[tm]_id", re.IGNORECASE)
@@ -38,7 +39,7 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     Unsafe: appends the token's id to `eos_token_id`, so generation stops there too.
     """
-    end = turn_end(bundle)
+    end = turn_end(bundle) if usable_chat(bundle) else None
     if not end or not _generates(bundle):
         return
     file, path = _stop_setting(bundle)

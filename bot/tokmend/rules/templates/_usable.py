@@ -1,0 +1,15 @@
+"""The template that the rules on rendered chats judge."""
+
+from tokmend.bundle.chat_sandbox import Cause, Failure
+from tokmend.bundle.chats import ASKED, Chat, default_chat
+from tokmend.bundle.files import Bundle, UnreadableError
+
+
+def usable_chat(bundle: Bundle) -> Chat | None:
+    """None without a template. One that cannot render skips the rule rather than passing it."""
+    chat = default_chat(bundle)
+    if chat and not chat.renderer.samples():
+        failure = chat.renderer.chat(ASKED, prompt=True)
+        if isinstance(failure, Failure) and failure.cause is not Cause.REFUSAL:
+            raise UnreadableError("the chat template does not render")
+    return chat
