@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from tests.rules.weights import with_embeddings
 from tests.support import ROOT, read_tree, write_tree
 from tokmend.core.options import LintOptions
 from tokmend.crawl.local import local_snapshot
@@ -46,7 +47,8 @@ class Case:
 
     def lay_out(self, directory, changed=None):
         """Write the case's repo into a directory, and return its tokenizer folder."""
-        return folder_of(write_tree(directory, self.files() | (changed or {})))
+        write_tree(directory, self.files() | (changed or {}))
+        return with_embeddings(directory) if self.spec.options.weights else folder_of(directory)
 
     def __str__(self):
         return f"{self.rule}/{self.path.name}"

@@ -21,7 +21,8 @@ from tokmend.workers.pool import LocalWorkers
 # These load and encode, in the library as it is; everything else in the folder is an error.
 NOT_ERRORS = {
     *("ok", "crlf", "added_empty", "bpe_no_unk", "dropout_half", "id_2e7", "id_4e9", "id_gap"),
-    *("merge_duplicate", "unigram_long_piece"),
+    *("merge_duplicate", "nest_decoder_40", "regex_slow", "replace_empty_pattern"),
+    *("decoder_bpe_empty", "maxlen_0", "pad_1e7"),
 }
 
 
@@ -36,6 +37,10 @@ def misbehave(folder: Folder, request: Misbehaviour) -> str:
         raise RefusedError("no")
     if request.kind == "environment":
         return Path("/proc/self/environ").read_text() + str(os.environ)
+    if request.kind == "poison":
+        os.environ["POISONED"] = "1"
+    if request.kind == "innocent" and "POISONED" in os.environ:
+        request.kind = "abort"
     if request.kind == "killed" and not Path(request.marker).exists():
         Path(request.marker).touch()
         os.kill(os.getpid(), signal.SIGKILL)
@@ -73,6 +78,10 @@ def test_a_kill_from_outside_is_retried_and_never_blamed_on_the_file(run, tmp_pa
     assert run("killed", str(tmp_path / "once")) == "done"
     with pytest.raises(NotCheckedError, match="killed by signal 9"):
         run("always killed")
+
+
+def test_a_crash_that_an_earlier_job_caused_is_not_blamed_on_this_one(run):
+    assert [run("poison"), run("innocent")] == ["done", "done"]
 
 
 def test_a_refusal_crosses_the_process_boundary(run):

@@ -14,7 +14,9 @@ from tokmend.core.findings import Finding, Status
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
 from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.hub.weights import attach_embeddings
 from tokmend.repair.job import RepairRequest, repair
+from tokmend.workers.embedding_rows import row_chooser
 
 
 class FixResult(Struct, frozen=True, kw_only=True):
@@ -88,6 +90,9 @@ def before_and_after(snapshot: Snapshot, patch: Patch) -> dict[str, tuple[bytes 
 async def _repair(
     session: Session, snapshot: Snapshot, options: LintOptions, unsafe: bool
 ) -> Patch:
+    snapshot = await attach_embeddings(
+        snapshot, session.reader, row_chooser(session.workers, options)
+    )
     request = RepairRequest(options=options, unsafe=unsafe, only_file=snapshot.only_file)
     jobs = [session.workers.submit(repair, folder, request) for folder in snapshot.folders]
     return sum(await asyncio.gather(*map(asyncio.wrap_future, jobs)), Patch())

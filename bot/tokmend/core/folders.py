@@ -64,7 +64,7 @@ class Folder(Struct, frozen=True, kw_only=True):
     others: tuple[str, ...] = ()
     # Set when one file of any name is checked as if it were tokenizer.json.
     alias: str | None = None
-    # Set when weights were asked for and an embedding table was found.
+    # Set when weights were asked for: the embedding table, or why there is none.
     embeddings: Embeddings | None = None
 
     def path_of(self, name: str) -> str:

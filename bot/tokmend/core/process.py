@@ -74,12 +74,14 @@ class ChildProcess:
         self._environment = {**inherited, **_FIXED, **(environment or {})}
         self._pass_fds = pass_fds
         self._process: subprocess.Popen[bytes] | None = None
+        self._answered = False
         self._errors = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
 
     def start(self) -> subprocess.Popen[bytes]:
         if self._process and self._process.poll() is not None:
             self.stop()
         if self._process is None:
+            self._answered = False
             # In a session of its own, the child is spared the terminal's Ctrl-C.
             self._process = subprocess.Popen(
                 self._command,
@@ -94,6 +96,19 @@ class ChildProcess:
 
     def request(self, payload: bytes, wall_seconds: float) -> bytes:
         process = self.start()
+        try:
+            answer = self._exchange(process, payload, wall_seconds)
+        except ProcessLostError as loss:
+            if not (loss.own_fault and self._answered) or process.returncode == -signal.SIGXCPU:
+                raise
+            # Freeing an earlier input can crash too, so only a new process can blame this one.
+            answer = self._exchange(self.start(), payload, wall_seconds)
+        self._answered = True
+        return answer
+
+    def _exchange(
+        self, process: subprocess.Popen[bytes], payload: bytes, wall_seconds: float
+    ) -> bytes:
         assert process.stdin and process.stdout
         self._errors.truncate(0)
         deadline = time.monotonic() + wall_seconds

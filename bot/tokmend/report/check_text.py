@@ -52,6 +52,9 @@ def finding_lines(target: str, finding: Finding) -> Iterator[str]:
 def evidence_lines(
     evidence: Evidence, labels: tuple[str, str] = ("gets", "wants")
 ) -> Iterator[str]:
+    if evidence.loader and not evidence.text and evidence.expected is None:
+        yield f"= {printable(evidence.loader)} fails: {show_value(evidence.actual)}"
+        return
     loader = f" under {printable(evidence.loader)}" if evidence.loader else ""
     width = max(map(len, labels))
     yield f"= text {quote(evidence.text, 100)}{loader}"

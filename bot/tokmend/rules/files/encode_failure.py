@@ -41,11 +41,14 @@ def encode_failure(bundle: Bundle) -> Iterator[Problem]:
             yield _problem(bundle, loaded, *failure)
             return
     try:
-        loaded.encoding(PLAIN_TEXTS[0], PLAIN_TEXTS[1])
+        pair = loaded.encoding(PLAIN_TEXTS[0], PLAIN_TEXTS[1])
     except StepError as error:
         yield _problem(bundle, loaded, "encoding a pair", error)
         return
-    if saved := loaded.saved_settings_failure:
+    if len(pair.ids) != len(pair.tokens):
+        uneven = StepError("it gives more or fewer ids than tokens", detail=PLAIN_TEXTS[0])
+        yield _problem(bundle, loaded, "encoding", uneven, ("post_processor",))
+    elif saved := loaded.saved_settings_failure:
         path = ("padding",) if saved.fatal and bundle.tokenizer.get("padding") else ("truncation",)
         yield _problem(bundle, loaded, f"encoding with the saved {path[0]}", saved, path)
 

@@ -11,11 +11,11 @@ from tokmend.bundle.sentencepiece_model import (
     sentencepiece_model,
     sentencepiece_names,
 )
-from tokmend.bundle.vocabulary import base_vocabulary
+from tokmend.bundle.vocabulary import base_vocabulary, tokenizer_vocabulary
 from tokmend.bundle.wrong_formats import wrong_format
 from tokmend.core.findings import Severity
 from tokmend.core.folders import TOKENIZER, VOCAB_TXT
-from tokmend.core.guard import StepError
+from tokmend.core.guard import StepError, guarded
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import shorten
 from tokmend.rules.base import Problem, rule
@@ -24,6 +24,7 @@ from tokmend.rules.files._symptoms import broken_by
 _EMPTY = {"version": "1.0", "model": {"type": "WordLevel", "vocab": {}, "unk_token": ""}}
 _SETTINGS = ("version", "truncation", "padding", "added_tokens")
 _POSITION = re.compile(r"^Cannot instantiate Tokenizer from buffer: | at line \d+ column \d+$")
+_LONG_PIECE = 10_000
 _RESTORE = "Correct that part, or save the tokenizer again from its source."
 
 
@@ -61,6 +62,21 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
             advice=_RESTORE,
             breaks=[Loaders("tokenizers")],
         )
+    else:
+        yield from _freeing_failure(bundle)
+
+
+def _freeing_failure(bundle: Bundle) -> Iterator[Problem]:
+    """Unigram frees its trie recursively, so a very long piece overflows the stack."""
+    pieces = tokenizer_vocabulary(bundle).listed
+    if not pieces or (longest := max(map(len, pieces))) < _LONG_PIECE:
+        return
+    try:
+        with guarded(f"free:{bundle.content_id(TOKENIZER)}"):
+            load_native(bundle.content(TOKENIZER), "to free")
+    except StepError as error:
+        message = f"freeing the tokenizer {error}: a piece has {longest:,} characters"
+        yield Problem(TOKENIZER, ("model", "vocab"), message, advice=_RESTORE)
 
 
 def _message(path: JsonPath, error: StepError) -> str:
