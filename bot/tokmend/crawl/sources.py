@@ -11,7 +11,7 @@ from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.targets import HubTarget, parse_hub_target
 from tokmend.crawl.scope import Scope, label
-from tokmend.hub.listing import PAGE_SIZE, Page, Query
+from tokmend.hub.listing import PAGE_SIZE, STEADY_ORDER, Page, Query
 from tokmend.hub.reader import HubReader
 from tokmend.hub.refusals import HubRefusalError
 
@@ -80,8 +80,7 @@ class Sources:
             with suppress(HubRefusalError):
                 base = (await self._reader.repo_info(base)).name
             tags += (f"base_model:{base}",)
-        # The default order, by trend, shifts between pages and would lose repos.
-        sort = "downloads" if filters.top else "createdAt"
+        sort = "downloads" if filters.top else STEADY_ORDER
         thinned = filters.include or filters.exclude
         size = min(filters.top, PAGE_SIZE) if filters.top and not thinned else PAGE_SIZE
         return Query(search=filters.search, tags=tags, sort=sort, page_size=size)

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from urllib.parse import parse_qsl
 
 from msgspec import Struct
+from msgspec.structs import replace
 from yarl import URL
 
 from tokmend.core.findings import Status
@@ -14,6 +15,8 @@ from tokmend.hub.refusals import HubRefusalError
 from tokmend.hub.transport import Transport
 
 PAGE_SIZE = 1000
+# The default order, by trend, shifts between pages and would lose repos.
+STEADY_ORDER = "createdAt"
 _NEEDED = ("sha", "siblings", "gated", "disabled")
 _WELCOME = ("private", "downloads", "lastModified", "tags", "baseModels")
 
@@ -23,7 +26,7 @@ class Query(Struct, frozen=True, kw_only=True):
     owner: str | None = None
     search: str | None = None
     tags: tuple[str, ...] = ()
-    sort: str | None = None
+    sort: str | None = STEADY_ORDER
     page_size: int = PAGE_SIZE
 
 
@@ -56,10 +59,11 @@ async def _first_page(transport: Transport, query: Query) -> tuple[list[Model], 
     try:
         return await transport.get_json(_url(transport, query, _NEEDED + _WELCOME), list[Model])
     except HubRefusalError as refused:
-        # A server that lacks one of the fields refuses the whole request.
+        # A server that lacks one of the fields, or the steady order, refuses the whole request.
         if refused.http_status not in (400, 422):
             raise
-    return await transport.get_json(_url(transport, query, _NEEDED), list[Model])
+    plain = replace(query, sort=None) if query.sort == STEADY_ORDER else query
+    return await transport.get_json(_url(transport, plain, _NEEDED), list[Model])
 
 
 def _url(transport: Transport, query: Query, fields: tuple[str, ...]) -> URL:

@@ -5,6 +5,7 @@ import os
 import random
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cached_property
 from typing import TypeVar
 from urllib.parse import quote, urlencode
@@ -123,8 +124,7 @@ class Transport:
     ) -> T:
         for _ in range(_MAX_REDIRECTS):
             bucket = self._bucket(url)
-            response = await self._send(method, url, headers, bucket)
-            try:
+            async with self._send(method, url, headers, bucket) as response:
                 if 200 <= response.status < 300 or accept(response):
                     return await read(response)
                 # Reading a short body to its end keeps the connection for the next request.
@@ -132,32 +132,28 @@ class Transport:
                 if response.status not in _REDIRECTS or "Location" not in response.headers:
                     raise self._failure(response, body, bucket)
                 url = location(response)
-            finally:
-                response.release()
-                self._slots.release()
         raise NotCheckedError(Status.ERROR, f"the Hub redirects more than {_MAX_REDIRECTS} times")
 
+    @asynccontextmanager
     async def _send(
         self, method: str, url: URL, headers: Mapping[str, str], bucket: Bucket | None
-    ) -> ClientResponse:
-        """The answer comes with one of the slots held."""
+    ) -> AsyncIterator[ClientResponse]:
         if bucket and self._token:
-            url, headers = (
-                url.with_user(None),
-                {**headers, "Authorization": f"Bearer {self._token}"},
-            )
+            url = url.with_user(None)
+            headers = {**headers, "Authorization": f"Bearer {self._token}"}
         if (origin := url.origin()) not in self._proxies:
             self._proxies[origin] = environment.proxy_for(str(origin))
+        # The quota comes first, so that a spent bucket's requests leave the slots to the other's.
         if bucket:
             await bucket.acquire()
-        answered = None
-        try:
-            await self._slots.acquire()
+        async with AsyncExitStack() as held:
+            answered = None
             try:
+                await held.enter_async_context(self._slots)
                 if bucket:
                     await bucket.sit_out_pause()
                 self.sent += 1
-                response = await self._session.request(
+                request = self._session.request(
                     method,
                     url,
                     headers=headers,
@@ -165,15 +161,12 @@ class Transport:
                     proxy=self._proxies[origin],
                     ssl=self._tls if url.scheme == "https" else True,
                 )
-            except BaseException:
-                self._slots.release()
-                raise
-            if response.status < 500:
-                answered = response.headers
-            return response
-        finally:
-            if bucket:
-                bucket.release(answered)
+                response = await held.enter_async_context(request)
+                answered = response.headers if response.status < 500 else None
+            finally:
+                if bucket:
+                    bucket.release(answered)
+            yield response
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
