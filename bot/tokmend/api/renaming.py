@@ -1,0 +1,153 @@
+"""Rename tokens at their ids: in a folder, in a copy, or in a pull request."""
+
+import asyncio
+import re
+from collections.abc import Iterable, Mapping
+from os import fspath
+from pathlib import Path
+
+from msgspec import Struct
+
+from tokmend.api.checking import resolve_plan
+from tokmend.api.fixing import before_and_after
+from tokmend.api.saving import require_destination, save
+from tokmend.api.session import Session, StrPath, open_session, run_to_end, settings_for
+from tokmend.core.errors import RefusedError, TokmendError
+from tokmend.core.patches import Change, LoaderOutcome, Patch
+from tokmend.core.snapshots import Snapshot
+from tokmend.core.targets import HubTarget, parse_target
+from tokmend.core.text import counted, quote
+from tokmend.repair.rename.job import FolderRename, RenamedToken, RenameRequest, rename_tokens
+from tokmend.repair.rename.plan import Pair, require_usable_names
+
+
+class RenamePull(Struct, frozen=True):
+    title: str
+    description: str
+    # None for a preview.
+    url: str | None = None
+    # False when the same change was open already.
+    is_new: bool = False
+
+
+class RenameResult(Struct, frozen=True, kw_only=True):
+    target: str
+    tokens: tuple[RenamedToken, ...]
+    changes: tuple[Change, ...]
+    # What was established, a sentence each, and a row for each runtime.
+    proof: tuple[str, ...]
+    loaders: tuple[LoaderOutcome, ...]
+    # What is left for the owner to look at.
+    notes: tuple[str, ...]
+    # The content of each changed file, before (None if it is new) and after, by relative path.
+    files: dict[str, tuple[bytes | None, bytes]]
+    written: tuple[str, ...]
+    pull_request: RenamePull | None
+
+
+def rename(
+    target: StrPath,
+    names: Mapping[str, str] | Iterable[tuple[str, str]],
+    *,
+    output: StrPath | None = None,
+    dry_run: bool = False,
+    runtimes: Iterable[str] = (),
+    corpus: StrPath | None = None,
+    pr: bool = False,
+    submit: bool = False,
+    config: StrPath | None = None,
+) -> RenameResult:
+    """Give tokens new names at their ids, in every file or in none. `names` maps old to new.
+
+    The files change in place, or in a copy in `output`; with `dry_run`, nothing is written. For a
+    Hub repo, `pr` describes a pull request and `submit` opens it. A rename that cannot be proved
+    raises RefusedError.
+    """
+    pairs = _as_pairs(names)
+    require_usable_names(pairs)
+    _require_one_destination(target, output, dry_run, pr, submit)
+    settings = settings_for(target, config)
+    plan = resolve_plan(settings, runtimes=runtimes, corpus=corpus)
+    destination, saves = None if output is None else Path(output), not (dry_run or pr)
+
+    async def run() -> tuple[Snapshot, list[FolderRename]]:
+        async with open_session(settings) as session:
+            snapshot = await session.snapshot(target)
+            if saves:
+                require_destination(snapshot, destination)
+            request = RenameRequest(pairs, plan.options_for(snapshot.repo or fspath(target)))
+            return snapshot, await _rename_all(session, snapshot, request)
+
+    snapshot, renames = run_to_end(run())
+    patch = sum((each.patch for each in renames), Patch())
+    return RenameResult(
+        target=fspath(target),
+        tokens=tuple(token for each in renames for token in each.tokens),
+        changes=tuple(change for each in patch.applied for change in each.changes),
+        proof=tuple(dict.fromkeys(sentence for each in patch.applied for sentence in each.proof)),
+        loaders=tuple(outcome for each in patch.applied for outcome in each.loaders),
+        notes=tuple(note for each in renames for note in each.notes),
+        files=before_and_after(snapshot, patch),
+        written=save(snapshot, patch.files, destination) if saves else (),
+        pull_request=_pull_request(fspath(target), snapshot, patch, pairs, submit) if pr else None,
+    )
+
+
+def _as_pairs(names: Mapping[str, str] | Iterable[tuple[str, str]]) -> tuple[Pair, ...]:
+    given = list(names.items() if isinstance(names, Mapping) else names)
+    if not all(
+        isinstance(pair, tuple | list) and list(map(type, pair)) == [str, str] for pair in given
+    ):
+        raise TokmendError("give the names as a mapping from old to new, or as pairs of strings")
+    return tuple((old, new) for old, new in given)
+
+
+def _require_one_destination(
+    target: StrPath, output: StrPath | None, dry_run: bool, pr: bool, submit: bool
+) -> None:
+    if submit and not pr:
+        raise TokmendError("--submit opens a pull request, so it needs --pr")
+    if submit and dry_run:
+        raise TokmendError("--diff writes nothing, so it cannot go with --submit")
+    if pr and output is not None:
+        raise TokmendError("choose one of --pr and --output")
+    if pr and not (isinstance(target, str) and isinstance(parse_target(target), HubTarget)):
+        raise TokmendError(f"--pr needs a Hub repo, and {fspath(target)} is on this machine")
+
+
+async def _rename_all(
+    session: Session, snapshot: Snapshot, request: RenameRequest
+) -> list[FolderRename]:
+    """A repo may keep copies of its tokenizer in several folders, and they change together."""
+    if not snapshot.folders:
+        raise RefusedError("there is no tokenizer here")
+    jobs = [session.workers.submit(rename_tokens, folder, request) for folder in snapshot.folders]
+    outcomes = await asyncio.gather(*map(asyncio.wrap_future, jobs), return_exceptions=True)
+    renames = []
+    for outcome in outcomes:
+        if isinstance(outcome, BaseException):
+            raise outcome
+        renames.append(outcome)
+    if not any(each.tokens for each in renames):
+        raise RefusedError(f"there is no token {quote(request.pairs[0][0])}")
+    return renames
+
+
+def _pull_request(
+    target: str, snapshot: Snapshot, patch: Patch, pairs: tuple[Pair, ...], submit: bool
+) -> RenamePull:
+    from tokmend.publish.description import describe_change
+
+    subject = " to ".join(map(quote, pairs[0])) if len(pairs) == 1 else counted(len(pairs), "token")
+    title, description = f"Rename {subject} in the tokenizer", describe_change(patch)
+    if not submit:
+        return RenamePull(title, description)
+    from tokmend.publish.single import open_patch
+
+    parsed = parse_target(target)
+    assert isinstance(parsed, HubTarget) and snapshot.repo and snapshot.revision
+    # A commit is no branch; publishing refuses it unless it is the head of main.
+    is_branch = parsed.revision and not re.fullmatch("[0-9a-f]{40}", parsed.revision)
+    branch = str(parsed.revision) if is_branch else "main"
+    opened = open_patch(snapshot.repo, snapshot.revision, patch, title, branch=branch)
+    return RenamePull(title, description, opened.url, opened.is_new)

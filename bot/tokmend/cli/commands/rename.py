@@ -1,0 +1,96 @@
+"""`tokmend rename`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokmend.cli import options
+
+if TYPE_CHECKING:
+    from tokmend.api.renaming import RenamePull, RenameResult
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(rename)
+
+
+def rename(
+    target: Annotated[
+        str, typer.Argument(metavar="TARGET", help="A folder, a file or owner/name[@revision].")
+    ],
+    names: Annotated[
+        list[str],
+        typer.Argument(metavar="OLD NEW [OLD NEW ...]", help="Each token, and then its new name."),
+    ],
+    diff: Annotated[bool, typer.Option("--diff", help="Show the change; write nothing.")] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", metavar="DIR", help="Write a changed copy here, not in place."),
+    ] = None,
+    runtime: options.Runtimes = None,
+    corpus: options.Corpus = None,
+    pr: Annotated[
+        bool, typer.Option("--pr", help="For a Hub repo: preview a pull request.")
+    ] = False,
+    submit: Annotated[bool, typer.Option("--submit", help="With --pr: open it.")] = False,
+    config: options.Config = None,
+) -> None:
+    """Give tokens new names at the same ids, in every file. Only a proved rename is written."""
+    from tokmend.api import renaming
+    from tokmend.core.errors import RefusedError, TokmendError
+    from tokmend.core.snapshots import NotCheckedError
+    from tokmend.core.text import quote
+    from tokmend.report.check_text import status_line
+
+    if len(names) % 2:
+        raise TokmendError(f"names go in pairs, OLD NEW, and {quote(names[-1])} has no new name")
+    try:
+        result = renaming.rename(
+            target,
+            zip(names[::2], names[1::2], strict=True),
+            output=output,
+            dry_run=diff,
+            runtimes=runtime or (),
+            corpus=corpus,
+            pr=pr,
+            submit=submit,
+            config=config,
+        )
+    except NotCheckedError as error:
+        typer.echo(status_line(target, error.status, str(error)), err=True)
+        raise typer.Exit(options.Exit.NOT_CHECKED) from None
+    except RefusedError as error:
+        raise RefusedError(f"nothing was renamed: {error}") from None
+    typer.echo("\n".join(_text(result, diff)))
+
+
+def _text(result: "RenameResult", diff: bool) -> Iterator[str]:
+    from tokmend.core.text import printable, quote
+    from tokmend.report import patch_text
+
+    verb = "renamed" if result.written else "would rename"
+    for token in result.tokens:
+        place = f" in {printable(token.folder)}" if token.folder else ""
+        label = typer.style(verb, fg="green", bold=True)
+        yield f"{label}: {quote(token.old)} to {quote(token.new)} at id {token.id}{place}"
+    yield from patch_text.change_lines(result.changes)
+    yield from patch_text.proof_lines(result.proof)
+    yield from patch_text.loader_lines(result.loaders)
+    yield from (f"   = note: {note}" for note in result.notes)
+    if diff:
+        yield from ("", *patch_text.diff_lines(result.files))
+    yield from (f"Wrote {printable(path)}" for path in result.written)
+    if result.pull_request:
+        yield from ("", *_pull_lines(result.pull_request))
+
+
+def _pull_lines(pull: "RenamePull") -> Iterator[str]:
+    from tokmend.core.text import printable
+
+    if pull.url:
+        yield f"{'Opened' if pull.is_new else 'Already open:'} {printable(pull.url)}"
+        return
+    yield from (f"# {pull.title}", "", *map(printable, pull.description.split("\n")), "")
+    yield "This is a preview. Add --submit to open the pull request."

@@ -1,0 +1,1 @@
+"""Give a token another name at the same id, in every file that holds it."""
