@@ -13,3 +13,8 @@ def usable_chat(bundle: Bundle) -> Chat | None:
         if isinstance(failure, Failure) and failure.cause is not Cause.REFUSAL:
             raise UnreadableError("the chat template does not render")
     return chat
+
+
+def is_embedder(bundle: Bundle) -> bool:
+    """Embedders and rerankers hold no chats; their templates format queries and documents."""
+    return bundle.sentence_config.exists or bundle.has_other("modules.json")

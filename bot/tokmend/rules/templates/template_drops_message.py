@@ -11,7 +11,7 @@ from tokmend.bundle.chats import (
 from tokmend.bundle.files import Bundle
 from tokmend.core.findings import Evidence, Severity
 from tokmend.rules.base import Problem, rule
-from tokmend.rules.templates._usable import usable_chat
+from tokmend.rules.templates._usable import is_embedder, usable_chat
 
 
 @rule(Severity.WARNING)
@@ -20,7 +20,8 @@ def template_drops_message(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     A system, user or assistant message whose text is not in the rendered chat. A template that
-    turns the role down with `raise_exception`, or removes past reasoning, is left alone.
+    turns the role down with `raise_exception`, or removes past reasoning, is left alone, and so
+    is that of a sentence-transformers model.
 
     ## Who is hurt
     Anyone who sets a system prompt or sends a history: the model never sees it, and nothing fails.
@@ -34,7 +35,7 @@ def template_drops_message(bundle: Bundle) -> Iterator[Problem]:
     None: the author must choose between rendering the role and raising an exception.
     """
     chat = usable_chat(bundle)
-    if not chat or not (dropped := _dropped(chat.renderer)):
+    if not chat or is_embedder(bundle) or not (dropped := _dropped(chat.renderer)):
         return
     roles = " and ".join(dropped) if len(dropped) < 3 else "system, user and assistant"
     yield Problem(

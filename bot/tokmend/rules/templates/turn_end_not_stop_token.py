@@ -13,7 +13,7 @@ from tokmend.bundle.tokens import token_table
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.text import quote
 from tokmend.rules.base import Fix, Problem, rule
-from tokmend.rules.templates._usable import usable_chat
+from tokmend.rules.templates._usable import is_embedder, usable_chat
 
 _KEY = "eos_token_id"
 _END_OF_TEXT = re.compile(r"</s>|eos|end.?of.?(text|sentence)|im_end|eo[tm]_id", re.IGNORECASE)
@@ -65,7 +65,7 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
 
 
 def _generates(bundle: Bundle) -> bool:
-    if bundle.sentence_config.exists or bundle.has_other("modules.json"):
+    if is_embedder(bundle):
         return False
     architectures = bundle.config.get("architectures") if bundle.config.readable else None
     return not _NEVER_GENERATES.search(str(architectures)[:200])
