@@ -16,6 +16,7 @@ from tokmend.bundle.pipeline import (
     step_types,
     steps,
 )
+from tokmend.bundle.tokens import role_tokens
 from tokmend.bundle.vocabulary import tokenizer_vocabulary
 from tokmend.core.findings import Evidence
 from tokmend.core.folders import TOKENIZER
@@ -26,18 +27,15 @@ _NO_MODEL = {"type": "BPE", "vocab": {}, "merges": []}
 _MODEL_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges", "unk_id")
 
 
-def variant(bundle: Bundle, model: dict[str, Any] | None = None, **components: Any) -> Pipeline:
+def variant(bundle: Bundle, model: Any = None, **components: Any) -> Pipeline:
     """The file's pipeline with other components, and without a post-processor."""
     original = pipeline(bundle)
     assert original
     kept = {key: bundle.tokenizer.get(key) for key in ("normalizer", "pre_tokenizer", "decoder")}
     name = f"variant of {bundle.content_id(TOKENIZER)}"
-    native = load_native(
-        msgspec.json.encode(kept | components | {"model": model or _NO_MODEL}), name
-    )
+    native = load_native(msgspec.json.encode(kept | components | {"model": _NO_MODEL}), name)
     with guarded(f"complete:{name}"):
-        if model is None:
-            native.model = original.native.model
+        native.model = model or original.native.model
         added = original.native.get_added_tokens_decoder()
         native.add_tokens([added[token_id] for token_id in sorted(added)])
     return Pipeline(native, name)
@@ -54,12 +52,16 @@ def differences(
     original = pipeline(bundle)
     assert original
     for text in texts:
-        try:
-            actual, expected = (each.encode(text, special=False) for each in (changed, original))
-        except StepError:
-            continue
-        if actual != expected:
+        expected, actual = _ids_or_error(original, text), _ids_or_error(changed, text)
+        if isinstance(expected, tuple) and actual != expected:
             yield Evidence(text, actual, expected, loader)
+
+
+def _ids_or_error(loaded: Pipeline, text: str) -> tuple[int, ...] | str:
+    try:
+        return loaded.encode(text, special=False)
+    except StepError as error:
+        return str(error)
 
 
 def possible_recipes(bundle: Bundle, tokenizer_class: TokenizerClass) -> list[Recipe]:
@@ -76,23 +78,25 @@ def possible_recipes(bundle: Bundle, tokenizer_class: TokenizerClass) -> list[Re
 
 def rebuilt(bundle: Bundle, recipe: Recipe) -> Pipeline | None:
     """None if the recipe's model cannot be made from the file's vocabulary."""
+    options = recipe.model
+    if "unk_token" in options and (unknown := role_tokens(bundle).get("unk_token")):
+        options = options | {"unk_token": unknown.content}
 
     def build() -> Pipeline | None:
-        normalizer = recipe.normalizer
-        if recipe.options.get(_CHARSMAP):
-            normalizer = _charsmap(bundle)
         try:
             return variant(
                 bundle,
-                None if _keeps_model(bundle, recipe) else _model(bundle, recipe),
-                normalizer=normalizer,
+                None if _keeps_model(bundle, recipe) else _model(bundle, options),
+                normalizer=_charsmap(bundle)
+                if recipe.options.get(_CHARSMAP)
+                else recipe.normalizer,
                 pre_tokenizer=recipe.pre_tokenizer,
                 decoder=recipe.decoder,
             )
-        except StepError:
+        except (StepError, UnicodeEncodeError):
             return None
 
-    return bundle.fact(TOKENIZER, (rebuilt, msgspec.json.encode(recipe)), build)
+    return bundle.fact(TOKENIZER, (rebuilt, repr(recipe), repr(options)), build)
 
 
 def is_byte_level(recipe: Recipe) -> bool:
@@ -118,10 +122,14 @@ def _keeps_model(bundle: Bundle, recipe: Recipe) -> bool:
     return not model.get("byte_fallback")
 
 
-def _model(bundle: Bundle, recipe: Recipe) -> dict[str, Any]:
-    if recipe.model["type"] == "Unigram":
-        return recipe.model | {"vocab": bundle.tokenizer.get("model", "vocab")}
-    model = recipe.model | {"vocab": tokenizer_vocabulary(bundle).ids}
-    if model["type"] == "BPE":
-        model["merges"] = bundle.tokenizer.get("model", "merges", default=[])
-    return model
+def _model(bundle: Bundle, options: dict[str, Any]) -> Any:
+    def load() -> Any:
+        model = options | {"vocab": tokenizer_vocabulary(bundle).ids}
+        if model["type"] == "Unigram":
+            model["vocab"] = bundle.tokenizer.get("model", "vocab")
+        elif model["type"] == "BPE":
+            model["merges"] = bundle.tokenizer.get("model", "merges", default=[])
+        name = f"{model['type']} model of {bundle.content_id(TOKENIZER)}"
+        return load_native(msgspec.json.encode({"model": model}), name).model
+
+    return bundle.fact(TOKENIZER, (_model, repr(options)), load)

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 
 from tokmend.bundle.classes import (
@@ -55,7 +55,7 @@ def class_rebuilds_pipeline(bundle: Bundle) -> Iterator[Problem]:
 
     ## Example
     `GPT2Tokenizer` over a file that splits digits first: the class drops that step.
-    `LlamaTokenizer` over a byte-level file loses every space in transformers 5.0 to 5.21.
+    `LlamaTokenizer` over a byte-level file loses every space in releases before 5.22.
 
     ## Fix
     Unsafe. It declares `PreTrainedTokenizerFast`, which runs the file as it is, and writes out
@@ -68,10 +68,16 @@ def class_rebuilds_pipeline(bundle: Bundle) -> Iterator[Problem]:
     current = resolved_class(bundle, 5)
     if current and (problem := _problem(bundle, current, _V5, "transformers 5")):
         yield problem
-    elif is_llama_over_bytes(bundle, class_name(bundle)) and registered_class(bundle, 5) != GENERIC:
+    elif _was_llama_over_bytes(bundle):
         llama = release(5).find(LLAMA)
-        if llama and (problem := _problem(bundle, llama, _EARLY_V5, "transformers 5 before 5.22")):
+        if llama and (problem := _problem(bundle, llama, _EARLY_V5, "early transformers 5")):
             yield problem
+
+
+def _was_llama_over_bytes(bundle: Bundle) -> bool:
+    """Whether only the special case that 5.22 brought keeps the Llama class away."""
+    by_type = is_distrusted(bundle) or registered_class(bundle, 5) == GENERIC
+    return not by_type and is_llama_over_bytes(bundle, class_name(bundle))
 
 
 def _problem(
@@ -89,8 +95,9 @@ def _problem(
         outcome = f"cannot make its {chosen.model['type']} model from this vocabulary"
     else:
         return None
-    ignored = is_distrusted(bundle) and hurt is _V5
+    ignored = is_distrusted(bundle)
     fixable = not ignored and tokenizer_class.name not in _IRREPLACEABLE
+    fails = not evidence or any(isinstance(each.actual, str) for each in evidence)
     return Problem(
         *class_place(bundle),
         f"in {loader}, {tokenizer_class.name} {outcome}",
@@ -99,7 +106,7 @@ def _problem(
         advice=f"Load the tokenizer with {GENERIC}.from_pretrained"
         + (": for this model type AutoTokenizer ignores the declared class." if ignored else "."),
         alters=[hurt] if evidence else [],
-        breaks=[] if evidence else [hurt],
+        breaks=[hurt] if fails else [],
     )
 
 
@@ -116,7 +123,7 @@ def _fix(bundle: Bundle, loader: str) -> Fix:
     conflicts = flag_conflicts(bundle) if old and old.obeys_flags else []
     # The old class followed the flags, and the generic one follows the post-processor.
     framing = obeying_edits(bundle, [each for each in conflicts if each.written])
-    effects = [f"{loader} then gives the ids of tokenizer.json"]
+    effects = [f"{loader} and use_fast=False then give the ids of tokenizer.json"]
     if framing:
         effects.append("the post-processor follows add_bos_token and add_eos_token")
     elif conflicts:
@@ -132,7 +139,7 @@ def _fix(bundle: Bundle, loader: str) -> Fix:
     )
 
 
-def _defaults(bundle: Bundle, old: TokenizerClass | None) -> Sequence[Edit]:
+def _defaults(bundle: Bundle, old: TokenizerClass | None) -> list[Edit]:
     table = token_table(bundle)
     settings: dict[str, object] = {
         role: token

@@ -1,10 +1,12 @@
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from tokmend.bundle.classes import LLAMA, TokenizerClass, resolved_class
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.model_config import has_remote_tokenizer
 from tokmend.bundle.pipeline import Pipeline, pipeline, steps
+from tokmend.bundle.probes import PLAIN_TEXTS
 from tokmend.bundle.tokens import pipeline_added_tokens
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
@@ -56,7 +58,6 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
     key, wanted = _scheme_in_config(bundle, in_file)
     rebuilding = resolved_class(bundle, 5)
     in_v5 = _in_v5(bundle, rebuilding) if rebuilding and rebuilding.recipes else []
-    alters = [Loaders("transformers", since=(5,))] if in_v5 else []
     if wanted != in_file:
         config = bundle.tokenizer_config
         setting = f"is {str(config.get(key)).lower()}" if config.has(key) else "is off by default"
@@ -76,7 +77,7 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
             f"tokenizer.json, which {_SCHEMES[in_file]}",
             evidence=in_v5[:2],
             advice=_ADVICE,
-            alters=alters,
+            alters=[Loaders("transformers", since=(5,))],
         )
 
 
@@ -117,12 +118,14 @@ def _texts(bundle: Bundle) -> list[str]:
 
 def _in_v5(bundle: Bundle, rebuilding: TokenizerClass) -> list[Evidence]:
     """Only what the class's options could set right: the rest is another rule's."""
-    built = [rebuilt(bundle, recipe) for recipe in possible_recipes(bundle, rebuilding)]
-    matching = [each for each in built if each and not any(differences(bundle, each, [_WORD], ""))]
-    if not (built[0] and matching):
+    built = (rebuilt(bundle, recipe) for recipe in possible_recipes(bundle, rebuilding))
+    if (chosen := next(built)) is None:
         return []
     texts = [*_texts(bundle), *([f" {_WORD}"] if rebuilding.name == LLAMA else [])]
-    return list(differences(bundle, built[0], texts, "transformers 5"))
+    evidence = list(differences(bundle, chosen, texts, "transformers 5"))
+    candidates = filter(None, chain([chosen], built))
+    is_option = (not any(differences(bundle, each, PLAIN_TEXTS, "")) for each in candidates)
+    return evidence if evidence and any(is_option) else []
 
 
 def _with_scheme(bundle: Bundle, scheme: str) -> Pipeline:

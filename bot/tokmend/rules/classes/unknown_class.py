@@ -70,6 +70,9 @@ def _fix(bundle: Bundle, meant: str) -> Fix:
         is_safe = _same_in_v5(bundle, meant)
     except (UnreadableError, StepError):
         is_safe = False
+    loaded = release(4).find(meant)
+    if loaded and loaded.pads_left and not bundle.tokenizer_config.has("padding_side"):
+        summary += " (the class pads on the left)"
     if is_safe:
         return Fix(summary=f"{summary}.", edits=lambda: edits, safety=Safety.SAFE)
     effect = "transformers 5 then uses that class's pipeline and special tokens, not its fallback's"

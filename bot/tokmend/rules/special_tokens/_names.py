@@ -12,10 +12,12 @@ from tokmend.bundle.tokens import (
     pipeline_added_tokens,
 )
 from tokmend.bundle.vocabulary import Vocabulary, base_vocabulary
-from tokmend.core.folders import TOKENIZER, is_sentencepiece
+from tokmend.core.folders import TOKENIZER, VOCAB_TXT, is_sentencepiece
 
 # Other classes shift a sentencepiece model's ids, or add tokens of their own to it.
 _PLAIN_SENTENCEPIECE = (LLAMA, "GemmaTokenizer", GENERIC)
+# Other slow classes, such as PhoBERT's, keep more than a token on each line of vocab.txt.
+_PLAIN_LINES = ("BertJapaneseTokenizer", "EsmTokenizer", "ProphetNetTokenizer")
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,15 @@ class NameConflict:
 @derived
 def known_vocabulary(bundle: Bundle) -> Vocabulary | None:
     """The base vocabulary, if its ids are those that the loaded tokenizer has."""
-    if not bundle.has(TOKENIZER) and has_remote_tokenizer(bundle):
+    if bundle.has(TOKENIZER):
+        return base_vocabulary(bundle)
+    if has_remote_tokenizer(bundle) or (vocabulary := base_vocabulary(bundle)) is None:
         return None
-    vocabulary = base_vocabulary(bundle)
-    if vocabulary and is_sentencepiece(vocabulary.file):
-        found = resolved_class(bundle, 4)
+    found = resolved_class(bundle, 4)
+    if is_sentencepiece(vocabulary.file):
         return vocabulary if found and found.name in _PLAIN_SENTENCEPIECE else None
+    if vocabulary.file == VOCAB_TXT and found and not (found.fast or found.name in _PLAIN_LINES):
+        return None
     return vocabulary
 
 

@@ -9,6 +9,7 @@ from tokmend.bundle.files import Bundle
 from tokmend.bundle.model_config import config_value, has_remote_tokenizer
 from tokmend.bundle.tokens import roles_in, token_table
 from tokmend.core.findings import Safety, Severity
+from tokmend.core.folders import MODEL_CONFIG
 from tokmend.core.text import quote
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.classes._positions import COUNT_FROM_PAD
@@ -50,7 +51,7 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     Unsafe. It sets the id of the token that has the role, in both files; a usable stop token is
     kept beside it. There is none for the pad id of RoBERTa and its kin, whose positions depend on
-    it.
+    it, nor where config.json's pad id would become the EOS.
     """
     if not any(id_settings(bundle, role) for role in _EFFECTS):
         return
@@ -151,7 +152,7 @@ def _problem(bundle: Bundle, role: str, right: int | None, faults: list[_Fault])
 
 
 def _fix(bundle: Bundle, role: str, right: int, faults: list[_Fault]) -> Fix | None:
-    if role == "pad" and config_text(bundle, "model_type") in COUNT_FROM_PAD:
+    if role == "pad" and _pad_id_matters(bundle, right, faults):
         return None
     rows = config_value(bundle, "vocab_size")[1] if bundle.config.readable else None
     if isinstance(rows, int) and right >= rows:
@@ -167,6 +168,14 @@ def _fix(bundle: Bundle, role: str, right: int, faults: list[_Fault]) -> Fix | N
         summary=f"Make {role}_token_id name {token}, id {right}; {_EFFECTS[role]}.",
         edits=lambda: edits,
     )
+
+
+def _pad_id_matters(bundle: Bundle, right: int, faults: list[_Fault]) -> bool:
+    if config_text(bundle, "model_type") in COUNT_FROM_PAD:
+        return True
+    # Training leaves the embedding of config.json's pad id alone, which must not befall the EOS.
+    works = any(each.setting.file == MODEL_CONFIG and _exists(bundle, each.id) for each in faults)
+    return works and right in _stop_ids(bundle)
 
 
 def _corrected(bundle: Bundle, role: str, right: int, setting: IdSetting) -> int | list[int]:

@@ -45,10 +45,10 @@ def special_token_missing(bundle: Bundle) -> Iterator[Problem]:
     if has_remote_tokenizer(bundle) or not known_vocabulary(bundle):
         return
     table = token_table(bundle)
-    named = [*role_tokens(bundle).values(), *extra_special_tokens(bundle)]
-    missing = [entry for entry in named if entry.content in table.appended]
+    missing = [entry for entry in _named(bundle) if entry.content in table.appended]
     missing += [entry for entry in role_tokens(bundle).values() if _only_in_config(bundle, entry)]
-    assumed = {r: t for r, t in default_roles(bundle).items() if table.id_of(t) is None}
+    defaults = {} if _slow_class(bundle) else default_roles(bundle)
+    assumed = {role: token for role, token in defaults.items() if table.id_of(token) is None}
     if not (missing or assumed):
         return
     explained = contested_names(bundle) | _models_unknown_token(bundle)
@@ -57,6 +57,20 @@ def special_token_missing(bundle: Bundle) -> Iterator[Problem]:
     explained |= table.appended.keys()
     if assumed := {role: token for role, token in assumed.items() if token not in explained}:
         yield _assumed_problem(bundle, assumed)
+
+
+def _slow_class(bundle: Bundle) -> str | None:
+    found = resolved_class(bundle, 4)
+    return found.name if found and not found.fast else None
+
+
+def _named(bundle: Bundle) -> list[TokenEntry]:
+    roles = role_tokens(bundle)
+    if (slow := _slow_class(bundle)) is None:
+        return [*roles.values(), *extra_special_tokens(bundle)]
+    # Slow classes number language codes and the like by themselves, and CTC has no BOS or EOS.
+    unused = ("bos_token", "eos_token") if "CTC" in slow else ()
+    return [entry for role, entry in roles.items() if role not in unused]
 
 
 def _only_in_config(bundle: Bundle, entry: TokenEntry) -> bool:
