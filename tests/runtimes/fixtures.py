@@ -1,7 +1,14 @@
-"""Real loaders for slow tests. Import both fixtures into a test module or its conftest.py."""
+"""Real loaders for slow tests, and small repos to run loaders on."""
+
+import json
 
 import pytest
 
+from tests.rules.cases import BASES, folder_of
+from tests.support import read_tree, write_tree
+from tokmend.bundle.files import Bundle
+from tokmend.bundle.pointers import follow
+from tokmend.core.options import LintOptions
 from tokmend.core.paths import cache_dir
 from tokmend.runtimes.environments import prepare_runtimes
 
@@ -28,3 +35,24 @@ def installed_runtimes(real_runtimes, isolated_user):
     cache_dir().mkdir(parents=True, exist_ok=True)
     (cache_dir() / "runtimes").symlink_to(LASTING)
     return real_runtimes
+
+
+def bundle_of(directory, *runtimes, **options):
+    return Bundle(folder_of(directory), LintOptions(runtimes=runtimes, **options))
+
+
+def repo(directory, base, **edits):
+    """A sound base repo. `tokenizer_config={...}` updates that file's keys; None removes a file."""
+    files = read_tree(BASES / base)
+    for stem, keys in edits.items():
+        name = f"{stem}.json"
+        if keys is None:
+            del files[name]
+        else:
+            files[name] = json.dumps(json.loads(files.get(name, "{}")) | keys, indent=2)
+    return write_tree(directory, files)
+
+
+def part(base, *path):
+    """A value from a base repo's tokenizer.json."""
+    return follow(json.loads((BASES / base / "tokenizer.json").read_bytes()), path)

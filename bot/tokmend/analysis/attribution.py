@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from tokmend.analysis.memo import Memo
 from tokmend.analysis.outcomes import Reported, bounded, to_reported
 from tokmend.bundle.files import Bundle
+from tokmend.core.findings import Severity
+from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Runtime
 from tokmend.rules.base import ENCODE_FAILURE, LOAD_FAILURE
 from tokmend.rules.loaders._problems import (
@@ -29,13 +31,13 @@ _RUNTIME_RULES = {
 _OWN_EVIDENCE_KEPT = 2
 
 
-def attribute(bundle: Bundle, reported: list[Reported], memo: Memo | None = None) -> list[Reported]:
+def attribute(bundle: Bundle, reported: list[Reported], memo: Memo) -> list[Reported]:
     """The two runtime rules keep only the loaders that no other finding accounts for."""
     static = [each for each in reported if each.finding.rule not in _RUNTIME_RULES]
     fired = [each.finding.rule for each in reported if each.finding.rule in _RUNTIME_RULES]
     if not fired and not any(each.breaks or each.alters or each.explains for each in static):
         return reported
-    verdicts = (memo or Memo(bundle)).get("survey", tuple[Verdict, ...], partial(survey, bundle))
+    verdicts = memo.get("survey", tuple[Verdict, ...], partial(survey, bundle))
     shown = list(zip(bundle.options.runtimes, verdicts, strict=True))
     result, explained = [], set()
     for each in static:
@@ -52,18 +54,19 @@ def attribute(bundle: Bundle, reported: list[Reported], memo: Memo | None = None
 
 def _explains(reported: Reported, runtime: Runtime, verdict: Verdict) -> bool:
     if verdict.disagreement:
-        altered = any(loaders.covers(runtime) for loaders in reported.alters)
+        # A loader may accept an unusable file, as slow BERT takes a web page for a vocabulary.
+        unusable = reported.breaks if reported.finding.severity is Severity.ERROR else ()
+        altered = any(loaders.covers(runtime) for loaders in (*reported.alters, *unusable))
         return altered and not verdict.disagreement.rare
     if not verdict.failure:
         return False
     if any(loaders.covers(runtime) for loaders in reported.breaks):
         return True
-    # What stops the built-in loader stops the others that read tokenizer.json.
-    if verdict.loaded:
-        stops = ENCODE_FAILURE in (reported.finding.rule, *reported.explains)
-    else:
-        stops = LOAD_FAILURE in reported.explains
-    return stops and runtime.library != "sentencepiece"
+    # What stops the built-in loader stops the others, some at an earlier step.
+    stops = not {LOAD_FAILURE, ENCODE_FAILURE}.isdisjoint(
+        (reported.finding.rule, *reported.explains)
+    )
+    return stops and reported.finding.file == TOKENIZER and runtime.library != "sentencepiece"
 
 
 def _with_evidence(reported: Reported, verdicts: Sequence[Verdict]) -> Reported:

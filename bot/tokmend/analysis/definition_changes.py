@@ -52,7 +52,8 @@ def folder_changes(old: Bundle, new: Bundle) -> Iterator[Change]:
         yield from compare(folders.GENERATION_CONFIG, definition.generation_ids_of)
     for name in filter(new.has, old.names()):
         if (name in _SLOW_FILES or folders.is_sentencepiece(name)) and not _same(old, new, name):
-            yield Change(name, "", *(f"content {each.content_id(name)[:12]}" for each in sides))
+            before, after = (f"content {each.content_id(name)[:12]}" for each in sides)
+            yield Change(name, "", before, after)
 
 
 def _same(old: Bundle, new: Bundle, name: str) -> bool:

@@ -177,9 +177,22 @@ def start(request: Json) -> None:
     library = importlib.import_module(request["library"])
     if request["library"] == "transformers":
         _ = library.AutoTokenizer, library.PreTrainedTokenizerFast
+        _raise_instead_of_false(library.PreTrainedTokenizerBase)
     if hasattr(library, "set_max_threads"):
         library.set_max_threads(1)
     sys.addaudithook(_forbid)
+
+
+def _raise_instead_of_false(base: Any) -> None:
+    """When sentencepiece refuses a model, transformers 4 returns False for a tokenizer."""
+    original = base.from_pretrained.__func__
+
+    def from_pretrained(cls: Any, *arguments: Any, **options: Any) -> Any:
+        if (loaded := original(cls, *arguments, **options)) is False:
+            raise ValueError(f"{cls.__name__} cannot read its sentencepiece model")
+        return loaded
+
+    base.from_pretrained = classmethod(from_pretrained)
 
 
 def _forbid(event: str, arguments: object) -> None:
