@@ -92,19 +92,17 @@ class ClusterWorkers:
 
     def _require_same_build(self) -> None:
         try:
-            builds = {"scheduler": self._client.run_on_scheduler(cluster_node.build)}
+            # The scheduler runs no job, but it has to find the function.
+            self._client.run_on_scheduler(cluster_node.build)
+            builds = self._client.run(cluster_node.build, on_error="return")
         except Exception as error:
-            builds = {"scheduler": error}
-        workers = self._client.run(cluster_node.build, on_error="return")
-        builds |= {f"worker {address}": build for address, build in workers.items()}
-        for node, build in builds.items():
-            if isinstance(build, BaseException):
-                raise TokmendError(
-                    f"the Dask {node} cannot run tokmend ({build}); install it there"
-                )
-            # The scheduler only has to find the function.
-            if node != "scheduler":
-                cluster_node.require_build(node, build, cluster_node.build())
+            raise _cannot_run(f"scheduler {self._address}", error) from None
+        for address, build in builds.items():
+            if isinstance(build, str):
+                cluster_node.require_build(address, build, cluster_node.build())
+            # A worker that has just left is no reason to fail.
+            elif not isinstance(build, OSError):
+                raise _cannot_run(f"worker {address}", build)
 
     def _ask(self, method: Callable[..., Any], *arguments: object) -> Any:
         """Call the client, but do not wait for ever on a scheduler that hangs."""
@@ -125,6 +123,10 @@ class ClusterWorkers:
         with suppress(Exception):
             self._client.close()
         self._threads.shutdown()
+
+
+def _cannot_run(node: str, error: BaseException) -> TokmendError:
+    return TokmendError(f"the Dask {node} cannot run tokmend ({error}); install it there")
 
 
 def _connect(address: str) -> Any:

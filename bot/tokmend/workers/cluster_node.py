@@ -101,10 +101,10 @@ def build() -> str:
     return f"tokmend {__version__} (tokenizers {library}, rules {fingerprint(LintOptions())[:12]})"
 
 
-def require_build(node: str, found: str, wanted: str) -> None:
+def require_build(worker: str, found: str, wanted: str) -> None:
     if found != wanted:
         raise TokmendError(
-            f"the Dask {node} has {found}, but the coordinator has {wanted}. "
+            f"the Dask worker {worker} has {found}, but the coordinator has {wanted}. "
             "Install the same versions on both, and restart the worker."
         )
 
@@ -113,7 +113,7 @@ def run(shipment: bytes, contents: Mapping[str, bytes]) -> bytes:
     """Returns an encoded Answer."""
     order = msgspec.msgpack.decode(shipment, type=Shipment)
     try:
-        require_build(f"worker {_dask_worker().address}", build(), order.build)
+        require_build(_dask_worker().address, build(), order.build)
         request = msgspec.msgpack.decode(order.request, type=job_types(find_job(order.job))[0])
         local_request = msgspec.msgpack.encode(_localised(request))
         with _node.slot() as slot:
