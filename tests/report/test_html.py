@@ -7,8 +7,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.store.estate import HOLES, fill, fill_hostile, outcome, scan
 from tokmend.report.render import render_report
+from tokmend.report.wording import rule_harm
 from tokmend.store.database import open_database
 
+HARM = rule_harm("merge-with-space").partition("`")[0]
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
 
@@ -53,7 +55,7 @@ def test_it_leads_with_the_worst_cause_and_links_its_charts_to_the_table(visit):
     expect(page.locator("h1")).to_have_text("3 of 9 repos have tokenizer errors")
     first = page.locator(".cause").first
     expect(first.locator("mark")).to_have_text(["7, 8", "9"])
-    for text in ("and 2 other repos", "Write the merges as pairs.", "Pull request 4 is open"):
+    for text in ("and 2 other repos", "Write the merges as pairs.", "Pull request 4 is open", HARM):
         expect(first).to_contain_text(text)
     first.get_by_text("List the repos").click()
     expect(listed_repos(page)).to_have_text(["acme/base", "acme/tuned", "acme/tuned_2"])

@@ -14,6 +14,7 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Evidence
 from tokmend.report import charts, wording
 from tokmend.report.render import REPORT_FORMATS, render_report
+from tokmend.rules.registry import all_rules
 from tokmend.store.database import open_database
 from tokmend.store.filters import FindingFilter, Since
 from tokmend.store.recording import prune_scans
@@ -138,6 +139,11 @@ def test_evidence_of_a_failed_loader_and_of_long_texts():
     assert failed[1] == "transformers==5.0 fails: no such class"
     _, gets, wants = wording.evidence_lines(Evidence("t", "x" * 500 + "A", "x" * 500 + "B"))
     assert (gets[1], wants[1]) == (f'"…{"x" * 40}A"', f'"…{"x" * 40}B"')
+
+
+def test_every_rule_can_say_who_is_hurt():
+    assert [name for name in all_rules() if not wording.rule_harm(name)] == []
+    assert wording.rule_harm("of-another-release") == ""
 
 
 def test_large_numbers_are_short():

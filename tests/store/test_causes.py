@@ -1,7 +1,7 @@
 import pytest
 
 from tests.store.databases import database, database_url  # noqa: F401
-from tests.store.estate import HOLES, MERGE, fill, identity, outcome, query, scan
+from tests.store.estate import HOLES, MERGE, fill, finding, identity, outcome, query, scan
 from tokmend.store.causes import find_causes
 from tokmend.store.drift import describe_drift
 from tokmend.store.filters import FindingFilter
@@ -39,6 +39,16 @@ def test_a_defect_is_traced_through_generations(database):
         ("acme/tuned_2", "acme/tuned"),
         ("Other/Popular", None),
     ]
+
+
+def test_an_unchecked_base_is_suspected_only_when_siblings_agree(database):
+    scan(
+        database,
+        outcome("acme/a", HOLES, base_model="up/base"),
+        outcome("acme/a-onnx", HOLES, base_model="acme/a"),
+        outcome("acme/b", finding(message="other holes"), base_model="up/base"),
+    )
+    assert causes(database) == [("acme/a", "inherited", 2, 0), ("acme/b", "own", 1, 0)]
 
 
 def test_a_deleted_repo_is_not_what_to_fix_first(database):

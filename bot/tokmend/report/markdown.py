@@ -48,6 +48,8 @@ def _cause(cause: Cause) -> Iterator[str]:
     for evidence in finding.evidence[:1]:
         lines = wording.evidence_lines(evidence)
         yield "- " + "; ".join(f"{_text(label)} {_code(''.join(parts))}" for label, *parts in lines)
+    if harm := wording.rule_harm(finding.rule):
+        yield f"- Who is hurt: {harm}"
     if source := wording.source(cause):
         yield f"- {_text(source)}"
     yield f"- {_text(finding.help)} {wording.FIXES[finding.fix]}"

@@ -27,6 +27,13 @@ def rule_summary(rule: str) -> str:
     return known.summary.replace("`", "") if known else ""
 
 
+def rule_harm(rule: str) -> str:
+    """The section "Who is hurt" of the rule's page, in Markdown."""
+    known = all_rules().get(rule)
+    section = known.docs.partition("## Who is hurt\n")[2] if known else ""
+    return " ".join(section.partition("\n## ")[0].split())
+
+
 def compact(number: int) -> str:
     """`950`, `12K`, `3.4M`."""
     for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "K")):
@@ -109,7 +116,7 @@ def source(cause: Cause) -> str:
         case "same-base":
             return (
                 f"All {len(cause.repos):,} repos derive from {cause.origin}, "
-                "the likely source, which has not been checked."
+                "which may be the source, but has not been checked."
             )
         case "identical":
             return f"All {len(cause.repos):,} repos have the same defect and the same tokenizer."

@@ -22,8 +22,10 @@ class Cause(Struct):
     source: StoredFinding
     # The base model's own finding if it was added, and otherwise the first that was.
     example: StoredFinding
-    # A base model of all these repos that has not been checked itself.
+    # The source's base model, if that has not been checked.
     unchecked_base: str | None
+    # Whether the findings lead back to more than one repo.
+    has_siblings: bool = False
     repos: dict[str, None] = field(default_factory=dict)
     findings: int = 0
     # How many of the repos have the defect from a base model.
@@ -35,14 +37,14 @@ class Cause(Struct):
     @property
     def origin(self) -> str:
         """The repo to look at first."""
-        if self.unchecked_base and len(self.repos) > 1:
+        if self.unchecked_base and self.has_siblings:
             return self.unchecked_base
         return self.source.repo
 
     @property
     def relation(self) -> str:
         """What ties the repos together."""
-        if self.unchecked_base and len(self.repos) > 1:
+        if self.unchecked_base and self.has_siblings:
             return "same-base"
         if self.inheritors:
             return "inherited"
@@ -70,7 +72,7 @@ class Causes:
         if base and repo_key(base) in self._checked_bases:
             base = None
         if base:
-            shared: tuple[str, ...] = ("base", repo_key(base))
+            shared: tuple[str, ...] = ("base", repo_key(base), source.message)
         elif source.tokenizer:
             shared = ("tokenizer", source.tokenizer, source.message)
         else:
@@ -79,6 +81,7 @@ class Causes:
         cause = self._causes.get(key)
         if cause is None:
             cause = self._causes[key] = Cause(len(self._causes), source, finding, base)
+        cause.has_siblings |= source.repo != cause.source.repo
         if finding.inherited_from and not cause.inheritors:
             cause.source = source
         cause.findings += 1
