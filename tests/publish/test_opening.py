@@ -66,6 +66,15 @@ def test_a_repo_that_moved_to_an_owner_who_is_not_allowed_gets_nothing(stage, hu
     assert not hub.writes
 
 
+def test_a_name_that_passed_to_another_repo_waits_for_a_scan(stage, hub):
+    stage.add("acme/one")
+    hub.rename("acme/one", "acme/old")
+    hub.add_repo("acme/one", repo_files(JSON_RULE))
+    assert results(stage.open()) == ["not-checked"]
+    stage.scan()
+    assert results(stage.open()) == ["opened"] * 2
+
+
 def test_a_pinned_revision_is_never_published(stage, hub):
     repo = hub.add_repo("acme/one", repo_files(JSON_RULE))
     stage.scan(f"acme/one@{repo.sha}")

@@ -114,7 +114,8 @@ def _cap(publisher: Publisher, ledger: Ledger, offer: Offer) -> Hold | None:
 
 
 def _propose(publisher: Publisher, offer: Offer, info: RepoInfo, news: list[Outcome]) -> _Proposal:
-    if None not in (info.hub_id, offer.repo.hub_id) and info.hub_id != offer.repo.hub_id:
+    # With both ids known, two different ones under one name mean that the name was reused.
+    if info.name == offer.repo.name and len({info.hub_id, offer.repo.hub_id} - {None}) > 1:
         raise _HeldError(Hold(Gate.NOT_CHECKED, "the name now belongs to another repo; scan again"))
     offer = replace(offer, repo=replace(offer.repo, name=info.name))
     _require(policy.operator_hold(info.name, offer.settings) or policy.marker_hold(info))

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -62,19 +62,19 @@ def start_publisher(
     workers: Workers,
     *,
     submit: bool,
+    account: Account | None = None,
     stop: threading.Event | None = None,
     clock: Callable[[], datetime] = lambda: datetime.now(UTC),
 ) -> Iterator[Publisher]:
-    """Checks the token first. Once `stop` is set, a write under way ends and nothing else begins.
+    """Checks the token first, unless `account` is the result of such a check.
 
-    The cap of a run covers everything that is done with one Publisher.
+    Once `stop` is set, a write under way ends and nothing else begins. The cap of a run covers
+    everything that is done with one Publisher.
     """
     settings = tidy_settings(settings)
     with HubSession(stop) as hub:
-        try:
-            account = hub.account(to_write=submit)
-        except StoppedError:
-            account = None
+        with suppress(StoppedError):
+            account = account or hub.account(to_write=submit)
         writer = None
         if submit and account:
             writer = LoggedWriter(database, account, clock, settings.timeout_seconds)
