@@ -8,9 +8,10 @@ from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.text import counted
 from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.rules.pipeline._lengths import declared_limit, has_fixed_shape
+from tokmend.rules.pipeline._lengths import declared_limit, has_fixed_shape, is_read_by_transformers
 
 _PATH = ("truncation", "max_length")
+_SHORTEST_LIMIT = 16
 _GENERATIVE = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 
 
@@ -22,7 +23,7 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
     A saved `truncation.max_length` below `max_seq_length` of sentence_bert_config.json or, without
     that, below both `model_max_length` and the positions in config.json. A cut at the limit itself
     protects the model and is not reported, nor is one in an export with fixed shapes. Where no
-    file declares a limit, the finding is a note.
+    file declares a limit, the finding is a note, unless the cut is below 16 tokens.
 
     ## Who is hurt
     Programs that read tokenizer.json directly, and multimodal processors: they lose the end of a
@@ -44,7 +45,11 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
         return  # Nothing is cut: encoding fails.
     found = f"texts are cut at {counted(cut, 'token')}"
     limit = declared_limit(bundle)
-    if limit is None:
+    if limit is None and cut < _SHORTEST_LIMIT:
+        yield Problem(
+            TOKENIZER, _PATH, f"{found}, less than a sentence", fix=_fix(bundle, cut, None)
+        )
+    elif limit is None:
         yield Problem(
             TOKENIZER,
             _PATH,
@@ -84,7 +89,7 @@ def _fix(bundle: Bundle, cut: int, limit: int | None) -> Fix:
             yield RemoveValue(TOKENIZER_CONFIG, ("max_length",))
         # transformers takes its default side from the block that is going.
         from_left = bundle.tokenizer.get("truncation", "direction") == "Left"
-        if from_left and not config.has("truncation_side"):
+        if from_left and is_read_by_transformers(bundle) and not config.has("truncation_side"):
             yield SetValue(TOKENIZER_CONFIG, ("truncation_side",), "left")
 
     action = f"Cut at {limit:,} tokens" if limit else "Remove the saved truncation"

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import compress, count, filterfalse
+from itertools import compress, filterfalse
 from operator import ne
 
 from tokmend.bundle.files import Bundle
@@ -79,21 +79,34 @@ def _offset(bundle: Bundle, fast: Vocabulary, slow: Vocabulary) -> int:
 def _differences(
     bundle: Bundle, fast: Vocabulary, slow: Vocabulary, offset: int
 ) -> Iterator[Disagreement]:
-    # Whole-table operations, so that Python only sees the tokens that differ.
-    expected = count(offset) if slow.count == len(slow.ids) and slow.listed else slow.ids.values()
-    absent = 0
-    for token in compress(slow.ids, map(ne, map(fast.ids.get, slow.ids), expected)):
-        absent += token not in fast.ids
+    in_slow, in_fast = _suspects(fast, slow, offset)
+    for token in in_slow:
         fast_id = fast.ids.get(token, assigned_ids(bundle).get(token))
         if fast_id != slow.ids[token] + offset:
             yield Disagreement(token, fast_id, slow.ids[token] + offset)
-    if len(fast.ids) > len(slow.ids) - absent:
-        for token in filterfalse(slow.ids.__contains__, fast.ids):
-            yield Disagreement(token, fast.ids[token], None)
+    for token in filterfalse(slow.ids.__contains__, in_fast):
+        yield Disagreement(token, fast.ids[token], None)
+
+
+def _suspects(fast: Vocabulary, slow: Vocabulary, offset: int) -> tuple[list[str], Iterable[str]]:
+    """The tokens of each side that may differ, found without a Python loop over the table."""
+    if fast.listed and slow.listed and 0 <= offset <= fast.count - slow.count:
+        # Walking two lists in step is several times quicker than looking each token up.
+        end = offset + slow.count
+        shared = fast.listed[offset:end]
+        unequal = list(map(ne, slow.listed, shared))
+        rest = [*fast.listed[:offset], *compress(shared, unequal), *fast.listed[end:]]
+        return list(compress(slow.listed, unequal)), rest
+    expected = map(offset.__add__, slow.ids.values())
+    in_slow = list(compress(slow.ids, map(ne, map(fast.ids.get, slow.ids), expected)))
+    common = len(slow.ids) - sum(token not in fast.ids for token in in_slow)
+    return in_slow, fast.ids if len(fast.ids) > common else ()
 
 
 def _is_class_work(bundle: Bundle, slow: Vocabulary, offset: int, each: Disagreement) -> bool:
     """Whether a slow class or its converter makes this difference to a sentencepiece model."""
+    if "<extra_id_" in each.token:  # The models of mT5 and its kin spell these with a word mark.
+        return True
     model = sentencepiece_model(bundle, slow.file)
     assert model is not None
     index = slow.ids.get(each.token, (each.fast or 0) - offset)

@@ -2,15 +2,15 @@ from collections.abc import Iterator
 from functools import cache
 
 from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, model_type, pipeline
+from tokmend.bundle.pipeline import Pipeline, loads, model_type
 from tokmend.bundle.tokens import assigned_ids
-from tokmend.bundle.vocabulary import base_vocabulary
+from tokmend.bundle.vocabulary import base_vocabulary, tokenizer_vocabulary
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON
 from tokmend.core.guard import StepError
 from tokmend.core.text import counted
 from tokmend.rules._byte_level import SYMBOLS, is_byte_level
-from tokmend.rules._trials import pieces
+from tokmend.rules._trials import front_end, pieces
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.pipeline._byte_decoder import BYTE_PIECES
 
@@ -47,8 +47,8 @@ def incomplete_byte_alphabet(bundle: Bundle) -> Iterator[Problem]:
     absent = [byte for byte in _POSSIBLE if names[byte] not in vocabulary.ids]
     if not absent:
         return
-    loaded = pipeline(bundle)
-    found = {byte: _lost_character(bundle, loaded, names, byte) for byte in absent}
+    front = front_end(bundle)
+    found = {byte: _lost_character(bundle, front, names, byte) for byte in absent}
     lost = sorted((byte for byte in found if found[byte]), key=lambda byte: byte in _RARE)
     if not lost:
         return
@@ -61,7 +61,7 @@ def incomplete_byte_alphabet(bundle: Bundle) -> Iterator[Problem]:
         f"there is no token for {counted(len(lost), 'byte')} ({listed}), so "
         f"{'control or rare' if minor else 'some'} characters are lost",
         count=len(lost),
-        evidence=list(_evidence(loaded, f"a{found[lost[0]]}b")) if loaded else [],
+        evidence=list(_evidence(front, f"a{found[lost[0]]}b")) if loads(bundle) else [],
         advice="Train with all 256 bytes in the alphabet, or add the tokens and train their rows.",
         severity=Severity.NOTE if minor else None,
     )
@@ -78,18 +78,18 @@ def _byte_tokens(bundle: Bundle) -> tuple[str, ...] | None:
 
 
 def _lost_character(
-    bundle: Bundle, loaded: Pipeline | None, names: tuple[str, ...], byte: int
+    bundle: Bundle, front: Pipeline, names: tuple[str, ...], byte: int
 ) -> str | None:
     for character in _characters()[byte]:
-        if loaded is None:
+        if not bundle.has(TOKENIZER):
             return character
         if character in assigned_ids(bundle):
             continue
-        given = "".join(pieces(loaded, f"0{character}0"))
+        given = "".join(pieces(front, f"0{character}0"))
         if names is SYMBOLS:
             needed = SYMBOLS[byte] in given
         else:
-            needed = character in given and loaded.id_of(character) is None
+            needed = character in given and character not in tokenizer_vocabulary(bundle).ids
         if needed:
             return character
     return None

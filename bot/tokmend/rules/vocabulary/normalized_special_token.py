@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from tokmend.bundle.edits import Edit, SetValue
 from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, pipeline
+from tokmend.bundle.pipeline import Pipeline, loads
 from tokmend.bundle.probes import in_context, spread
 from tokmend.bundle.tokens import (
     TokenEntry,
@@ -16,7 +16,7 @@ from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
-from tokmend.rules._trials import normalize
+from tokmend.rules._trials import front_end, normalize
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 
 _TRANSFORMERS_4 = Loaders("transformers", below=(5,), slow=False)
@@ -41,12 +41,13 @@ def normalized_special_token(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     Unsafe. Set `normalized` to false in every file. Texts that hold the token get other ids.
     """
-    if not bundle.tokenizer.get("normalizer") or not (loaded := pipeline(bundle)):
+    if not bundle.tokenizer.get("normalizer") or not (flagged := _flagged(bundle)):
         return
-    split = {e.content: e for e in reversed(_flagged(bundle)) if _splits(loaded, e)}
+    front = front_end(bundle)
+    split = {e.content: e for e in reversed(flagged) if _splits(bundle, front, e)}
     if not split:
         return
-    first = list(split.values())[-1]
+    first = next(entry for entry in flagged if split.get(entry.content) is entry)
     subject = quote(first.content)
     if len(split) > 1:
         subject += f" and {counted(len(split) - 1, 'other special token')}"
@@ -55,7 +56,7 @@ def normalized_special_token(bundle: Bundle) -> Iterator[Problem]:
         (*first.path, "normalized"),
         f"normalized is true for {subject}, which cannot be matched straight after a letter",
         count=len(split),
-        evidence=[_evidence(loaded, first)],
+        evidence=[_evidence(bundle, front, first)],
         fix=Fix(
             summary="Set normalized to false; texts that hold these tokens then get other ids.",
             edits=lambda: _edits(bundle, set(split)),
@@ -75,21 +76,21 @@ def _flagged(bundle: Bundle) -> list[TokenEntry]:
     return [e for e in entries if e.content and e.flag("normalized") and not e.flag("single_word")]
 
 
-def _splits(loaded: Pipeline, entry: TokenEntry) -> bool:
-    text, token_id = f"a{entry.content}", loaded.id_of(entry.content)
-    if token_id is None or normalize(loaded, entry.content) in normalize(loaded, text):
+def _splits(bundle: Bundle, front: Pipeline, entry: TokenEntry) -> bool:
+    if normalize(front, entry.content) in normalize(front, f"a{entry.content}"):
         return False
-    if entry.file != TOKENIZER:
-        return True
-    # Not `token_id in ids`: the pieces of a split unk token may be unknown themselves.
-    return loaded.encode(text, special=False) != (*loaded.encode("a", special=False), token_id)
+    evidence = _evidence(bundle, front, entry)
+    # Not whether its id is there: the pieces of a split unk token may be unknown themselves.
+    return evidence.actual != evidence.expected
 
 
-def _evidence(loaded: Pipeline, entry: TokenEntry) -> Evidence:
+def _evidence(bundle: Bundle, front: Pipeline, entry: TokenEntry) -> Evidence:
     text = f"a{entry.content}"
-    expected = (*loaded.encode("a", special=False), loaded.id_of(entry.content) or 0)
+    if not loads(bundle) or (token_id := front.id_of(entry.content)) is None:
+        return Evidence(text, "the token in pieces", "the token whole")
+    expected = (*front.encode("a", special=False), token_id)
     if entry.file == TOKENIZER:
-        return Evidence(text, loaded.encode(text, special=False), expected)
+        return Evidence(text, front.encode(text, special=False), expected)
     return Evidence(text, "the token in pieces", expected, "transformers 4")
 
 
