@@ -18,6 +18,7 @@ from tokmend.rules.templates._tool_calls import (
 _MENTIONS_TOOLS = re.compile(r"\b(tools|tool_calls)\b")
 _FORMS = (ARGUMENTS, ARGUMENTS_AS_TEXT)
 _ENCODED_TWICE = json.dumps(ARGUMENTS_AS_TEXT)
+_TWICE = "encodes a tool call's arguments twice when they are a string"
 
 
 @rule(Severity.WARNING)
@@ -27,7 +28,8 @@ def template_tool_call_error(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     A template that mentions tools and mishandles a call whose `arguments` is an object, as
     transformers documents it, or a JSON string, as OpenAI clients send it, or whose `content` is
-    null. A template that turns a form down with `raise_exception` is left alone.
+    null. A template that turns a form down with `raise_exception` is left alone. Encoding a
+    string twice is only a note: most official templates do, and servers parse the string first.
 
     ## Who is hurt
     Agents and servers that hand a past tool call back to the model. The request fails, or the
@@ -54,6 +56,7 @@ def template_tool_call_error(bundle: Bundle) -> Iterator[Problem]:
             "the chat template " + ", and ".join(clause for clause, _ in faults),
             evidence=[evidence for _, evidence in faults],
             advice="Accept `arguments` as an object and as a string, and `content` as null.",
+            severity=Severity.NOTE if [clause for clause, _ in faults] == [_TWICE] else None,
         )
 
 
@@ -82,7 +85,7 @@ def _faults(renderer: Renderer, *, is_default: bool) -> Iterator[tuple[str, Evid
     yield from _crash(as_text, "a tool call's arguments are a string", text_form)
     if isinstance(as_text, str) and _ENCODED_TWICE in as_text:
         evidence = Evidence(text_form, _ENCODED_TWICE, ARGUMENTS_AS_TEXT)
-        yield "encodes a tool call's arguments twice when they are a string", evidence
+        yield _TWICE, evidence
 
 
 def _crash(rendered: str | Failure, when: str, given: str) -> Iterator[tuple[str, Evidence]]:
