@@ -24,7 +24,8 @@ def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
     so old a version.
 
     ## Who is hurt
-    Everyone who uses the fast tokenizer: the same text gets other ids on each call.
+    Everyone who uses the fast tokenizer: the same text gets other ids on each call. tokenizers
+    1.0 refuses the file.
 
     ## Example
     `"dropout": 0.1`, left over from training.
@@ -48,7 +49,7 @@ def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
                 summary="Turn dropout off; a text then always gets the same ids, in training too.",
                 edits=lambda: edits,
             ),
-            alters=[Loaders("tokenizers")],
+            breaks=[Loaders("tokenizers", since=(1,))],
         )
     elif dropout == 0 and supports_tokenizers_below(bundle.options, _READS_ZERO):
         yield Problem(

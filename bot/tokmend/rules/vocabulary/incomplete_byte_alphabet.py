@@ -8,6 +8,7 @@ from tokmend.bundle.vocabulary import base_vocabulary, tokenizer_vocabulary
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON
 from tokmend.core.guard import StepError
+from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted
 from tokmend.rules._byte_level import SYMBOLS, is_byte_level
 from tokmend.rules._trials import front_end, pieces
@@ -34,6 +35,7 @@ def incomplete_byte_alphabet(bundle: Bundle) -> Iterator[Problem]:
 
     ## Who is hurt
     Everyone whose text has such a character. It vanishes without an error, or becomes unknown.
+    tokenizers 1.0 refuses a file whose byte fallback is incomplete.
 
     ## Example
     A tokenizer is trained without `initial_alphabet` on text that has no carriage return.
@@ -64,7 +66,16 @@ def incomplete_byte_alphabet(bundle: Bundle) -> Iterator[Problem]:
         evidence=list(_evidence(front, f"a{found[lost[0]]}b")) if loads(bundle) else [],
         advice="Train with all 256 bytes in the alphabet, or add the tokens and train their rows.",
         severity=Severity.NOTE if minor else None,
+        breaks=[Loaders("tokenizers", since=(1,))] if names is BYTE_PIECES else [],
+        alters=_altered(bundle, names),
     )
+
+
+def _altered(bundle: Bundle, names: tuple[str, ...]) -> list[Loaders]:
+    """Loaders disagree on whether a lost character becomes unknown or vanishes."""
+    if names is BYTE_PIECES:
+        return [Loaders("transformers", since=(5,))]
+    return [] if bundle.has(TOKENIZER) else [Loaders("transformers", slow=True)]
 
 
 def _byte_tokens(bundle: Bundle) -> tuple[str, ...] | None:
