@@ -17,13 +17,19 @@ from tokmend.core.findings import Severity
 from tokmend.core.folders import TOKENIZER, VOCAB_TXT
 from tokmend.core.guard import StepError, guarded
 from tokmend.core.loaders import Loaders
-from tokmend.core.text import shorten
+from tokmend.core.text import quote, shorten
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.files._symptoms import broken_by
 
 _EMPTY = {"version": "1.0", "model": {"type": "WordLevel", "vocab": {}, "unk_token": ""}}
 _SETTINGS = ("version", "truncation", "padding", "added_tokens")
 _POSITION = re.compile(r"^Cannot instantiate Tokenizer from buffer: | at line \d+ column \d+$")
+_REQUIRED_KEYS = {
+    "TemplateProcessing": ("single", "pair", "special_tokens"),
+    "BertProcessing": ("sep", "cls"),
+    "RobertaProcessing": ("sep", "cls"),
+    "ByteLevel": ("add_prefix_space", "trim_offsets"),
+}
 _LONG_PIECE = 10_000
 _RESTORE = "Correct that part, or save the tokenizer again from its source."
 
@@ -57,7 +63,7 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
         yield Problem(
             TOKENIZER,
             path,
-            _message(path, first) + (f"; it also fails on {others}" if others else ""),
+            _message(bundle, path, first) + (f"; also at fault: {others}" if others else ""),
             count=len(faults),
             advice=_RESTORE,
             breaks=[Loaders("tokenizers")],
@@ -79,11 +85,24 @@ def _freeing_failure(bundle: Bundle) -> Iterator[Problem]:
         yield Problem(TOKENIZER, ("model", "vocab"), message, advice=_RESTORE)
 
 
-def _message(path: JsonPath, error: StepError) -> str:
+def _message(bundle: Bundle, path: JsonPath, error: StepError) -> str:
     part = f"the {path[0]}" if path else "the file"
     if error.fatal:
         return f"loading {part} {error}"
-    return f"tokenizers cannot load {part}: {shorten(_POSITION.sub('', str(error)), 200)}"
+    reason = shorten(_POSITION.sub("", str(error)), 200)
+    if "untagged enum" in reason:
+        reason = _absent_keys(bundle.tokenizer.get(*path)) or reason
+    return f"tokenizers cannot load {part}: {reason}"
+
+
+def _absent_keys(step: Any) -> str | None:
+    """What the library means by "did not match any variant", where a key is simply absent."""
+    if not isinstance(step, dict):
+        return None
+    if "type" not in step:
+        return 'it has no "type", and its keys fit no known one'
+    absent = [key for key in _REQUIRED_KEYS.get(str(step["type"]), ()) if key not in step]
+    return f"{step['type']} lacks {' and '.join(map(quote, absent))}" if absent else None
 
 
 def _faults(bundle: Bundle) -> list[tuple[JsonPath, StepError]]:
