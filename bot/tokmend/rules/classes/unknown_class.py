@@ -16,7 +16,9 @@ from tokmend.bundle.pipeline import Pipeline, pipeline
 from tokmend.bundle.probes import probe_texts
 from tokmend.bundle.tokens import pipeline_added_tokens
 from tokmend.core.findings import Safety, Severity
+from tokmend.core.folders import TOKENIZER
 from tokmend.core.guard import StepError
+from tokmend.core.loaders import Loaders
 from tokmend.core.text import quote
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.classes._declaring import TRANSFORMERS_4, class_place, declare
@@ -54,13 +56,19 @@ def unknown_class(bundle: Bundle) -> Iterator[Problem]:
         return
     similar = get_close_matches(typed[:100], known, n=1, cutoff=0.9)
     hint = f" The closest known name is {known[similar[0]]}." if similar else ""
+    falls_back = _generic_can_load(bundle)
+    hurt = "transformers 4" if falls_back else "transformers"
     yield Problem(
         *class_place(bundle),
-        f"transformers 4 cannot load the tokenizer: there is no class {quote(name)}",
+        f"{hurt} cannot load the tokenizer: there is no class {quote(name)}",
         fix=_fix(bundle, meant) if meant else None,
         advice=f"Name a class of transformers, or add an auto_map for the repo's own.{hint}",
-        breaks=[TRANSFORMERS_4],
+        breaks=[TRANSFORMERS_4 if falls_back else Loaders("transformers")],
     )
+
+
+def _generic_can_load(bundle: Bundle) -> bool:
+    return bundle.has(TOKENIZER) or bundle.has("tokenizer.model")
 
 
 def _fix(bundle: Bundle, meant: str) -> Fix:
@@ -85,8 +93,7 @@ def _same_in_v5(bundle: Bundle, meant: str) -> bool:
         return True
     original = pipeline(bundle)
     if original is None:
-        # The generic class reads no other vocabulary, so it did not work before.
-        return not bundle.has("tokenizer.model")
+        return not _generic_can_load(bundle)
     special = {each.content for each in pipeline_added_tokens(bundle) if each.flag("special")}
     gained = set(unset_roles(bundle, new).values())
     return gained <= special and _builds_the_same(bundle, original, new)

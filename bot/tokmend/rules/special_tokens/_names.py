@@ -45,7 +45,8 @@ def known_vocabulary(bundle: Bundle) -> Vocabulary | None:
 @derived
 def name_conflicts(bundle: Bundle) -> list[NameConflict]:
     """At most one for each id."""
-    claims = [*config_added_tokens(bundle), *legacy_added_tokens(bundle)]
+    legacy = legacy_added_tokens(bundle) if bundle.added_tokens.readable else []
+    claims = [*config_added_tokens(bundle), *legacy]
     if not claims:
         return []
     names = {entry.id: (entry.content, entry.file) for entry in pipeline_added_tokens(bundle)}
