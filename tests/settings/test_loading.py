@@ -69,3 +69,14 @@ def test_an_ignored_cause_keeps_its_symptom_quiet(hub):
     load('[[lint.repo-ignores]]\nrepos = "ACME/old-*"\nrules = "merge-with-space"\nreason = "Old."')
     assert tokmend.check("acme/old-bpe").findings == ()
     assert [each.rule for each in tokmend.check("acme/bpe").findings] == ["merge-with-space"]
+
+
+def test_settings_that_came_with_a_download_install_and_read_nothing(tmp_path, caplog):
+    theirs = '[lint]\nruntimes = ["tokenizers==0.0.0"]\ncorpus = "absent.txt"'
+    repo = write_tree(
+        tmp_path, read_tree(FOUNDING / "null-post-processor") | {"tokmend.toml": theirs}
+    )
+    assert tokmend.check(repo).status == "checked"
+    assert "Ignoring runtimes and corpus" in caplog.text
+    with pytest.raises(tokmend.TokmendError, match=r"absent\.txt"):
+        tokmend.check(repo, config=repo / "tokmend.toml")

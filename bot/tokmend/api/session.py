@@ -1,6 +1,7 @@
 """What commands that read targets share: settings, workers, and files on this machine."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -8,9 +9,12 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec.structs import replace
+
 from tokmend.core.findings import Status
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget, parse_target
+from tokmend.core.text import printable
 from tokmend.crawl.local import local_snapshot
 from tokmend.settings import Settings, load_settings
 from tokmend.settings.loading import find_settings
@@ -20,6 +24,8 @@ if TYPE_CHECKING:
     from tokmend.hub.reader import HubReader
 
 T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
 
 StrPath = str | PathLike[str]
 
@@ -67,7 +73,16 @@ def settings_for(target: StrPath, config: StrPath | None) -> Settings:
     if config is not None:
         return load_settings(Path(config))
     parsed = parse_target(target) if isinstance(target, str) else Path(target)
-    return load_settings(find_settings(parsed) if isinstance(parsed, Path) else None)
+    found = find_settings(parsed) if isinstance(parsed, Path) else None
+    settings = load_settings(found)
+    if found is None or Path.cwd().is_relative_to(found.parent.resolve()):
+        return settings
+    # The file may have come with a download, which must not install loaders or read other files.
+    if settings.lint.runtimes or settings.lint.corpus:
+        _log.warning(
+            "Ignoring runtimes and corpus in %s; --config accepts them.", printable(str(found))
+        )
+    return replace(settings, workers=None, lint=replace(settings.lint, runtimes=(), corpus=None))
 
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:

@@ -1,11 +1,12 @@
 """tokenizer.json as the built-in loader runs it."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokmend.bundle.files import Bundle, UnreadableError
 from tokmend.bundle.pointers import JsonPath, is_id
-from tokmend.core.folders import TOKENIZER
+from tokmend.core.folders import TOKENIZER, blob_id
 from tokmend.core.guard import StepError, guarded
 
 # Where a Sequence of each kind keeps its steps.
@@ -72,6 +73,14 @@ def load_native(content: bytes, name: str) -> Any:
 
     with guarded(f"load:{name}"):
         return Tokenizer.from_buffer(content)
+
+
+def load_parts(parts: dict[str, Any]) -> Pipeline:
+    """Load some top-level parts of a tokenizer.json by themselves; the model may be left out."""
+    empty = {"version": "1.0", "model": {"type": "WordLevel", "vocab": {}, "unk_token": ""}}
+    document = json.dumps(empty | parts).encode()
+    name = f"parts {blob_id(document)}"
+    return Pipeline(load_native(document, name), name)
 
 
 def _load(bundle: Bundle) -> Pipeline | StepError:

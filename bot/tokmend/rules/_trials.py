@@ -1,41 +1,29 @@
 """Run a part of a pipeline by itself, or try another in its place, without loading it again."""
 
-import json
-from hashlib import sha256
 from typing import Any
 
 from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, load_native, loads, pipeline
+from tokmend.bundle.pipeline import Pipeline, load_parts, loads, pipeline
 from tokmend.core.guard import guarded
-
-_NO_MODEL = {"version": "1.0", "model": {"type": "WordLevel", "vocab": {}, "unk_token": ""}}
 
 
 def with_component(loaded: Pipeline, component: str, step: Any) -> Pipeline:
     """The same model with one component replaced, and without added tokens or post-processor."""
     from tokenizers import Tokenizer
 
-    name, alone = _load_alone({component: step})
-    replacement = getattr(alone, component)
+    alone = load_parts({component: step})
+    replacement = getattr(alone.native, component)
     trial = Tokenizer(loaded.native.model)
     for key in ("normalizer", "pre_tokenizer", "decoder"):
         setattr(trial, key, replacement if key == component else getattr(loaded.native, key))
-    return Pipeline(trial, name)
+    return Pipeline(trial, alone.name)
 
 
 def front_end(bundle: Bundle) -> Pipeline:
     """For `normalize` and `pieces`, which work even if the model does not load."""
     if loads(bundle) and (loaded := pipeline(bundle)):
         return loaded
-    parts = {key: bundle.tokenizer.get(key) for key in ("normalizer", "pre_tokenizer")}
-    name, alone = _load_alone(parts)
-    return Pipeline(alone, name)
-
-
-def _load_alone(parts: dict[str, Any]) -> tuple[str, Any]:
-    document = json.dumps(_NO_MODEL | parts).encode()
-    name = f"trial {sha256(document).hexdigest()}"
-    return name, load_native(document, name)
+    return load_parts({key: bundle.tokenizer.get(key) for key in ("normalizer", "pre_tokenizer")})
 
 
 def normalize(loaded: Pipeline, text: str) -> str:

@@ -1,5 +1,6 @@
 """Find and read the settings file."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -30,7 +31,7 @@ def load_settings(path: Path | None = None) -> Settings:
 
 
 def find_settings(start: Path) -> Path | None:
-    start = start.absolute()
+    start = Path(os.path.normpath(start.absolute()))
     for directory in (start, *start.parents):
         if (own := directory / "tokmend.toml").is_file():
             return own

@@ -1,10 +1,9 @@
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from tokmend.bundle.files import Bundle, UnreadableError
-from tokmend.bundle.pipeline import SEQUENCE_KEYS, load_native, steps, try_load
+from tokmend.bundle.pipeline import SEQUENCE_KEYS, load_native, load_parts, steps, try_load
 from tokmend.bundle.pointers import JsonPath
 from tokmend.bundle.sentencepiece_model import (
     load_sentencepiece,
@@ -21,7 +20,6 @@ from tokmend.core.text import quote, shorten
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.files._symptoms import broken_by
 
-_EMPTY = {"version": "1.0", "model": {"type": "WordLevel", "vocab": {}, "unk_token": ""}}
 _SETTINGS = ("version", "truncation", "padding", "added_tokens")
 _POSITION = re.compile(r"^Cannot instantiate Tokenizer from buffer: | at line \d+ column \d+$")
 _REQUIRED_KEYS = {
@@ -120,8 +118,7 @@ def _faults(bundle: Bundle) -> list[tuple[JsonPath, StepError]]:
     faults = []
     for path, part in trials:
         try:
-            name = f"{bundle.content_id(TOKENIZER)} {path}"
-            load_native(json.dumps(_EMPTY | part).encode(), name)
+            load_parts(part)
         except StepError as error:
             faults.append((path, error))
     return faults

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from tokmend.bundle.edits import AppendItem, Edit, SetValue, Splice
 from tokmend.bundle.files import Bundle
@@ -19,6 +18,7 @@ from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER, VOCAB_JSON, VOCAB_TXT
 from tokmend.core.guard import StepError
 from tokmend.core.text import counted, quote
+from tokmend.rules._trials import with_component
 from tokmend.rules.base import Aspect, Fix
 
 _MOST_PLACEHOLDERS = 100_000
@@ -133,7 +133,8 @@ def _special_token_splitting(bundle: Bundle, before: Pipeline, after: Pipeline) 
     special = [entry for entry in outside_tokens(bundle) if entry.flag("special")]
     if not special:
         return
-    old, new = _without_added_tokens(before), _without_added_tokens(after)
+    # Without the added tokens, a text is encoded as it is when `split_special_tokens` is on.
+    old, new = (with_component(each, "decoder", None) for each in (before, after))
     exposed = [e for e in spread(special, 2000) if _matches(new, e) and not _matches(old, e)]
     if exposed:
         yield (
@@ -149,12 +150,3 @@ def _matches(bare: Pipeline, entry: TokenEntry) -> bool:
         return entry.id in bare.encode(entry.content)
     except StepError:
         return False
-
-
-def _without_added_tokens(loaded: Pipeline) -> Pipeline:
-    """How a special token's text is encoded when `split_special_tokens` is on."""
-    bare: Any = type(loaded.native)(loaded.native.model)
-    for step in ("normalizer", "pre_tokenizer"):
-        if component := getattr(loaded.native, step):
-            setattr(bare, step, component)
-    return Pipeline(bare, f"bare {loaded.name}")
