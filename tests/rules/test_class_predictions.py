@@ -1,6 +1,5 @@
 """What the rules say that transformers does, against transformers itself."""
 
-
 import pytest
 
 from tests.rules.cases import BASES, all_cases

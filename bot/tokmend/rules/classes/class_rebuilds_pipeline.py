@@ -133,7 +133,8 @@ def _fix(bundle: Bundle, loader: str) -> Fix:
     ]:
         effects.append(f"loading no longer appends {quote(absent[0])}")
     return Fix(
-        summary=f"Declare {GENERIC} and write out the old class's tokens, inputs and padding side: {'; '.join(effects)}.",
+        summary=f"Declare {GENERIC} and write out the old class's tokens, inputs and padding "
+        f"side: {'; '.join(effects)}.",
         edits=lambda: [*declare(bundle, GENERIC), *_defaults(bundle, old), *framing],
         may_change=Aspect.FRAMING if framing else Aspect.NOTHING,
     )

@@ -30,7 +30,7 @@ def bos_eos_flag_mismatch(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     A flag in tokenizer_config.json that differs from what tokenizer.json adds to a text. It is a
-    note when the flag is only the class's default. The rule also finds a Llama 3 tokenizer whose
+    note when the flag is only the class's default. The rule also finds a Llama-style tokenizer whose
     post-processor is only ByteLevel, so that nothing adds its BOS.
 
     ## Who is hurt
@@ -104,8 +104,8 @@ def _lost_bos(bundle: Bundle) -> Conflict | None:
     found, bos = resolved_class(bundle, 4), role_token(bundle, "bos")
     if not bos or bos == role_token(bundle, "eos") or (found and found.name != GENERIC):
         return None
-    is_llama = config_text(bundle, "model_type") == "llama"
-    if bos[0] != _LLAMA_3_BOS and not (is_llama and bundle.config.get("bos_token_id") == bos[1]):
+    # Other families often have a BOS that only their chat template writes, or that none does.
+    if bos[0] != _LLAMA_3_BOS and config_text(bundle, "model_type") not in ("llama", None):
         return None
     # Some chat models give the role to the marker that opens each turn.
     if not framing(bundle) or any(text.count(bos[0]) > 1 for text in chat_probe_texts(bundle)):
