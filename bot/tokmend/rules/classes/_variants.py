@@ -11,6 +11,7 @@ from tokmend.bundle.pipeline import (
     SEQUENCE_KEYS,
     Pipeline,
     load_native,
+    load_parts,
     model_type,
     pipeline,
     step_types,
@@ -23,7 +24,6 @@ from tokmend.core.folders import TOKENIZER
 from tokmend.core.guard import StepError, guarded
 
 _CHARSMAP = "_spm_precompiled_charsmap"
-_NO_MODEL = {"type": "BPE", "vocab": {}, "merges": []}
 _MODEL_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges", "unk_id")
 
 
@@ -33,7 +33,7 @@ def variant(bundle: Bundle, model: Any = None, **components: Any) -> Pipeline:
     assert original
     kept = {key: bundle.tokenizer.get(key) for key in ("normalizer", "pre_tokenizer", "decoder")}
     name = f"variant of {bundle.content_id(TOKENIZER)}"
-    native = load_native(msgspec.json.encode(kept | components | {"model": _NO_MODEL}), name)
+    native = load_parts(kept | components).native
     with guarded(f"complete:{name}"):
         native.model = model or original.native.model
         added = original.native.get_added_tokens_decoder()

@@ -30,8 +30,8 @@ def bos_eos_flag_mismatch(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     A flag in tokenizer_config.json that differs from what tokenizer.json adds to a text. It is a
-    note when the flag is only the class's default. The rule also finds a Llama-style tokenizer whose
-    post-processor is only ByteLevel, so that nothing adds its BOS.
+    note when the flag is only the class's default. The rule also finds a Llama-style tokenizer
+    whose post-processor is only ByteLevel, so that nothing adds its BOS.
 
     ## Who is hurt
     The Llama, Gemma, Cohere and GPT-NeoX classes of transformers 4 obey the flags; other loaders
