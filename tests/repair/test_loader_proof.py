@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.rules.cases import BASES, folder_of
-from tests.runtimes.fixtures import V4, V5, bundle_of, part
+from tests.runtimes.fixtures import SLOW, V4, V5, bundle_of, part
 from tests.support import FOUNDING, read_tree, write_tree
 from tokmend.bundle.edits import SetValue, WriteFile
 from tokmend.bundle.patching import apply_edits
@@ -90,6 +90,13 @@ def test_a_loader_that_failed_may_start_working():
 def test_a_loader_that_was_right_all_along_ignores_nothing():
     fixed = repaired(FOUNDING / "byte-fallback-lost-bpe", RAW, PIECES)["byte-fallback-lost"]
     assert effects(fixed.loaders) == {"raw": "changed", "pieces": "unchanged"}
+
+
+@pytest.mark.slow
+def test_losing_the_slow_class_is_a_change_and_no_breakage(real_runtimes):
+    edit = SetValue("tokenizer_config.json", ("tokenizer_class",), "PreTrainedTokenizerFast")
+    proof = prove("llama", edit, runtimes=(real_runtimes[SLOW],))
+    assert effects(proof.outcomes) == {SLOW: "changed"}
 
 
 @pytest.mark.slow

@@ -125,16 +125,17 @@ class TestOnRealLoaders:
     def four(self, real_runtimes):
         return [real_runtimes[spec] for spec in (OLD, NEW, V4, V5)]
 
-    @pytest.mark.parametrize("select", [(), ["pair-merges"]])
-    def test_pair_merges_fail_on_the_old_loader_alone(self, installed_runtimes, select):
-        result = tokmend.check(BASES / "chat", runtimes=[OLD, "mainstream"], select=select)
+    def test_pair_merges_fail_on_the_old_loader_alone(self, installed_runtimes, four):
+        result = tokmend.check(BASES / "chat", runtimes=[OLD, "mainstream"])
         assert [(each.rule, each.runtimes) for each in result.findings] == [("pair-merges", (OLD,))]
+        chosen = {"select": ("pair-merges",), "oldest_tokenizers": (0, 19, 1)}
+        assert observed(BASES / "chat", *four, **chosen) == {"pair-merges": ("warning", OLD)}
 
     def test_a_sound_bert_has_no_warning(self, real_runtimes):
         found = observed(
             BASES / "bert", *real_runtimes.values(), corpus=("a\u061db\u166dc\u2e43d",)
         )
-        assert found == {"runtime-disagreement": ("note", NEW)}
+        assert found == {"runtime-disagreement": ("note", NEW, SLOW)}
 
     def test_a_rebuilt_pipeline_shows_on_transformers_5_alone(self, tmp_path, four):
         steps = [{"type": "Punctuation"}, {"type": "Digits", "individual_digits": True}]
@@ -162,10 +163,21 @@ class TestOnRealLoaders:
         assert [each.reference for each in verdicts] == [V4, V4, None]
 
     def test_a_missing_slow_class_or_file_is_no_failure(self, tmp_path, real_runtimes):
-        (repo(tmp_path, "bert") / "vocab.txt").unlink()
-        for directory in (tmp_path, BASES / "chat"):
+        (repo(tmp_path / "a", "bert") / "vocab.txt").unlink()
+        (repo(tmp_path / "b", "llama") / "tokenizer.model").unlink()
+        repo(tmp_path / "c", "chat", tokenizer_config={"tokenizer_class": "GPTNeoXTokenizer"})
+        for directory in (*tmp_path.iterdir(), BASES / "chat"):
             (verdict,) = surveying.survey(bundle_of(directory, real_runtimes[SLOW]))
             assert verdict.skipped and not verdict.failure
+
+    def test_a_damaged_sentencepiece_model_fails_the_slow_class(self, tmp_path, real_runtimes):
+        (repo(tmp_path, "llama") / "tokenizer.model").write_bytes(b"\n\x05\n")
+        assert observed(tmp_path, real_runtimes[SLOW]) == {"load-failure": ("error", SLOW)}
+
+    def test_a_missing_package_is_no_fault_of_the_repo(self, tmp_path, four):
+        (repo(tmp_path, "llama", tokenizer=None) / "tokenizer.model").write_text("YQ== 0\nYg== 1\n")
+        diagnosis = diagnose(bundle_of(tmp_path, *four[2:], select=BOTH))
+        assert not diagnosis.reported and "needs tiktoken" in diagnosis.skipped[0].reason
 
     def test_the_code_of_a_repo_is_never_run(self, tmp_path, four):
         own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
@@ -192,9 +204,9 @@ class TestOnRealLoaders:
         assert "hidden_size" in verdict("invalid", {"hidden_size": 0.5}).failure
 
     def test_a_fix_is_verified_on_every_loader(self, tmp_path, installed_runtimes):
-        result = tokmend.fix(repo(tmp_path, "chat"), runtimes=[OLD, V4])
+        result = tokmend.fix(repo(tmp_path, "chat"), runtimes=[OLD, NEW])
         (fixed,) = result.applied
         effects = [(each.loader, each.effect) for each in fixed.loaders]
-        assert (fixed.safety, effects) == ("safe", [(OLD, "now-loads"), (V4, "unchanged")])
+        assert (fixed.safety, effects) == ("safe", [(OLD, "now-loads"), (NEW, "unchanged")])
         merges = json.loads((tmp_path / "tokenizer.json").read_bytes())["model"]["merges"]
         assert isinstance(merges[0], str)

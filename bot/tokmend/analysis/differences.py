@@ -18,7 +18,7 @@ from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import Change
 from tokmend.core.snapshots import NotCheckedError
-from tokmend.runtimes.observing import Observation, observe
+from tokmend.runtimes.observing import Observation, observe_both
 
 _TOKENS_PROBED = 24
 _MOST_TEXTS = 100
@@ -152,8 +152,7 @@ def _loader_diffs(old: Bundle, new: Bundle, texts: Sequence[str]) -> Iterator[Lo
 
 
 def _loader_diff(old: Bundle, new: Bundle, runtime: Runtime, texts: Sequence[str]) -> LoaderDiff:
-    renew_allowance()
-    was, now = observe(old, runtime, texts), observe(new, runtime, texts)
+    was, now = observe_both(old, new, runtime, texts)
     if not (was.works and now.works):
         return LoaderDiff(loader=runtime.spec, problems=(_problem(was), _problem(now)))
     found = sorted(_text_changes(was, now), key=lambda change: change.kind != "ids")

@@ -7,13 +7,12 @@ from tokmend.bundle.files import Bundle
 from tokmend.bundle.pipeline import loads, pipeline
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import Finding, Safety
-from tokmend.core.guard import renew_allowance
 from tokmend.core.loaders import Runtime
 from tokmend.core.patches import LoaderEffect, LoaderOutcome
 from tokmend.core.text import counted, printable, quote, shorten, show_value
 from tokmend.rules.base import Fix
 from tokmend.runtimes.disagreement import OwnPipeline
-from tokmend.runtimes.observing import Observation, observe
+from tokmend.runtimes.observing import Observation, observe_both
 
 # They change what a model is called with, but no id, text or size.
 _HARMLESS_TRAITS = ("model inputs",)
@@ -45,8 +44,7 @@ def prove_on_loaders(
     safety, outcomes, sentences = fix.safety, [], []
     intended = _intended_ids(before, after, texts)
     for runtime in before.options.runtimes:
-        renew_allowance()
-        old, new = observe(before, runtime, texts), observe(after, runtime, texts)
+        old, new = observe_both(before, after, runtime, texts)
         if old.skipped and new.skipped:
             sentences.append(f"Not checked on {runtime.spec}: {new.skipped}.")
             continue
@@ -149,7 +147,7 @@ def _as_it_was(observation: Observation, intended: dict[str, tuple[int, ...]]) -
 def _summary(outcomes: Sequence[LoaderOutcome], texts: Sequence[str]) -> Iterator[str]:
     probed = counted(len(texts), "probe text")
     wording = {
-        LoaderEffect.UNCHANGED: f"The ids and decoded text of {probed}, and the sizes, stay on",
+        LoaderEffect.UNCHANGED: f"Sizes, and the ids and decoded text of {probed}, are the same on",
         LoaderEffect.NOW_LOADS: "The tokenizer now loads on",
         LoaderEffect.CHANGED: "The fix changes behaviour on",
         LoaderEffect.IGNORED: "The fix is ignored by",

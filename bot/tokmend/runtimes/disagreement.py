@@ -1,5 +1,6 @@
 """Find a short text to which a loader gives other ids than a reference does."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -11,6 +12,8 @@ from tokmend.core.guard import StepError, renew_allowance
 from tokmend.runtimes.loading import Encoded, Loader, Part
 from tokmend.runtimes.taming import tamer, token_finder, without_rare
 
+# Converters put such tokens into the vocabulary beside a sentencepiece model's own pieces.
+_MARKER = re.compile(r"</?\w{1,40}>")
 _MOST_ROUNDS = 24
 _MOST_CUTS = 16
 # Of the texts that differ, this many of the shortest are looked into.
@@ -64,7 +67,7 @@ class Comparison:
     def disagreement(self, texts: Sequence[str]) -> Disagreement | None:
         if self._by_pieces:
             finder = token_finder(self._tokens)
-            texts = [text for text in texts if not finder.search(text)]
+            texts = [text for text in texts if not (finder.search(text) or _MARKER.search(text))]
         if not (found := self._differing(texts)):
             return None
         shortest = sorted(found, key=lambda each: _length(each.text))[:_MOST_EXAMINED]
@@ -90,6 +93,8 @@ class Comparison:
     def _same(self, got: Encoded, wanted: Encoded) -> bool:
         if got.ids is None or not self._by_pieces:
             return got.ids == wanted.ids
+        if got.ids == wanted.bare:
+            return True
         token_of = dict(zip(wanted.ids or (), wanted.tokens, strict=True))
         pieces = tuple(token_of.get(each) for each in wanted.bare)
         if len(pieces) != len(got.ids):
@@ -109,9 +114,7 @@ class Comparison:
             text = evidence.text
             starts = range(0, len(text), width)[:_MOST_CUTS]
             cuts = (text[:start] + text[start + width :] for start in starts)
-            if shorter := self._differing(
-                [cut for cut in cuts if cut.strip() and tame(cut) == cut]
-            ):
+            if shorter := self._differing([cut for cut in cuts if _is_fair(cut, text, tame)]):
                 evidence = min(shorter, key=lambda each: _length(each.text))
                 width = min(width, len(evidence.text) // 2)
             else:
@@ -119,6 +122,11 @@ class Comparison:
         return evidence
 
 
+def _is_fair(cut: str, text: str, tame: Callable[[str], str]) -> bool:
+    """A shorter text must stay as readable, and must not differ for a lesser reason."""
+    return bool(cut.strip()) and _length(cut) < _length(text) and tame(cut) == cut
+
+
 def _length(text: str) -> tuple[bool, bool, int]:
     """A text that people can see and type is the better example."""
-    return not text.strip(), not text.isascii(), len(text)
+    return not any(map(str.isalnum, text)), not text.isascii(), len(text)

@@ -35,7 +35,9 @@ def files_for(bundle: Bundle, runtime: Runtime) -> list[str]:
             raise NotApplicableError(f"there is no {folders.TOKENIZER}")
         return [folders.TOKENIZER]
     if runtime.library == "sentencepiece":
-        names = [name for name in sentencepiece_names(bundle) if _is_model(bundle, name)]
+        names = [
+            name for name in sentencepiece_names(bundle) if is_sentencepiece_model(bundle, name)
+        ]
         if not names:
             raise NotApplicableError("there is no sentencepiece model")
         return names[:1]
@@ -46,7 +48,7 @@ def files_for(bundle: Bundle, runtime: Runtime) -> list[str]:
     return [name for name in bundle.names() if name not in _UNREAD]
 
 
-def _is_model(bundle: Bundle, name: str) -> bool:
+def is_sentencepiece_model(bundle: Bundle, name: str) -> bool:
     """A tiktoken table is also named tokenizer.model; a damaged model is for loaders to refuse."""
     try:
         return sentencepiece_model(bundle, name) is not None

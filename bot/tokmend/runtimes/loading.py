@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 from msgspec import Struct
 
 from tokmend.bundle.files import Bundle
+from tokmend.bundle.wrong_formats import wrong_format
 from tokmend.core import folders
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
@@ -18,7 +19,14 @@ from tokmend.core.limits import MB
 from tokmend.core.loaders import Library, Runtime
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.runtimes.environments import interpreter
-from tokmend.runtimes.layout import FOLDER, REMOTE_CODE, NotApplicableError, files_for, lay_out
+from tokmend.runtimes.layout import (
+    FOLDER,
+    REMOTE_CODE,
+    NotApplicableError,
+    files_for,
+    is_sentencepiece_model,
+    lay_out,
+)
 from tokmend.runtimes.probe_process import ProbeError, ProbeProcess
 
 T = TypeVar("T")
@@ -95,14 +103,17 @@ class Loader:
 
 
 @contextmanager
-def open_loader(bundle: Bundle, runtime: Runtime) -> Iterator[Loader]:
-    """Raises NotApplicableError, ProbeError if loading fails, or NotCheckedError."""
+def open_loader(bundle: Bundle, runtime: Runtime, *, any_class: bool = False) -> Iterator[Loader]:
+    """Raises NotApplicableError, ProbeError if loading fails, or NotCheckedError.
+
+    With `any_class`, a slow runtime takes the fast class that transformers gives for lack of one.
+    """
     with _laid_out(bundle, runtime, files_for(bundle, runtime)) as loader:
         try:
             loader.identity = loader.ask("load", _Identity)
         except ProbeError as error:
             raise _excuse(bundle, runtime, error) or error from None
-        if runtime.slow and loader.identity.fast:
+        if runtime.slow and loader.identity.fast and not any_class:
             raise NotApplicableError(_NO_SLOW_CLASS)
         yield loader
 
@@ -139,14 +150,22 @@ def _excuse(bundle: Bundle, runtime: Runtime, error: ProbeError) -> NotApplicabl
         return NotApplicableError(_NO_SLOW_CLASS)
     if "trust_remote_code" in str(error):
         return NotApplicableError(REMOTE_CODE, matters=True)
-    if error.kind in ("ImportError", "ModuleNotFoundError"):
-        return NotApplicableError(f"it needs a further package ({error})", matters=True)
+    if error.kind in ("ImportError", "ModuleNotFoundError", "ForbiddenError"):
+        return NotApplicableError(f"it needs more than a runtime has ({error})", matters=True)
     for key, name in error.wanted.items():
+        if (runtime.slow or not bundle.has(folders.TOKENIZER)) and _is_tiktoken(bundle, name):
+            return NotApplicableError(f"{name} needs tiktoken", matters=not runtime.slow)
         if key != "normalizer_file" and bundle.has_other(escape(name)):
             return NotApplicableError(f"it needs {name}, which tokmend does not read", matters=True)
         if runtime.slow and key in ("vocab_file", "merges_file") and not bundle.has(name):
             return NotApplicableError(f"there is no {name} for the slow class")
     return None
+
+
+def _is_tiktoken(bundle: Bundle, name: str) -> bool:
+    if not (folders.is_sentencepiece(name) and bundle.has(name) and bundle.content(name)):
+        return False
+    return not (is_sentencepiece_model(bundle, name) or wrong_format(bundle, name))
 
 
 def _probe_for(runtime: Runtime) -> ProbeProcess:

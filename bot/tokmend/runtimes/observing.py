@@ -6,6 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from tokmend.bundle.files import Bundle
+from tokmend.core.guard import renew_allowance
 from tokmend.core.loaders import Runtime
 from tokmend.runtimes.layout import NotApplicableError
 from tokmend.runtimes.loading import Encoded, open_loader
@@ -27,10 +28,12 @@ class Observation(Struct, frozen=True, kw_only=True):
         return self.skipped is None and self.failure is None
 
 
-def observe(bundle: Bundle, runtime: Runtime, texts: Sequence[str]) -> Observation:
+def observe(
+    bundle: Bundle, runtime: Runtime, texts: Sequence[str], *, any_class: bool = False
+) -> Observation:
     """Raises NotCheckedError if the runtime itself is at fault."""
     try:
-        with open_loader(bundle, runtime) as loader:
+        with open_loader(bundle, runtime, any_class=any_class) as loader:
             encoded = dict(zip(texts, loader.encode(texts, "bare", "decoded"), strict=True))
             traits = {}
             # A chat template that never ends is no failure to load.
@@ -41,3 +44,16 @@ def observe(bundle: Bundle, runtime: Runtime, texts: Sequence[str]) -> Observati
         return Observation(skipped=str(error))
     except ProbeError as error:
         return Observation(failure=str(error))
+
+
+def observe_both(
+    before: Bundle, after: Bundle, runtime: Runtime, texts: Sequence[str]
+) -> tuple[Observation, Observation]:
+    """A slow class that comes or goes is compared with the fast one that stands in for it."""
+    renew_allowance()
+    old, new = observe(before, runtime, texts), observe(after, runtime, texts)
+    if runtime.slow and old.skipped and not new.skipped:
+        old = observe(before, runtime, texts, any_class=True)
+    elif runtime.slow and new.skipped and not old.skipped:
+        new = observe(after, runtime, texts, any_class=True)
+    return old, new

@@ -10,6 +10,7 @@ import json
 import math
 import mmap
 import os
+import re
 import resource
 import signal
 import struct
@@ -30,11 +31,17 @@ _PAIR = ("a b", "c")
 _CHAT = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi there"}]
 
 
+class ForbiddenError(Exception):
+    """A loader reached for the network, or for a pickle."""
+
+
 class Tokenizers:
     """tokenizers before 1.0. Like every loader here, it runs without padding or truncation."""
 
     def __init__(self, native: Any) -> None:
-        self.saved = {"truncation": native.truncation, "padding": native.padding}
+        self.saved = {
+            k: " ".join(str(getattr(native, k)).split()) for k in ("truncation", "padding")
+        }
         self.native = self.plain(native)
 
     def plain(self, native: Any) -> Any:
@@ -197,7 +204,7 @@ def _raise_instead_of_false(base: Any) -> None:
 
 def _forbid(event: str, arguments: object) -> None:
     if event in _FORBIDDEN:
-        raise PermissionError(f"a probe may not use {event}")
+        raise ForbiddenError(f"a probe may not use {event}")
 
 
 def load(request: Json) -> Json:
@@ -267,6 +274,9 @@ def _describe(error: BaseException) -> str:
 
 def _failure(error: BaseException) -> Json:
     failure: Json = {"reason": _describe(error), "kind": type(error).__name__}
+    if named := re.search(r"Tokenizer class (\w+) does not exist", str(error)):
+        fast = f"{named[1]}Fast"
+        return failure | {"chosen": fast if fast in dir(sys.modules["transformers"]) else ""}
     for frame, _ in traceback.walk_tb(error.__traceback__):
         chosen: Any = frame.f_locals.get("cls")
         if names := getattr(chosen, "vocab_files_names", None):
