@@ -140,9 +140,10 @@ def test_pull_requests_go_first_when_scans_keep_being_stopped(acme):
 
 
 def test_a_failure_while_publishing_still_gives_the_report_and_the_post(acme, webhook):
-    acme.fail("whoami", skip=1, times=None, status=503)
+    acme.fail("discussions", status=401, message="Invalid credentials in Authorization header")
     code, summary = run("--submit", "--exit-zero")
-    assert code == 3 and "whose token" in summary["problems"][0]
+    assert code == 3 and "token" in summary["problems"][0]
+    assert len(acme.requests("whoami")) == 1
     assert summary["reports"] and summary["webhook"] == "posted"
 
 

@@ -2,12 +2,15 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.crawl.support import fine_tune
 from tests.running.support import ALLOWING, CLEAN, FIXABLE, configure, run, sql
-from tests.store.databases import database_url  # noqa: F401
+from tests.store.databases import SERVER, database_url  # noqa: F401
 
 BOM = b"\xef\xbb\xbf"
 BROKEN, PER_RUN = 40, 10
+DATABASES = ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)] if SERVER else ["sqlite"]
 
 
 def name(number):
@@ -51,6 +54,7 @@ def count_news(texts):
     return told
 
 
+@pytest.mark.parametrize("database_url", DATABASES, indirect=True)
 def test_the_database_and_the_hub_agree_after_a_week(
     hub,
     token,

@@ -233,11 +233,16 @@ def test_no_job_is_lost_with_a_killed_worker(cluster):
         assert [job.result() for job in jobs] == expected
 
 
-def test_a_cluster_without_workers_or_without_its_scheduler(tmp_path, monkeypatch):
+def test_a_cluster_without_workers(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_module, "PATIENCE_SECONDS", 2)
+    with running_cluster(tmp_path) as cluster, pytest.raises(TokmendError, match="has no workers"):
+        ClusterWorkers(cluster.address)
+
+
+@pytest.mark.slow
+def test_a_scheduler_that_dies(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_module, "PATIENCE_SECONDS", 2)
     with running_cluster(tmp_path) as cluster:
-        monkeypatch.setattr(cluster_module, "PATIENCE_SECONDS", 2)
-        with pytest.raises(TokmendError, match="has no workers"):
-            ClusterWorkers(cluster.address)
         cluster.grow_to(1)
         cluster.client.close()
         with ClusterWorkers(cluster.address) as workers:

@@ -12,6 +12,7 @@ from tokmend.api.run_reports import report_files, save_report
 from tokmend.api.run_summary import RunResult
 from tokmend.core.errors import TokmendError
 from tokmend.core.logs import Level, log
+from tokmend.core.pulls import Account
 from tokmend.crawl.scan import scan
 from tokmend.crawl.scope import Scope
 from tokmend.crawl.summary import describe_gaps
@@ -52,7 +53,7 @@ def run(settings: Settings, db: str | None, stop: threading.Event) -> RunResult:
         raise TokmendError(
             'nothing to scan. Give --config a settings file with targets = ["OWNER"] under [scan].'
         )
-    Scope((), settings)
+    Scope((), settings)  # Raises for a wrong target.
     settings = replace(settings, publish=tidy_settings(settings.publish))
     webhook = Webhook.find(settings.run.webhook_url)
     with open_database(settings.database(db)) as database, runs.run_lock(database) as held:
@@ -73,6 +74,7 @@ class _Run:
         self._started = monotonic()
         budget = settings.run.time_budget
         self._budget = parse_duration(budget) if budget else math.inf
+        self._account: Account | None = None
         self._submitted = 0
 
     def run(self) -> RunResult:
@@ -100,13 +102,12 @@ class _Run:
     def _check_account(self) -> None:
         submit = self._settings.run.submit
         with HubSession(self._until(1)) as hub:
-            account = hub.account(to_write=submit)
-        name = self._result.account = account.name if account else None
+            self._account = hub.account(to_write=submit)
+        name = self._result.account = self._account.name if self._account else None
         mode = "Submitting" if submit else "Previewing"
         who = f"as {name}" if name else "without a token"
-        log(
-            "info", "start", f"{mode} {who}, with the database {self._database.name}.", account=name
-        )
+        message = f"{mode} {who}, with the database {self._database.name}."
+        log("info", "start", message, account=name)
         if not self._settings.publish.allow:
             hint = "No owner may get pull requests; `allow` under [publish] names them."
             log("warning" if submit else "info", "publish", hint)
@@ -135,7 +136,13 @@ class _Run:
             with (
                 LocalWorkers(1) as workers,
                 start_publisher(
-                    self._database, terms, plan, workers, submit=submit, stop=stop
+                    self._database,
+                    terms,
+                    plan,
+                    workers,
+                    submit=submit,
+                    stop=stop,
+                    account=self._account,
                 ) as publisher,
             ):
                 publisher.submitted = self._submitted
