@@ -93,6 +93,13 @@ def test_a_loader_that_was_right_all_along_ignores_nothing():
 
 
 @pytest.mark.slow
+def test_a_chat_that_stops_rendering_refuses_the_fix(real_runtimes):
+    edit = SetValue("tokenizer_config.json", ("chat_template",), "{% if %}")
+    with pytest.raises(RefusedError, match="would fail on a chat"):
+        prove("chat", edit, runtimes=(real_runtimes[V4],))
+
+
+@pytest.mark.slow
 def test_losing_the_slow_class_is_a_change_and_no_breakage(real_runtimes):
     edit = SetValue("tokenizer_config.json", ("tokenizer_class",), "PreTrainedTokenizerFast")
     proof = prove("llama", edit, runtimes=(real_runtimes[SLOW],))

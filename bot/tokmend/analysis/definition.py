@@ -1,13 +1,14 @@
 """What a tokenizer's files say, in a form that saving them again does not change."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from tokmend.bundle.chat_templates import templates_in_use
 from tokmend.bundle.classes import class_name, effective_roles, resolved_class
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.model_config import config_value
-from tokmend.bundle.pipeline import SEQUENCE_KEYS, load_native, model_type
+from tokmend.bundle.pipeline import SEQUENCE_KEYS, load_parts, model_type
 from tokmend.bundle.pointers import is_id
 from tokmend.bundle.tokens import (
     ROLES,
@@ -16,12 +17,10 @@ from tokmend.bundle.tokens import (
     extra_special_tokens,
     pipeline_added_tokens,
 )
-from tokmend.core.folders import TOKENIZER
 from tokmend.core.guard import StepError
 
 Json = dict[str, Any]
 
-_EMPTY = {"version": "1.0", "model": {"type": "WordLevel", "vocab": {}, "unk_token": ""}}
 _STEPS = (*SEQUENCE_KEYS, "truncation", "padding")
 _FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 _ID_KEYS = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
@@ -60,12 +59,9 @@ _NO_LIMIT = 10**12
 def pipeline_of(bundle: Bundle) -> Json:
     """tokenizer.json without its tokens and merges, with every default filled in alike."""
     steps = {key: bundle.tokenizer.get(key) for key in _STEPS}
-    try:
-        name = f"{bundle.content_id(TOKENIZER)} steps"
-        saved = json.loads(load_native(json.dumps(_EMPTY | steps).encode(), name).to_str())
+    with suppress(StepError):
+        saved = json.loads(load_parts(steps).native.to_str())
         steps = {key: saved.get(key) for key in _STEPS}
-    except StepError:
-        pass
     model = bundle.tokenizer.get("model")
     options = {
         key: value

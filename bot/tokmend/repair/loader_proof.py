@@ -78,7 +78,8 @@ def shifts(old: Observation, new: Observation) -> Iterator[Shift]:
     for name in {**old.traits, **new.traits}:
         if (was_trait := old.traits.get(name)) != (now_trait := new.traits.get(name)):
             harmless = was_trait is None or name in _HARMLESS_TRAITS
-            yield Shift(name, _brief(was_trait or "fails"), _brief(now_trait or "fails"), harmless)
+            first, second = (_brief("fails" if t is None else t) for t in (was_trait, now_trait))
+            yield Shift(name, first, second, harmless, broke=now_trait is None)
 
 
 def _require_unbroken(
@@ -87,7 +88,7 @@ def _require_unbroken(
     if old.works and not new.works:
         raise RefusedError(f"{runtime.spec} would no longer load it: {new.failure or new.skipped}")
     if broken := next((shift for shift in found if shift.broke), None):
-        raise RefusedError(f"{runtime.spec} would fail on {broken.subject}: {broken.after}")
+        raise RefusedError(f"{runtime.spec} would fail on {broken.subject} ({broken.after})")
 
 
 def _outcome(

@@ -191,12 +191,12 @@ def start(request: Json) -> None:
 
 
 def _raise_instead_of_false(base: Any) -> None:
-    """When sentencepiece refuses a model, transformers 4 returns False for a tokenizer."""
+    """transformers 4 swallows some errors, such as sentencepiece's, and returns False."""
     original = base.from_pretrained.__func__
 
     def from_pretrained(cls: Any, *arguments: Any, **options: Any) -> Any:
         if (loaded := original(cls, *arguments, **options)) is False:
-            raise ValueError(f"{cls.__name__} cannot read its sentencepiece model")
+            raise ValueError(f"{cls.__name__} gives False instead of a tokenizer")
         return loaded
 
     base.from_pretrained = classmethod(from_pretrained)
