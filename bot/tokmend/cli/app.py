@@ -5,16 +5,20 @@ Command modules import the rest of tokmend inside their functions, so `--help` s
 
 import importlib
 import os
-import pkgutil
 import sys
 from typing import Annotated
 
 import typer
 
-from tokmend.cli import commands
 from tokmend.cli.options import Exit
 from tokmend.core.errors import TokmendError
 from tokmend.core.text import printable
+
+# In the order of `--help`.
+_COMMANDS = (
+    *("check", "fix", "rename", "encode", "diff", "rules"),
+    *("scan", "findings", "show", "sql", "report", "prune", "run", "pr"),
+)
 
 app = typer.Typer(
     name="tokmend",
@@ -23,11 +27,11 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for module in pkgutil.iter_modules(commands.__path__):
-    importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+for name in _COMMANDS:
+    importlib.import_module(f"tokmend.cli.commands.{name}").register(app)
 
 
 def _print_version(asked: bool) -> None:

@@ -82,6 +82,7 @@ class ChildProcess:
             self.stop()
         if self._process is None:
             self._answered = False
+            self._errors.truncate(0)
             # In a session of its own, the child is spared the terminal's Ctrl-C.
             self._process = subprocess.Popen(
                 self._command,
@@ -104,13 +105,13 @@ class ChildProcess:
             # Freeing an earlier input can crash too, so only a new process can blame this one.
             answer = self._exchange(self.start(), payload, wall_seconds)
         self._answered = True
+        self._errors.truncate(0)
         return answer
 
     def _exchange(
         self, process: subprocess.Popen[bytes], payload: bytes, wall_seconds: float
     ) -> bytes:
         assert process.stdin and process.stdout
-        self._errors.truncate(0)
         deadline = time.monotonic() + wall_seconds
         try:
             write_frame(process.stdin, payload)  # type: ignore[arg-type]

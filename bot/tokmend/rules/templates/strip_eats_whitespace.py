@@ -6,6 +6,7 @@ from tokmend.bundle.pipeline import pipeline
 from tokmend.bundle.tokens import TokenEntry, config_added_tokens, pipeline_added_tokens
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.templates._usable import usable_chat
@@ -50,6 +51,7 @@ def strip_eats_whitespace(bundle: Bundle) -> Iterator[Problem]:
         count=len(lost),
         evidence=[evidence for _, _, evidence in lost.values()][:_MOST_SHOWN],
         advice="If the model was trained with that whitespace, turn the flag off in every file.",
+        alters=[] if entry.file == TOKENIZER else [Loaders("transformers")],
     )
 
 

@@ -1,0 +1,50 @@
+"""The manual keeps up with the product."""
+
+import re
+
+import pytest
+import typer
+
+import tokmend
+from tests.support import ROOT
+from tokmend.cli.app import app
+from tokmend.rules.registry import all_rules
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+
+
+def commands(group, prefix=""):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{prefix}{name} ")
+        else:
+            yield pytest.param(prefix + name, command, id=prefix + name)
+
+
+@pytest.mark.parametrize(("name", "command"), list(commands(typer.main.get_command(app))))
+def test_every_command_and_flag_is_documented(name, command):
+    assert f"tokmend {name}" in MANUAL or f"`{name}" in MANUAL
+    flags = [flag for each in command.params for flag in each.opts if flag.startswith("--")]
+    assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", MANUAL)] == []
+
+
+def test_every_public_name_exists_and_is_documented():
+    page = (ROOT / "docs" / "python.md").read_text()
+    for name in tokmend.__all__:
+        assert callable(getattr(tokmend, name))
+        assert f"`{name}" in page
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}
+
+
+def test_the_readme_counts_the_rules():
+    assert f"finds {len(all_rules())} kinds of defect" in PAGES[0].read_text()
