@@ -76,3 +76,27 @@ def test_the_api_works_inside_a_running_event_loop():
         return tokmend.check(BROKEN)
 
     assert rules(asyncio.run(as_in_a_notebook())) == ["merge-with-space"]
+
+
+def test_an_unreadable_part_of_a_tree_hides_no_finding_and_stops_a_fix(tmp_path):
+    write_tree(tmp_path / "elsewhere", read_tree(BROKEN))
+    (tmp_path / "run" / "lost").mkdir(parents=True)
+    (tmp_path / "run" / "lost" / "vocab.txt").symlink_to("absent")
+    (tmp_path / "run" / "linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "run" / "loop").symlink_to(tmp_path)
+
+    result = tokmend.check(tmp_path / "run")
+
+    assert (result.status, [f.file for f in result.findings]) == (
+        "error",
+        ["linked/tokenizer.json"],
+    )
+    assert "broken link" in result.reason
+    assert tokmend.fix(tmp_path / "run").written == ()
+
+
+def test_a_copy_is_not_mixed_with_another_tokenizer(tmp_path):
+    write_tree(tmp_path, {"vocab.txt": "theirs"})
+    with pytest.raises(tokmend.RefusedError, match="another tokenizer"):
+        tokmend.fix(BROKEN, output=tmp_path)
+    assert read_tree(tmp_path) == {"vocab.txt": b"theirs"}

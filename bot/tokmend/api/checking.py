@@ -83,7 +83,7 @@ def check_all(
 async def _check_one(session: Session, target: StrPath, plan: LintPlan) -> TargetResult:
     typed = fspath(target)
     try:
-        snapshot = await session.snapshot(target)
+        snapshot = await session.snapshot(target, in_part=True)
     except NotCheckedError as error:
         return TargetResult(target=typed, status=error.status, reason=str(error))
     options = plan.options_for(snapshot.repo or typed)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tokmend.core.errors import RefusedError, TokmendError
+from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, defines_tokenizer
 from tokmend.core.paths import write_files
 from tokmend.core.snapshots import Snapshot
 
@@ -27,7 +28,23 @@ def require_destination(snapshot: Snapshot, output: Path | None) -> Path:
                 f"{destination / folder.prefix} is in a Hugging Face cache, whose files must match "
                 "their commit. Use --output DIR to save a changed copy."
             )
+    if output is not None:
+        _require_no_other_tokenizer(snapshot, output)
     return destination
+
+
+def _require_no_other_tokenizer(snapshot: Snapshot, output: Path) -> None:
+    """Loaders would read what is left of it, and that mix was never verified."""
+    for folder in snapshot.folders:
+        present = (path.name for path in (output / folder.prefix).glob("*"))
+        # A fix may create these two, so an earlier run's output can hold them.
+        ours = {*folder.files, TOKENIZER, TOKENIZER_CONFIG}
+        others = sorted(name for name in present if defines_tokenizer(name) and name not in ours)
+        if others and not folder.alias:
+            raise RefusedError(
+                f"{output / folder.prefix} holds another tokenizer's {others[0]}; "
+                "choose an empty folder for --output"
+            )
 
 
 def _in_hub_cache(directory: Path) -> bool:

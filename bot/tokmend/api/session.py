@@ -38,11 +38,17 @@ class Session:
         self._stack = stack
         self._opening = asyncio.Lock()
 
-    async def snapshot(self, target: StrPath) -> Snapshot:
-        """Raises NotCheckedError. A path object is never taken for a repo's name."""
+    async def snapshot(self, target: StrPath, *, in_part: bool = False) -> Snapshot:
+        """Raises NotCheckedError; with `in_part`, not for a part of a folder tree.
+
+        A path object is never taken for a repo's name.
+        """
         parsed = parse_target(target) if isinstance(target, str) else Path(target)
         if isinstance(parsed, Path):
-            return local_snapshot(parsed)
+            snapshot = local_snapshot(parsed)
+            if snapshot.unread and not in_part:
+                raise NotCheckedError(*snapshot.unread[0])
+            return snapshot
         try:
             return await self._hub_snapshot(parsed)
         except NotCheckedError as error:

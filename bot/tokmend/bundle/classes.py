@@ -15,6 +15,7 @@ from tokmend.bundle.files import Bundle, derived
 from tokmend.bundle.model_config import has_remote_tokenizer
 from tokmend.bundle.pipeline import step_types
 from tokmend.bundle.tokens import ROLES, role_tokens
+from tokmend.core.folders import TOKENIZER, VOCAB_TXT
 
 Major = Literal[4, 5]
 
@@ -170,3 +171,12 @@ def effective_roles(bundle: Bundle) -> dict[str, str]:
     """The text of each role token after loading, by key such as `eos_token`."""
     named = {role: entry.content for role, entry in role_tokens(bundle).items()}
     return default_roles(bundle) | named
+
+
+def wordpiece_unknown(bundle: Bundle) -> str | None:
+    """The unknown token of the WordPiece model that a BERT class builds from vocab.txt."""
+    if bundle.has(TOKENIZER) or not bundle.has(VOCAB_TXT):
+        return None
+    found = resolved_class(bundle, 4)
+    is_bert = found and found.fast and "tokenize_chinese_chars" in found.defaults
+    return effective_roles(bundle).get("unk_token") if is_bert else None

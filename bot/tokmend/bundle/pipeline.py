@@ -113,7 +113,10 @@ def _try_saved_settings(loaded: Pipeline, name: str) -> StepError | None:
 
 def steps(bundle: Bundle, component: str) -> list[tuple[JsonPath, dict[str, Any]]]:
     """The steps of the normalizer, pre_tokenizer, post_processor or decoder, with their paths."""
+    return flatten_steps(component, bundle.tokenizer.get(component))
 
+
+def flatten_steps(component: str, value: Any) -> list[tuple[JsonPath, dict[str, Any]]]:
     def flatten(path: JsonPath, step: Any) -> Iterator[tuple[JsonPath, dict[str, Any]]]:
         if not isinstance(step, dict):
             return
@@ -124,7 +127,7 @@ def steps(bundle: Bundle, component: str) -> list[tuple[JsonPath, dict[str, Any]
         for index, each in enumerate(inner):
             yield from flatten((*path, SEQUENCE_KEYS[component], index), each)
 
-    return list(flatten((component,), bundle.tokenizer.get(component)))
+    return list(flatten((component,), value))
 
 
 def step_types(bundle: Bundle, component: str) -> list[str]:

@@ -17,6 +17,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     root: str | None = None
     # For a file target: the one file to report on. Its neighbours are read for context.
     only_file: str | None = None
+    # For a folder tree: why some part of it could not be read.
+    unread: tuple[tuple[Status, str], ...] = ()
 
 
 class NotCheckedError(TokmendError):

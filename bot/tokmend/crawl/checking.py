@@ -35,6 +35,8 @@ async def check_snapshot(
         memo_dir=str(memo_dir) if memo_dir else None,
     )
     status, reason = Status.CHECKED if snapshot.folders else Status.NO_TOKENIZER, None
+    if snapshot.unread:
+        status, reason = snapshot.unread[0]
     try:
         snapshot = await attach_embeddings(snapshot, reader, row_chooser(workers, options))
     except NotCheckedError as error:

@@ -2,7 +2,8 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tokmend.core import folders
@@ -16,20 +17,41 @@ _NEVER_SEARCHED = frozenset({"node_modules", "site-packages", "__pycache__"})
 
 
 def local_snapshot(path: Path) -> Snapshot:
-    try:
+    with _reading():
         if path.is_dir():
-            plans = plan_folders(_walk(path))
-            return Snapshot(folders=tuple(_folder(path, p) for p in plans), root=str(path))
+            return _tree_snapshot(path)
         path.stat()
         return _file_snapshot(path)
-    except FileNotFoundError as error:
-        missing = Path(error.filename)
-        if missing.is_symlink():
-            raise NotCheckedError(Status.ERROR, f"{missing} is a broken link") from None
-        raise NotCheckedError(Status.NOT_FOUND, "there is no such file or folder") from None
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
+        raise NotCheckedError(*_failure(error)) from None
+
+
+def _failure(error: OSError) -> tuple[Status, str]:
+    if not isinstance(error, FileNotFoundError):
         status = Status.DENIED if isinstance(error, PermissionError) else Status.ERROR
-        raise NotCheckedError(status, f"cannot read {error.filename}: {error.strerror}") from None
+        return status, f"cannot read {error.filename}: {error.strerror}"
+    if Path(error.filename).is_symlink():
+        return Status.ERROR, f"{error.filename} is a broken link"
+    return Status.NOT_FOUND, "there is no such file or folder"
+
+
+def _tree_snapshot(root: Path) -> Snapshot:
+    """A part that cannot be read does not hide the others."""
+    found: list[Folder] = []
+    unread: list[tuple[Status, str]] = []
+    for plan in plan_folders(_walk(root, lambda error: unread.append(_failure(error)))):
+        try:
+            with _reading():
+                found.append(_folder(root, plan))
+        except NotCheckedError as error:
+            unread.append((error.status, str(error)))
+    return Snapshot(folders=tuple(found), root=str(root), unread=tuple(unread))
 
 
 def _file_snapshot(path: Path) -> Snapshot:
@@ -48,16 +70,23 @@ def _file_snapshot(path: Path) -> Snapshot:
     return Snapshot(folders=(lone,), root=str(root))
 
 
-def _walk(root: Path) -> Iterator[str]:
-    def fail(error: OSError) -> None:
-        raise error
+def _walk(root: Path, on_error: Callable[[OSError], None]) -> Iterator[str]:
+    entered = [root.resolve()]
 
-    for directory, subdirectories, names in os.walk(root, onerror=fail):
-        subdirectories[:] = [
-            name
-            for name in subdirectories
-            if not name.startswith(".") and name not in _NEVER_SEARCHED
-        ]
+    def is_searched(folder: Path) -> bool:
+        if folder.name.startswith(".") or folder.name in _NEVER_SEARCHED:
+            return False
+        if not folder.is_symlink():
+            return True
+        # A link into the tree would repeat a part of it, and one to above it would never end.
+        real = folder.resolve()
+        if any(real.is_relative_to(each) or each.is_relative_to(real) for each in entered):
+            return False
+        entered.append(real)
+        return True
+
+    for directory, subdirectories, names in os.walk(root, onerror=on_error, followlinks=True):
+        subdirectories[:] = [n for n in sorted(subdirectories) if is_searched(Path(directory, n))]
         prefix = Path(directory).relative_to(root).as_posix()
         paths = (posixpath.normpath(f"{prefix}/{name}") for name in names)
         yield from filter(_is_text, paths)

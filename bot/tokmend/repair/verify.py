@@ -13,7 +13,7 @@ from tokmend.bundle.pipeline import Pipeline, loads, try_load
 from tokmend.bundle.probes import probe_texts
 from tokmend.bundle.vocabulary import base_vocabulary
 from tokmend.core.errors import RefusedError, TokmendError
-from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.findings import Evidence, Finding, Safety, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.guard import StepError, guarded, renew_allowance
 from tokmend.core.options import LintOptions
@@ -62,8 +62,8 @@ def _verify(before: State, reported: Reported, fix: Fix) -> tuple[State, Applied
     after = State.of(apply_edits(before.bundle, edits))
     if (failure := load_failure(after.bundle)) and not load_failure(before.bundle):
         raise RefusedError(f"the result would not load: {failure}")
+    require_no_new_findings(before, after, was_unusable=bool(reported.breaks))
     _require_gone(before, after, reported)
-    require_no_new_findings(before, after)
     shown = [evidence.text for evidence in reported.finding.evidence]
     texts = list(dict.fromkeys([*shown, *fix.probes(), *probe_texts(before.bundle)]))
     renew_allowance()
@@ -111,25 +111,37 @@ def _require_gone(before: State, after: State, reported: Reported) -> None:
         raise RefusedError("the rule could no longer check the result")
 
 
-def require_no_new_findings(before: State, after: State) -> None:
-    """A finding that the defect was hiding is not new."""
+def require_no_new_findings(before: State, after: State, *, was_unusable: bool = False) -> None:
+    """A finding that the defect was hiding is not new. `was_unusable`: it stopped some loader."""
     earlier = [each.finding for each in (*before.diagnosis.reported, *before.diagnosis.silenced)]
-    hidden = _skipped(before)
-    was_broken = load_failure(before.bundle) is not None
-    for each in after.diagnosis.reported:
-        new = each.finding
-        if new.severity is Severity.NOTE or new.rule in hidden or was_broken:
-            continue
+    now = [each.finding for each in after.diagnosis.reported]
+    for new in now:
         # A loader that ignores a right fix then differs from the file; the loader proof says so.
-        if all_rules()[new.rule].topic == "loaders":
+        if new.severity is Severity.NOTE or all_rules()[new.rule].topic == "loaders":
             continue
-        alike = (old for old in earlier if (old.rule, old.file) == (new.rule, new.file))
-        if not any(old.severity.rank >= new.severity.rank for old in alike):
+        grew = _count_like(new, now) > _count_like(new, earlier)
+        if grew and not _was_hidden(new, before, after, was_unusable):
             raise RefusedError(f"it would cause {new.rule}: {new.message}")
     failed_before = {each.rule for each in before.diagnosis.failed}
     for failed in after.diagnosis.failed:
         if failed.rule not in failed_before:
             raise RefusedError(f"{failed.rule} could not check the result: {failed.reason}")
+
+
+def _count_like(finding: Finding, findings: Sequence[Finding]) -> int:
+    """By rule, not by place: a finding can move to a file that the fix creates."""
+    worse = (each for each in findings if each.severity.rank >= finding.severity.rank)
+    return sum(each.rule == finding.rule for each in worse)
+
+
+def _was_hidden(finding: Finding, before: State, after: State, was_unusable: bool) -> bool:
+    old = before.bundle
+    if finding.rule in _skipped(before) or load_failure(old):
+        return True
+    edited = [n for n, content in after.bundle.changed.items() if content != old.changed.get(n)]
+    if any(n.endswith(".json") and old.has(n) and not old.json(n).readable for n in edited):
+        return True
+    return was_unusable and finding.file not in edited
 
 
 def _skipped(state: State) -> set[str]:

@@ -7,11 +7,11 @@ from tokmend.bundle.files import Bundle
 from tokmend.bundle.model_config import has_remote_tokenizer
 from tokmend.bundle.pipeline import Pipeline, pipeline, steps
 from tokmend.bundle.pointers import JsonPath
-from tokmend.bundle.vocabulary import base_vocabulary
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.guard import guarded
 from tokmend.core.loaders import Loaders
+from tokmend.rules._casing import is_cased
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 from tokmend.rules.classes._declaring import class_place
 from tokmend.rules.classes._variants import differences, variant
@@ -19,8 +19,6 @@ from tokmend.rules.classes._variants import differences, variant
 _LOWER, _ACCENTS, _CHINESE = "do_lower_case", "strip_accents", "tokenize_chinese_chars"
 _TEXTS = ("The Quick Brown Fox", "café naïve", "你好世界")
 _LEARNED = "a fine-tune may have learned the old ids"
-# Cased vocabularies have about one capitalised word for three others; uncased ones have none.
-_LEAST_CAPITALISED_SHARE = 0.05
 
 
 @rule(Severity.WARNING, fix=Safety.UNSAFE)
@@ -40,15 +38,15 @@ def casing_mismatch(bundle: Bundle) -> Iterator[Problem]:
     A cased BERT whose tokenizer_config.json leaves `do_lower_case` out.
 
     ## Fix
-    Unsafe. It makes every file follow the vocabulary's casing. A model that was fine-tuned with
-    the mistake has learned it, and should keep it.
+    Unsafe. It makes every file follow the vocabulary's casing, if that is clear. A model that was
+    fine-tuned with the mistake has learned it, and should keep it.
     """
     if (options := _options(bundle)) is None:
         return
     loaded = pipeline(bundle)
     lowers = bool(options[_LOWER])
     file_lowers = _normalized(loaded, "A") == "a" if loaded else lowers
-    if lowers != file_lowers or (lowers and _is_cased(bundle)):
+    if lowers != file_lowers or (lowers and is_cased(bundle)):
         yield _casing_problem(bundle, options, file_lowers)
     elif normalizer := _bert_normalizer(bundle):
         yield from _other_options(bundle, options, normalizer[1])
@@ -79,18 +77,6 @@ def _normalized(loaded: Pipeline, text: str) -> str:
     normalizer = loaded.native.normalizer
     with guarded("normalize", text):
         return str(normalizer.normalize_str(text)) if normalizer else text
-
-
-def _is_cased(bundle: Bundle) -> bool:
-    if (vocabulary := base_vocabulary(bundle)) is None:
-        return False
-
-    def work_out() -> bool:
-        titled = filter(str.istitle, vocabulary.ids)
-        words = sum(len(token) > 1 and token.isalpha() for token in titled)
-        return words > _LEAST_CAPITALISED_SHARE * sum(map(str.islower, vocabulary.ids)) + 1
-
-    return bundle.fact(vocabulary.file, _is_cased, work_out)
 
 
 def _place(bundle: Bundle, key: str) -> tuple[str, JsonPath]:
@@ -134,10 +120,13 @@ def _casing_problem(bundle: Bundle, options: dict[str, Any], file_lowers: bool) 
 
 
 def _casing_fix(bundle: Bundle, lowers: bool, file_lowers: bool) -> Fix | None:
-    wanted = not _is_cased(bundle)
+    cased = is_cased(bundle)
     # Unless the config speaks up, the file is the author's word.
     if not bundle.tokenizer_config.has(_LOWER) and not file_lowers:
-        wanted = False
+        cased = True
+    if cased is None:
+        return None
+    wanted = not cased
     edits: list[Edit] = [SetValue(TOKENIZER_CONFIG, (_LOWER,), wanted)] if lowers != wanted else []
     edits_file = file_lowers != wanted and bundle.has(TOKENIZER)
     if edits_file:

@@ -60,7 +60,7 @@ def _keeps_special_tokens(bundle: Bundle, listing: list[JsonFile]) -> bool:
     """Where there are several lists, transformers 5 takes only some of them."""
     entries = extra_special_tokens(bundle)
     lists = {(entry.file, entry.path[0]) for entry in entries if isinstance(entry.path[1], int)}
-    if len(lists) <= 1:
+    if len(lists | {(file.name, _NEW) for file in listing}) <= 1:
         return True
     declared = config_added_tokens(bundle) or pipeline_added_tokens(bundle)
     settled = {entry.content for entry in declared if entry.flag("special")}

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from tokmend.bundle.edits import RemoveValue
 from tokmend.bundle.files import Bundle
 from tokmend.core.findings import Safety, Severity
-from tokmend.core.folders import TOKENIZER_CONFIG
+from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
+from tokmend.core.loaders import Loaders
 from tokmend.rules.base import Fix, Problem, rule
 
 # Transformers finds these files in the repo by itself.
@@ -24,6 +25,8 @@ _PATH_KEYS = (
 )
 # An absolute path through a folder of users' homes, also on a mounted or Windows drive.
 _HOME = re.compile(r"(?:[a-z]:)?(?=[\\/]).*?[\\/](?:home\d*|users)[\\/]+[^\\/]", re.I)
+_ABSOLUTE = re.compile(r"(?:[a-z]:)?[\\/]", re.I)
+_FOLLOWED = "tokenizer_file"
 
 
 @rule(Severity.NOTE, fix=Safety.SAFE)
@@ -33,9 +36,11 @@ def local_path_leak(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     A home directory under a key that old versions of transformers saved, such as
     `special_tokens_map_file` or `name_or_path`. No finding or pull request repeats the path.
+    Any absolute path under `tokenizer_file` is a warning.
 
     ## Who is hurt
-    The author, whose user name is published.
+    The author, whose user name is published. With `tokenizer_file`, also users of transformers 4,
+    which tries to open that path.
 
     ## Example
     `"special_tokens_map_file": "/home/NAME/.cache/huggingface/…"`.
@@ -45,13 +50,20 @@ def local_path_leak(bundle: Bundle) -> Iterator[Problem]:
     """
     values = {key: bundle.tokenizer_config.get(key) for key in _PATH_KEYS}
     keys = [key for key, value in values.items() if isinstance(value, str) and _HOME.match(value)]
+    path = values[_FOLLOWED]
+    # Transformers 4 opens this path in place of the repo's own file.
+    misleads = isinstance(path, str) and bool(_ABSOLUTE.match(path)) and bundle.has(TOKENIZER)
+    if misleads:
+        keys = list(dict.fromkeys([_FOLLOWED, *keys]))
     if not keys:
         return
     names = ", ".join(keys)
     yield Problem(
         TOKENIZER_CONFIG,
         (keys[0],),
-        f"a path in someone's home directory is saved under {names}",
+        f"transformers 4 cannot load the tokenizer: its author's own path is saved under {names}"
+        if misleads
+        else f"a path in someone's home directory is saved under {names}",
         count=len(keys),
         fix=Fix(
             summary=f"Remove {names}, which loading does not need.",
@@ -59,4 +71,6 @@ def local_path_leak(bundle: Bundle) -> Iterator[Problem]:
             safety=Safety.SAFE,
             conceal=True,
         ),
+        severity=Severity.WARNING if misleads else None,
+        breaks=[Loaders("transformers", below=(5,), slow=False)] if misleads else [],
     )

@@ -1,5 +1,7 @@
+import json
 from collections.abc import Iterator
 from difflib import get_close_matches
+from typing import Any
 
 from tokmend.bundle.classes import (
     TokenizerClass,
@@ -12,7 +14,7 @@ from tokmend.bundle.classes import (
 )
 from tokmend.bundle.files import Bundle, UnreadableError
 from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.pipeline import Pipeline, pipeline
+from tokmend.bundle.pipeline import Pipeline, flatten_steps, pipeline
 from tokmend.bundle.probes import probe_texts
 from tokmend.bundle.tokens import pipeline_added_tokens
 from tokmend.core.findings import Safety, Severity
@@ -23,6 +25,9 @@ from tokmend.core.text import quote
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.classes._declaring import TRANSFORMERS_4, class_place, declare
 from tokmend.rules.classes._variants import possible_recipes, rebuilt
+
+_TEXT_STEPS = ("normalizer", "pre_tokenizer", "decoder")
+_WORD_LIMIT = "max_input_chars_per_word"
 
 
 @rule(Severity.WARNING, fix=Safety.SAFE)
@@ -81,6 +86,9 @@ def _fix(bundle: Bundle, meant: str) -> Fix:
     loaded = release(4).find(meant)
     if loaded and loaded.pads_left and not bundle.tokenizer_config.has("padding_side"):
         summary += " (the class pads on the left)"
+    names_inputs = bundle.tokenizer_config.has("model_input_names")
+    if loaded and "token_type_ids" in loaded.input_names and not names_inputs:
+        summary += " (the class also returns token_type_ids)"
     if is_safe:
         return Fix(summary=f"{summary}.", edits=lambda: edits, safety=Safety.SAFE)
     effect = "transformers 5 then uses that class's pipeline and special tokens, not its fallback's"
@@ -102,10 +110,29 @@ def _same_in_v5(bundle: Bundle, meant: str) -> bool:
 def _builds_the_same(bundle: Bundle, original: Pipeline, new: TokenizerClass) -> bool:
     if not new.recipes or (new.framing and tuple(original.encoding("").tokens) != new.framing):
         return False
-    if (built := rebuilt(bundle, possible_recipes(bundle, new)[0])) is None:
+    recipe = possible_recipes(bundle, new)[0]
+    if (built := rebuilt(bundle, recipe)) is None:
+        return False
+    # A step that the class drops may act on any text, so probes alone cannot clear it.
+    if any(_acting_steps(original, key) != _acting_steps(built, key) for key in _TEXT_STEPS):
+        return False
+    if bundle.tokenizer.get("model", _WORD_LIMIT) not in (None, recipe.model.get(_WORD_LIMIT, 100)):
         return False
     return all(
         (ids := original.encode(text, special=False)) == built.encode(text, special=False)
         and original.decode(ids) == built.decode(ids)
         for text in probe_texts(bundle)
     )
+
+
+def _acting_steps(loaded: Pipeline, component: str) -> list[dict[str, Any]]:
+    """A component's steps as the library spells them, without the options that move no id."""
+    native = getattr(loaded.native, component)
+    saved = json.loads(native.__getstate__()) if native else None
+    found = [step for _, step in flatten_steps(component, saved)]
+    idle = (
+        ("trim_offsets", "use_regex", "add_prefix_space")
+        if component == "decoder"
+        else ("trim_offsets",)
+    )
+    return [{key: value for key, value in step.items() if key not in idle} for step in found]

@@ -15,10 +15,11 @@ from tokmend.bundle.tokens import (
     role_tokens,
     token_table,
 )
-from tokmend.bundle.vocabulary import Vocabulary, text_lines
+from tokmend.bundle.vocabulary import text_lines
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import MERGES_TXT
 from tokmend.core.text import counted, quote
+from tokmend.rules._casing import is_cased
 from tokmend.rules.pipeline._framing import framing_template
 
 BERT_ROLES = {
@@ -30,16 +31,14 @@ BERT_ROLES = {
 }
 
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
-_MARKER = re.compile(r"\[.*\]|<.*>")
 _ACCENTED = re.compile("[àáâãäåçèéêëìíîïñòóôõöùúûü]")
 
 
-def inferred_casing(vocabulary: Vocabulary) -> dict[str, bool]:
+def inferred_casing(bundle: Bundle) -> dict[str, bool]:
     """Training lower-cases and strips accents before it counts, so the tokens show both."""
-    words = [token for token in vocabulary.ids if not _MARKER.fullmatch(token)]
-    if sum(word != word.lower() for word in words) >= min(10, len(words) / 100):
-        return {"do_lower_case": False}
-    accented = any(map(_ACCENTED.search, words))
+    if (cased := is_cased(bundle)) is not False:
+        return {"do_lower_case": False} if cased else {}
+    accented = any(map(_ACCENTED.search, token_table(bundle).base.ids))
     return {"do_lower_case": True} | ({"strip_accents": False} if accented else {})
 
 

@@ -18,6 +18,7 @@ from tokmend.core.guard import StepError, guarded
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import quote, shorten
 from tokmend.rules.base import Problem, rule
+from tokmend.rules.files._config_faults import config_failures
 from tokmend.rules.files._symptoms import broken_by
 
 _SETTINGS = ("version", "truncation", "padding", "added_tokens")
@@ -37,9 +38,10 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
     """The library refuses, panics or dies on a file, and no other rule explains why.
 
     ## What it finds
-    A tokenizer.json that tokenizers cannot load, a damaged sentencepiece model, or a vocab.txt
-    that is not UTF-8. Each part of tokenizer.json is loaded by itself, to name the one at fault:
-    the library's own message often blames another.
+    A tokenizer.json that tokenizers cannot load, a damaged sentencepiece model, a vocab.txt that
+    is not UTF-8, or a setting that transformers rejects, such as an id under `eos_token`. Each
+    part of tokenizer.json is loaded by itself, to name the one at fault: the library's own message
+    often blames another.
 
     ## Who is hurt
     Everyone who loads the file with that library, transformers included.
@@ -68,6 +70,7 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
         )
     else:
         yield from _freeing_failure(bundle)
+    yield from config_failures(bundle)
 
 
 def _freeing_failure(bundle: Bundle) -> Iterator[Problem]:

@@ -30,7 +30,17 @@ from tokmend.rules.files._generating import (
 
 _TRANSFORMERS = (Loaders("transformers"),)
 # Vocabularies in formats that tokmend does not read.
-_OTHER_VOCABULARIES = ("*vocab*", "*.tiktoken", "*.model", "*.model.*", "*.gguf", "*dict*.txt")
+_OTHER_VOCABULARIES = (
+    "*vocab*",
+    "*.tiktoken",
+    "*.model",
+    "*.model.*",
+    "*.gguf",
+    "*dict*.txt",
+    "*.tokenizer",
+    "*.bpe",
+    "*.codes",
+)
 _NEEDS_NO_VOCABULARY = re.compile(r"ByT5|Canine|Perceiver|Dia|MyT5|Rag")
 _BERT_LIKE = re.compile(r"(Bert|DistilBert|Electra|ConvBert|MobileBert|SqueezeBert)Tokenizer")
 _BYTE_LEVEL = re.compile(r"(GPT2|Roberta|Bart|Longformer|Qwen2|GPTNeoX|CLIP|Whisper)Tokenizer")
@@ -65,7 +75,7 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
     Unsafe, since a new file changes what loaders pick: generates tokenizer.json for BERT, GPT-2,
     RoBERTa and BART vocabularies, after checking that every token keeps its id, and writes the
     class into tokenizer_config.json. Where no file says whether to lower-case, the vocabulary's
-    own letters decide. Sentencepiece models are not converted.
+    own letters decide, if they can. Sentencepiece models are not converted.
     """
     if bundle.is_lone_file or has_remote_tokenizer(bundle):
         return
@@ -155,7 +165,9 @@ def _from_bare_vocabulary(bundle: Bundle) -> Fix | None:
         role: None for role in ("pad_token", "mask_token") if table.id_of(roles[role]) is None
     }
     roles = {role: token for role, token in roles.items() if role not in absent}
-    options = inferred_casing(table.base) | _bert_options(bundle)
+    options = inferred_casing(bundle) | _bert_options(bundle)
+    if "do_lower_case" not in options:
+        return None
     settings = {"tokenizer_class": "BertTokenizer", **options, **roles, **absent}
     casing = "lower-cased" if options["do_lower_case"] else "cased"
     what = f"{TOKENIZER} and {TOKENIZER_CONFIG} for a {casing} BERT tokenizer"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from tokmend.bundle.edits import SetValue
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.model_config import declared_class
-from tokmend.bundle.pipeline import model_type, pipeline
+from tokmend.bundle.pipeline import model_type, pipeline, step_types
 from tokmend.bundle.tokens import role_tokens
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
@@ -23,9 +23,9 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
     """A BERT-style tokenizer has no post-processor, so encodings lack `[CLS]` and `[SEP]`.
 
     ## What it finds
-    A null `post_processor` where both tokens are in a WordPiece vocabulary, or where the declared
-    class frames every text with two tokens. A null post-processor alone is legitimate, and static
-    embedding models want none.
+    A `post_processor` that is null or adds nothing, where both tokens are in a WordPiece
+    vocabulary or the declared class frames every text with two tokens. A null post-processor alone
+    is legitimate, and static embedding models want none.
 
     ## Who is hurt
     Raw readers and transformers 4 leave the tokens out, so a classifier pools the first word. The
@@ -38,7 +38,9 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
     Unsafe: adds the post-processor with the vocabulary's real ids. Every encoding gains the two
     tokens; a model that was trained without them has not seen them.
     """
-    if not bundle.has(TOKENIZER) or bundle.tokenizer.get("post_processor") is not None:
+    if not bundle.has(TOKENIZER) or set(step_types(bundle, "post_processor")) - {
+        "TemplateProcessing"
+    }:
         return
     name = declared_class(bundle) or ""
     roberta = bool(_ROBERTA_CLASSES.fullmatch(name))
@@ -53,14 +55,14 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
     }
     first, last = (roles[role].content if role in roles else each for role, each in usual.items())
     first_id, last_id = loaded.id_of(first), loaded.id_of(last)
-    if first_id is None or last_id is None:
+    ids = loaded.encode(_TEXT)
+    if first_id is None or last_id is None or ids != loaded.encode(_TEXT, special=False):
         return
     template = framing_template((first, first_id), (last, last_id), bert=not roberta)
-    ids = loaded.encode(_TEXT)
     yield Problem(
         TOKENIZER,
         ("post_processor",),
-        f"there is no post-processor, so encodings lack {quote(first)} and {quote(last)}",
+        f"no post-processor adds {quote(first)} and {quote(last)}, so encodings lack them",
         evidence=[Evidence(_TEXT, ids, (first_id, *ids, last_id))],
         fix=Fix(
             summary=f"Add a post-processor: every encoding gains {quote(first)} (id {first_id}) "

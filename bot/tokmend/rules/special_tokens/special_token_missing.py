@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.classes import default_roles, resolved_class
+from tokmend.bundle.classes import default_roles, resolved_class, wordpiece_unknown
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.model_config import has_remote_tokenizer
 from tokmend.bundle.pipeline import model_type
@@ -82,7 +82,7 @@ def _only_in_config(bundle: Bundle, entry: TokenEntry) -> bool:
 
 def _models_unknown_token(bundle: Bundle) -> set[str]:
     """If that is absent, `unk-token-missing` reports it. A BPE model may never need it."""
-    token = bundle.tokenizer.get("model", "unk_token")
+    token = bundle.tokenizer.get("model", "unk_token") or wordpiece_unknown(bundle)
     return {token} if isinstance(token, str) and model_type(bundle) != "BPE" else set()
 
 

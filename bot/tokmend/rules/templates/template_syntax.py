@@ -122,11 +122,21 @@ def _breakage(template: ChatTemplate, renderer: Renderer) -> Problem | None:
     if template.name == DEFAULT and (failure := failures.get(Cause.CRASH)):
         return _crash(template, renderer, failure)
     for text in renderer.samples():
-        if found := _PLACEHOLDER.search(text):
+        if found := next((m for m in _PLACEHOLDER.finditer(text) if _stands_in(m)), None):
             problem = _problem(template, f"prints {quote(found[0])} instead of its value")
             evidence = Evidence(QUESTION, text[max(0, found.start() - 40) : found.end() + 40])
             return replace(problem, evidence=[evidence], explains=_SYMPTOMS)
     return None
+
+
+def _stands_in(found: re.Match[str]) -> bool:
+    """A prompt may show a placeholder on purpose, as in "answer as <answer>{content}</answer>"."""
+    text, name = found.string, found[1].lower()
+    if name.endswith("_token") or text.count(found[0]) > 1:
+        return True
+    if "role" in name:
+        return text[: found.start()].endswith(("|", ">")) and text[found.end() :][:1] in "|\n"
+    return QUESTION not in text
 
 
 def _crash(template: ChatTemplate, renderer: Renderer, failure: Failure) -> Problem:

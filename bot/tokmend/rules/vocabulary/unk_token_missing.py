@@ -1,6 +1,7 @@
 import re
 from collections.abc import Iterator
 
+from tokmend.bundle.classes import wordpiece_unknown
 from tokmend.bundle.edits import SetValue
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.model_config import config_value
@@ -8,9 +9,9 @@ from tokmend.bundle.pipeline import loads, model_type, pipeline, step_types
 from tokmend.bundle.pointers import is_id
 from tokmend.bundle.probes import CONTROL_TEXTS, RARE_TEXTS
 from tokmend.bundle.tokens import TokenEntry, roles_in, token_table
-from tokmend.bundle.vocabulary import tokenizer_vocabulary
+from tokmend.bundle.vocabulary import text_vocabulary, tokenizer_vocabulary
 from tokmend.core.findings import Evidence, Safety, Severity
-from tokmend.core.folders import TOKENIZER
+from tokmend.core.folders import TOKENIZER, VOCAB_TXT
 from tokmend.core.guard import StepError
 from tokmend.core.text import quote
 from tokmend.rules.base import ENCODE_FAILURE, LOAD_FAILURE, Aspect, Fix, Problem, rule
@@ -26,10 +27,10 @@ def unk_token_missing(bundle: Bundle) -> Iterator[Problem]:
     """The model has no usable unknown token, or a role token is an empty string.
 
     ## What it finds
-    An `unk_token` that is not in `model.vocab` (an added token does not count), or a Unigram
-    `unk_id` that is null or out of range, confirmed by a text that raises. Two lesser forms are
-    warnings: a BPE model that names no unknown token and so drops unseen characters, and an empty
-    string for a role other than `unk_token`. Byte-level BPE needs no unknown token.
+    An `unk_token` that is not in `model.vocab` or vocab.txt (an added token does not count), or
+    a Unigram `unk_id` that is null or out of range. Two lesser forms are warnings: a BPE model
+    that names no unknown token and so drops unseen characters, and an empty string for a role
+    other than `unk_token`. Byte-level BPE needs no unknown token.
 
     ## Who is hurt
     Everyone, on the first unseen character: encoding raises. With an empty `unk_token` in
@@ -44,6 +45,10 @@ def unk_token_missing(bundle: Bundle) -> Iterator[Problem]:
     """
     if bundle.has(TOKENIZER):
         yield from _in_model(bundle)
+    elif (unknown := wordpiece_unknown(bundle)) and unknown not in text_vocabulary(bundle).ids:
+        message = f"encoding fails on unseen text: the unknown token {quote(unknown)} is absent"
+        evidence = Evidence(_UNSEEN_TEXTS[0], "Missing [UNK] token", loader="transformers")
+        yield Problem(VOCAB_TXT, (), message, evidence=[evidence], advice=_ADVICE)
     yield from _empty_roles(bundle)
 
 
