@@ -17,7 +17,7 @@ SELECT r.name AS repo, r.owner, p.state, p.number, p.url, p.title, p.rules, p.re
       SELECT 1 FROM findings f
       WHERE f.repo_id = r.id AND f.resolved_scan IS NULL
         AND replace(p.rules, '"' || f.rule || '"', '') <> p.rules) THEN TRUE
-    WHEN r.checked_at > p.closed_at THEN FALSE END AS confirmed,
+    WHEN r.checked_at > p.closed_at AND r.checked_at > p.created_at THEN FALSE END AS confirmed,
   p.author, p.created_at, p.updated_at, p.closed_at, r.key AS repo_key
 FROM pulls p JOIN repos r ON r.id = p.repo_id"""
 

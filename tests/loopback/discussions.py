@@ -77,9 +77,8 @@ def _event(event):
         "id": f"{id(event):024x}",
         "type": event.type,
         "createdAt": date(event.at),
-        "author": {"name": event.author},
         "data": data[event.type],
-    }
+    } | ({"author": {"name": event.author}} if event.author else {})
 
 
 def details(hub, request):

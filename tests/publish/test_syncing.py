@@ -221,3 +221,28 @@ def test_a_hidden_repo_frees_its_place_until_it_returns(stage, hub):
     assert results(stage.sync()) == ["dropped"]
     hub.repo("other/one").private = False
     assert results(stage.sync()) == ["found"]
+
+
+def test_a_decline_outlives_a_hidden_description_and_a_lost_database(stage, hub, opened):
+    opened.events[0].text = ""
+    hub.close(REPO, opened.num)
+    forget(stage)
+    assert results(stage.open())[-1] == "declined"
+    assert len(hub.prs()) == 1
+
+
+def test_events_without_an_author_do_not_turn_a_withdrawal_into_a_decline(stage, hub, opened):
+    stage.recall(REPO)
+    for event in opened.events:
+        event.author = None
+    forget(stage)
+    stage.sync()
+    assert stage.states() == ["withdrawn"]
+
+
+def test_an_owner_s_opt_out_is_heard_without_a_sync(stage, hub, opened):
+    hub.comment(REPO, opened.num, "tokmend stop all")
+    hub.add_repo("acme/popular", repo_files(JSON_RULE), downloads=10**6)
+    stage.scan()
+    assert set(results(stage.open())) == {"opted-out"}
+    assert len(hub.prs()) == 1

@@ -53,5 +53,5 @@ def warn_of_gaps(database: "Database", wanted: "FindingFilter") -> None:
         print("note: no scanned repo matches.", file=sys.stderr)
     elif count := sum(count for status, count in statuses.items() if not status.is_verdict):
         query = "SELECT repo, status, reason FROM coverage WHERE status <> 'checked'"
-        note = f'{counted(count, "repo")} could not be checked: tokmend sql "{query}"'
+        note = f'{counted(count, "repo")} could not be checked; `tokmend sql` lists them: "{query}"'
         print(f"note: {note}", file=sys.stderr)

@@ -132,18 +132,20 @@ def _path(repo: str) -> str:
 
 def _thread(transport: Transport, repo: str, item: _Discussion) -> Thread:
     repo = item.repo.name if item.repo else repo
+    # An event need not name its author. Markers, not authors alone, tell whose it is.
+    author = (item.author or _Named()).name
     changes = [e.created_at for e in item.events if e.type == "status-change" and e.created_at]
     return Thread(
         number=item.num,
         url=str(transport.url(f"/{quote(repo)}/discussions/{item.num}").with_user(None)),
         title=item.title,
-        author=(item.author or _Named()).name,
+        author=author,
         status=item.status,
         created_at=_aware(item.created_at),
         status_changed_at=_aware(changes[-1]) if changes else None,
         conflicted=bool(item.files_with_conflicts),
         events=tuple(
-            ThreadEvent(event.type, (event.author or _Named()).name, event.text())
+            ThreadEvent(event.type, event.author.name if event.author else author, event.text())
             for event in item.events
         ),
     )

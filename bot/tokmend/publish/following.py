@@ -20,7 +20,9 @@ _log = logging.getLogger(__name__)
 
 # An earlier database would have opened its pull requests among these repos of an owner.
 _SURVEYED_REPOS = 200
-_NOTICEABLE_REPOS = 50
+_NOTICEABLE_REPOS = 5
+# How long a finished pull request is still read, for a late reply or a reopening.
+_WATCHED = timedelta(days=14)
 _ACTIONS = {
     PullState.OPEN: Action.FOUND,
     PullState.PLANNED: Action.PLANNED,
@@ -56,9 +58,30 @@ def refresh(publisher: Publisher, repo: ScannedRepo) -> Listing:
             ledger.mark_listed(repo)
         stored = ledger.pulls(repo)
     publisher.unlisted.pop(repo.id, None)
+    publisher.refreshed.add(repo.id)
     records = ((lifecycle.record_of(thread, stored), thread) for thread in threads)
     live = [(pull, thread) for pull, thread in records if pull and thread.is_live]
     return Listing(live, lifecycle.of_other_operators(threads, stored, began), news)
+
+
+def hear_owner(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
+    """Read the owner's other pull requests once a run: a reply on any of them can opt it out."""
+    owner = owner_of(repo.name)
+    for other in watched_repos(publisher):
+        if (
+            other.id != repo.id
+            and owner_of(other.name) == owner
+            and other.id not in publisher.refreshed
+        ):
+            try:
+                yield from refresh(publisher, other).news
+            except NotCheckedError as error:
+                publisher.refreshed.add(other.id)
+                _log.warning("Cannot read the replies on %s: %s", other.name, error)
+
+
+def watched_repos(publisher: Publisher) -> list[ScannedRepo]:
+    return pull_queries.followed_repos(publisher.database, publisher.clock() - _WATCHED)
 
 
 def news_of(repo: ScannedRepo, pull: Pull) -> Outcome:

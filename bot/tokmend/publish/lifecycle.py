@@ -49,15 +49,18 @@ def record_of(thread: Thread, pulls: Sequence[Pull]) -> Pull | None:
     marker = markers.fix_marker(thread)
     for pull in pulls:
         same_author = pull.author.lower() == thread.author.lower()
-        if pull.number == thread.number and (marker.nonce == pull.nonce if marker else same_author):
+        by_nonce = marker and pull.nonce != markers.UNKNOWN_NONCE
+        if pull.number == thread.number and (
+            marker and marker.nonce == pull.nonce if by_nonce else same_author
+        ):
             return pull
     unplaced = (p for p in pulls if p.number is None and p.author.lower() == thread.author.lower())
     return next((pull for pull in unplaced if marker and marker.nonce == pull.nonce), None)
 
 
 def recover(thread: Thread, now: datetime) -> Pull | None:
-    """A record made from the Hub alone, if the pull request has a marker."""
-    if (marker := markers.fix_marker(thread)) is None:
+    """A record made from the Hub alone, if the pull request is recognisably tokmend's."""
+    if (marker := markers.fix_marker(thread) or markers.from_title(thread)) is None:
         return None
     pull = submitting(marker, thread.title, thread.created_at)
     return observe(replace(pull, author=thread.author, recovered=True), thread, now)
@@ -117,7 +120,7 @@ def hands_off(thread: Thread, account: Account | None) -> str | None:
         return "its marker was removed"
     # tokmend commits once, so a second commit is someone else's even under the same account.
     commits = [event for event in thread.events if event.kind == "commit"]
-    if len(commits) > 1 or any(event.author not in (thread.author, "deleted") for event in commits):
+    if len(commits) > 1 or any(event.author != thread.author for event in commits):
         return "someone else has committed to it"
     if len(_since_reopening(thread)) < len(thread.events):
         return "someone has reopened it"

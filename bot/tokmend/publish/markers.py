@@ -9,9 +9,11 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from tokmend.core.pulls import Thread, Withdrawal
+from tokmend.rules.registry import all_rules
 
 # Besides its own account's pull requests, tokmend reads those with a title that starts so.
 TITLE_PREFIX = "Fix tokenizer"
+UNKNOWN_NONCE = "unknown"
 
 _LINE = re.compile(r"^<!-- tokmend:([a-z]+)((?: [a-z]+=[\w.,-]*)*) -->[ \t\r]*$", re.M | re.A)
 
@@ -48,6 +50,17 @@ def fix_marker(thread: Thread) -> FixMarker | None:
         unsafe_rules=_names(fields.get("unsafe", "")),
         basis=fields.get("basis", ""),
         edits=fields.get("edits", ""),
+    )
+
+
+def from_title(thread: Thread) -> FixMarker | None:
+    """What is left to go by once the description is hidden or edited."""
+    prefix, _, listed = thread.title.partition(": ")
+    rules = tuple(name for name in listed.split(", ") if name in all_rules())
+    if prefix != TITLE_PREFIX or not rules:
+        return None
+    return FixMarker(
+        nonce=UNKNOWN_NONCE, author=thread.author, rules=rules, unsafe_rules=(), basis="", edits=""
     )
 
 

@@ -17,7 +17,7 @@ from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.hub.refusals import HubRefusalError
 from tokmend.hub.writer import Failure, Upload, WriteError
 from tokmend.publish import description, gates, lifecycle, policy
-from tokmend.publish.following import Listing, refresh, survey, unreadable
+from tokmend.publish.following import Listing, hear_owner, refresh, survey, unreadable
 from tokmend.publish.gates import Offer
 from tokmend.publish.markers import FixMarker
 from tokmend.publish.outcomes import Action, Outcome, held
@@ -29,7 +29,7 @@ from tokmend.publish.session import StoppedError
 from tokmend.publish.writing import LoggedWriter
 from tokmend.repair.job import RepairRequest
 from tokmend.rules.registry import all_rules
-from tokmend.store.pull_queries import fixable_repos
+from tokmend.store.pull_queries import fixable_repos, unscanned
 from tokmend.store.pulls import Ledger
 
 _log = logging.getLogger(__name__)
@@ -56,6 +56,8 @@ def open_pulls(
     """Work through the allowed repos that have a fix, the most downloaded first."""
     settings, preview = publisher.settings, preview or Preview()
     repos = fixable_repos(publisher.database, settings.allow)
+    for name in unscanned(publisher.database, settings.allow):
+        _log.warning("No scanned repo matches %s; run `tokmend scan %s` first.", name, name)
     with suppress(StoppedError):
         if publisher.writer and repos:
             yield from survey(publisher, sorted(set(map(owner_of, settings.allow))))
@@ -94,6 +96,8 @@ def _decide(publisher: Publisher, offer: Offer, preview: Preview, news: list[Out
         raise _HeldError(hold)
     if publisher.halted:
         raise _HeldError(Hold(Gate.HUB_FAILURE, publisher.halted))
+    if publisher.writer:
+        news += hear_owner(publisher, offer.repo)
     info = publisher.hub.info(offer.repo.name)
     for _ in range(_ATTEMPTS):
         began = publisher.clock()

@@ -39,6 +39,8 @@ class Publisher:
     submitted: int = 0
     # The owner of each repo, by id, that may hold a pull request which the database lacks.
     unlisted: dict[int, str] = field(default_factory=dict)
+    # The ids of the repos whose pull requests this run has read.
+    refreshed: set[int] = field(default_factory=set)
     # Why this run leaves the Hub alone from now on.
     halted: str | None = None
     failures_in_a_row: int = 0

@@ -1,6 +1,7 @@
 """The publisher's reads of the Hub: one at a time, and cut short by a request to stop."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, closing
@@ -16,6 +17,8 @@ from tokmend.hub.reader import HubReader
 from tokmend.store.file_cache import FileCache
 
 T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
 
 _STOP_POLL_SECONDS = 0.2
 
@@ -57,7 +60,9 @@ class HubSession:
             account = self.run(discussions.whoami(self.reader.transport))
         except NotCheckedError as error:
             # A mirror tells nobody who they are, and still serves a preview.
-            if not to_write and error.status is not Status.ERROR:
+            if not to_write:
+                if error.status is Status.ERROR:
+                    _log.warning("Previewing without knowing whose token this is: %s", error)
                 return None
             raise TokmendError(f"cannot learn whose token this is: {error}") from None
         if to_write and not account.may_open_pulls:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import timedelta
 
 from msgspec.structs import replace
 
@@ -11,7 +10,7 @@ from tokmend.core.pulls import Pull, PullState, ScannedRepo, Thread, Withdrawal,
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.publish import lifecycle, policy
-from tokmend.publish.following import news_of, refresh, survey_all, unreadable
+from tokmend.publish.following import news_of, refresh, survey_all, unreadable, watched_repos
 from tokmend.publish.gates import Offer
 from tokmend.publish.opening import make_offer
 from tokmend.publish.outcomes import Outcome, held
@@ -22,17 +21,13 @@ from tokmend.publish.repairing import basis_of, edits_of
 from tokmend.publish.session import StoppedError
 from tokmend.publish.withdrawing import withdraw
 from tokmend.repair.job import RepairRequest
-from tokmend.store.pull_queries import followed_repos
-
-# How long a finished pull request is still read, for a late reply or a reopening.
-_WATCHED = timedelta(days=14)
 
 
 def sync_pulls(publisher: Publisher) -> Iterator[Outcome]:
     """Yields only what has changed, or needs to."""
     with suppress(StoppedError):
         yield from survey_all(publisher)
-        repos = followed_repos(publisher.database, publisher.clock() - _WATCHED)
+        repos = watched_repos(publisher)
         for repo in repos:
             yield from _follow(publisher, repo)
         # Last, so that the caps count what has just been merged or withdrawn.

@@ -5,6 +5,7 @@ from typing import Any, TextIO
 
 from msgspec.structs import asdict
 
+from tokmend.core.findings import Status
 from tokmend.report.formats import write_rows
 from tokmend.store.groups import GROUP_COLUMNS, Group
 from tokmend.store.queries import StoredFinding
@@ -19,8 +20,16 @@ def finding_row(finding: StoredFinding) -> dict[str, Any]:
 
 
 def write_findings(findings: Iterable[StoredFinding], format: str, out: TextIO) -> None:
-    columns = _TABLE if format == "table" else StoredFinding.__struct_fields__
-    write_rows(map(finding_row, findings), columns, format, out)
+    if format == "table":
+        write_rows(map(_table_row, findings), _TABLE, format, out)
+    else:
+        write_rows(map(finding_row, findings), StoredFinding.__struct_fields__, format, out)
+
+
+def _table_row(finding: StoredFinding) -> dict[str, Any]:
+    """The table has no column for the status, so a finding that may be stale is marked."""
+    stale = "" if Status(finding.status).is_verdict else f" ({finding.status})"
+    return asdict(finding) | {"repo": finding.repo + stale}
 
 
 def write_groups(groups: list[Group], by: str, format: str, out: TextIO) -> None:

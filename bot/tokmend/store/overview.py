@@ -105,6 +105,9 @@ def _read_findings(
     tally, seen = Tally(), set()
     entries: list[Entry] = []
     for finding in find(connection, scope):
+        # Nobody can fix a repo that is gone; it is listed among those that were not checked.
+        if finding.status == Status.NOT_FOUND:
+            continue
         is_new = (finding.first_scan, finding.first_seen_at) in new_births
         cause = causes.add(finding)
         tally.severities[finding.severity] += 1

@@ -41,6 +41,18 @@ def fixable_repos(database: Database, allowed: Collection[str]) -> list[ScannedR
     return _scanned(database, named, _PUBLISHABLE, exists().where(_FIXABLE).correlate(repos))
 
 
+def unscanned(database: Database, allowed: Collection[str]) -> list[str]:
+    """The allowed owners and repos of which the database has nothing."""
+    with database.read() as connection:
+        return [
+            name
+            for name in allowed
+            if not connection.scalar(
+                select(exists().where(or_(repos.c.owner_key == name, repos.c.key == name)))
+            )
+        ]
+
+
 def find_repo(database: Database, name: str) -> ScannedRepo | None:
     """By today's name, or else by a former one."""
     key = repo_key(name)

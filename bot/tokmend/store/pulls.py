@@ -65,8 +65,7 @@ class Ledger:
             same = (pulls.c.nonce == after.nonce, or_(unplaced, pulls.c.number == after.number))
             if self._connection.scalar(select(exists().where(_of_repo(repo), *same))):
                 return False
-            self._insert(repo, after)
-            return True
+            return self._adopt(repo, after) or bool(self._insert(repo, after))
         unchanged = pulls.update().where(
             pulls.c.id == before.id, pulls.c.state == before.state, pulls.c.nonce == before.nonce
         )
@@ -92,6 +91,19 @@ class Ledger:
         self._connection.execute(
             hub_writes.insert().values(at=self._now, number=number, detail=detail, **entry)
         )
+
+    def _adopt(self, repo: ScannedRepo, pull: Pull) -> bool:
+        """Where the Hub gives no ids, a renamed repo is a new row; its records move there."""
+        anonymous = select(repos.c.id).where(repos.c.hub_id.is_(None))
+        same = pulls.update().where(
+            pulls.c.nonce == pull.nonce,
+            pulls.c.number == pull.number,
+            pulls.c.basis == pull.basis,
+            pulls.c.basis != "",
+            pulls.c.repo_id.in_(anonymous),
+        )
+        values = self._values(msgspec.structs.replace(pull, recovered=False)) | _place(repo)
+        return self._connection.execute(same.values(values)).rowcount > 0
 
     def _note(self, repo: ScannedRepo, **values: Any) -> None:
         change = pull_repos.update().where(pull_repos.c.repo_id == repo.id).values(values)

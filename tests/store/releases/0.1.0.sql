@@ -26,12 +26,12 @@ CREATE TABLE findings (
 	CONSTRAINT pk_findings PRIMARY KEY (id), 
 	CONSTRAINT fk_findings_repo_id FOREIGN KEY(repo_id) REFERENCES repos (id)
 );
-INSERT INTO "findings" VALUES(1,1,'merge-with-space','error','safe',1,NULL,'2026-12-25 10:59:12.676250',NULL,'c0ffee','tokenizer.json','/model/merges/0','about merge-with-space','["transformers==4.57.6"]',1,'Write the merges as pairs.','[{"text": "a b", "actual": [1, 7, 8, 2], "expected": [1, 9, 2], "loader": null}]');
-INSERT INTO "findings" VALUES(2,2,'merge-with-space','error','safe',1,NULL,'2026-12-25 10:59:12.676250',NULL,'c0ffee','tokenizer.json','/model/merges/0','about merge-with-space','["transformers==4.57.6"]',1,'Write the merges as pairs.','[{"text": "a b", "actual": [1, 7, 8, 2], "expected": [1, 9, 2], "loader": null}]');
-INSERT INTO "findings" VALUES(3,3,'merge-with-space','error','safe',1,NULL,'2026-12-25 10:59:12.676250',NULL,'c0ffee','tokenizer.json','/model/merges/0','about merge-with-space','["transformers==4.57.6"]',1,'Write the merges as pairs.','[{"text": "a b", "actual": [1, 7, 8, 2], "expected": [1, 9, 2], "loader": null}]');
-INSERT INTO "findings" VALUES(4,3,'added-token-not-in-vocab','note',NULL,1,NULL,'2026-12-25 10:59:12.676250',NULL,'c0ffee','tokenizer.json','/model','about added-token-not-in-vocab','[]',1,'','[]');
-INSERT INTO "findings" VALUES(5,4,'vocab-holes','warning','unsafe',1,2,'2026-12-25 10:59:12.676250','2026-12-25 10:59:12.786584',NULL,'tokenizer.json','/model','about vocab-holes','[]',1,'','[]');
-INSERT INTO "findings" VALUES(6,5,'vocab-holes','warning','unsafe',2,NULL,'2026-12-25 10:59:12.786584',NULL,NULL,'tokenizer.json','/model','about vocab-holes','[]',1,'','[]');
+INSERT INTO "findings" VALUES(1,1,'merge-with-space','error','safe',1,NULL,'2026-12-25 11:30:40.797121',NULL,'c0ffee','tokenizer.json','/model/merges/0','about merge-with-space','["transformers==4.57.6"]',1,'Write the merges as pairs.','[{"text": "a b", "actual": [1, 7, 8, 2], "expected": [1, 9, 2], "loader": null}]');
+INSERT INTO "findings" VALUES(2,2,'merge-with-space','error','safe',1,NULL,'2026-12-25 11:30:40.797121',NULL,'c0ffee','tokenizer.json','/model/merges/0','about merge-with-space','["transformers==4.57.6"]',1,'Write the merges as pairs.','[{"text": "a b", "actual": [1, 7, 8, 2], "expected": [1, 9, 2], "loader": null}]');
+INSERT INTO "findings" VALUES(3,3,'merge-with-space','error','safe',1,NULL,'2026-12-25 11:30:40.797121',NULL,'c0ffee','tokenizer.json','/model/merges/0','about merge-with-space','["transformers==4.57.6"]',1,'Write the merges as pairs.','[{"text": "a b", "actual": [1, 7, 8, 2], "expected": [1, 9, 2], "loader": null}]');
+INSERT INTO "findings" VALUES(4,3,'added-token-not-in-vocab','note',NULL,1,NULL,'2026-12-25 11:30:40.797121',NULL,'c0ffee','tokenizer.json','/model','about added-token-not-in-vocab','[]',1,'','[]');
+INSERT INTO "findings" VALUES(5,4,'vocab-holes','warning','unsafe',1,2,'2026-12-25 11:30:40.797121','2026-12-25 11:30:40.866129',NULL,'tokenizer.json','/model','about vocab-holes','[]',1,'','[]');
+INSERT INTO "findings" VALUES(6,5,'vocab-holes','warning','unsafe',2,NULL,'2026-12-25 11:30:40.866129',NULL,NULL,'tokenizer.json','/model','about vocab-holes','[]',1,'','[]');
 CREATE TABLE hub_writes (
 	id INTEGER NOT NULL, 
 	at DATETIME NOT NULL, 
@@ -84,8 +84,8 @@ CREATE TABLE pulls (
 	CONSTRAINT pk_pulls PRIMARY KEY (id), 
 	CONSTRAINT fk_pulls_repo_id FOREIGN KEY(repo_id) REFERENCES repos (id)
 );
-INSERT INTO "pulls" VALUES(1,4,'acme/mended','acme','merged','x','x','x','["vocab-holes"]','[]','','',1,'https://huggingface.co/acme/mended/discussions/1',NULL,NULL,'[]',NULL,0,'2026-12-25 10:59:12.824605','2026-12-25 10:59:12.825041',NULL);
-INSERT INTO "pulls" VALUES(4,1,'acme/base','acme','open','x','x','x','["merge-with-space"]','[]','','',4,'https://huggingface.co/acme/base/discussions/4',NULL,NULL,'[]',NULL,0,'2026-12-25 10:59:12.819852','2026-12-25 10:59:12.820868',NULL);
+INSERT INTO "pulls" VALUES(1,4,'acme/mended','acme','merged','x','x','x','["vocab-holes"]','[]','','',1,'https://huggingface.co/acme/mended/discussions/1',NULL,NULL,'[]',NULL,0,'2026-12-25 11:30:40.895413','2026-12-25 11:30:40.896235',NULL);
+INSERT INTO "pulls" VALUES(4,1,'acme/base','acme','open','x','x','x','["merge-with-space"]','[]','','',4,'https://huggingface.co/acme/base/discussions/4',NULL,NULL,'[]',NULL,0,'2026-12-25 11:30:40.891116','2026-12-25 11:30:40.892525',NULL);
 CREATE TABLE repo_history (
 	id INTEGER NOT NULL, 
 	repo_id INTEGER NOT NULL, 
@@ -98,17 +98,17 @@ CREATE TABLE repo_history (
 	CONSTRAINT pk_repo_history PRIMARY KEY (id), 
 	CONSTRAINT fk_repo_history_repo_id FOREIGN KEY(repo_id) REFERENCES repos (id)
 );
-INSERT INTO "repo_history" VALUES(1,1,1,'2026-12-25 10:59:12.676250','acme/base','r1','checked',NULL);
-INSERT INTO "repo_history" VALUES(2,2,1,'2026-12-25 10:59:12.676250','acme/tuned','r1','checked',NULL);
-INSERT INTO "repo_history" VALUES(3,3,1,'2026-12-25 10:59:12.676250','acme/tuned_2','r1','checked',NULL);
-INSERT INTO "repo_history" VALUES(4,4,1,'2026-12-25 10:59:12.676250','acme/mended','r1','checked',NULL);
-INSERT INTO "repo_history" VALUES(5,5,1,'2026-12-25 10:59:12.676250','Other/Popular','r1','checked',NULL);
-INSERT INTO "repo_history" VALUES(6,4,2,'2026-12-25 10:59:12.786584','acme/mended','r2','checked',NULL);
-INSERT INTO "repo_history" VALUES(7,5,2,'2026-12-25 10:59:12.786584','Other/Popular','r2','checked',NULL);
-INSERT INTO "repo_history" VALUES(8,6,2,'2026-12-25 10:59:12.786584','acme/drifted','r1','checked',NULL);
-INSERT INTO "repo_history" VALUES(9,7,2,'2026-12-25 10:59:12.786584','acme/gated',NULL,'denied','it is gated');
-INSERT INTO "repo_history" VALUES(10,8,2,'2026-12-25 10:59:12.786584','acme/images','r1','no-tokenizer',NULL);
-INSERT INTO "repo_history" VALUES(11,9,2,'2026-12-25 10:59:12.786584','acme/partly','r1','checked',NULL);
+INSERT INTO "repo_history" VALUES(1,1,1,'2026-12-25 11:30:40.797121','acme/base','r1','checked',NULL);
+INSERT INTO "repo_history" VALUES(2,2,1,'2026-12-25 11:30:40.797121','acme/tuned','r1','checked',NULL);
+INSERT INTO "repo_history" VALUES(3,3,1,'2026-12-25 11:30:40.797121','acme/tuned_2','r1','checked',NULL);
+INSERT INTO "repo_history" VALUES(4,4,1,'2026-12-25 11:30:40.797121','acme/mended','r1','checked',NULL);
+INSERT INTO "repo_history" VALUES(5,5,1,'2026-12-25 11:30:40.797121','Other/Popular','r1','checked',NULL);
+INSERT INTO "repo_history" VALUES(6,4,2,'2026-12-25 11:30:40.866129','acme/mended','r2','checked',NULL);
+INSERT INTO "repo_history" VALUES(7,5,2,'2026-12-25 11:30:40.866129','Other/Popular','r2','checked',NULL);
+INSERT INTO "repo_history" VALUES(8,6,2,'2026-12-25 11:30:40.866129','acme/drifted','r1','checked',NULL);
+INSERT INTO "repo_history" VALUES(9,7,2,'2026-12-25 11:30:40.866129','acme/gated',NULL,'denied','it is gated');
+INSERT INTO "repo_history" VALUES(10,8,2,'2026-12-25 11:30:40.866129','acme/images','r1','no-tokenizer',NULL);
+INSERT INTO "repo_history" VALUES(11,9,2,'2026-12-25 11:30:40.866129','acme/partly','r1','checked',NULL);
 CREATE TABLE repos (
 	id INTEGER NOT NULL, 
 	name TEXT NOT NULL, 
@@ -136,15 +136,15 @@ CREATE TABLE repos (
 	CONSTRAINT pk_repos PRIMARY KEY (id), 
 	CONSTRAINT uq_repos_key UNIQUE ("key")
 );
-INSERT INTO "repos" VALUES(1,'acme/base','acme','checked',NULL,100,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'r1','2026-12-25 10:59:12.676250','',NULL,'19308c5898533477452f4992','acme/base','acme',NULL);
-INSERT INTO "repos" VALUES(2,'acme/tuned','acme','checked',NULL,50,NULL,NULL,NULL,NULL,'ACME/Base',NULL,'[]',NULL,NULL,'r1','2026-12-25 10:59:12.676250','',NULL,'19308c5898533477452f4992','acme/tuned','acme','acme/base');
-INSERT INTO "repos" VALUES(3,'acme/tuned_2','acme','checked',NULL,NULL,NULL,NULL,NULL,NULL,'acme/tuned',NULL,'[]',NULL,NULL,'r1','2026-12-25 10:59:12.676250','',NULL,'19308c5898533477452f4992','acme/tuned_2','acme','acme/tuned');
-INSERT INTO "repos" VALUES(4,'acme/mended','acme','checked',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'r2','2026-12-25 10:59:12.786584','',NULL,NULL,'acme/mended','acme',NULL);
-INSERT INTO "repos" VALUES(5,'Other/Popular','Other','checked',NULL,9000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'r2','2026-12-25 10:59:12.786584','',NULL,NULL,'other/popular','other',NULL);
-INSERT INTO "repos" VALUES(6,'acme/drifted','acme','checked',NULL,NULL,NULL,NULL,NULL,NULL,'acme/base',NULL,'[]',NULL,NULL,'r1','2026-12-25 10:59:12.786584','',NULL,'85733e7b53981a85f95d29fd','acme/drifted','acme','acme/base');
+INSERT INTO "repos" VALUES(1,'acme/base','acme','checked',NULL,100,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'r1','2026-12-25 11:30:40.797121','',NULL,'19308c5898533477452f4992','acme/base','acme',NULL);
+INSERT INTO "repos" VALUES(2,'acme/tuned','acme','checked',NULL,50,NULL,NULL,NULL,NULL,'ACME/Base',NULL,'[]',NULL,NULL,'r1','2026-12-25 11:30:40.797121','',NULL,'19308c5898533477452f4992','acme/tuned','acme','acme/base');
+INSERT INTO "repos" VALUES(3,'acme/tuned_2','acme','checked',NULL,NULL,NULL,NULL,NULL,NULL,'acme/tuned',NULL,'[]',NULL,NULL,'r1','2026-12-25 11:30:40.797121','',NULL,'19308c5898533477452f4992','acme/tuned_2','acme','acme/tuned');
+INSERT INTO "repos" VALUES(4,'acme/mended','acme','checked',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'r2','2026-12-25 11:30:40.866129','',NULL,NULL,'acme/mended','acme',NULL);
+INSERT INTO "repos" VALUES(5,'Other/Popular','Other','checked',NULL,9000,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'r2','2026-12-25 11:30:40.866129','',NULL,NULL,'other/popular','other',NULL);
+INSERT INTO "repos" VALUES(6,'acme/drifted','acme','checked',NULL,NULL,NULL,NULL,NULL,NULL,'acme/base',NULL,'[]',NULL,NULL,'r1','2026-12-25 11:30:40.866129','',NULL,'85733e7b53981a85f95d29fd','acme/drifted','acme','acme/base');
 INSERT INTO "repos" VALUES(7,'acme/gated','acme','denied','it is gated',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'acme/gated','acme',NULL);
-INSERT INTO "repos" VALUES(8,'acme/images','acme','no-tokenizer',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'r1','2026-12-25 10:59:12.786584','',NULL,NULL,'acme/images','acme',NULL);
-INSERT INTO "repos" VALUES(9,'acme/partly','acme','checked',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'r1','2026-12-25 10:59:12.786584','','[{"rule": "vocab-holes", "folder": "", "reason": "the file is unreadable"}]',NULL,'acme/partly','acme',NULL);
+INSERT INTO "repos" VALUES(8,'acme/images','acme','no-tokenizer',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'r1','2026-12-25 11:30:40.866129','',NULL,NULL,'acme/images','acme',NULL);
+INSERT INTO "repos" VALUES(9,'acme/partly','acme','checked',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'r1','2026-12-25 11:30:40.866129','','[{"rule": "vocab-holes", "folder": "", "reason": "the file is unreadable"}]',NULL,'acme/partly','acme',NULL);
 CREATE TABLE run_state (
 	id INTEGER NOT NULL, 
 	cut_short BIGINT NOT NULL, 
@@ -178,8 +178,8 @@ CREATE TABLE scans (
 	finished_at DATETIME, 
 	checkpoint TEXT
 );
-INSERT INTO "scans" VALUES(1,'acme','0.1.0','2026-12-25 10:59:12.660571','2026-12-25 10:59:12.753332',NULL);
-INSERT INTO "scans" VALUES(2,'acme','0.1.0','2026-12-25 10:59:12.778081','2026-12-25 10:59:12.814425',NULL);
+INSERT INTO "scans" VALUES(1,'acme','0.1.0','2026-12-25 11:30:40.783604','2026-12-25 11:30:40.840139',NULL);
+INSERT INTO "scans" VALUES(2,'acme','0.1.0','2026-12-25 11:30:40.864268','2026-12-25 11:30:40.888435',NULL);
 CREATE TABLE tokenizer_comparisons (
 	tokenizer_id TEXT NOT NULL, 
 	base_tokenizer_id TEXT NOT NULL, 
@@ -256,7 +256,7 @@ SELECT r.name AS repo, r.owner, p.state, p.number, p.url, p.title, p.rules, p.re
       SELECT 1 FROM findings f
       WHERE f.repo_id = r.id AND f.resolved_scan IS NULL
         AND replace(p.rules, '"' || f.rule || '"', '') <> p.rules) THEN TRUE
-    WHEN r.checked_at > p.closed_at THEN FALSE END AS confirmed,
+    WHEN r.checked_at > p.closed_at AND r.checked_at > p.created_at THEN FALSE END AS confirmed,
   p.author, p.created_at, p.updated_at, p.closed_at, r.key AS repo_key
 FROM pulls p JOIN repos r ON r.id = p.repo_id;
 CREATE TRIGGER hub_writes_no_update BEFORE update ON hub_writes BEGIN SELECT RAISE(ABORT, 'hub_writes is append-only'); END;

@@ -1,5 +1,6 @@
 """`tokmend scan`."""
 
+import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -120,7 +121,9 @@ def scan(
         print(line, file=sys.stderr)
     print(describe(result))
     if any(result.severities.values()):
-        print("Run `tokmend findings` to list the findings.", file=sys.stderr)
+        # A URL may hold a password, so it is not repeated.
+        flag = f" --db {'URL' if '://' in db else shlex.quote(db)}" if db else ""
+        print(f"Run `tokmend findings{flag}` to list the findings.", file=sys.stderr)
     if not result.covered:
         raise typer.Exit(Exit.NOT_CHECKED)
     raise typer.Exit(Exit.FINDINGS if result.reaches(limit) else Exit.FINE)
