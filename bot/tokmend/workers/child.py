@@ -17,6 +17,8 @@ from tokmend.core.guard import Supervision, supervise
 from tokmend.core.process import read_frame, write_frame
 from tokmend.workers.protocol import STEP_BYTES, Answer, Order, find_job, job_types, write_step
 
+_LARGE_JOB_SECONDS = 0.05
+
 
 def main(step_descriptor: int) -> None:
     shared = mmap.mmap(step_descriptor, STEP_BYTES)
@@ -28,7 +30,11 @@ def main(step_descriptor: int) -> None:
     gc.set_threshold(200_000, 20, 100)
     while frame := read_frame(sys.stdin.buffer):
         order = msgspec.msgpack.decode(frame, type=Order)
+        began = time.process_time()
         write_frame(answers, msgspec.msgpack.encode(_run(order, shared)))
+        # A bundle is a cycle, and would keep its loaded tokenizer until some later collection.
+        if time.process_time() - began > _LARGE_JOB_SECONDS:
+            gc.collect()
     # Freeing every parsed file would only delay the exit.
     os._exit(0)
 
