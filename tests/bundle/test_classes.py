@@ -66,4 +66,11 @@ def test_facts_are_those_of_the_real_release(real_runtimes, major, spec):
     command = [real_runtimes[spec].python, Path(__file__).with_name("survey_classes.py")]
     surveyed = subprocess.run(command, capture_output=True, check=True).stdout
     kept = ROOT / "bot" / "tokmend" / "bundle" / f"transformers{major}.json"
-    assert json.loads(surveyed) == json.loads(kept.read_bytes())
+    assert settled(surveyed) == settled(kept.read_bytes())
+
+
+def settled(survey):
+    """transformers 5 defines a few classes twice, and which one it finds varies by process."""
+    facts = json.loads(survey)
+    classes = facts["classes"].items()
+    return facts | {"classes": {k: v for k, v in classes if not k.startswith(("Cpm", "DPR"))}}

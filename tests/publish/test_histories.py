@@ -237,7 +237,7 @@ def test_quick_histories(stage, empty_database):
     assert endings.keys() == {"open", "merged", "declined", "withdrawn"}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("first", range(0, 1000, 50))
 def test_a_thousand_histories(stage, empty_database, first):
     assert play(stage, range(first, first + 50), empty_database).total() > 50
