@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakSet
 
 import msgspec
 
@@ -41,6 +42,8 @@ _CONFIGS = frozenset(
 )
 _ABSENT = ("absent",)
 
+_alive: "WeakSet[Bundle]" = WeakSet()
+
 
 class UnreadableError(Exception):
     """Something that a rule needs is broken. The rule is recorded as skipped, not as passed."""
@@ -53,6 +56,7 @@ class Bundle:
         options: LintOptions | None = None,
         changed: Mapping[str, bytes] | None = None,
     ) -> None:
+        _alive.add(self)
         self.folder = folder
         self.options = options or LintOptions()
         # Files as edited so far; they stand in for those on disk.
@@ -265,6 +269,13 @@ class JsonFile:
         if parsed.flaw and self.name == folders.TOKENIZER:
             return None
         return parsed.data if isinstance(parsed.data, dict) else None
+
+
+def release_bundles() -> None:
+    """End every bundle. Each is a cycle, and would hold its files until the next collection."""
+    for bundle in list(_alive):
+        vars(bundle).clear()
+    _alive.clear()
 
 
 def derived(function: Callable[Concatenate[Bundle, P], T]) -> Callable[Concatenate[Bundle, P], T]:

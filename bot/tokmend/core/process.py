@@ -25,6 +25,9 @@ _FIXED = {
     "TOKENIZERS_PARALLELISM": "false",
     "RUST_BACKTRACE": "0",
     "PYTHONHASHSEED": "0",
+    # Memory that glibc hands back after one tokenizer would be faulted in again for the next.
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
     # Each thread's stack and arena would count against the memory limit.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",

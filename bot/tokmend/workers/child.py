@@ -13,11 +13,12 @@ from pathlib import Path
 
 import msgspec
 
+from tokmend.bundle.files import release_bundles
 from tokmend.core.guard import Supervision, supervise
 from tokmend.core.process import read_frame, write_frame
 from tokmend.workers.protocol import STEP_BYTES, Answer, Order, find_job, job_types, write_step
 
-_LARGE_JOB_SECONDS = 0.05
+_SECONDS_BETWEEN_COLLECTIONS = 5
 
 
 def main(step_descriptor: int) -> None:
@@ -26,15 +27,16 @@ def main(step_descriptor: int) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     _set_limit(resource.RLIMIT_CORE, 0)
-    # Parsed files hold millions of objects, which frequent collections would visit in vain.
-    gc.set_threshold(200_000, 20, 100)
+    # Parsed files hold millions of objects, which automatic collections would visit in vain.
+    gc.disable()
+    collected = 0.0
     while frame := read_frame(sys.stdin.buffer):
         order = msgspec.msgpack.decode(frame, type=Order)
-        began = time.process_time()
         write_frame(answers, msgspec.msgpack.encode(_run(order, shared)))
-        # A bundle is a cycle, and would keep its loaded tokenizer until some later collection.
-        if time.process_time() - began > _LARGE_JOB_SECONDS:
+        release_bundles()
+        if time.process_time() - collected > _SECONDS_BETWEEN_COLLECTIONS:
             gc.collect()
+            collected = time.process_time()
     # Freeing every parsed file would only delay the exit.
     os._exit(0)
 
