@@ -2,11 +2,13 @@ import json
 import random
 
 import pytest
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import Tokenizer
 
-from tests.rules.cases import folder_of
+from tests.rules.cases import BASES, folder_of
 from tests.support import write_tree
 from tokmend.bundle.files import Bundle
+from tokmend.bundle.sentencepiece_model import piece_texts
 from tokmend.bundle.tokens import assigned_ids, token_table
 
 FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
@@ -35,3 +37,11 @@ def test_a_role_token_that_no_file_gives_an_id_is_appended(tmp_path):
     table = token_table(Bundle(folder_of(write_tree(tmp_path, files))))
     assert (table.size, table.max_id, table.appended) == (3, 2, {"</s>": 3})
     assert (table.id_of("<new>"), table.token_of(1), table.id_of("</s>")) == (2, "a", None)
+
+
+@pytest.mark.parametrize("odd", [b"", b"\n\x05\x15\0\0\0\0"], ids=["sound", "a piece without text"])
+def test_pieces_are_read_in_order(odd, tmp_path):
+    content = (BASES / "llama" / "tokenizer.model").read_bytes() + odd
+    bundle = Bundle(folder_of(write_tree(tmp_path, {"tokenizer.model": content})))
+    expected = [each.piece for each in ModelProto.FromString(content).pieces]
+    assert piece_texts(bundle, "tokenizer.model") == expected

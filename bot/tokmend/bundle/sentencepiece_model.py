@@ -1,6 +1,8 @@
 """Sentencepiece models: their data, and the library that runs them."""
 
 import re
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from tokmend.bundle.files import Bundle, UnreadableError
@@ -33,6 +35,37 @@ def sentencepiece_model(bundle: Bundle, name: str) -> Any | None:
             raise UnreadableError(f"{name} is a damaged sentencepiece model") from None
 
     return bundle.fact(name, sentencepiece_model, parse)
+
+
+def piece_texts(bundle: Bundle, name: str) -> list[str] | None:
+    """Every piece's text, by id. None for a file in another format."""
+    if (model := sentencepiece_model(bundle, name)) is None:
+        return None
+    with suppress(StepError), guarded(f"parse:{bundle.content_id(name)}"):
+        texts = list(_all_pieces_as_one().FromString(bundle.content(name)).pieces.text)
+        if len(texts) == len(model.pieces):
+            return texts
+    return [piece.piece for piece in model.pieces]
+
+
+@cache
+def _all_pieces_as_one() -> Any:
+    """A message that reads the pieces' texts in C, several times as fast as visiting each piece.
+
+    It declares the list of pieces as a single one. Protobuf then merges them, and so collects
+    their texts in one list.
+    """
+    from google.protobuf import descriptor_pb2, message_factory
+
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="pieces.proto")
+    file.message_type.add(name="Pieces").field.add(
+        name="text", number=1, type=field.TYPE_STRING, label=field.LABEL_REPEATED
+    )
+    file.message_type.add(name="Model").field.add(
+        name="pieces", number=1, type=field.TYPE_MESSAGE, type_name="Pieces"
+    )
+    return message_factory.GetMessages([file])["Model"]
 
 
 class Sentencepiece:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 from tokmend.bundle.files import Bundle, UnreadableError
 from tokmend.bundle.pointers import JsonPath
-from tokmend.bundle.sentencepiece_model import sentencepiece_model, sentencepiece_names
+from tokmend.bundle.sentencepiece_model import piece_texts, sentencepiece_names
 from tokmend.bundle.wrong_formats import wrong_format
 from tokmend.core.folders import TOKENIZER, VOCAB_JSON, VOCAB_TXT
 
@@ -17,9 +18,15 @@ class Vocabulary:
     file: str
     # Of the table within the file; empty when the whole file is the table.
     path: JsonPath
-    ids: dict[str, int]
     # Set for the formats in which a token's id is its place in a list.
     listed: Sequence[str] | None = None
+    mapped: dict[str, int] | None = None
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        if self.listed is None:
+            return self.mapped or {}
+        return dict(zip(self.listed, range(len(self.listed)), strict=True))
 
     @property
     def count(self) -> int:
@@ -38,6 +45,13 @@ class Vocabulary:
     @cached_property
     def tokens(self) -> dict[int, str]:
         return dict(zip(self.ids.values(), self.ids, strict=True))
+
+    def ids_among(self, tokens: set[str]) -> dict[str, int]:
+        """The ids of those of the tokens that it has."""
+        if self.listed is None:
+            return {token: self.ids[token] for token in tokens & self.ids.keys()}
+        found = compress(range(self.count), map(tokens.__contains__, self.listed))
+        return {self.listed[index]: index for index in found}
 
     def path_of(self, token: str) -> JsonPath:
         if self.listed is None:
@@ -70,7 +84,7 @@ def tokenizer_vocabulary(bundle: Bundle) -> Vocabulary:
             pieces = [None]
         if not set(map(type, pieces)) <= {str}:
             raise UnreadableError(f"the vocabulary in {TOKENIZER} is malformed")
-        return _from_list(TOKENIZER, path, pieces)
+        return Vocabulary(TOKENIZER, path, pieces)
 
     return bundle.fact(TOKENIZER, tokenizer_vocabulary, read)
 
@@ -91,7 +105,7 @@ def text_vocabulary(bundle: Bundle) -> Vocabulary:
     """vocab.txt, which must exist."""
 
     def read() -> Vocabulary:
-        return _from_list(VOCAB_TXT, (), text_lines(bundle, VOCAB_TXT))
+        return Vocabulary(VOCAB_TXT, (), text_lines(bundle, VOCAB_TXT))
 
     return bundle.fact(VOCAB_TXT, text_vocabulary, read)
 
@@ -100,8 +114,8 @@ def sentencepiece_vocabulary(bundle: Bundle, name: str) -> Vocabulary | None:
     """None for a file in another format, such as a tiktoken table named tokenizer.model."""
 
     def read() -> Vocabulary | None:
-        model = sentencepiece_model(bundle, name)
-        return None if model is None else _from_list(name, (), [p.piece for p in model.pieces])
+        pieces = piece_texts(bundle, name)
+        return None if pieces is None else Vocabulary(name, (), pieces)
 
     return bundle.fact(name, sentencepiece_vocabulary, read)
 
@@ -121,8 +135,4 @@ def _is_id_table(table: Any) -> bool:
 def _from_mapping(file: str, path: JsonPath, table: Any) -> Vocabulary:
     if not _is_id_table(table):
         raise UnreadableError(f"the vocabulary in {file} is malformed")
-    return Vocabulary(file, path, table)
-
-
-def _from_list(file: str, path: JsonPath, tokens: list[str]) -> Vocabulary:
-    return Vocabulary(file, path, dict(zip(tokens, range(len(tokens)), strict=True)), tokens)
+    return Vocabulary(file, path, mapped=table)

@@ -37,7 +37,7 @@ class Disagreement:
 
 def disagreements(bundle: Bundle, fast: Vocabulary, slow: Vocabulary) -> list[Disagreement]:
     """Those that make ids depend on the loader, and that have no rule of their own."""
-    if fast.ids == slow.ids:
+    if fast.count == slow.count and fast.ids == slow.ids:
         return []
     offset = _offset(bundle, fast, slow)
     found = list(_differences(bundle, fast, slow, offset))
@@ -70,8 +70,8 @@ def disagreements(bundle: Bundle, fast: Vocabulary, slow: Vocabulary) -> list[Di
 def _offset(bundle: Bundle, fast: Vocabulary, slow: Vocabulary) -> int:
     if not is_sentencepiece(slow.file):
         return 0
-    sample = spread(slow.listed or (), 101)
-    shifts = Counter(fast.ids[piece] - slow.ids[piece] for piece in sample if piece in fast.ids)
+    sample = ((i, (slow.listed or ())[i]) for i in spread(range(slow.count), 101))
+    shifts = Counter(fast.ids[piece] - index for index, piece in sample if piece in fast.ids)
     usual = max(shifts, key=shifts.__getitem__, default=0)
     return 0 if usual and (declared_class(bundle) or "").startswith(_UNSHIFTED) else usual
 
@@ -80,11 +80,13 @@ def _differences(
     bundle: Bundle, fast: Vocabulary, slow: Vocabulary, offset: int
 ) -> Iterator[Disagreement]:
     in_slow, in_fast = _suspects(fast, slow, offset)
+    # Indexing the whole slow table would cost more than all the rest.
+    slow_ids = slow.ids_among({*in_slow, *in_fast})
     for token in in_slow:
         fast_id = fast.ids.get(token, assigned_ids(bundle).get(token))
-        if fast_id != slow.ids[token] + offset:
-            yield Disagreement(token, fast_id, slow.ids[token] + offset)
-    for token in filterfalse(slow.ids.__contains__, in_fast):
+        if fast_id != slow_ids[token] + offset:
+            yield Disagreement(token, fast_id, slow_ids[token] + offset)
+    for token in filterfalse(slow_ids.__contains__, in_fast):
         yield Disagreement(token, fast.ids[token], None)
 
 
@@ -109,7 +111,7 @@ def _is_class_work(bundle: Bundle, slow: Vocabulary, offset: int, each: Disagree
         return True
     model = sentencepiece_model(bundle, slow.file)
     assert model is not None
-    index = slow.ids.get(each.token, (each.fast or 0) - offset)
+    index = ((each.fast or 0) if each.slow is None else each.slow) - offset
     if not 0 <= index < slow.count:
         return bool(_CLASS_TOKEN.fullmatch(each.token))
     piece = model.pieces[index]
