@@ -96,3 +96,11 @@ def test_impossible_settings_are_refused(tmp_path, line):
     (config := tmp_path / "tokmend.toml").write_text(f"[publish]\n{line}")
     with pytest.raises(TokmendError, match=line.split()[0]):
         load_settings(config)
+
+
+def test_an_old_client_is_refused_before_any_write(stage, hub, monkeypatch):
+    stage.add("acme/one")
+    monkeypatch.setattr("huggingface_hub.__version__", "0.36.0")
+    with pytest.raises(TokmendError, match=r"huggingface_hub 1\.0"):
+        stage.open()
+    assert not hub.writes

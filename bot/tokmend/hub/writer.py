@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from enum import StrEnum
 from typing import Any
 
+import huggingface_hub
 from huggingface_hub import CommitOperationAdd, HfApi, constants, get_session
 from msgspec import Struct
 
@@ -51,6 +52,11 @@ class HubWriter:
 
     def __init__(self, timeout_seconds: float) -> None:
         environment.require_online()
+        if huggingface_hub.__version__.startswith("0."):
+            raise TokmendError(
+                "writing to the Hub needs huggingface_hub 1.0 or later; "
+                "install tokmend in an environment of its own"
+            )
         self._timeout = timeout_seconds
         self._token = environment.token()
         if self._token is None:
