@@ -16,7 +16,6 @@ from tests.support import FOUNDING, read_tree
 from tokmend.cli.app import app
 from tokmend.core.errors import TokmendError
 from tokmend.store.database import open_database
-from tokmend.store.queries import new_findings
 
 # ruff: noqa: F811
 
@@ -139,9 +138,8 @@ def test_an_empty_list_does_not_pass_for_clean(run):
     assert run("findings", "--owner", "other").stderr == ""
 
 
-def test_a_scans_new_findings(database):
-    fill(database)
-    assert [one.repo for one in new_findings(database, 2)] == ["Other/Popular"]
+def test_a_scans_new_findings(rows):
+    assert [one["repo"] for one in rows("findings", "--new-since", "1")] == ["Other/Popular"]
 
 
 def test_show_gives_evidence_history_and_pull_requests(run, rows):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from tokmend.bundle.chat_templates import templates_in_use
-from tokmend.bundle.classes import class_name, effective_roles, resolved_class
+from tokmend.bundle.classes import class_name, effective_roles, loaded_class
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.model_config import config_value
 from tokmend.bundle.pipeline import SEQUENCE_KEYS, load_parts, model_type
@@ -82,7 +82,7 @@ def flags_of(bundle: Bundle) -> dict[str, list[str]]:
 
 def settings_of(bundle: Bundle) -> Json:
     """What transformers takes from tokenizer_config.json and the files that can stand in for it."""
-    found = resolved_class(bundle, 4) or resolved_class(bundle, 5)
+    found = loaded_class(bundle)
     assumed = _DEFAULTS | (found.defaults if found else {})
     settings = {
         key: value

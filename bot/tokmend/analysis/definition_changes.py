@@ -13,7 +13,7 @@ from tokmend.bundle.vocabulary import tokenizer_vocabulary
 from tokmend.core import folders
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.patches import Change
-from tokmend.core.text import printable, shorten
+from tokmend.core.text import printable, shared_length, shorten
 
 _LONGEST_VALUE = 200
 _SLOW_FILES = (folders.VOCAB_JSON, folders.VOCAB_TXT, folders.MERGES_TXT, folders.TEKKEN)
@@ -88,9 +88,7 @@ def _is_one_kind(path: JsonPath, old: dict[str, Any], new: dict[str, Any]) -> bo
 def _change(file: str, path: JsonPath, old: Any, new: Any, count: int = 1) -> Change:
     texts = [json.dumps(each, ensure_ascii=False) for each in (old, new)]
     # Long values are shown from just before the place where they part.
-    parting = next((n for n, (a, b) in enumerate(zip(*texts, strict=False)) if a != b), None)
-    shared = min(map(len, texts)) if parting is None else parting
-    start = max(0, shared - 40) if max(map(len, texts)) > _LONGEST_VALUE else 0
+    start = max(0, shared_length(*texts) - 40) if max(map(len, texts)) > _LONGEST_VALUE else 0
     before, after = (
         None if value is None else printable(shorten("…" * bool(start) + t[start:], _LONGEST_VALUE))
         for value, t in zip((old, new), texts, strict=True)

@@ -119,7 +119,7 @@ def _ids(bundle: Bundle, target: str) -> dict[str, int]:
         table = token_table(bundle)
     except UnreadableError as error:
         raise NotCheckedError(Status.ERROR, f"{target}: {error}") from None
-    return table.base.ids | table.added | table.appended
+    return table.all_ids()
 
 
 def _by_id(changes: Iterator[TokenChange]) -> tuple[TokenChange, ...]:

@@ -35,7 +35,7 @@ def diff(
             jobs = []
             for old, new in _pairs(await _read(session, before), await _read(session, after)):
                 request = DiffRequest(before=old, after=new, targets=targets, options=options)
-                larger = max(filter(None, (old, new)), key=_size)
+                larger = max(filter(None, (old, new)), key=Folder.size)
                 jobs.append(session.workers.submit(compare, larger, request))
             return await asyncio.gather(*map(asyncio.wrap_future, jobs))
 
@@ -73,7 +73,3 @@ def _alone(folder: Folder) -> Folder:
     if TOKENIZER not in folder.files:
         return folder
     return Folder(files={TOKENIZER: folder.files[TOKENIZER]}, alias=TOKENIZER)
-
-
-def _size(folder: Folder) -> int:
-    return sum(file.size for file in folder.files.values())

@@ -60,6 +60,13 @@ def processor_templates(bundle: Bundle) -> dict[str, ChatTemplate]:
     return inline_templates(bundle.json(CHAT_TEMPLATE_JSON))
 
 
+def all_templates(bundle: Bundle) -> list[ChatTemplate]:
+    """Also the copies that transformers passes over."""
+    inline = inline_templates(bundle.tokenizer_config)
+    places = (file_templates(bundle), inline, processor_templates(bundle))
+    return [template for place in places for template in place.values()]
+
+
 @derived
 def templates_in_use(bundle: Bundle) -> dict[str, ChatTemplate]:
     """The templates that transformers takes, by name. Files beat tokenizer_config.json."""

@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from tokmend.bundle.files import Bundle, derived
 from tokmend.bundle.model_config import has_remote_tokenizer
 from tokmend.bundle.pipeline import step_types
-from tokmend.bundle.tokens import ROLES, role_tokens
+from tokmend.bundle.tokens import ROLES, role_tokens, special_token_files
 from tokmend.core.folders import TOKENIZER, VOCAB_TXT
 
 Major = Literal[4, 5]
@@ -115,6 +115,11 @@ def resolved_class(bundle: Bundle, major: Major) -> TokenizerClass | None:
     return release(4).find(registered_class(bundle, 4) or "")
 
 
+def loaded_class(bundle: Bundle) -> TokenizerClass | None:
+    """That of transformers 4 or, where it has none, of 5."""
+    return resolved_class(bundle, 4) or resolved_class(bundle, 5)
+
+
 def resolve_v5(bundle: Bundle, declared: str | None) -> TokenizerClass | None:
     """The class that transformers 5 would use if the folder declared this one."""
     registered = registered_class(bundle, 5)
@@ -154,14 +159,13 @@ def class_option(bundle: Bundle, tokenizer_class: TokenizerClass, key: str) -> A
 
 def default_roles(bundle: Bundle) -> dict[str, str]:
     """The role tokens that the class supplies because no file sets them, not even to null."""
-    found = resolved_class(bundle, 4) or resolved_class(bundle, 5)
+    found = loaded_class(bundle)
     return unset_roles(bundle, found) if found else {}
 
 
 def unset_roles(bundle: Bundle, tokenizer_class: TokenizerClass) -> dict[str, str]:
     """The role tokens that a given class would supply."""
-    config = bundle.tokenizer_config
-    read = [config] if config.has("added_tokens_decoder") else [config, bundle.special_tokens_map]
+    read = special_token_files(bundle)
     assumed = tokenizer_class.roles.items()
     return {role: token for role, token in assumed if not any(file.has(role) for file in read)}
 

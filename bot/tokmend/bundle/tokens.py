@@ -28,6 +28,11 @@ class TokenEntry:
     def flag(self, name: str) -> Any:
         return self.flags.get(name) if self.flags else None
 
+    @property
+    def content_path(self) -> JsonPath:
+        """Of the string itself, also within an object."""
+        return (*self.path, "content") if self.flags else self.path
+
 
 def token_entry(value: Any, file: str, path: JsonPath, id_: Any = None) -> TokenEntry | None:
     """Files name a token by a string or by an object with `content`."""
@@ -95,6 +100,12 @@ def roles_in(file: JsonFile) -> dict[str, TokenEntry]:
     return {role: entry for role, entry in entries.items() if entry}
 
 
+def special_token_files(bundle: Bundle) -> list[JsonFile]:
+    """Those in which transformers looks for special tokens."""
+    config = bundle.tokenizer_config
+    return [config] if config.has("added_tokens_decoder") else [config, bundle.special_tokens_map]
+
+
 @derived
 def role_tokens(bundle: Bundle) -> dict[str, TokenEntry]:
     """The role tokens that transformers takes from the files, without its classes' defaults."""
@@ -107,10 +118,7 @@ def role_tokens(bundle: Bundle) -> dict[str, TokenEntry]:
 @derived
 def extra_special_tokens(bundle: Bundle) -> list[TokenEntry]:
     """Special tokens without a standard role, from the files that transformers reads them in."""
-    files = [bundle.tokenizer_config]
-    if not bundle.tokenizer_config.has("added_tokens_decoder"):
-        files.append(bundle.special_tokens_map)
-    return [entry for file in files for entry in extra_tokens_in(file)]
+    return [entry for file in special_token_files(bundle) for entry in extra_tokens_in(file)]
 
 
 def extra_tokens_in(file: JsonFile) -> Iterator[TokenEntry]:
@@ -135,6 +143,10 @@ class TokenTable:
     def id_of(self, token: str) -> int | None:
         """None for a token that only gets an id by being appended."""
         return self.added.get(token, self.base.ids.get(token))
+
+    def all_ids(self) -> dict[str, int]:
+        """With the appended tokens."""
+        return self.base.ids | self.added | self.appended
 
     def token_of(self, token_id: int) -> str | None:
         if token_id in self.added_by_id:

@@ -1,6 +1,6 @@
 """The base vocabulary, from each kind of file that can hold one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -69,6 +69,16 @@ def base_vocabulary(bundle: Bundle) -> Vocabulary | None:
         return text_vocabulary(bundle)
     names = sentencepiece_names(bundle)
     return sentencepiece_vocabulary(bundle, names[0]) if names else None
+
+
+def plain_vocabularies(bundle: Bundle) -> Iterator[Vocabulary]:
+    """Those outside sentencepiece models. Each file is read only when its turn comes."""
+    readers = {
+        TOKENIZER: tokenizer_vocabulary,
+        VOCAB_JSON: json_vocabulary,
+        VOCAB_TXT: text_vocabulary,
+    }
+    return filter(None, (read(bundle) for name, read in readers.items() if bundle.has(name)))
 
 
 def tokenizer_vocabulary(bundle: Bundle) -> Vocabulary:

@@ -64,3 +64,8 @@ FailOn = Annotated[
         help="Exit with 1 on findings of at least: error (the default), warning or note.",
     ),
 ]
+Target = Annotated[
+    str, typer.Argument(metavar="TARGET", help="A folder, a file or owner/name[@revision].")
+]
+TEXT_OR_JSON = ("text", "json")
+TextOrJson = Annotated[str, typer.Option("--format", metavar="FORMAT", help="text or json.")]

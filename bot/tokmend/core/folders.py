@@ -73,6 +73,9 @@ class Folder(Struct, frozen=True, kw_only=True):
             return self.alias
         return posixpath.join(self.prefix, name)
 
+    def size(self) -> int:
+        return sum(file.size for file in self.files.values())
+
 
 class FolderPlan(Struct, frozen=True):
     """The names in one tokenizer folder, before any file is fetched."""

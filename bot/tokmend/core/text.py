@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 _MARKDOWN_SYNTAX = re.compile(r"([\\`*_\[\]<>|&~#!@$])")
 _AUTOLINK = re.compile(r"(?i)(?<=\w):(?=//)|(?<=www)\.")
@@ -22,6 +23,12 @@ def _spell(char: str) -> str:
 
 def shorten(text: str, limit: int = 60) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
+    """The length of the shared beginning, so that what is shown can start where they part."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
 def quote(text: object, limit: int = 60) -> str:

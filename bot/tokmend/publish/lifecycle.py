@@ -48,11 +48,11 @@ def record_of(thread: Thread, pulls: Sequence[Pull]) -> Pull | None:
     """The number alone is not enough: a repo that is made anew starts counting again."""
     marker = markers.fix_marker(thread)
     for pull in pulls:
-        same_author = pull.author.lower() == thread.author.lower()
-        by_nonce = marker and pull.nonce != markers.UNKNOWN_NONCE
-        if pull.number == thread.number and (
-            marker and marker.nonce == pull.nonce if by_nonce else same_author
-        ):
+        if marker and pull.nonce != markers.UNKNOWN_NONCE:
+            is_same = marker.nonce == pull.nonce
+        else:
+            is_same = pull.author.lower() == thread.author.lower()
+        if is_same and pull.number == thread.number:
             return pull
     unplaced = (p for p in pulls if p.number is None and p.author.lower() == thread.author.lower())
     return next((pull for pull in unplaced if marker and marker.nonce == pull.nonce), None)

@@ -98,9 +98,3 @@ class HubSession:
         finally:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
-
-
-def check_account(*, to_write: bool) -> Account | None:
-    """Fail early if the token is missing, rejected or, for writing, lacks the right."""
-    with HubSession() as hub:
-        return hub.account(to_write=to_write)

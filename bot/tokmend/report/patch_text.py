@@ -7,7 +7,7 @@ from typer import style
 
 from tokmend.core.findings import Finding, Safety, Severity
 from tokmend.core.patches import AppliedFix, Change, LoaderOutcome, RefusedFix
-from tokmend.core.text import counted, printable
+from tokmend.core.text import counted, printable, shared_length
 from tokmend.report.check_text import evidence_lines, finding_lines, tally
 
 _CONTEXT = 3
@@ -101,8 +101,8 @@ def _hunks(before: bytes, after: bytes) -> list[str] | None:
     except UnicodeDecodeError:
         return None
     # difflib is quadratic at worst, so it only sees what lies between the equal ends.
-    start = max(0, _equal_run(old, new) - _CONTEXT)
-    tail = max(0, _equal_run(old[start:][::-1], new[start:][::-1]) - _CONTEXT)
+    start = max(0, shared_length(old, new) - _CONTEXT)
+    tail = max(0, shared_length(old[start:][::-1], new[start:][::-1]) - _CONTEXT)
     old, new = old[start : len(old) - tail], new[start : len(new) - tail]
     if len(set(old).symmetric_difference(new)) > _MOST_LINES or len(old) > 300_000:
         return None
@@ -115,8 +115,3 @@ def _hunks(before: bytes, after: bytes) -> list[str] | None:
             lines += ["+" + line for line in new[c:d] if tag != "equal"]
     too_long = len(lines) > _MOST_LINES or any(len(line) > _LONGEST_LINE for line in lines)
     return None if too_long else lines
-
-
-def _equal_run(old: list[str], new: list[str]) -> int:
-    pairs = enumerate(zip(old, new, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))

@@ -1,11 +1,10 @@
 """The sentences that the HTML report, the Markdown report and `show` have in common."""
 
 import shlex
-from collections.abc import Sequence
 from datetime import datetime
 
 from tokmend.core.findings import Evidence, Status
-from tokmend.core.text import counted, quote, shorten, show_value
+from tokmend.core.text import counted, quote, shared_length, shorten, show_value
 from tokmend.rules.registry import all_rules
 from tokmend.store.causes import Cause
 from tokmend.store.overview import Overview
@@ -143,7 +142,7 @@ def evidence_lines(evidence: Evidence) -> list[tuple[str, str, str, str]]:
         return [("Loader", f"{evidence.loader} fails: {shorten(actual, 300)}", "", "")]
     if isinstance(actual, str) and isinstance(expected, str):
         # Long texts are cut when shown, which must not hide where they differ.
-        start = _common(actual, expected) - _CONTEXT_CHARACTERS
+        start = shared_length(actual, expected) - _CONTEXT_CHARACTERS
         if start > _CONTEXT_CHARACTERS:
             actual, expected = f"…{actual[start:]}", f"…{expected[start:]}"
     gets = f"Gets ({evidence.loader})" if evidence.loader else "Gets"
@@ -161,8 +160,8 @@ def evidence_lines(evidence: Evidence) -> list[tuple[str, str, str, str]]:
 
 
 def _marked(ids: tuple[int, ...], other: tuple[int, ...]) -> tuple[str, str, str]:
-    start = _common(ids, other)
-    end = len(ids) - _common(ids[start:][::-1], other[start:][::-1])
+    start = shared_length(ids, other)
+    end = len(ids) - shared_length(ids[start:][::-1], other[start:][::-1])
     first = max(start - _CONTEXT_IDS, 0)
     last = min(first + _SHOWN_IDS, len(ids))
     words = [f"{number}, " for number in ids[first:last]]
@@ -175,9 +174,3 @@ def _marked(ids: tuple[int, ...], other: tuple[int, ...]) -> tuple[str, str, str
     marked = middle.removesuffix(", ")
     closing = "]" if last == len(ids) else f"… {len(ids):,} ids]"
     return f"[{'…, ' if first else ''}{before}", marked, f"{middle[len(marked) :]}{after}{closing}"
-
-
-def _common(one: Sequence[object], other: Sequence[object]) -> int:
-    """The length of the shared beginning."""
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))

@@ -4,7 +4,7 @@ from typing import Any
 
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.pipeline import Pipeline, load_parts, loads, pipeline
-from tokmend.core.guard import guarded
+from tokmend.core.guard import StepError, guarded
 
 
 def with_component(loaded: Pipeline, component: str, step: Any) -> Pipeline:
@@ -44,3 +44,11 @@ def decode_tokens(loaded: Pipeline, tokens: list[str]) -> str:
     decoder = loaded.native.decoder
     with guarded("decode tokens"):
         return str(decoder.decode(tokens)) if decoder else " ".join(tokens)
+
+
+def ids_or_error(loaded: Pipeline, text: str) -> tuple[int, ...] | str:
+    """One side of a piece of evidence."""
+    try:
+        return loaded.encode(text, special=False)
+    except StepError as error:
+        return str(error)

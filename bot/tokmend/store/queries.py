@@ -8,7 +8,6 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, case, exists, func, select
 
 from tokmend.core.findings import Evidence, Severity, Status
-from tokmend.store.database import Database
 from tokmend.store.filters import Condition, FindingFilter, choose
 from tokmend.store.schema import findings, repos
 
@@ -98,13 +97,6 @@ def find(
     if scope := wanted.on_repos():
         conditions.append(findings.c.repo_id.in_(select(repos.c.id).where(*scope).correlate(None)))
     return select_findings(connection, *conditions, sort=sort, limit=limit)
-
-
-def new_findings(database: Database, scan_id: int) -> list[StoredFinding]:
-    """The current findings that this scan was the first to see, worst and most used first."""
-    new = findings.c.first_scan == scan_id, findings.c.resolved_scan.is_(None)
-    with database.read() as connection:
-        return list(select_findings(connection, *new))
 
 
 def is_stored_rule(connection: Connection, rule: str) -> bool:

@@ -34,7 +34,7 @@ class Worker:
         )
 
     def run(self, job: str, folder: Folder, request: bytes) -> Answer:
-        size = sum(file.size for file in folder.files.values())
+        size = folder.size()
         # A request can hold texts to encode, which cost far more than their bytes in a file.
         limits = Limits.for_input(size + 30 * len(request))
         try:

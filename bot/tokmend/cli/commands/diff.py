@@ -6,8 +6,6 @@ import typer
 
 from tokmend.cli import options
 
-FORMATS = ("text", "json")
-
 
 def register(app: typer.Typer) -> None:
     app.command()(diff)
@@ -20,9 +18,7 @@ def diff(
     after: Annotated[str, typer.Argument(metavar="AFTER", help="The one to compare with it.")],
     runtime: options.Runtimes = None,
     corpus: options.Corpus = None,
-    format_: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help=f"One of {', '.join(FORMATS)}.")
-    ] = "text",
+    format_: options.TextOrJson = "text",
     config: options.Config = None,
 ) -> None:
     """Compare two tokenizers or two revisions. Exits with 1 if they differ."""
@@ -34,7 +30,7 @@ def diff(
     from tokmend.report.check_json import dump
     from tokmend.report.diff_text import diff_text
 
-    format_ = choose("--format", format_, FORMATS)
+    format_ = choose("--format", format_, options.TEXT_OR_JSON)
     result = comparing.diff(before, after, runtimes=runtime or (), corpus=corpus, config=config)
     typer.echo(dump(msgspec.to_builtins(result)) if format_ == "json" else diff_text(result))
     if result.status is not Status.CHECKED:

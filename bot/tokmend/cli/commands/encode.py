@@ -6,24 +6,18 @@ import typer
 
 from tokmend.cli import options
 
-FORMATS = ("text", "json")
-
 
 def register(app: typer.Typer) -> None:
     app.command()(encode)
 
 
 def encode(
-    target: Annotated[
-        str, typer.Argument(metavar="TARGET", help="A folder, a file or owner/name[@revision].")
-    ],
+    target: options.Target,
     text: Annotated[
         str, typer.Argument(metavar="TEXT", help="Put -- before a text that starts with a dash.")
     ],
     runtime: options.Runtimes = None,
-    format_: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help=f"One of {', '.join(FORMATS)}.")
-    ] = "text",
+    format_: options.TextOrJson = "text",
     config: options.Config = None,
 ) -> None:
     """Show a text's tokens, ids and spans under each loader."""
@@ -34,7 +28,7 @@ def encode(
     from tokmend.report.check_json import dump
     from tokmend.report.encode_text import encode_text
 
-    format_ = choose("--format", format_, FORMATS)
+    format_ = choose("--format", format_, options.TEXT_OR_JSON)
     result = encoding.encode(target, text, runtimes=runtime or (), config=config)
     typer.echo(dump(msgspec.to_builtins(result)) if format_ == "json" else encode_text(result))
     if not result.encodings:

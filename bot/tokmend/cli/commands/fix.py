@@ -17,9 +17,7 @@ def register(app: typer.Typer) -> None:
 
 
 def fix(
-    target: Annotated[
-        str, typer.Argument(metavar="TARGET", help="A folder, a file or owner/name[@revision].")
-    ],
+    target: options.Target,
     select: options.Select = None,
     ignore: options.Ignore = None,
     unsafe: Annotated[
@@ -33,9 +31,7 @@ def fix(
     runtime: options.Runtimes = None,
     corpus: options.Corpus = None,
     weights: options.Weights = False,
-    format_: Annotated[
-        str, typer.Option("--format", metavar="FORMAT", help="text or json.")
-    ] = "text",
+    format_: options.TextOrJson = "text",
     fail_on: options.FailOn = None,
     config: options.Config = None,
 ) -> None:
@@ -44,7 +40,7 @@ def fix(
     from tokmend.api.session import settings_for
     from tokmend.cli.verdicts import choose, exit_code, threshold
 
-    format_ = choose("--format", format_, ("text", "json"))
+    format_ = choose("--format", format_, options.TEXT_OR_JSON)
     limit = threshold(fail_on, settings_for(target, config).lint.fail_on)
     result = fixing.fix(
         target,

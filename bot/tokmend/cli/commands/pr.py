@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tokmend.cli.options import Config, Corpus, Database, Exit, Ignore, Runtimes, Select, Weights
+from tokmend.cli.stored import Format
 from tokmend.core.errors import TokmendError, unknown_name
 
 if TYPE_CHECKING:
@@ -30,9 +31,6 @@ UnsafeRules = Annotated[
     typer.Option("--unsafe-rule", metavar="RULE", help="Also offer this rule's unsafe fix."),
 ]
 Submit = Annotated[bool, typer.Option("--submit", help="Write to the Hub. Default: a preview.")]
-Format = Annotated[
-    str, typer.Option("--format", metavar="FORMAT", help="table, json, jsonl or csv.")
-]
 
 _LIST_COLUMNS = ("repo", "state", "url", "rules", "confirmed", "created_at", "reason")
 

@@ -17,9 +17,7 @@ def register(app: typer.Typer) -> None:
 
 
 def rename(
-    target: Annotated[
-        str, typer.Argument(metavar="TARGET", help="A folder, a file or owner/name[@revision].")
-    ],
+    target: options.Target,
     names: Annotated[
         list[str],
         typer.Argument(metavar="OLD NEW [OLD NEW ...]", help="Each token, and then its new name."),

@@ -6,9 +6,7 @@ from typing import Any
 
 from tokmend.bundle.chat_templates import (
     ChatTemplate,
-    file_templates,
-    inline_templates,
-    processor_templates,
+    all_templates,
 )
 from tokmend.bundle.classes import default_roles
 from tokmend.bundle.edits import AppendItem, Edit, RenameKey, SetValue, Splice
@@ -52,16 +50,6 @@ def text_edits(bundle: Bundle, plan: Plan) -> Iterator[Edit]:
     yield from _registrations(bundle, plan)
     for template in all_templates(bundle):
         yield from _in_template(plan, template)
-
-
-def all_templates(bundle: Bundle) -> list[ChatTemplate]:
-    """Also the copies that transformers passes over."""
-    inline = inline_templates(bundle.tokenizer_config)
-    return [
-        *file_templates(bundle).values(),
-        *inline.values(),
-        *processor_templates(bundle).values(),
-    ]
 
 
 def _in_vocabulary(bundle: Bundle, plan: Plan, table: Vocabulary) -> Iterator[Edit]:

@@ -6,28 +6,26 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tokmend.bundle.classes import effective_roles, resolved_class
+from tokmend.bundle.classes import effective_roles, loaded_class
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.sentencepiece_model import sentencepiece_model, sentencepiece_names
 from tokmend.bundle.tokens import config_added_tokens, extra_special_tokens, token_table
 from tokmend.bundle.vocabulary import (
     Vocabulary,
-    json_vocabulary,
+    plain_vocabularies,
     sentencepiece_vocabulary,
     text_lines,
-    text_vocabulary,
-    tokenizer_vocabulary,
 )
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON, VOCAB_TXT, is_sentencepiece
+from tokmend.core.folders import MERGES_TXT, TOKENIZER, is_sentencepiece
 from tokmend.core.text import quote
 from tokmend.repair.verify import load_failure
 from tokmend.rules._byte_level import SYMBOLS
+from tokmend.rules.pipeline._byte_decoder import BYTE_PIECES
 
 Pair = tuple[str, str]
 
 _LONGEST_NAME = 1000
-_BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")
 # Tokens that the code of these classes spells out, so that no file can rename them.
 _BUILT_INTO_CLASS = {
     "T5Tokenizer": r"<extra_id_\d+>",
@@ -86,14 +84,8 @@ def require_usable_names(pairs: Sequence[Pair]) -> None:
 
 def vocabularies(bundle: Bundle) -> list[Vocabulary]:
     """Every table of tokens in the folder."""
-    readers = {
-        TOKENIZER: tokenizer_vocabulary,
-        VOCAB_JSON: json_vocabulary,
-        VOCAB_TXT: text_vocabulary,
-    }
-    found = [read(bundle) for name, read in readers.items() if bundle.has(name)]
-    found += [sentencepiece_vocabulary(bundle, name) for name in sentencepiece_names(bundle)]
-    return [each for each in found if each]
+    models = (sentencepiece_vocabulary(bundle, name) for name in sentencepiece_names(bundle))
+    return [*plain_vocabularies(bundle), *filter(None, models)]
 
 
 def make_plan(bundle: Bundle, pairs: Sequence[Pair]) -> Plan | None:
@@ -133,7 +125,7 @@ def _require_free(bundle: Bundle, names: Iterable[str]) -> None:
 
 def _ties(bundle: Bundle, names: dict[str, str]) -> Iterator[str]:
     """Reasons why a token's name is more than a label."""
-    found = resolved_class(bundle, 4) or resolved_class(bundle, 5)
+    found = loaded_class(bundle)
     built_in = _BUILT_INTO_CLASS.get(found.name) if found else None
     for old in names:
         if found and built_in and re.fullmatch(built_in, old):
@@ -146,7 +138,7 @@ def _ties(bundle: Bundle, names: dict[str, str]) -> Iterator[str]:
                 yield f"merges use {quote(token)} ({merge} in {file}), so ordinary text needs it"
     is_byte_level = SYMBOLS[ord(" ")] in token_table(bundle).base.ids
     for old in names:
-        if _BYTE_PIECE.fullmatch(old) or (is_byte_level and old in SYMBOLS):
+        if old in BYTE_PIECES or (is_byte_level and old in SYMBOLS):
             yield f"{quote(old)} stands for a byte, and is looked up by that name"
 
 

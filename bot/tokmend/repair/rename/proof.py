@@ -34,8 +34,7 @@ class Proof:
         old, new = token_table(self._before), token_table(self._after)
         tables = zip(vocabularies(self._before), vocabularies(self._after), strict=True)
         sides = [(was.file, was.ids, now.ids) for was, now in tables]
-        loaded = [table.base.ids | table.added | table.appended for table in (old, new)]
-        sides.append(("the configs", loaded[0], loaded[1]))
+        sides.append(("the configs", old.all_ids(), new.all_ids()))
         for place, was, now in sides:
             if {self._plan.names.get(token, token): i for token, i in was.items()} != now:
                 raise RefusedError(f"the other tokens of {place} would not keep their ids")

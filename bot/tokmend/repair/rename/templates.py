@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
+from tokmend.bundle.chat_templates import all_templates
 from tokmend.bundle.chats import chat_probe_texts
 from tokmend.bundle.files import Bundle
 from tokmend.core.errors import RefusedError
 from tokmend.core.guard import StepError, guarded
-from tokmend.repair.rename.edits import all_templates
 from tokmend.repair.rename.plan import Plan
 
 

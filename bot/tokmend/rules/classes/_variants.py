@@ -22,6 +22,7 @@ from tokmend.bundle.vocabulary import tokenizer_vocabulary
 from tokmend.core.findings import Evidence
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.guard import StepError, guarded
+from tokmend.rules._trials import ids_or_error
 
 _CHARSMAP = "_spm_precompiled_charsmap"
 _MODEL_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges", "unk_id")
@@ -52,16 +53,9 @@ def differences(
     original = pipeline(bundle)
     assert original
     for text in texts:
-        expected, actual = _ids_or_error(original, text), _ids_or_error(changed, text)
+        expected, actual = ids_or_error(original, text), ids_or_error(changed, text)
         if isinstance(expected, tuple) and actual != expected:
             yield Evidence(text, actual, expected, loader)
-
-
-def _ids_or_error(loaded: Pipeline, text: str) -> tuple[int, ...] | str:
-    try:
-        return loaded.encode(text, special=False)
-    except StepError as error:
-        return str(error)
 
 
 def possible_recipes(bundle: Bundle, tokenizer_class: TokenizerClass) -> list[Recipe]:

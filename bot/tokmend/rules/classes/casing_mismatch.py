@@ -9,9 +9,9 @@ from tokmend.bundle.pipeline import Pipeline, pipeline, steps
 from tokmend.bundle.pointers import JsonPath
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.guard import guarded
 from tokmend.core.loaders import Loaders
 from tokmend.rules._casing import is_cased
+from tokmend.rules._trials import normalize
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 from tokmend.rules.classes._declaring import class_place
 from tokmend.rules.classes._variants import differences, variant
@@ -45,7 +45,7 @@ def casing_mismatch(bundle: Bundle) -> Iterator[Problem]:
         return
     loaded = pipeline(bundle)
     lowers = bool(options[_LOWER])
-    file_lowers = _normalized(loaded, "A") == "a" if loaded else lowers
+    file_lowers = normalize(loaded, "A") == "a" if loaded else lowers
     if lowers != file_lowers or (lowers and is_cased(bundle)):
         yield _casing_problem(bundle, options, file_lowers)
     elif normalizer := _bert_normalizer(bundle):
@@ -71,12 +71,6 @@ def _bert_normalizer(bundle: Bundle) -> tuple[JsonPath, dict[str, Any]] | None:
     return next(
         (s for s in steps(bundle, "normalizer") if s[1].get("type") == "BertNormalizer"), None
     )
-
-
-def _normalized(loaded: Pipeline, text: str) -> str:
-    normalizer = loaded.native.normalizer
-    with guarded("normalize", text):
-        return str(normalizer.normalize_str(text)) if normalizer else text
 
 
 def _place(bundle: Bundle, key: str) -> tuple[str, JsonPath]:

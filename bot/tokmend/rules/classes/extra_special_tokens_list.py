@@ -7,6 +7,7 @@ from tokmend.bundle.tokens import (
     config_added_tokens,
     extra_special_tokens,
     pipeline_added_tokens,
+    special_token_files,
     token_entry,
 )
 from tokmend.core.findings import Safety, Severity
@@ -35,10 +36,7 @@ def extra_special_tokens_list(bundle: Bundle) -> Iterator[Problem]:
     Safe. It moves the tokens to `additional_special_tokens`, which both versions read. It is
     unsafe if that list holds other tokens, which transformers 5 has not been treating as special.
     """
-    files = [bundle.tokenizer_config]
-    if not bundle.tokenizer_config.has("added_tokens_decoder"):
-        files.append(bundle.special_tokens_map)
-    listing = [file for file in files if isinstance(file.get(_NEW), list)]
+    listing = [file for file in special_token_files(bundle) if isinstance(file.get(_NEW), list)]
     if not listing or not supports_v4(bundle):
         return
     is_safe = _keeps_special_tokens(bundle, listing)

@@ -3,7 +3,7 @@ from functools import partial
 
 from tokmend.bundle.edits import Edit, SetValue
 from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, model_type, pipeline, step_types
+from tokmend.bundle.pipeline import model_type, pipeline, step_types
 from tokmend.bundle.sentencepiece_model import (
     load_sentencepiece,
     sentencepiece_model,
@@ -13,9 +13,9 @@ from tokmend.bundle.vocabulary import tokenizer_vocabulary
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.guard import StepError
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote, show_value
+from tokmend.rules._trials import ids_or_error
 from tokmend.rules.base import ENCODE_FAILURE, Aspect, Fix, Problem, rule
 from tokmend.rules.pipeline._byte_decoder import BYTE_PIECES, byte_aware_decoder
 
@@ -66,7 +66,7 @@ def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
         probes=lambda: _RARE_TEXTS,
         prove=partial(_prove, name),
     )
-    actual = _ids_or_error(loaded, text)
+    actual = ids_or_error(loaded, text)
     yield Problem(
         TOKENIZER,
         _FLAG,
@@ -86,13 +86,6 @@ def _source_model(bundle: Bundle) -> tuple[str, bool] | None:
         if (model := sentencepiece_model(bundle, name)) is not None:
             return name, bool(model.trainer_spec.byte_fallback)
     return None
-
-
-def _ids_or_error(loaded: Pipeline, text: str) -> tuple[int, ...] | str:
-    try:
-        return loaded.encode(text, special=False)
-    except StepError as error:
-        return str(error)
 
 
 def _reference(bundle: Bundle, name: str, text: str) -> tuple[int, ...]:

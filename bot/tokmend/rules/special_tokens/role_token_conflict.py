@@ -52,9 +52,8 @@ def role_token_conflict(bundle: Bundle) -> Iterator[Problem]:
 def _fix(bundle: Bundle, used: TokenEntry, unused: TokenEntry) -> Fix | None:
     if not known_vocabulary(bundle) or token_table(bundle).id_of(used.content) is None:
         return None
-    path = (*unused.path, "content") if unused.flags else unused.path
     return Fix(
         summary=f"Set {unused.path[0]} to {quote(used.content)} in {unused.file}; transformers "
         "behaves as before, and readers of that file get the same token.",
-        edits=lambda: [SetValue(unused.file, path, used.content)],
+        edits=lambda: [SetValue(unused.file, unused.content_path, used.content)],
     )

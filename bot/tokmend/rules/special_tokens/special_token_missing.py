@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.classes import default_roles, resolved_class, wordpiece_unknown
+from tokmend.bundle.classes import default_roles, loaded_class, resolved_class, wordpiece_unknown
 from tokmend.bundle.files import Bundle
 from tokmend.bundle.model_config import has_remote_tokenizer
 from tokmend.bundle.pipeline import model_type
@@ -105,7 +105,7 @@ def _named_problem(bundle: Bundle, missing: list[TokenEntry]) -> Problem:
 
 
 def _assumed_problem(bundle: Bundle, assumed: dict[str, str]) -> Problem:
-    found = resolved_class(bundle, 4) or resolved_class(bundle, 5)
+    found = loaded_class(bundle)
     assert found
     used = [role for role in assumed if role in ("bos_token", "eos_token", "pad_token")]
     role = used[0] if used else next(iter(assumed))

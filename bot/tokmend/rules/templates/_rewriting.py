@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from tokmend.bundle.chat_templates import (
     ChatTemplate,
-    file_templates,
-    inline_templates,
-    processor_templates,
+    all_templates,
 )
 from tokmend.bundle.edits import Edit, SetValue, Splice
 from tokmend.bundle.files import Bundle
@@ -29,13 +27,8 @@ def inserted(text: str, insertions: Insertions) -> str:
 def edits_to_copies(
     bundle: Bundle, template: ChatTemplate, insertions: Insertions
 ) -> Iterator[Edit]:
-    places = (
-        file_templates(bundle),
-        inline_templates(bundle.tokenizer_config),
-        processor_templates(bundle),
-    )
-    for copy in filter(None, (place.get(template.name) for place in places)):
-        if body(copy.text) != body(template.text):
+    for copy in all_templates(bundle):
+        if copy.name != template.name or body(copy.text) != body(template.text):
             continue
         if copy.path:
             yield SetValue(copy.file, copy.path, inserted(copy.text, insertions))

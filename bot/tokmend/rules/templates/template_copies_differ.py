@@ -13,6 +13,7 @@ from tokmend.bundle.edits import SetValue
 from tokmend.bundle.files import Bundle
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER_CONFIG
+from tokmend.core.text import shared_length
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.templates._tool_calls import ARGUMENTS, render_tool_call
 
@@ -83,8 +84,7 @@ def _shown(rendered: str | Failure) -> str:
 
 def _evidence(actual: str, expected: str) -> Evidence:
     """From just before the first difference."""
-    differing = (n for n, (a, b) in enumerate(zip(actual, expected, strict=False)) if a != b)
-    start = max(0, next(differing, min(len(actual), len(expected))) - _CONTEXT)
+    start = max(0, shared_length(actual, expected) - _CONTEXT)
     shown = slice(start, start + 4 * _CONTEXT)
     return Evidence(QUESTION, actual[shown], expected[shown])
 

@@ -4,12 +4,10 @@ from tokmend.bundle.files import Bundle
 from tokmend.bundle.tokens import assigned_ids, pipeline_added_tokens
 from tokmend.bundle.vocabulary import (
     Vocabulary,
-    json_vocabulary,
-    text_vocabulary,
-    tokenizer_vocabulary,
+    plain_vocabularies,
 )
 from tokmend.core.findings import Evidence, Severity
-from tokmend.core.folders import TOKENIZER, VOCAB_JSON, VOCAB_TXT
+from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import quote
 from tokmend.rules.base import Problem, rule
 
@@ -38,16 +36,8 @@ def duplicate_token(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None. Only the author knows which id the model learnt.
     """
-    readers = {
-        TOKENIZER: tokenizer_vocabulary,
-        VOCAB_JSON: json_vocabulary,
-        VOCAB_TXT: text_vocabulary,
-    }
-    for name, read in readers.items():
-        vocabulary = read(bundle) if bundle.has(name) else None
-        if vocabulary and (
-            found := _repeated(bundle, vocabulary) or _shared_id(bundle, vocabulary)
-        ):
+    for vocabulary in plain_vocabularies(bundle):
+        if found := _repeated(bundle, vocabulary) or _shared_id(bundle, vocabulary):
             yield found
             # The other files repeat the same vocabulary, and so the same defect.
             return

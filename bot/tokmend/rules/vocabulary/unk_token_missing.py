@@ -8,7 +8,7 @@ from tokmend.bundle.model_config import config_value
 from tokmend.bundle.pipeline import loads, model_type, pipeline, step_types
 from tokmend.bundle.pointers import is_id
 from tokmend.bundle.probes import CONTROL_TEXTS, RARE_TEXTS
-from tokmend.bundle.tokens import TokenEntry, roles_in, token_table
+from tokmend.bundle.tokens import roles_in, token_table
 from tokmend.bundle.vocabulary import text_vocabulary, tokenizer_vocabulary
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER, VOCAB_TXT
@@ -149,7 +149,7 @@ def _empty_roles(bundle: Bundle) -> Iterator[Problem]:
     names = ", ".join(f"{role} to {quote(token)}" for role, token in meant.items())
     fix = Fix(
         summary=f"Set {names}, as the other files have it.",
-        edits=lambda: [_naming(entry, meant[str(entry.path[0])]) for entry in empty],
+        edits=lambda: [SetValue(e.file, e.content_path, meant[str(e.path[0])]) for e in empty],
     )
     yield Problem(
         empty[0].file,
@@ -160,10 +160,6 @@ def _empty_roles(bundle: Bundle) -> Iterator[Problem]:
         advice="Name the token, or write null if the model has none.",
         severity=None if "unk_token" in roles else Severity.WARNING,
     )
-
-
-def _naming(entry: TokenEntry, token: str) -> SetValue:
-    return SetValue(entry.file, (*entry.path, "content") if entry.flags else entry.path, token)
 
 
 def _meant_token(bundle: Bundle, role: str) -> str | None:
