@@ -4,8 +4,8 @@ import os
 
 import pytest
 
+from tests.loaders.fixtures import installed_runtimes, real_runtimes  # noqa: F401
 from tests.loopback.fixtures import hub  # noqa: F401
-from tests.runtimes.fixtures import installed_runtimes, real_runtimes  # noqa: F401
 
 # huggingface_hub reads these when it is imported.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

@@ -5,11 +5,11 @@ from tokenizers import Tokenizer
 from typer.testing import CliRunner
 
 import tokmend
+from tests.loaders.fixtures import OLD, part, repo
 from tests.rules.cases import BASES, folder_of
-from tests.runtimes.fixtures import OLD, part, repo
 from tests.support import FOUNDING, read_tree, write_tree
-from tokmend.analysis.differences import DiffRequest, TokenChange, compare
 from tokmend.cli.app import app
+from tokmend.compare.differences import DiffRequest, TokenChange, compare
 from tokmend.core.options import LintOptions
 
 

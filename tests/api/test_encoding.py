@@ -4,14 +4,14 @@ import pytest
 from typer.testing import CliRunner
 
 import tokmend
+from tests.loaders.fixtures import NEW, SLOW, V4, V5, part, repo
 from tests.rules.cases import BASES, folder_of
-from tests.runtimes.fixtures import NEW, SLOW, V4, V5, part, repo
 from tests.support import FOUNDING, read_tree, write_tree
-from tokmend.analysis.encodings import EncodeRequest, EncodeResult, encode_text
 from tokmend.cli.app import app
+from tokmend.compare.encodings import EncodeRequest, EncodeResult, encode_text
 from tokmend.core.findings import Status
+from tokmend.loaders.environments import built_in
 from tokmend.report.encode_text import encode_text as render
-from tokmend.runtimes.environments import built_in
 
 RAW, PIECES = built_in("tokenizers"), built_in("sentencepiece")
 

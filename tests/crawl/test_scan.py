@@ -11,11 +11,11 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.crawl.support import BROKEN, CLEAN, fine_tune, quick_retries  # noqa: F401
-from tokmend.analysis.selection import LintPlan
 from tokmend.cli.app import app
 from tokmend.core.errors import TokmendError
 from tokmend.core.paths import cache_dir
 from tokmend.crawl.scan import scan
+from tokmend.lint.selection import LintPlan
 from tokmend.settings.model import Settings
 from tokmend.settings.scan import ScanSettings
 from tokmend.store import database as database_module

@@ -3,8 +3,8 @@ from contextlib import nullcontext
 
 import pytest
 
+from tests.loaders.fixtures import installed_runtimes, real_runtimes  # noqa: F401
 from tests.publish.stage import Stage
-from tests.runtimes.fixtures import installed_runtimes, real_runtimes  # noqa: F401
 from tests.store.databases import database_url  # noqa: F401
 from tokmend.store.database import open_database
 from tokmend.workers.pool import LocalWorkers

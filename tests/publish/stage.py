@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tokmend.analysis.selection import LintPlan
 from tokmend.crawl.scan import scan
+from tokmend.lint.selection import LintPlan
 from tokmend.publish.explaining import explain, named_repo
 from tokmend.publish.opening import open_pulls
 from tokmend.publish.publisher import start_publisher

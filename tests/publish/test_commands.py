@@ -4,7 +4,7 @@ import re
 import pytest
 from typer.testing import CliRunner
 
-from tests.runtimes.fixtures import V4
+from tests.loaders.fixtures import V4
 from tests.support import FOUNDING
 from tokmend.cli.app import app
 from tokmend.core.errors import TokmendError

@@ -9,7 +9,7 @@ import msgspec
 from tests.rules.weights import with_embeddings
 from tests.support import ROOT, read_tree, write_tree
 from tokmend.core.options import LintOptions
-from tokmend.crawl.local import local_snapshot
+from tokmend.targets.local import local_snapshot
 
 CASES = ROOT / "tests" / "cases"
 BASES = CASES / "_bases"

@@ -9,12 +9,12 @@ from tokenizers import Tokenizer
 
 from tests.rules.cases import BASES, all_cases, folder_of
 from tests.support import read_tree, write_tree
-from tokmend.analysis.job import AnalysisRequest, analyse
-from tokmend.bundle.probes import STANDARD_TEXTS
+from tokmend.changes.job import RepairRequest, repair
 from tokmend.core.findings import Safety, Severity
 from tokmend.core.options import LintOptions
-from tokmend.repair.job import RepairRequest, repair
+from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.rules.registry import all_rules
+from tokmend.tokenizer.probes import STANDARD_TEXTS
 
 SNAPSHOT_FIELDS = ("severity", "file", "pointer", "message", "count", "fix", "help", "evidence")
 

@@ -2,16 +2,16 @@
 
 import pytest
 
+from tests.loaders.fixtures import V4, V5, bundle_of, repo
 from tests.rules.cases import BASES, all_cases
-from tests.runtimes.fixtures import V4, V5, bundle_of, repo
-from tokmend.analysis.outcomes import run_rule
-from tokmend.bundle.classes import release, resolved_class
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.probes import STANDARD_TEXTS
-from tokmend.core.guard import StepError
+from tokmend.lint.outcomes import run_rule
+from tokmend.loaders.observing import observe
+from tokmend.processes.guard import StepError
 from tokmend.rules.classes._variants import possible_recipes, rebuilt
 from tokmend.rules.registry import all_rules
-from tokmend.runtimes.observing import observe
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import release, resolved_class
+from tokmend.tokenizer.probes import STANDARD_TEXTS
 
 pytestmark = pytest.mark.slow
 

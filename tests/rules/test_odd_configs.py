@@ -7,10 +7,10 @@ import pytest
 
 from tests.rules.cases import BASES, folder_of
 from tests.support import read_tree, write_tree
-from tokmend.analysis.outcomes import run_rule
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.tokens import ROLES
+from tokmend.lint.outcomes import run_rule
 from tokmend.rules.registry import all_rules
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.tokens import ROLES
 
 IDS = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
 LISTS = ("additional_special_tokens", "extra_special_tokens")

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import tokmend
+from tests.loaders.fixtures import NEW, OLD, SLOW, V4, V5, bundle_of, part, repo
 from tests.rules.cases import BASES
-from tests.runtimes.fixtures import NEW, OLD, SLOW, V4, V5, bundle_of, part, repo
 from tests.support import FOUNDING
-from tokmend.analysis.engine import diagnose
-from tokmend.bundle.probes import probe_texts
-from tokmend.runtimes import survey as surveying
-from tokmend.runtimes.environments import built_in
+from tokmend.lint.engine import diagnose
+from tokmend.loaders import survey as surveying
+from tokmend.loaders.environments import built_in
+from tokmend.tokenizer.probes import probe_texts
 
 RAW = replace(built_in("tokenizers"), spec="Raw")
 PIECES = replace(built_in("sentencepiece"), spec="sentencepiece")

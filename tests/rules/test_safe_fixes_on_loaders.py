@@ -5,9 +5,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from tests.loaders.fixtures import SLOW, V4, V5
 from tests.rules.cases import all_cases
-from tests.runtimes.fixtures import SLOW, V4, V5
-from tokmend.repair.job import RepairRequest, repair
+from tokmend.changes.job import RepairRequest, repair
 
 
 def has_safe_fix(case):

@@ -8,15 +8,15 @@ import pytest
 from tests.rules.cases import BASES, folder_of
 from tests.rules.weights import TABLE, random_rows, safetensors, with_embeddings
 from tests.support import read_tree, write_tree
-from tokmend.analysis.engine import diagnose
 from tokmend.api.checking import check
-from tokmend.bundle.chat_markers import turn_end
-from tokmend.bundle.chat_sandbox import program
-from tokmend.bundle.chats import chat_probe_texts
-from tokmend.bundle.files import Bundle
 from tokmend.core.findings import Status
 from tokmend.core.options import LintOptions
+from tokmend.lint.engine import diagnose
 from tokmend.rules.registry import all_rules
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.markers import turn_end
+from tokmend.tokenizer.chat.rendering import chat_probe_texts
+from tokmend.tokenizer.chat.sandbox import program
 
 CHAT = read_tree(BASES / "chat")
 RULES = tuple(n for n, rule in all_rules().items() if rule.topic in ("templates", "weights"))

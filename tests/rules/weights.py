@@ -7,9 +7,9 @@ import struct
 from concurrent.futures import Future
 from pathlib import Path
 
-from tokmend.crawl.local import local_snapshot
 from tokmend.hub.weights import attach_embeddings
-from tokmend.workers.embedding_rows import wanted_rows
+from tokmend.targets.embedding_rows import wanted_rows
+from tokmend.targets.local import local_snapshot
 
 TABLE = "model.embed_tokens.weight"
 HEAD = "lm_head.weight"

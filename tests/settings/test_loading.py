@@ -4,7 +4,7 @@ import pytest
 
 import tokmend
 from tests.support import FOUNDING, read_tree, write_tree
-from tokmend.analysis.selection import LintPlan
+from tokmend.lint.selection import LintPlan
 from tokmend.settings import load_settings
 
 CLEAN = '[lint]\nfail-on = "warning"\nignore = ["vocab-holes"]\n'

@@ -13,15 +13,15 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support import BAD_FILES, FOUNDING, read_tree, write_tree
-from tokmend.analysis.job import AnalysisRequest, analyse
+from tokmend.changes.job import RepairRequest, repair
 from tokmend.cli.app import app
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError
-from tokmend.crawl.local import local_snapshot
-from tokmend.repair.job import RepairRequest, repair
+from tokmend.lint.job import AnalysisRequest, analyse
+from tokmend.targets.local import local_snapshot
 from tokmend.workers import cluster as cluster_module
 from tokmend.workers import cluster_files, cluster_node
 from tokmend.workers.cluster import ClusterWorkers

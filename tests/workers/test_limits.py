@@ -13,9 +13,9 @@ from tests.rules.cases import BASES, folder_of
 from tests.support import BAD_FILES, tokmend
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import Folder
-from tokmend.core.guard import StepError, guarded
 from tokmend.core.limits import MAX_FILE_BYTES, Limits
 from tokmend.core.snapshots import NotCheckedError
+from tokmend.processes.guard import StepError, guarded
 from tokmend.workers.pool import LocalWorkers
 
 # These load and encode, in the library as it is; everything else in the folder is an error.

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from os import fspath
 from pathlib import Path
 
-from tokmend.analysis.selection import LintPlan
-from tokmend.api.session import Session, StrPath, open_session, run_to_end, settings_for
 from tokmend.core.findings import TargetResult
 from tokmend.core.snapshots import NotCheckedError
-from tokmend.crawl.checking import check_snapshot
+from tokmend.lint.selection import LintPlan
 from tokmend.settings import Settings
+from tokmend.targets.checking import check_snapshot
+from tokmend.targets.session import Session, StrPath, open_session, run_to_end, settings_for
 
 _TARGETS_AT_ONCE = 8
 

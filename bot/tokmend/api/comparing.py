@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Iterable
 from os import fspath
 
-from tokmend.analysis.differences import DiffRequest, DiffResult, TokenizerDiff, compare
 from tokmend.api.checking import resolve_plan
-from tokmend.api.session import Session, StrPath, open_session, run_to_end, settings_for
+from tokmend.compare.differences import DiffRequest, DiffResult, TokenizerDiff, compare
 from tokmend.core.findings import Status
 from tokmend.core.folders import TOKENIZER, Folder
 from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.targets.session import Session, StrPath, open_session, run_to_end, settings_for
 
 Pair = tuple[Folder | None, Folder | None]
 

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Iterable
 from os import fspath
 
-from tokmend.analysis.encodings import EncodeRequest, EncodeResult, Encoding, encode_text
 from tokmend.api.checking import resolve_plan
-from tokmend.api.session import StrPath, open_session, run_to_end, settings_for
+from tokmend.compare.encodings import EncodeRequest, EncodeResult, Encoding, encode_text
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.snapshots import NotCheckedError
+from tokmend.targets.session import StrPath, open_session, run_to_end, settings_for
 
 MAX_TEXT_LENGTH = 100_000
 

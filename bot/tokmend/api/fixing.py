@@ -8,15 +8,15 @@ from pathlib import Path
 from msgspec import Struct
 
 from tokmend.api.checking import resolve_plan
-from tokmend.api.saving import original_files, require_destination, save
-from tokmend.api.session import Session, StrPath, open_session, run_to_end, settings_for
+from tokmend.changes.job import RepairRequest, repair
 from tokmend.core.findings import Finding, Status
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.hub.weights import attach_embeddings
-from tokmend.repair.job import RepairRequest, repair
-from tokmend.workers.embedding_rows import row_chooser
+from tokmend.targets.embedding_rows import row_chooser
+from tokmend.targets.saving import original_files, require_destination, save
+from tokmend.targets.session import Session, StrPath, open_session, run_to_end, settings_for
 
 
 class FixResult(Struct, frozen=True, kw_only=True):

@@ -10,15 +10,15 @@ from msgspec import Struct
 
 from tokmend.api.checking import resolve_plan
 from tokmend.api.fixing import before_and_after
-from tokmend.api.saving import require_destination, save
-from tokmend.api.session import Session, StrPath, open_session, run_to_end, settings_for
+from tokmend.changes.rename.job import FolderRename, RenamedToken, RenameRequest, rename_tokens
+from tokmend.changes.rename.plan import Pair, require_usable_names
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.patches import Change, LoaderOutcome, Patch
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.targets import HubTarget, parse_target
 from tokmend.core.text import counted, quote
-from tokmend.repair.rename.job import FolderRename, RenamedToken, RenameRequest, rename_tokens
-from tokmend.repair.rename.plan import Pair, require_usable_names
+from tokmend.targets.saving import require_destination, save
+from tokmend.targets.session import Session, StrPath, open_session, run_to_end, settings_for
 
 
 class RenamePull(Struct, frozen=True):

@@ -9,8 +9,6 @@ from contextlib import ExitStack
 
 from msgspec.structs import asdict
 
-from tokmend.analysis.selection import LintPlan, fingerprint
-from tokmend.core.signals import stop_on_signals
 from tokmend.crawl.ledger import Ledger
 from tokmend.crawl.pipeline import Pipeline
 from tokmend.crawl.progress import Progress, progress_display
@@ -19,6 +17,8 @@ from tokmend.crawl.sources import Sources
 from tokmend.crawl.summary import ScanResult
 from tokmend.crawl.visits import Visitor
 from tokmend.hub.reader import HubReader
+from tokmend.lint.selection import LintPlan, fingerprint
+from tokmend.processes.signals import stop_on_signals
 from tokmend.settings.model import Settings
 from tokmend.store.database import Database
 from tokmend.store.file_cache import FileCache

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 
 from tokmend.core.errors import TokmendError
 from tokmend.core.targets import HubTarget, parse_hub_target
-from tokmend.crawl.target_lists import read_hub_targets
 from tokmend.settings.model import Settings
+from tokmend.targets.lists import read_hub_targets
 
 _DEFAULT_BRANCH = (None, "main", "refs/heads/main")
 

@@ -8,18 +8,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tokmend.analysis.selection import LintPlan, fingerprint, unselected
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status, TargetResult
 from tokmend.core.folders import SPECIAL_TOKENS_MAP, TOKENIZER_CONFIG, defines_tokenizer
 from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget
-from tokmend.crawl.checking import check_snapshot
 from tokmend.crawl.ledger import Ledger
 from tokmend.crawl.scope import label
 from tokmend.hub.manifest import Manifest
 from tokmend.hub.reader import HubReader
+from tokmend.lint.selection import LintPlan, fingerprint, unselected
+from tokmend.targets.checking import check_snapshot
 from tokmend.workers.pool import Workers
 
 _REMEMBERED_VOCABULARIES = 10_000

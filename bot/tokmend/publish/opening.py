@@ -9,6 +9,7 @@ from datetime import timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tokmend.changes.job import RepairRequest
 from tokmend.core.findings import Safety
 from tokmend.core.patches import Patch
 from tokmend.core.pulls import Pull, PullState, ScannedRepo, owner_of
@@ -27,7 +28,6 @@ from tokmend.publish.publisher import Publisher
 from tokmend.publish.repairing import basis_of, edits_of
 from tokmend.publish.session import StoppedError
 from tokmend.publish.writing import LoggedWriter
-from tokmend.repair.job import RepairRequest
 from tokmend.rules.registry import all_rules
 from tokmend.store.pull_queries import fixable_repos, unscanned
 from tokmend.store.pulls import Ledger

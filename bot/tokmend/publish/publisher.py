@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from tokmend.analysis.selection import LintPlan, rule_names
 from tokmend.core.errors import TokmendError
 from tokmend.core.pulls import Account
 from tokmend.core.targets import parse_hub_target
 from tokmend.hub.writer import Failure, WriteError
+from tokmend.lint.selection import LintPlan, rule_names
 from tokmend.publish.repairing import Repairer
 from tokmend.publish.session import HubSession, StoppedError
 from tokmend.publish.writing import LoggedWriter

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from tokmend.analysis.job import AnalysisRequest, analyse
+from tokmend.changes.job import RepairRequest, repair
 from tokmend.core.findings import Skipped
 from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
@@ -16,9 +16,9 @@ from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.targets import HubTarget
 from tokmend.hub.weights import attach_embeddings
+from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.publish.session import HubSession
-from tokmend.repair.job import RepairRequest, repair
-from tokmend.workers.embedding_rows import row_chooser
+from tokmend.targets.embedding_rows import row_chooser
 from tokmend.workers.pool import Workers
 
 # A patch holds whole files, so only a few are kept.

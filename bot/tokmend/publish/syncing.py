@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from tokmend.changes.job import RepairRequest
 from tokmend.core.findings import Status
 from tokmend.core.pulls import Pull, PullState, ScannedRepo, Thread, Withdrawal, owner_of
 from tokmend.core.repos import RepoInfo
@@ -20,7 +21,6 @@ from tokmend.publish.publisher import Publisher
 from tokmend.publish.repairing import basis_of, edits_of
 from tokmend.publish.session import StoppedError
 from tokmend.publish.withdrawing import withdraw
-from tokmend.repair.job import RepairRequest
 
 
 def sync_pulls(publisher: Publisher) -> Iterator[Outcome]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from typer import style
 
-from tokmend.analysis.differences import DiffResult, LoaderDiff, TokenChange, TokenizerDiff
+from tokmend.compare.differences import DiffResult, LoaderDiff, TokenChange, TokenizerDiff
 from tokmend.core.findings import Evidence, Status
 from tokmend.core.text import counted, printable, quote
 from tokmend.report.check_text import evidence_lines

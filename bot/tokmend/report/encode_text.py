@@ -8,7 +8,7 @@ from itertools import groupby, zip_longest
 from rich.cells import cell_len
 from typer import style
 
-from tokmend.analysis.encodings import EncodeResult, Encoding, Token
+from tokmend.compare.encodings import EncodeResult, Encoding, Token
 from tokmend.core.findings import Status
 from tokmend.core.text import counted, printable, quote
 from tokmend.report.check_text import status_line

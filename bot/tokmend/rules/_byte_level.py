@@ -1,7 +1,7 @@
 """The alphabet in which byte-level tokenizers write bytes."""
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import step_types
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import step_types
 
 _VISIBLE = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
 _OTHERS = [byte for byte in range(256) if byte not in _VISIBLE]

@@ -2,8 +2,8 @@
 
 import re
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.vocabulary import base_vocabulary
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.vocabulary import base_vocabulary
 
 _MARKER = re.compile(r"\[.*\]|<.*>")
 # Uncased vocabularies can hold a few capitals that were put in by hand, such as the alphabet.

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, load_parts, loads, pipeline
-from tokmend.core.guard import StepError, guarded
+from tokmend.processes.guard import StepError, guarded
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import Pipeline, load_parts, loads, pipeline
 
 
 def with_component(loaded: Pipeline, component: str, step: Any) -> Pipeline:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from inspect import cleandoc
 
-from tokmend.bundle.edits import Edit
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pointers import JsonPath
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.loaders import Loaders
+from tokmend.jsonedit.edits import Edit
+from tokmend.jsonedit.pointers import JsonPath
+from tokmend.tokenizer.bundle import Bundle
 
 LOAD_FAILURE = "load-failure"
 ENCODE_FAILURE = "encode-failure"

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import msgspec
 
-from tokmend.bundle.files import release_bundles
-from tokmend.core.guard import Supervision, supervise
-from tokmend.core.process import read_frame, write_frame
+from tokmend.processes.child import read_frame, write_frame
+from tokmend.processes.guard import Supervision, supervise
+from tokmend.tokenizer.bundle import release_bundles
 from tokmend.workers.protocol import STEP_BYTES, Answer, Order, find_job, job_types, write_step
 
 _SECONDS_BETWEEN_COLLECTIONS = 5

@@ -14,12 +14,12 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from tokmend import __version__
-from tokmend.analysis.selection import fingerprint
 from tokmend.core.errors import TokmendError
 from tokmend.core.folders import Folder
 from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
-from tokmend.runtimes.environments import interpreter
+from tokmend.lint.selection import fingerprint
+from tokmend.loaders.environments import interpreter
 from tokmend.workers.protocol import Answer, find_job, job_types
 from tokmend.workers.worker import Worker
 

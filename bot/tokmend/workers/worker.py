@@ -10,7 +10,7 @@ import msgspec
 from tokmend.core.findings import Status
 from tokmend.core.folders import Folder
 from tokmend.core.limits import MB, Limits
-from tokmend.core.process import ChildProcess, ProcessLostError
+from tokmend.processes.child import ChildProcess, ProcessLostError
 from tokmend.workers.protocol import STEP_BYTES, Answer, Order, read_step, write_step
 
 _MOST_ATTEMPTS = 6

@@ -60,11 +60,11 @@ def check(
 ) -> None:
     """Lint tokenizers. Needs no database and no token."""
     from tokmend.api.checking import check_all, resolve_plan
-    from tokmend.api.session import settings_for
     from tokmend.cli.verdicts import choose, exit_code, threshold
     from tokmend.core.findings import Severity
     from tokmend.core.paths import write_files
     from tokmend.report.baseline import Baseline
+    from tokmend.targets.session import settings_for
 
     format_ = choose("--format", format_, FORMATS)
     planned = [(each, settings_for(each, config)) for each in _gather(targets, from_file)]
@@ -86,7 +86,7 @@ def check(
 
 
 def _gather(arguments: list[str] | None, files: list[str] | None) -> list[str]:
-    from tokmend.crawl.target_lists import STDIN, read_targets
+    from tokmend.targets.lists import STDIN, read_targets
 
     typed = [
         t for each in arguments or () for t in (read_targets(each) if each == STDIN else [each])

@@ -100,6 +100,6 @@ def _rule_names(database: "Database", typed: tuple[str, ...]) -> tuple[str, ...]
         stored = tuple(name for name in names if is_stored_rule(connection, name))
     if stored == names:
         return names
-    from tokmend.analysis.selection import rule_names
+    from tokmend.lint.selection import rule_names
 
     return stored + rule_names(name for name in names if name not in stored)

@@ -155,7 +155,7 @@ def withdraw(
     config: Config = None,
 ) -> None:
     """Recall the open pull requests of a repo or a rule. A preview unless --submit."""
-    from tokmend.analysis.selection import rule_names
+    from tokmend.lint.selection import rule_names
     from tokmend.publish.explaining import named_repo
     from tokmend.publish.withdrawing import recall
 
@@ -189,8 +189,8 @@ def _settings(config: Path | None, allow: list[str] | None, unsafe: list[str] | 
 def _publisher(
     settings: "Settings", db: str | None, submit: bool, **lint: Any
 ) -> Iterator["Publisher"]:
-    from tokmend.analysis.selection import LintPlan
-    from tokmend.core.signals import stop_on_signals
+    from tokmend.lint.selection import LintPlan
+    from tokmend.processes.signals import stop_on_signals
     from tokmend.publish.publisher import start_publisher
     from tokmend.store.database import open_database
     from tokmend.workers.pool import LocalWorkers

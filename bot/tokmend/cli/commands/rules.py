@@ -16,8 +16,8 @@ def rules(
     ] = "text",
 ) -> None:
     """List the rules, or explain one."""
-    from tokmend.analysis.selection import rule_names
     from tokmend.cli.verdicts import choose
+    from tokmend.lint.selection import rule_names
     from tokmend.report.check_json import dump
     from tokmend.report.rule_docs import rule_list, rule_page, rule_reference
     from tokmend.rules.registry import all_rules

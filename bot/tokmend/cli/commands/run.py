@@ -11,8 +11,8 @@ from tokmend.cli.options import Exit
 from tokmend.core.errors import TokmendError
 
 if TYPE_CHECKING:
-    from tokmend.api.run_summary import RunResult
     from tokmend.core.findings import Severity
+    from tokmend.schedule.summary import RunResult
     from tokmend.settings import Settings
 
 Submit = Annotated[
@@ -57,7 +57,7 @@ def run(
 
     from tokmend.cli.verdicts import choose, threshold
     from tokmend.core.logs import json_logs, log
-    from tokmend.core.signals import stop_on_signals
+    from tokmend.processes.signals import stop_on_signals
     from tokmend.settings import load_settings
 
     log_format = log_format and choose("--log-format", log_format, ("text", "json"))
@@ -72,7 +72,7 @@ def run(
                     logs.enter_context(json_logs())
             limit = threshold(fail_on, settings.lint.fail_on)
 
-            from tokmend.api.running import run as run_once
+            from tokmend.schedule.run import run as run_once
 
             result = run_once(settings, db, stop)
         except Exception as error:

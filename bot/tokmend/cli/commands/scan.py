@@ -79,11 +79,11 @@ def scan(
     config: options.Config = None,
 ) -> None:
     """Check Hub repos and store the findings; unchanged repos are skipped."""
-    from tokmend.analysis.selection import LintPlan
     from tokmend.cli.verdicts import threshold
     from tokmend.crawl.scan import scan as run_scan
     from tokmend.crawl.scope import Scope
     from tokmend.crawl.summary import describe, describe_gaps
+    from tokmend.lint.selection import LintPlan
     from tokmend.settings.loading import load_settings
     from tokmend.store.database import open_database
 
@@ -132,7 +132,7 @@ def scan(
 def _gather(arguments: list[str], files: list[str]) -> list[str]:
     from pathlib import Path
 
-    from tokmend.crawl.target_lists import STDIN, read_hub_targets
+    from tokmend.targets.lists import STDIN, read_hub_targets
 
     typed = []
     for text in arguments:

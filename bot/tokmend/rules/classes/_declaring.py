@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from tokmend.bundle.classes import config_text, release
-from tokmend.bundle.edits import Edit, SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pointers import JsonPath
 from tokmend.core.folders import MODEL_CONFIG, TOKENIZER_CONFIG
 from tokmend.core.loaders import Loaders
+from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.jsonedit.pointers import JsonPath
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import config_text, release
 
 CLASS_KEY = "tokenizer_class"
 PLAIN_INPUTS = ("input_ids", "attention_mask")

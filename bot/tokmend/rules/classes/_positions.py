@@ -1,8 +1,8 @@
 """How many tokens fit a model that has one embedding for each position."""
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import config_value
-from tokmend.bundle.pointers import JsonPath, is_id
+from tokmend.jsonedit.pointers import JsonPath, is_id
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.model_config import config_value
 
 # These number positions from the pad id plus one.
 COUNT_FROM_PAD = """

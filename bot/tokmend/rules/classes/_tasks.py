@@ -1,8 +1,8 @@
 """What kind of model the tokenizer serves."""
 
-from tokmend.bundle.chat_templates import templates_in_use
-from tokmend.bundle.classes import config_text, release
-from tokmend.bundle.files import Bundle
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.templates import templates_in_use
+from tokmend.tokenizer.classes import config_text, release
 
 
 def has_head(bundle: Bundle, *endings: str) -> bool:

@@ -5,9 +5,13 @@ from typing import Any
 
 import msgspec
 
-from tokmend.bundle.classes import Recipe, TokenizerClass, class_option
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import (
+from tokmend.core.findings import Evidence
+from tokmend.core.folders import TOKENIZER
+from tokmend.processes.guard import StepError, guarded
+from tokmend.rules._trials import ids_or_error
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import Recipe, TokenizerClass, class_option
+from tokmend.tokenizer.pipeline import (
     SEQUENCE_KEYS,
     Pipeline,
     load_native,
@@ -17,12 +21,8 @@ from tokmend.bundle.pipeline import (
     step_types,
     steps,
 )
-from tokmend.bundle.tokens import role_tokens
-from tokmend.bundle.vocabulary import tokenizer_vocabulary
-from tokmend.core.findings import Evidence
-from tokmend.core.folders import TOKENIZER
-from tokmend.core.guard import StepError, guarded
-from tokmend.rules._trials import ids_or_error
+from tokmend.tokenizer.tokens import role_tokens
+from tokmend.tokenizer.vocabulary import tokenizer_vocabulary
 
 _CHARSMAP = "_spm_precompiled_charsmap"
 _MODEL_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges", "unk_id")

@@ -1,20 +1,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.bundle.classes import class_name, resolved_class
-from tokmend.bundle.edits import Edit, SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.pipeline import Pipeline, pipeline, steps
-from tokmend.bundle.pointers import JsonPath
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import Loaders
+from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.jsonedit.pointers import JsonPath
 from tokmend.rules._casing import is_cased
 from tokmend.rules._trials import normalize
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 from tokmend.rules.classes._declaring import class_place
 from tokmend.rules.classes._variants import differences, variant
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import class_name, resolved_class
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.pipeline import Pipeline, pipeline, steps
 
 _LOWER, _ACCENTS, _CHINESE = "do_lower_case", "strip_accents", "tokenize_chinese_chars"
 _TEXTS = ("The Quick Brown Fox", "café naïve", "你好世界")

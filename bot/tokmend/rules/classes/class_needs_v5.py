@@ -1,12 +1,9 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.classes import GENERIC, V5_GENERIC_NAMES, class_name, is_known_class
-from tokmend.bundle.edits import Edit, SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import has_remote_tokenizer
 from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.text import quote
+from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.classes._declaring import (
     PLAIN_INPUTS,
@@ -18,6 +15,9 @@ from tokmend.rules.classes._declaring import (
     supports_v4,
 )
 from tokmend.rules.classes._tasks import rejects_type_ids
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import GENERIC, V5_GENERIC_NAMES, class_name, is_known_class
+from tokmend.tokenizer.model_config import has_remote_tokenizer
 
 
 @rule(Severity.WARNING, fix=Safety.SAFE)

@@ -1,7 +1,17 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from tokmend.bundle.classes import (
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
+from tokmend.core.loaders import Loaders
+from tokmend.core.text import quote
+from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.rules.base import Aspect, Fix, Problem, rule
+from tokmend.rules.classes._declaring import class_place, declare, keep_prefix_space
+from tokmend.rules.classes._variants import differences, is_byte_level, possible_recipes, rebuilt
+from tokmend.rules.special_tokens._flags import flag_conflicts, obeying_edits
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import (
     GENERIC,
     LLAMA,
     Recipe,
@@ -14,20 +24,10 @@ from tokmend.bundle.classes import (
     release,
     resolved_class,
 )
-from tokmend.bundle.edits import Edit, SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.pipeline import model_type, pipeline
-from tokmend.bundle.probes import CONTROL_TEXTS, STANDARD_TEXTS
-from tokmend.bundle.tokens import token_table
-from tokmend.core.findings import Evidence, Safety, Severity
-from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import quote
-from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.rules.classes._declaring import class_place, declare, keep_prefix_space
-from tokmend.rules.classes._variants import differences, is_byte_level, possible_recipes, rebuilt
-from tokmend.rules.special_tokens._flags import flag_conflicts, obeying_edits
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.pipeline import model_type, pipeline
+from tokmend.tokenizer.probes import CONTROL_TEXTS, STANDARD_TEXTS
+from tokmend.tokenizer.tokens import token_table
 
 _V5 = Loaders("transformers", since=(5,))
 _EARLY_V5 = Loaders("transformers", since=(5,), below=(5, 22))

@@ -1,19 +1,19 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.bundle.edits import AppendItem, Edit, RemoveValue, RenameKey, SetValue
-from tokmend.bundle.files import Bundle, JsonFile
-from tokmend.bundle.tokens import (
+from tokmend.core.findings import Safety, Severity
+from tokmend.core.loaders import Loaders
+from tokmend.jsonedit.edits import AppendItem, Edit, RemoveValue, RenameKey, SetValue
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.classes._declaring import supports_v4
+from tokmend.tokenizer.bundle import Bundle, JsonFile
+from tokmend.tokenizer.tokens import (
     config_added_tokens,
     extra_special_tokens,
     pipeline_added_tokens,
     special_token_files,
     token_entry,
 )
-from tokmend.core.findings import Safety, Severity
-from tokmend.core.loaders import Loaders
-from tokmend.rules.base import Fix, Problem, rule
-from tokmend.rules.classes._declaring import supports_v4
 
 _NEW, _OLD = "extra_special_tokens", "additional_special_tokens"
 

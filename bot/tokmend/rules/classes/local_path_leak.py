@@ -1,12 +1,12 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.bundle.edits import RemoveValue
-from tokmend.bundle.files import Bundle
 from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import Loaders
+from tokmend.jsonedit.edits import RemoveValue
 from tokmend.rules.base import Fix, Problem, rule
+from tokmend.tokenizer.bundle import Bundle
 
 # Transformers finds these files in the repo by itself.
 _PATH_KEYS = (

@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.classes import resolved_class
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import pipeline, step_types
-from tokmend.bundle.sentencepiece_model import sentencepiece_model
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import MERGES_TXT, TOKENIZER_CONFIG
+from tokmend.jsonedit.edits import SetValue
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.classes._variants import is_byte_level
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import resolved_class
+from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
+from tokmend.tokenizer.pipeline import pipeline, step_types
 
 _KEY = "clean_up_tokenization_spaces"
 _TEXT, _CLEANED = "if a != b , run ./test", "if a!= b, run./test"

@@ -2,12 +2,6 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from tokmend.bundle.classes import LLAMA, TokenizerClass, resolved_class
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.pipeline import Pipeline, pipeline, steps
-from tokmend.bundle.probes import PLAIN_TEXTS
-from tokmend.bundle.tokens import pipeline_added_tokens
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import Loaders
@@ -20,6 +14,12 @@ from tokmend.rules.classes._variants import (
     sequence,
     variant,
 )
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import LLAMA, TokenizerClass, resolved_class
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.pipeline import Pipeline, pipeline, steps
+from tokmend.tokenizer.probes import PLAIN_TEXTS
+from tokmend.tokenizer.tokens import pipeline_added_tokens
 
 _FLAG = "add_prefix_space"
 _WORD = "the"

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.classes import GENERIC, resolved_class
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import pipeline
-from tokmend.bundle.pointers import is_id
 from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER_CONFIG
+from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.pointers import is_id
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.classes._declaring import PLAIN_INPUTS, class_place, supports_v4
 from tokmend.rules.classes._tasks import has_head, rejects_type_ids
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import GENERIC, resolved_class
+from tokmend.tokenizer.pipeline import pipeline
 
 _KEY, _TYPE_IDS = "model_input_names", "token_type_ids"
 _PAIR_TASKS = (

@@ -3,7 +3,16 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from tokmend.bundle.classes import (
+from tokmend.core.findings import Safety, Severity
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import Loaders
+from tokmend.core.text import quote
+from tokmend.processes.guard import StepError
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.classes._declaring import TRANSFORMERS_4, class_place, declare
+from tokmend.rules.classes._variants import possible_recipes, rebuilt
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.classes import (
     TokenizerClass,
     class_name,
     is_known_class,
@@ -12,19 +21,10 @@ from tokmend.bundle.classes import (
     resolved_class,
     unset_roles,
 )
-from tokmend.bundle.files import Bundle, UnreadableError
-from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.pipeline import Pipeline, flatten_steps, pipeline
-from tokmend.bundle.probes import probe_texts
-from tokmend.bundle.tokens import pipeline_added_tokens
-from tokmend.core.findings import Safety, Severity
-from tokmend.core.folders import TOKENIZER
-from tokmend.core.guard import StepError
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import quote
-from tokmend.rules.base import Fix, Problem, rule
-from tokmend.rules.classes._declaring import TRANSFORMERS_4, class_place, declare
-from tokmend.rules.classes._variants import possible_recipes, rebuilt
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.pipeline import Pipeline, flatten_steps, pipeline
+from tokmend.tokenizer.probes import probe_texts
+from tokmend.tokenizer.tokens import pipeline_added_tokens
 
 _TEXT_STEPS = ("normalizer", "pre_tokenizer", "decoder")
 _WORD_LIMIT = "max_input_chars_per_word"

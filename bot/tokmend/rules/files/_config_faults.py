@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.pointers import is_id
-from tokmend.bundle.tokens import ROLES, role_tokens
 from tokmend.core.folders import TOKENIZER_CONFIG
 from tokmend.core.loaders import Loaders
+from tokmend.jsonedit.pointers import is_id
 from tokmend.rules.base import Problem
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.tokens import ROLES, role_tokens
 
 
 def config_failures(bundle: Bundle) -> Iterator[Problem]:

@@ -5,22 +5,22 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.bundle.classes import default_roles, effective_roles
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import pipeline
-from tokmend.bundle.probes import spread
-from tokmend.bundle.tokens import (
-    config_added_tokens,
-    extra_special_tokens,
-    role_tokens,
-    token_table,
-)
-from tokmend.bundle.vocabulary import text_lines
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import MERGES_TXT
 from tokmend.core.text import counted, quote
 from tokmend.rules._casing import is_cased
 from tokmend.rules.pipeline._framing import framing_template
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import default_roles, effective_roles
+from tokmend.tokenizer.pipeline import pipeline
+from tokmend.tokenizer.probes import spread
+from tokmend.tokenizer.tokens import (
+    config_added_tokens,
+    extra_special_tokens,
+    role_tokens,
+    token_table,
+)
+from tokmend.tokenizer.vocabulary import text_lines
 
 BERT_ROLES = {
     "unk_token": "[UNK]",

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, pipeline
-from tokmend.bundle.pointers import JsonPath
-from tokmend.bundle.probes import PLAIN_TEXTS, STANDARD_TEXTS
-from tokmend.bundle.tokens import pipeline_added_tokens
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.guard import StepError, guarded
 from tokmend.core.text import shorten
+from tokmend.jsonedit.pointers import JsonPath
+from tokmend.processes.guard import StepError, guarded
 from tokmend.rules.base import Problem, rule
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import Pipeline, pipeline
+from tokmend.tokenizer.probes import PLAIN_TEXTS, STANDARD_TEXTS
+from tokmend.tokenizer.tokens import pipeline_added_tokens
 
 # Long runs that end otherwise are what makes a backtracking pattern give up or stall.
 _RUNS = tuple(unit * 48 + "!" for unit in ("a", " ", "1"))

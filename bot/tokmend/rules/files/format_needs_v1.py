@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
 from tokmend.core.findings import Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
 from tokmend.rules.base import LOAD_FAILURE, Problem, rule
+from tokmend.tokenizer.bundle import Bundle
 
 
 @rule(Severity.ERROR)

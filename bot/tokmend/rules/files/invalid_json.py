@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.edits import Splice
-from tokmend.bundle.files import Bundle, JsonFile
-from tokmend.bundle.json_parsing import JsonFlaw, RepeatedKey
-from tokmend.bundle.json_spans import line_and_column
-from tokmend.bundle.wrong_formats import wrong_format
 from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER, VOCAB_JSON
 from tokmend.core.text import quote
+from tokmend.jsonedit.edits import Splice
+from tokmend.jsonedit.parsing import JsonFlaw, RepeatedKey
+from tokmend.jsonedit.spans import line_and_column
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.files._symptoms import broken_by, symptoms_of
+from tokmend.tokenizer.bundle import Bundle, JsonFile
+from tokmend.tokenizer.formats.wrong_formats import wrong_format
 
 
 @rule(Severity.ERROR, fix=Safety.SAFE)

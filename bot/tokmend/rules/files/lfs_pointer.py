@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.wrong_formats import LFS_POINTER, wrong_format
 from tokmend.core.findings import Severity
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.files._symptoms import broken_by, symptoms_of
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats.wrong_formats import LFS_POINTER, wrong_format
 
 
 @rule(Severity.ERROR)

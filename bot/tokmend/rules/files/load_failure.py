@@ -2,24 +2,24 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.bundle.files import Bundle, UnreadableError
-from tokmend.bundle.pipeline import SEQUENCE_KEYS, load_native, load_parts, steps, try_load
-from tokmend.bundle.pointers import JsonPath
-from tokmend.bundle.sentencepiece_model import (
+from tokmend.core.findings import Severity
+from tokmend.core.folders import TOKENIZER, VOCAB_TXT
+from tokmend.core.loaders import Loaders
+from tokmend.core.text import quote, shorten
+from tokmend.jsonedit.pointers import JsonPath
+from tokmend.processes.guard import StepError, guarded
+from tokmend.rules.base import Problem, rule
+from tokmend.rules.files._config_faults import config_failures
+from tokmend.rules.files._symptoms import broken_by
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.formats.sentencepiece import (
     load_sentencepiece,
     sentencepiece_model,
     sentencepiece_names,
 )
-from tokmend.bundle.vocabulary import base_vocabulary, tokenizer_vocabulary
-from tokmend.bundle.wrong_formats import wrong_format
-from tokmend.core.findings import Severity
-from tokmend.core.folders import TOKENIZER, VOCAB_TXT
-from tokmend.core.guard import StepError, guarded
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import quote, shorten
-from tokmend.rules.base import Problem, rule
-from tokmend.rules.files._config_faults import config_failures
-from tokmend.rules.files._symptoms import broken_by
+from tokmend.tokenizer.formats.wrong_formats import wrong_format
+from tokmend.tokenizer.pipeline import SEQUENCE_KEYS, load_native, load_parts, steps, try_load
+from tokmend.tokenizer.vocabulary import base_vocabulary, tokenizer_vocabulary
 
 _SETTINGS = ("version", "truncation", "padding", "added_tokens")
 _POSITION = re.compile(r"^Cannot instantiate Tokenizer from buffer: | at line \d+ column \d+$")

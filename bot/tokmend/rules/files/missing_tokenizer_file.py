@@ -3,12 +3,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from tokmend.bundle.classes import GENERIC, class_name, config_text, effective_roles, resolved_class
-from tokmend.bundle.edits import Edit, SetValue, WriteFile
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.sentencepiece_model import sentencepiece_names
-from tokmend.bundle.tokens import pipeline_added_tokens, role_tokens, token_table
 from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import (
     MERGES_TXT,
@@ -19,6 +13,7 @@ from tokmend.core.folders import (
     VOCAB_TXT,
 )
 from tokmend.core.loaders import Loaders
+from tokmend.jsonedit.edits import Edit, SetValue, WriteFile
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.files._generating import (
     BERT_ROLES,
@@ -27,6 +22,17 @@ from tokmend.rules.files._generating import (
     prove_parity,
     wordpiece_tokenizer,
 )
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import (
+    GENERIC,
+    class_name,
+    config_text,
+    effective_roles,
+    resolved_class,
+)
+from tokmend.tokenizer.formats.sentencepiece import sentencepiece_names
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.tokens import pipeline_added_tokens, role_tokens, token_table
 
 _TRANSFORMERS = (Loaders("transformers"),)
 # Vocabularies in formats that tokmend does not read.

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from tokmend.bundle.files import Bundle, UnreadableError
 from tokmend.core import folders
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import counted, shorten
+from tokmend.loaders.survey import Verdict
 from tokmend.rules.base import Problem
-from tokmend.runtimes.survey import Verdict
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
 
 RUNTIME_LOAD_FAILURE = "runtime-load-failure"
 RUNTIME_DISAGREEMENT = "runtime-disagreement"

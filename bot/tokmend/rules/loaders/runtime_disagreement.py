@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import pipeline
 from tokmend.core.findings import Severity
+from tokmend.loaders.survey import survey
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.loaders._problems import disagreement_problems, require_coverage
-from tokmend.runtimes.survey import survey
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import pipeline
 
 
 @rule(Severity.WARNING)

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
 from tokmend.core.findings import Severity
+from tokmend.loaders.survey import survey
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.loaders._problems import failure_problems, require_coverage
-from tokmend.runtimes.survey import survey
+from tokmend.tokenizer.bundle import Bundle
 
 
 @rule(Severity.WARNING)

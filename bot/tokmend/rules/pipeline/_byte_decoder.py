@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import steps
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import steps
 
 BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import config_value
-from tokmend.bundle.pointers import is_id
 from tokmend.core.folders import MODEL_CONFIG, SENTENCE_CONFIG, TOKENIZER_CONFIG
+from tokmend.jsonedit.pointers import is_id
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.model_config import config_value
 
 # transformers writes about 1e30 for "no limit".
 _NO_LIMIT = 10**9

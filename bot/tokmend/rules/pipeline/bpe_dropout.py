@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import model_type, pipeline
-from tokmend.bundle.probes import PLAIN_TEXTS
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
+from tokmend.jsonedit.edits import SetValue
 from tokmend.rules._oldest import supports_tokenizers_below
 from tokmend.rules.base import Fix, Problem, rule
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import model_type, pipeline
+from tokmend.tokenizer.probes import PLAIN_TEXTS
 
 _PATH = ("model", "dropout")
 _READS_ZERO = (0, 20)

@@ -1,23 +1,23 @@
 from collections.abc import Iterator
 from functools import partial
 
-from tokmend.bundle.edits import Edit, SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import model_type, pipeline, step_types
-from tokmend.bundle.sentencepiece_model import (
-    load_sentencepiece,
-    sentencepiece_model,
-    sentencepiece_names,
-)
-from tokmend.bundle.vocabulary import tokenizer_vocabulary
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote, show_value
+from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules._trials import ids_or_error
 from tokmend.rules.base import ENCODE_FAILURE, Aspect, Fix, Problem, rule
 from tokmend.rules.pipeline._byte_decoder import BYTE_PIECES, byte_aware_decoder
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats.sentencepiece import (
+    load_sentencepiece,
+    sentencepiece_model,
+    sentencepiece_names,
+)
+from tokmend.tokenizer.pipeline import model_type, pipeline, step_types
+from tokmend.tokenizer.vocabulary import tokenizer_vocabulary
 
 _FLAG = ("model", "byte_fallback")
 # Unicode normalisation leaves these as they are, and few vocabularies have them.

@@ -3,19 +3,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, model_type, pipeline, steps
-from tokmend.bundle.pointers import follow
-from tokmend.bundle.probes import probe_texts
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.guard import StepError
 from tokmend.core.text import quote
+from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.pointers import follow
+from tokmend.processes.guard import StepError
 from tokmend.rules._byte_level import is_byte_level
 from tokmend.rules._trials import decode_tokens, pieces, with_component
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 from tokmend.rules.pipeline._byte_decoder import byte_aware_decoder
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import Pipeline, model_type, pipeline, steps
+from tokmend.tokenizer.probes import probe_texts
 
 Step = dict[str, Any]
 

@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import steps
-from tokmend.bundle.pointers import JsonPath
 from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
+from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.pointers import JsonPath
 from tokmend.rules._oldest import supports_tokenizers_below
 from tokmend.rules.base import LOAD_FAILURE, Fix, Problem, rule
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import steps
 
 _NEW_DIALECT = (0, 19)
 

@@ -1,17 +1,17 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import declared_class
-from tokmend.bundle.pipeline import model_type, pipeline, step_types
-from tokmend.bundle.tokens import role_tokens
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import quote
+from tokmend.jsonedit.edits import SetValue
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 from tokmend.rules.pipeline._framing import framing_template
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.model_config import declared_class
+from tokmend.tokenizer.pipeline import model_type, pipeline, step_types
+from tokmend.tokenizer.tokens import role_tokens
 
 _BERT_CLASSES = re.compile(r"(Bert|DistilBert|Electra|Albert|Deberta(V2)?)Tokenizer(Fast)?")
 _ROBERTA_CLASSES = re.compile(r"(Roberta|XLMRoberta|Camembert|Bart|MPNet)Tokenizer(Fast)?")

@@ -2,16 +2,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, pipeline, steps
-from tokmend.bundle.pointers import JsonPath, follow
-from tokmend.bundle.tokens import pipeline_added_tokens
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
+from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.pointers import JsonPath, follow
 from tokmend.rules.base import Aspect, Fix, Problem, rule
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import Pipeline, pipeline, steps
+from tokmend.tokenizer.tokens import pipeline_added_tokens
 
 _TEXT = "a"
 

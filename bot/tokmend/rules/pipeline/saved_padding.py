@@ -1,16 +1,16 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.edits import Edit, SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, pipeline
-from tokmend.bundle.pointers import is_id
-from tokmend.bundle.tokens import role_tokens
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.guard import StepError
 from tokmend.core.text import counted
+from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.jsonedit.pointers import is_id
+from tokmend.processes.guard import StepError
 from tokmend.rules.base import ENCODE_FAILURE, Aspect, Fix, Problem, rule
 from tokmend.rules.pipeline._lengths import has_fixed_shape, is_read_by_transformers
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import Pipeline, pipeline
+from tokmend.tokenizer.tokens import role_tokens
 
 _TEXT = "hello"
 

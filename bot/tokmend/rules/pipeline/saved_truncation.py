@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.edits import Edit, RemoveValue, SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import pipeline
-from tokmend.bundle.pointers import is_id
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.text import counted
+from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
+from tokmend.jsonedit.pointers import is_id
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 from tokmend.rules.pipeline._lengths import declared_limit, has_fixed_shape, is_read_by_transformers
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import pipeline
 
 _PATH = ("truncation", "max_length")
 _SHORTEST_LIMIT = 16

@@ -3,15 +3,15 @@ from collections.abc import Iterator
 
 import msgspec
 
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle, UnreadableError
-from tokmend.bundle.pipeline import Pipeline, pipeline, steps
-from tokmend.bundle.pointers import follow
-from tokmend.bundle.probes import STANDARD_TEXTS
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TEKKEN, TOKENIZER
+from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.pointers import follow
 from tokmend.rules._trials import pieces, with_component
 from tokmend.rules.base import Aspect, Fix, Problem, rule
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.pipeline import Pipeline, pipeline, steps
+from tokmend.tokenizer.probes import STANDARD_TEXTS
 
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"

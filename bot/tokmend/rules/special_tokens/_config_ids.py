@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tokmend.bundle.classes import config_text
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import config_value
-from tokmend.bundle.pointers import JsonPath, is_id
 from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG
+from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.rules.classes._tasks import has_head
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import config_text
+from tokmend.tokenizer.model_config import config_value
 
 _GENERATING_HEADS = ("CausalLM", "LMHeadModel", "ConditionalGeneration", "MTModel", "DecoderModel")
 # Signs of a model that writes in another vocabulary than its tokenizer's, such as audio codes.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tokmend.bundle.classes import GENERIC, TokenizerClass, effective_roles, resolved_class
-from tokmend.bundle.edits import AppendItem, Edit, SetValue
-from tokmend.bundle.files import Bundle, derived
-from tokmend.bundle.pipeline import pipeline, steps
 from tokmend.core.folders import TOKENIZER
+from tokmend.jsonedit.edits import AppendItem, Edit, SetValue
+from tokmend.tokenizer.bundle import Bundle, derived
+from tokmend.tokenizer.classes import GENERIC, TokenizerClass, effective_roles, resolved_class
+from tokmend.tokenizer.pipeline import pipeline, steps
 
 TEXT = "a"
 

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from tokmend.bundle.classes import GENERIC, LLAMA, resolved_class
-from tokmend.bundle.files import Bundle, derived
-from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.tokens import (
+from tokmend.core.folders import TOKENIZER, VOCAB_TXT, is_sentencepiece
+from tokmend.tokenizer.bundle import Bundle, derived
+from tokmend.tokenizer.classes import GENERIC, LLAMA, resolved_class
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.tokens import (
     TokenEntry,
     config_added_tokens,
     legacy_added_tokens,
     pipeline_added_tokens,
 )
-from tokmend.bundle.vocabulary import Vocabulary, base_vocabulary
-from tokmend.core.folders import TOKENIZER, VOCAB_TXT, is_sentencepiece
+from tokmend.tokenizer.vocabulary import Vocabulary, base_vocabulary
 
 # Other classes shift a sentencepiece model's ids, or add tokens of their own to it.
 _PLAIN_SENTENCEPIECE = (LLAMA, "GemmaTokenizer", GENERIC)

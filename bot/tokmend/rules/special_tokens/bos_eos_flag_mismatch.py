@@ -1,10 +1,5 @@
 from collections.abc import Iterator, Sequence
 
-from tokmend.bundle.chats import chat_probe_texts
-from tokmend.bundle.classes import GENERIC, config_text, effective_roles, resolved_class
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.pipeline import pipeline, step_types
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import Loaders
@@ -19,6 +14,11 @@ from tokmend.rules.special_tokens._flags import (
     obeying_edits,
     role_token,
 )
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.rendering import chat_probe_texts
+from tokmend.tokenizer.classes import GENERIC, config_text, effective_roles, resolved_class
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.pipeline import pipeline, step_types
 
 _LLAMA_3_BOS = "<|begin_of_text|>"
 _ADVICE = "Find out which form the model was trained on, and make the flags and the file agree."

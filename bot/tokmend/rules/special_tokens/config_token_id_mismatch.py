@@ -2,20 +2,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tokmend.bundle.chat_markers import turn_end
-from tokmend.bundle.classes import config_text, effective_roles
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import config_value, has_remote_tokenizer
-from tokmend.bundle.tokens import roles_in, token_table
 from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import MODEL_CONFIG
 from tokmend.core.text import quote
+from tokmend.jsonedit.edits import SetValue
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.classes._positions import COUNT_FROM_PAD
 from tokmend.rules.special_tokens._config_ids import IdSetting, id_settings, roles_in_use
 from tokmend.rules.special_tokens._flags import framing
 from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.markers import turn_end
+from tokmend.tokenizer.classes import config_text, effective_roles
+from tokmend.tokenizer.model_config import config_value, has_remote_tokenizer
+from tokmend.tokenizer.tokens import roles_in, token_table
 
 _MARKER = re.compile(r"<.+>|\[.+\]|__.+__", re.S)
 _EFFECTS = {

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.classes import effective_roles
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.tokens import role_tokens
 from tokmend.core.findings import Severity
 from tokmend.core.text import quote
 from tokmend.rules.base import Problem, rule
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.tokens import role_tokens
 
 
 @rule(Severity.NOTE)

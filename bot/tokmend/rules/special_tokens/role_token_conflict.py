@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.tokens import TokenEntry, role_tokens, roles_in, token_table
 from tokmend.core.findings import Safety, Severity
 from tokmend.core.text import quote
+from tokmend.jsonedit.edits import SetValue
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.tokens import TokenEntry, role_tokens, roles_in, token_table
 
 
 @rule(Severity.WARNING, fix=Safety.UNSAFE)

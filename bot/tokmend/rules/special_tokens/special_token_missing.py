@@ -1,16 +1,5 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.classes import default_roles, loaded_class, resolved_class, wordpiece_unknown
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.pipeline import model_type
-from tokmend.bundle.tokens import (
-    TokenEntry,
-    assigned_ids,
-    extra_special_tokens,
-    role_tokens,
-    token_table,
-)
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
@@ -18,6 +7,17 @@ from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.classes._declaring import class_place
 from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import default_roles, loaded_class, resolved_class, wordpiece_unknown
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.pipeline import model_type
+from tokmend.tokenizer.tokens import (
+    TokenEntry,
+    assigned_ids,
+    extra_special_tokens,
+    role_tokens,
+    token_table,
+)
 
 _ADVICE = "Name a token that the vocabulary has, or give a reserved one this name with `rename`."
 

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.edits import by_key
-from tokmend.bundle.files import Bundle
 from tokmend.core.findings import Severity
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
+from tokmend.jsonedit.edits import by_key
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.special_tokens._names import name_conflicts
+from tokmend.tokenizer.bundle import Bundle
 
 
 @rule(Severity.ERROR)

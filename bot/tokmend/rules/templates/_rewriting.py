@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from tokmend.bundle.chat_templates import (
+from tokmend.jsonedit.edits import Edit, SetValue, Splice
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.templates import (
     ChatTemplate,
     all_templates,
 )
-from tokmend.bundle.edits import Edit, SetValue, Splice
-from tokmend.bundle.files import Bundle
 
 # Pieces of text, by the offset in the template at which they go.
 Insertions = dict[int, str]

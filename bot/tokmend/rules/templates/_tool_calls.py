@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from tokmend.bundle.chat_sandbox import Failure
-from tokmend.bundle.chats import ANSWER, QUESTION, Renderer
+from tokmend.tokenizer.chat.rendering import ANSWER, QUESTION, Renderer
+from tokmend.tokenizer.chat.sandbox import Failure
 
 ARGUMENTS = {"habitat": "Monterey"}
 ARGUMENTS_AS_TEXT = json.dumps(ARGUMENTS)

@@ -1,8 +1,8 @@
 """The template that the rules on rendered chats judge."""
 
-from tokmend.bundle.chat_sandbox import Cause, Failure
-from tokmend.bundle.chats import ASKED, Chat, default_chat
-from tokmend.bundle.files import Bundle, UnreadableError
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.chat.rendering import ASKED, Chat, default_chat
+from tokmend.tokenizer.chat.sandbox import Cause, Failure
 
 
 def usable_chat(bundle: Bundle) -> Chat | None:

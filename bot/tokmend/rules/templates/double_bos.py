@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.chat_markers import markers_in
-from tokmend.bundle.chats import ASKED
-from tokmend.bundle.classes import effective_roles
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import pipeline
-from tokmend.bundle.tokens import token_table
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import quote
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.templates._usable import usable_chat
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.markers import markers_in
+from tokmend.tokenizer.chat.rendering import ASKED
+from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.pipeline import pipeline
+from tokmend.tokenizer.tokens import token_table
 
 
 @rule(Severity.NOTE)

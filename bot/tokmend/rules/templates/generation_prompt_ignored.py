@@ -2,8 +2,13 @@ import json
 import re
 from collections.abc import Iterator
 
-from tokmend.bundle.chat_templates import ChatTemplate
-from tokmend.bundle.chats import (
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.text import quote
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.templates._rewriting import Insertions, body, edits_to_copies, inserted
+from tokmend.rules.templates._usable import usable_chat
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.rendering import (
     ANSWER,
     ANSWERED,
     ASKED,
@@ -13,12 +18,7 @@ from tokmend.bundle.chats import (
     Chat,
     Renderer,
 )
-from tokmend.bundle.files import Bundle
-from tokmend.core.findings import Evidence, Safety, Severity
-from tokmend.core.text import quote
-from tokmend.rules.base import Fix, Problem, rule
-from tokmend.rules.templates._rewriting import Insertions, body, edits_to_copies, inserted
-from tokmend.rules.templates._usable import usable_chat
+from tokmend.tokenizer.chat.templates import ChatTemplate
 
 _NAMES_ASSISTANT = re.compile(r"assistant|model|bot|response|gpt|\bai\b", re.IGNORECASE)
 _REASONING_MARK = re.compile(r"[<\[]/?think[>\]]", re.IGNORECASE)

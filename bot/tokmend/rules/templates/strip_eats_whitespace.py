@@ -1,15 +1,15 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import pipeline
-from tokmend.bundle.tokens import TokenEntry, config_added_tokens, pipeline_added_tokens
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.templates._usable import usable_chat
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import pipeline
+from tokmend.tokenizer.tokens import TokenEntry, config_added_tokens, pipeline_added_tokens
 
 _MOST_SHOWN = 2
 

@@ -1,21 +1,21 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.chat_sandbox import Cause, Failure
-from tokmend.bundle.chat_templates import (
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.folders import TOKENIZER_CONFIG
+from tokmend.core.text import shared_length
+from tokmend.jsonedit.edits import SetValue
+from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.templates._tool_calls import ARGUMENTS, render_tool_call
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.rendering import ASKED, QUESTION, SAMPLE_CHATS, Renderer, chat_with
+from tokmend.tokenizer.chat.sandbox import Cause, Failure
+from tokmend.tokenizer.chat.templates import (
     DEFAULT,
     KEY,
     ChatTemplate,
     file_templates,
     inline_templates,
 )
-from tokmend.bundle.chats import ASKED, QUESTION, SAMPLE_CHATS, Renderer, chat_with
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.core.findings import Evidence, Safety, Severity
-from tokmend.core.folders import TOKENIZER_CONFIG
-from tokmend.core.text import shared_length
-from tokmend.rules.base import Fix, Problem, rule
-from tokmend.rules.templates._tool_calls import ARGUMENTS, render_tool_call
 
 _READS_TEMPLATE_FILES = (4, 47)
 _CONTEXT = 30

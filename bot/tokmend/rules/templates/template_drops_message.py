@@ -1,6 +1,10 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.chats import (
+from tokmend.core.findings import Evidence, Severity
+from tokmend.rules.base import Problem, rule
+from tokmend.rules.templates._usable import is_embedder, usable_chat
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.rendering import (
     ANSWERED,
     ASKED,
     CONTINUED,
@@ -8,10 +12,6 @@ from tokmend.bundle.chats import (
     Renderer,
     Turn,
 )
-from tokmend.bundle.files import Bundle
-from tokmend.core.findings import Evidence, Severity
-from tokmend.rules.base import Problem, rule
-from tokmend.rules.templates._usable import is_embedder, usable_chat
 
 
 @rule(Severity.WARNING)

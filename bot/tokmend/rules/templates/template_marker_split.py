@@ -1,19 +1,19 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.bundle.chat_markers import markers_in, turn_end
-from tokmend.bundle.chats import ANSWER, ANSWERED, Chat
-from tokmend.bundle.classes import effective_roles
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.pipeline import pipeline
-from tokmend.bundle.tokens import token_table
-from tokmend.bundle.vocabulary import base_vocabulary
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.templates._usable import usable_chat
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.markers import markers_in, turn_end
+from tokmend.tokenizer.chat.rendering import ANSWER, ANSWERED, Chat
+from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.pipeline import pipeline
+from tokmend.tokenizer.tokens import token_table
+from tokmend.tokenizer.vocabulary import base_vocabulary
 
 _BARRED = re.compile(r"[<\[][|｜][^<>\[\]|｜\n\0]{1,40}[|｜][>\]]")
 _MARKER = re.compile(_BARRED.pattern + r"|</?[A-Za-z][\w-]{0,40}>|\[/?[A-Z][A-Z_\d]{1,40}\]")

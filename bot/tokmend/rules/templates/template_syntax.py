@@ -2,8 +2,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tokmend.bundle.chat_sandbox import Cause, Failure, program
-from tokmend.bundle.chat_templates import (
+from tokmend.core.findings import Evidence, Severity
+from tokmend.core.loaders import Loaders
+from tokmend.core.text import quote, shorten
+from tokmend.rules.base import Problem, rule
+from tokmend.rules.templates._tool_calls import render_tool_offer
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.rendering import QUESTION, SAMPLE_CHATS, Renderer, chat_with
+from tokmend.tokenizer.chat.sandbox import Cause, Failure, program
+from tokmend.tokenizer.chat.templates import (
     DEFAULT,
     KEY,
     ChatTemplate,
@@ -11,14 +18,7 @@ from tokmend.bundle.chat_templates import (
     processor_templates,
     templates_in_use,
 )
-from tokmend.bundle.chats import QUESTION, SAMPLE_CHATS, Renderer, chat_with
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.wrong_formats import wrong_format
-from tokmend.core.findings import Evidence, Severity
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import quote, shorten
-from tokmend.rules.base import Problem, rule
-from tokmend.rules.templates._tool_calls import render_tool_offer
+from tokmend.tokenizer.formats.wrong_formats import wrong_format
 
 _PLACEHOLDER = re.compile(
     r"\{\{? ?(role|content|messages?([.\[][^{}\n]{1,30})?|[be]os_token) ?\}\}?", re.IGNORECASE

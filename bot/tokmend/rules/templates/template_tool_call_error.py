@@ -2,10 +2,6 @@ import json
 import re
 from collections.abc import Iterator
 
-from tokmend.bundle.chat_sandbox import Cause, Failure
-from tokmend.bundle.chat_templates import DEFAULT, TOOL_USE, templates_in_use
-from tokmend.bundle.chats import Renderer, chat_with
-from tokmend.bundle.files import Bundle
 from tokmend.core.findings import Evidence, Severity
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.templates._tool_calls import (
@@ -14,6 +10,10 @@ from tokmend.rules.templates._tool_calls import (
     render_tool_call,
     render_tool_offer,
 )
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.rendering import Renderer, chat_with
+from tokmend.tokenizer.chat.sandbox import Cause, Failure
+from tokmend.tokenizer.chat.templates import DEFAULT, TOOL_USE, templates_in_use
 
 _MENTIONS_TOOLS = re.compile(r"\b(tools|tool_calls)\b")
 _FORMS = (ARGUMENTS, ARGUMENTS_AS_TEXT)

@@ -2,18 +2,18 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.bundle.chat_markers import TurnEnd, markers_in, turn_end
-from tokmend.bundle.chats import chat_probe_texts
-from tokmend.bundle.classes import effective_roles
-from tokmend.bundle.edits import AppendItem, Edit, SetValue
-from tokmend.bundle.files import Bundle, JsonFile
-from tokmend.bundle.model_config import config_value
-from tokmend.bundle.pointers import JsonPath, is_id
-from tokmend.bundle.tokens import token_table
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.text import quote
+from tokmend.jsonedit.edits import AppendItem, Edit, SetValue
+from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.templates._usable import is_embedder, usable_chat
+from tokmend.tokenizer.bundle import Bundle, JsonFile
+from tokmend.tokenizer.chat.markers import TurnEnd, markers_in, turn_end
+from tokmend.tokenizer.chat.rendering import chat_probe_texts
+from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.model_config import config_value
+from tokmend.tokenizer.tokens import token_table
 
 _KEY = "eos_token_id"
 _END_OF_TEXT = re.compile(r"</s>|eos|end.?of.?(text|sentence)|im_end|eo[tm]_id", re.IGNORECASE)

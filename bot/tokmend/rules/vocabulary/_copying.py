@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 from functools import partial
 
-from tokmend.bundle.edits import AppendItem, Edit, SetValue, Splice
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, loads, model_type, pipeline
-from tokmend.bundle.probes import in_context, spread
-from tokmend.bundle.tokens import TokenEntry, pipeline_added_tokens
-from tokmend.bundle.vocabulary import (
+from tokmend.core.errors import RefusedError
+from tokmend.core.folders import TOKENIZER, VOCAB_JSON, VOCAB_TXT
+from tokmend.core.text import counted, quote
+from tokmend.jsonedit.edits import AppendItem, Edit, SetValue, Splice
+from tokmend.processes.guard import StepError
+from tokmend.rules._trials import with_component
+from tokmend.rules.base import Aspect, Fix
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import Pipeline, loads, model_type, pipeline
+from tokmend.tokenizer.probes import in_context, spread
+from tokmend.tokenizer.tokens import TokenEntry, pipeline_added_tokens
+from tokmend.tokenizer.vocabulary import (
     Vocabulary,
     json_vocabulary,
     text_vocabulary,
     tokenizer_vocabulary,
 )
-from tokmend.core.errors import RefusedError
-from tokmend.core.folders import TOKENIZER, VOCAB_JSON, VOCAB_TXT
-from tokmend.core.guard import StepError
-from tokmend.core.text import counted, quote
-from tokmend.rules._trials import with_component
-from tokmend.rules.base import Aspect, Fix
 
 _MOST_PLACEHOLDERS = 100_000
 

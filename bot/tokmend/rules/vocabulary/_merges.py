@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from tokmend.bundle.files import Bundle, derived
-from tokmend.bundle.pipeline import loads, model_type
-from tokmend.bundle.vocabulary import tokenizer_vocabulary
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import quote
+from tokmend.tokenizer.bundle import Bundle, derived
+from tokmend.tokenizer.pipeline import loads, model_type
+from tokmend.tokenizer.vocabulary import tokenizer_vocabulary
 
 Pair = tuple[str, str]
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import model_type, pipeline
-from tokmend.bundle.probes import spread
-from tokmend.bundle.vocabulary import text_lines, tokenizer_vocabulary
 from tokmend.core.findings import Evidence
 from tokmend.core.folders import MERGES_TXT
-from tokmend.core.guard import StepError, guarded
+from tokmend.processes.guard import StepError, guarded
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import model_type, pipeline
+from tokmend.tokenizer.probes import spread
+from tokmend.tokenizer.vocabulary import text_lines, tokenizer_vocabulary
 
 _MOST_WORDS = 5000
 

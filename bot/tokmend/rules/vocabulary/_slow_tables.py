@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from itertools import compress, filterfalse
 from operator import ne
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import declared_class
-from tokmend.bundle.probes import spread
-from tokmend.bundle.sentencepiece_model import sentencepiece_model
-from tokmend.bundle.tokens import (
+from tokmend.core.folders import is_sentencepiece
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
+from tokmend.tokenizer.model_config import declared_class
+from tokmend.tokenizer.probes import spread
+from tokmend.tokenizer.tokens import (
     assigned_ids,
     config_added_tokens,
     extra_special_tokens,
     legacy_added_tokens,
     role_tokens,
 )
-from tokmend.bundle.vocabulary import Vocabulary
-from tokmend.core.folders import is_sentencepiece
+from tokmend.tokenizer.vocabulary import Vocabulary
 
 # These classes use a sentencepiece model's ids as they are. Others shift them, as fairseq does.
 _UNSHIFTED = ("Llama", "CodeLlama", "Gemma", "T5", "MT5", "Albert", "XLNet", "DebertaV2")

@@ -1,14 +1,14 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import pipeline, step_types
-from tokmend.bundle.tokens import pipeline_added_tokens
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import quote
 from tokmend.rules._byte_level import SYMBOLS
 from tokmend.rules._trials import decode_tokens
 from tokmend.rules.base import Problem, rule
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import pipeline, step_types
+from tokmend.tokenizer.tokens import pipeline_added_tokens
 
 _ALPHABET = frozenset(SYMBOLS)
 # A line feed is left out: "Ċ" in an added token is nearly always meant as one.

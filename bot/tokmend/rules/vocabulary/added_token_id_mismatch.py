@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.tokens import assigned_ids, pipeline_added_tokens
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.vocabulary._copying import copying_fix, obstacle
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.tokens import assigned_ids, pipeline_added_tokens
 
 
 @rule(Severity.ERROR, fix=Safety.UNSAFE)

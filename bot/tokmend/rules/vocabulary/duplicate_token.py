@@ -1,15 +1,15 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.tokens import assigned_ids, pipeline_added_tokens
-from tokmend.bundle.vocabulary import (
-    Vocabulary,
-    plain_vocabularies,
-)
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import quote
 from tokmend.rules.base import Problem, rule
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.tokens import assigned_ids, pipeline_added_tokens
+from tokmend.tokenizer.vocabulary import (
+    Vocabulary,
+    plain_vocabularies,
+)
 
 _ADVICE = (
     "Give the copy that the model does not use a new, unused name. "

@@ -1,19 +1,19 @@
 from collections.abc import Iterator
 from functools import cache
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, loads, model_type
-from tokmend.bundle.tokens import assigned_ids
-from tokmend.bundle.vocabulary import base_vocabulary, tokenizer_vocabulary
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON
-from tokmend.core.guard import StepError
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted
+from tokmend.processes.guard import StepError
 from tokmend.rules._byte_level import SYMBOLS, is_byte_level
 from tokmend.rules._trials import front_end, pieces
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.pipeline._byte_decoder import BYTE_PIECES
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import Pipeline, loads, model_type
+from tokmend.tokenizer.tokens import assigned_ids
+from tokmend.tokenizer.vocabulary import base_vocabulary, tokenizer_vocabulary
 
 # The others never occur in UTF-8.
 _POSSIBLE = [byte for byte in range(0xF5) if byte not in (0xC0, 0xC1)]

@@ -2,8 +2,6 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.vocabulary import json_vocabulary, text_lines
 from tokmend.core.findings import Severity
 from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON
 from tokmend.core.loaders import Loaders
@@ -17,6 +15,8 @@ from tokmend.rules.vocabulary._merges import (
     is_header,
     suspect_merges,
 )
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.vocabulary import json_vocabulary, text_lines
 
 # fastBPE and subword-nmt use the name merges.txt for tables whose parts are not tokens.
 _LEAST_VALID_SHARE = 0.75

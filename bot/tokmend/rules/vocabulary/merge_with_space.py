@@ -1,13 +1,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.bundle.edits import Edit, RemoveValue, SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import steps
 from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
+from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.rules.base import LOAD_FAILURE, Fix, Problem, rule
 from tokmend.rules.vocabulary._merges import (
     MERGES,
@@ -18,6 +16,8 @@ from tokmend.rules.vocabulary._merges import (
     recover_pairs,
     suspect_merges,
 )
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import steps
 
 
 @rule(Severity.ERROR, fix=Safety.SAFE)

@@ -1,10 +1,16 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.edits import Edit, SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pipeline import Pipeline, loads
-from tokmend.bundle.probes import in_context, spread
-from tokmend.bundle.tokens import (
+from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import Loaders
+from tokmend.core.text import counted, quote
+from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.rules._trials import front_end, normalize
+from tokmend.rules.base import Aspect, Fix, Problem, rule
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.pipeline import Pipeline, loads
+from tokmend.tokenizer.probes import in_context, spread
+from tokmend.tokenizer.tokens import (
     TokenEntry,
     config_added_tokens,
     extra_tokens_in,
@@ -12,12 +18,6 @@ from tokmend.bundle.tokens import (
     role_tokens,
     roles_in,
 )
-from tokmend.core.findings import Evidence, Safety, Severity
-from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted, quote
-from tokmend.rules._trials import front_end, normalize
-from tokmend.rules.base import Aspect, Fix, Problem, rule
 
 _TRANSFORMERS_4 = Loaders("transformers", below=(5,), slow=False)
 

@@ -1,15 +1,5 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import has_remote_tokenizer
-from tokmend.bundle.pipeline import model_type
-from tokmend.bundle.vocabulary import (
-    Vocabulary,
-    json_vocabulary,
-    sentencepiece_vocabulary,
-    text_vocabulary,
-    tokenizer_vocabulary,
-)
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON, VOCAB_TXT
 from tokmend.core.loaders import Loaders
@@ -17,6 +7,16 @@ from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.vocabulary._slow_merges import merge_difference
 from tokmend.rules.vocabulary._slow_tables import Disagreement, disagreements
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.pipeline import model_type
+from tokmend.tokenizer.vocabulary import (
+    Vocabulary,
+    json_vocabulary,
+    sentencepiece_vocabulary,
+    text_vocabulary,
+    tokenizer_vocabulary,
+)
 
 # The names under which slow classes look for a model; another may belong to anything.
 _MODELS = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model")

@@ -1,21 +1,21 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.bundle.classes import wordpiece_unknown
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import config_value
-from tokmend.bundle.pipeline import loads, model_type, pipeline, step_types
-from tokmend.bundle.pointers import is_id
-from tokmend.bundle.probes import CONTROL_TEXTS, RARE_TEXTS
-from tokmend.bundle.tokens import roles_in, token_table
-from tokmend.bundle.vocabulary import text_vocabulary, tokenizer_vocabulary
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER, VOCAB_TXT
-from tokmend.core.guard import StepError
 from tokmend.core.text import quote
+from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.pointers import is_id
+from tokmend.processes.guard import StepError
 from tokmend.rules.base import ENCODE_FAILURE, LOAD_FAILURE, Aspect, Fix, Problem, rule
 from tokmend.rules.vocabulary._copying import copying_fix, outside_tokens
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import wordpiece_unknown
+from tokmend.tokenizer.model_config import config_value
+from tokmend.tokenizer.pipeline import loads, model_type, pipeline, step_types
+from tokmend.tokenizer.probes import CONTROL_TEXTS, RARE_TEXTS
+from tokmend.tokenizer.tokens import roles_in, token_table
+from tokmend.tokenizer.vocabulary import text_vocabulary, tokenizer_vocabulary
 
 _UNKNOWN = re.compile(r"[<\[]\|?unk(nown)?\|?[>\]]", re.IGNORECASE)
 _UNSEEN_TEXTS = ("\u4000", "\ua66e", *RARE_TEXTS, *CONTROL_TEXTS, "a" * 200)

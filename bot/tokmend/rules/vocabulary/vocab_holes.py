@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.tokens import config_added_tokens, legacy_added_tokens, pipeline_added_tokens
-from tokmend.bundle.vocabulary import base_vocabulary
 from tokmend.core.findings import Severity
 from tokmend.core.folders import TOKENIZER, VOCAB_JSON
 from tokmend.core.text import counted
 from tokmend.rules.base import Problem, rule
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.tokens import config_added_tokens, legacy_added_tokens, pipeline_added_tokens
+from tokmend.tokenizer.vocabulary import base_vocabulary
 
 
 @rule(Severity.WARNING)

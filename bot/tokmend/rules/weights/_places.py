@@ -1,8 +1,8 @@
 """Where a finding about a token points."""
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pointers import JsonPath
-from tokmend.bundle.tokens import config_added_tokens, pipeline_added_tokens, token_table
+from tokmend.jsonedit.pointers import JsonPath
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens, token_table
 
 
 def place_of(bundle: Bundle, token: str) -> tuple[str, JsonPath]:

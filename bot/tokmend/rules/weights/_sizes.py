@@ -2,10 +2,10 @@
 
 import re
 
-from tokmend.bundle.files import Bundle, UnreadableError
-from tokmend.bundle.model_config import config_value
-from tokmend.bundle.pointers import JsonPath, is_id
 from tokmend.core.embeddings import EmbeddingTable
+from tokmend.jsonedit.pointers import JsonPath, is_id
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.model_config import config_value
 
 MODALITY = re.compile(r"vision|visual|image|img|video|audio|speech|(?<![a-z])[be]o[ia](?![a-z])")
 

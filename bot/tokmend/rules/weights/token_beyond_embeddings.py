@@ -1,21 +1,8 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.model_config import declared_class
-from tokmend.bundle.pipeline import loads, pipeline
-from tokmend.bundle.pointers import is_id
-from tokmend.bundle.tokens import (
-    TokenEntry,
-    TokenTable,
-    assigned_ids,
-    config_added_tokens,
-    legacy_added_tokens,
-    token_entry,
-    token_table,
-)
-from tokmend.bundle.vocabulary import base_vocabulary
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import counted, quote
+from tokmend.jsonedit.pointers import is_id
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.weights._places import place_of
 from tokmend.rules.weights._sizes import (
@@ -27,6 +14,19 @@ from tokmend.rules.weights._sizes import (
     padded_sizes,
     require_weights_read,
 )
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.model_config import declared_class
+from tokmend.tokenizer.pipeline import loads, pipeline
+from tokmend.tokenizer.tokens import (
+    TokenEntry,
+    TokenTable,
+    assigned_ids,
+    config_added_tokens,
+    legacy_added_tokens,
+    token_entry,
+    token_table,
+)
+from tokmend.tokenizer.vocabulary import base_vocabulary
 
 
 @rule(Severity.ERROR)

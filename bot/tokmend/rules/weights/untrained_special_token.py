@@ -2,19 +2,19 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from tokmend.bundle.chat_markers import turn_end
-from tokmend.bundle.embedding_sample import Sample, choose_sample
-from tokmend.bundle.files import Bundle, UnreadableError
-from tokmend.bundle.tokens import (
-    TokenTable,
-    token_table,
-)
 from tokmend.core.embeddings import EmbeddingTable
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.weights._places import place_of
 from tokmend.rules.weights._sizes import embedding_table, require_weights_read
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.chat.markers import turn_end
+from tokmend.tokenizer.embedding_sample import Sample, choose_sample
+from tokmend.tokenizer.tokens import (
+    TokenTable,
+    token_table,
+)
 
 # Lightly tuned markers that work reach 0.993 with unused rows; untouched ones round to 1.000.
 _SAME_DIRECTION = 0.9995

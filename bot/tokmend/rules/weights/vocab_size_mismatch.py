@@ -1,12 +1,11 @@
 from collections.abc import Iterator
 
-from tokmend.bundle.edits import SetValue
-from tokmend.bundle.files import Bundle
-from tokmend.bundle.pointers import JsonPath
 from tokmend.core.embeddings import EmbeddingTable
 from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import MODEL_CONFIG
 from tokmend.core.text import counted, quote
+from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.pointers import JsonPath
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.weights._sizes import (
     declared_size,
@@ -16,6 +15,7 @@ from tokmend.rules.weights._sizes import (
     padded_sizes,
     require_weights_read,
 )
+from tokmend.tokenizer.bundle import Bundle
 
 # Models that pad their table round it up to a multiple of at least this.
 _PADDING_STEP = 64

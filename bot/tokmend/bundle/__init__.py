@@ -1,1 +1,0 @@
-"""A tokenizer's files, parsed lazily and edited by byte span."""

@@ -1,0 +1,1 @@
+"""Make edits, verify them, and give the result as a patch."""

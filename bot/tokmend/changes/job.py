@@ -1,0 +1,105 @@
+"""Repair as a job for a limited worker: verified fixes, one by one, to a fixed point."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+
+from tokmend.changes.verify import State, load_failure, verify, with_every_rule
+from tokmend.core.errors import RefusedError
+from tokmend.core.findings import Safety
+from tokmend.core.folders import Folder
+from tokmend.core.options import LintOptions
+from tokmend.core.patches import AppliedFix, Patch, RefusedFix
+from tokmend.lint.engine import diagnose, in_target
+from tokmend.lint.outcomes import Reported, to_reported
+from tokmend.processes.guard import StepError
+from tokmend.rules.base import Fix
+from tokmend.rules.registry import all_rules
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+
+_MOST_FIXES = 64
+
+
+class RepairRequest(Struct, frozen=True, kw_only=True):
+    options: LintOptions
+    # Narrows the selected rules further; None leaves them as they are.
+    rules: tuple[str, ...] | None = None
+    # Allow unsafe fixes: all of them, or those of the named rules.
+    unsafe: bool = False
+    unsafe_rules: tuple[str, ...] = ()
+    # Fix only the findings in this file, which is relative to the target.
+    only_file: str | None = None
+
+    def wants(self, rule: str, safety: Safety | None) -> bool:
+        chosen = all(names is None or rule in names for names in (self.rules, self.options.select))
+        permitted = safety is Safety.SAFE or self.unsafe or rule in self.unsafe_rules
+        return chosen and rule not in self.options.ignore and safety is not None and permitted
+
+
+def repair(folder: Folder, request: RepairRequest) -> Patch:
+    original = Bundle(folder, with_every_rule(request.options))
+    state, applied, refused = _fix_to_fixed_point(State.of(original), request)
+    result = state.bundle
+    if applied and (failure := _final_failure(result, applied)):
+        refused += [RefusedFix(each.finding, failure) for each in applied]
+        result, applied = original, []
+    remaining = diagnose(Bundle(folder, request.options, result.changed)).reported
+    return Patch(
+        files={folder.path_of(name): content for name, content in result.changed.items()},
+        applied=tuple(applied),
+        refused=tuple(refused),
+        remaining=tuple(in_target(result, each.finding) for each in remaining),
+    )
+
+
+def _fix_to_fixed_point(
+    state: State, request: RepairRequest
+) -> tuple[State, list[AppliedFix], list[RefusedFix]]:
+    """Ends with a pass that changes nothing, which is what a second run would see."""
+    applied: list[AppliedFix] = []
+    while len(applied) <= _MOST_FIXES:
+        refused = []
+        for reported in _candidates(state, request):
+            try:
+                state, fixed = _attempt(state, reported, request)
+            except RefusedError as error:
+                refused.append(RefusedFix(in_target(state.bundle, reported.finding), str(error)))
+            else:
+                applied.append(fixed)
+                break
+        else:
+            return state, applied, refused
+    return state, applied, []
+
+
+def _candidates(state: State, request: RepairRequest) -> Iterator[Reported]:
+    for each in state.diagnosis.reported:
+        in_scope = request.only_file in (None, state.bundle.folder.path_of(each.finding.file))
+        if in_scope and request.wants(each.finding.rule, each.finding.fix):
+            yield each
+
+
+def _attempt(state: State, reported: Reported, request: RepairRequest) -> tuple[State, AppliedFix]:
+    after, fixed = verify(state, reported, _fix_for(state.bundle, reported))
+    if not request.wants(fixed.finding.rule, fixed.safety):
+        raise RefusedError("it changes what a loader that worked gives, so it is not safe")
+    return after, fixed
+
+
+def _fix_for(bundle: Bundle, reported: Reported) -> Fix:
+    """Results are kept as plain data, so the rule runs again to give its edits."""
+    rule = all_rules()[reported.finding.rule]
+    with suppress(UnreadableError, StepError):
+        for problem in rule.check(bundle):
+            if problem.fix and to_reported(rule, problem).key == reported.key:
+                return problem.fix
+    raise RefusedError("the rule no longer offers this fix")
+
+
+def _final_failure(result: Bundle, applied: list[AppliedFix]) -> str | None:
+    if len(applied) > _MOST_FIXES:
+        return "the fixes undo each other"
+    if failure := load_failure(result):
+        return f"the tokenizer would still not load: {failure}"
+    return None

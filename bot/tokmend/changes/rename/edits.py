@@ -1,0 +1,149 @@
+"""The edits that rename tokens in each kind of file."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tokmend.changes.rename.plan import Plan, vocabularies
+from tokmend.core import folders
+from tokmend.core.errors import RefusedError
+from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, VOCAB_TXT, is_sentencepiece
+from tokmend.core.text import quote
+from tokmend.jsonedit.edits import AppendItem, Edit, RenameKey, SetValue, Splice
+from tokmend.jsonedit.pointers import JsonPath
+from tokmend.tokenizer.bundle import Bundle, JsonFile
+from tokmend.tokenizer.chat.templates import (
+    ChatTemplate,
+    all_templates,
+)
+from tokmend.tokenizer.classes import default_roles
+from tokmend.tokenizer.pipeline import steps
+from tokmend.tokenizer.tokens import pipeline_added_tokens, token_table
+from tokmend.tokenizer.vocabulary import Vocabulary
+
+_CONFIGS = (
+    TOKENIZER_CONFIG,
+    folders.SPECIAL_TOKENS_MAP,
+    folders.ADDED_TOKENS,
+    folders.MODEL_CONFIG,
+    folders.GENERATION_CONFIG,
+    folders.TEKKEN,
+)
+# The keys under which a config's strings are tokens, and not labels or settings.
+_TOKEN_KEY = re.compile(r"token(?!izer)|^(src|tgt)_lang$|^language$|^never_split$|^stop_strings$")
+_DEEPEST = 8
+_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
+
+
+def text_edits(bundle: Bundle, plan: Plan) -> Iterator[Edit]:
+    """For every file but the sentencepiece models."""
+    for table in vocabularies(bundle):
+        yield from _in_vocabulary(bundle, plan, table)
+    if bundle.has(TOKENIZER):
+        yield from _in_pipeline(bundle, plan)
+    for name in _CONFIGS:
+        yield from _in_config(plan, name, (), bundle.json(name).data)
+    for role, token in default_roles(bundle).items():
+        # Left to its default, the class would add the old name as a new token.
+        if token in plan.names:
+            yield SetValue(TOKENIZER_CONFIG, (role,), plan.names[token])
+    yield from _registrations(bundle, plan)
+    for template in all_templates(bundle):
+        yield from _in_template(plan, template)
+
+
+def _in_vocabulary(bundle: Bundle, plan: Plan, table: Vocabulary) -> Iterator[Edit]:
+    for old, new in plan.names.items():
+        if old not in table.ids or is_sentencepiece(table.file):
+            continue
+        if table.file == VOCAB_TXT:
+            yield _line_edit(bundle, table.ids[old], old, new)
+        elif table.listed is None:
+            yield RenameKey(table.file, table.path_of(old), new)
+        else:
+            yield SetValue(table.file, (*table.path_of(old), 0), new)
+
+
+def _line_edit(bundle: Bundle, line: int, old: str, new: str) -> Splice:
+    if new != new.strip() or "\n" in new or "\r" in new:
+        raise RefusedError(f"a line of {VOCAB_TXT} cannot hold the white space in {quote(new)}")
+    content = bundle.content(VOCAB_TXT)
+    start = len(content) - len(content.split(b"\n", line)[-1])
+    return Splice(VOCAB_TXT, start, start + len(old.encode()), new.encode())
+
+
+def _in_pipeline(bundle: Bundle, plan: Plan) -> Iterator[Edit]:
+    places: list[JsonPath] = [("model", "unk_token"), ("padding", "pad_token")]
+    places += [(*entry.path, "content") for entry in pipeline_added_tokens(bundle)]
+    for path, step in steps(bundle, "post_processor"):
+        places += [(*path, "sep", 0), (*path, "cls", 0)]
+        for key in ("single", "pair"):
+            places += [(*path, key, i, "SpecialToken", "id") for i in range(len(step.get(key, ())))]
+        for label, special in step.get("special_tokens", {}).items():
+            entry = (*path, "special_tokens", label)
+            places += [
+                (*entry, "id"),
+                *((*entry, "tokens", i) for i in range(len(special["tokens"]))),
+            ]
+            if label in plan.names:
+                yield RenameKey(TOKENIZER, entry, plan.names[label])
+    for path in places:
+        if isinstance(token := bundle.tokenizer.get(*path), str) and token in plan.names:
+            yield SetValue(TOKENIZER, path, plan.names[token])
+
+
+def _in_config(plan: Plan, file: str, path: JsonPath, value: Any) -> Iterator[Edit]:
+    if isinstance(value, str) and value in plan.names and path[-1] != "__type":
+        if any(_TOKEN_KEY.search(str(step)) for step in path):
+            yield SetValue(file, path, plan.names[value])
+    elif isinstance(value, dict | list) and len(path) < _DEEPEST and path != ("vocab",):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            # A table from token to id, such as added_tokens.json or Whisper's languages.
+            is_table = file == folders.ADDED_TOKENS or each == plan.ids.get(str(key), -1)
+            if isinstance(key, str) and key in plan.names and is_table:
+                yield RenameKey(file, (*path, key), plan.names[key])
+            yield from _in_config(plan, file, (*path, key), each)
+
+
+def _registrations(bundle: Bundle, plan: Plan) -> Iterator[Edit]:
+    """A name that is only in the vocabulary would be cut into pieces before the model sees it."""
+    fresh = {old: new for old, new in plan.names.items() if old in plan.unregistered}
+    table = token_table(bundle)
+    if bundle.has(TOKENIZER):
+        entries = [{"id": plan.ids[old], "content": new, **_FLAGS} for old, new in fresh.items()]
+        yield from _extend(bundle.tokenizer, "added_tokens", entries)
+    config = bundle.tokenizer_config
+    needs_config = table.base.file in (VOCAB_TXT, folders.VOCAB_JSON)
+    if not fresh or not (config.exists or bundle.config.exists or needs_config):
+        return
+    # A class may shift a sentencepiece model's ids, and then the id to write is not known.
+    if isinstance(config.get("added_tokens_decoder"), dict) and not is_sentencepiece(
+        table.base.file
+    ):
+        for old, new in fresh.items():
+            entry = {"content": new, **_FLAGS}
+            yield SetValue(config.name, ("added_tokens_decoder", str(plan.ids[old])), entry)
+    # Without this, a lower-casing slow tokenizer changes the name before it looks for it.
+    saved_by_5 = isinstance(config.get("extra_special_tokens"), list)
+    key = "extra_special_tokens" if saved_by_5 else "additional_special_tokens"
+    yield from _extend(config, key, list(fresh.values()))
+    if bundle.special_tokens_map.has(key):
+        yield from _extend(bundle.special_tokens_map, key, list(fresh.values()))
+
+
+def _extend(file: JsonFile, key: str, items: list[Any]) -> Iterator[Edit]:
+    if isinstance(file.get(key), list):
+        yield from (AppendItem(file.name, (key,), item) for item in items)
+    elif items:
+        yield SetValue(file.name, (key,), items)
+
+
+def _in_template(plan: Plan, template: ChatTemplate) -> Iterator[Edit]:
+    text = template.text
+    if template.path and plan.rename_in(text) != text:
+        yield SetValue(template.file, template.path, plan.rename_in(text))
+    elif not template.path:
+        for match in plan.occurrences(text):
+            start = len(text[: match.start()].encode())
+            end = start + len(match[0].encode())
+            yield Splice(template.file, start, end, plan.names[match[0]].encode())

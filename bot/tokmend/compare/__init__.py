@@ -1,0 +1,1 @@
+"""Show how loaders encode a text, and how two tokenizers differ."""

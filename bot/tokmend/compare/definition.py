@@ -1,0 +1,129 @@
+"""What a tokenizer's files say, in a form that saving them again does not change."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from tokmend.jsonedit.pointers import is_id
+from tokmend.processes.guard import StepError
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.templates import templates_in_use
+from tokmend.tokenizer.classes import class_name, effective_roles, loaded_class
+from tokmend.tokenizer.model_config import config_value
+from tokmend.tokenizer.pipeline import SEQUENCE_KEYS, load_parts, model_type
+from tokmend.tokenizer.tokens import (
+    ROLES,
+    TokenEntry,
+    config_added_tokens,
+    extra_special_tokens,
+    pipeline_added_tokens,
+)
+
+Json = dict[str, Any]
+
+_STEPS = (*SEQUENCE_KEYS, "truncation", "padding")
+_FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
+_ID_KEYS = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
+# Compared in another form, or only a record of where and how the files were saved.
+_NOT_SETTINGS = frozenset(
+    {
+        *ROLES,
+        "added_tokens_decoder",
+        "additional_special_tokens",
+        "extra_special_tokens",
+        "model_specific_special_tokens",
+        "chat_template",
+        "tokenizer_class",
+        "name_or_path",
+        "backend",
+        "is_local",
+        "local_files_only",
+        "from_slow",
+        "use_fast",
+    }
+)
+# What transformers assumes, and writes out when it saves.
+_DEFAULTS = {
+    "clean_up_tokenization_spaces": False,
+    "do_basic_tokenize": True,
+    "errors": "replace",
+    "padding_side": "right",
+    "split_special_tokens": False,
+    "tokenize_chinese_chars": True,
+    "trim_offsets": True,
+    "truncation_side": "right",
+}
+_NO_LIMIT = 10**12
+
+
+def pipeline_of(bundle: Bundle) -> Json:
+    """tokenizer.json without its tokens and merges, with every default filled in alike."""
+    steps = {key: bundle.tokenizer.get(key) for key in _STEPS}
+    with suppress(StepError):
+        saved = json.loads(load_parts(steps).native.to_str())
+        steps = {key: saved.get(key) for key in _STEPS}
+    model = bundle.tokenizer.get("model")
+    options = {
+        key: value
+        for key, value in (model.items() if isinstance(model, dict) else ())
+        if key not in ("vocab", "merges") and (value or is_id(value))
+    }
+    return steps | {"model": options | {"type": model_type(bundle)}}
+
+
+def added_token_flags(entries: list[TokenEntry]) -> dict[str, list[str]]:
+    return {entry.content: [flag for flag in _FLAGS if entry.flag(flag)] for entry in entries}
+
+
+def flags_of(bundle: Bundle) -> dict[str, list[str]]:
+    """Those of tokenizer_config.json win, as they do in transformers."""
+    return added_token_flags([*pipeline_added_tokens(bundle), *config_added_tokens(bundle)])
+
+
+def settings_of(bundle: Bundle) -> Json:
+    """What transformers takes from tokenizer_config.json and the files that can stand in for it."""
+    found = loaded_class(bundle)
+    assumed = _DEFAULTS | (found.defaults if found else {})
+    settings = {
+        key: value
+        for key, value in bundle.tokenizer_config.data.items()
+        if key not in _NOT_SETTINGS and not key.endswith("_file")
+        if value not in (None, {}, []) and value != assumed.get(key)
+    }
+    older = settings.pop("max_len", None)
+    limit = settings.get("model_max_length", older)
+    return settings | {
+        "model_max_length": None
+        if isinstance(limit, int | float) and limit >= _NO_LIMIT
+        else limit,
+        "tokenizer_class": found.name if found else class_name(bundle),
+        **effective_roles(bundle),
+        "additional_special_tokens": sorted({e.content for e in extra_special_tokens(bundle)}),
+        "chat_template": {name: each.text for name, each in templates_in_use(bundle).items()},
+    }
+
+
+def model_ids_of(bundle: Bundle) -> Json:
+    return {key: config_value(bundle, key)[1] for key in _ID_KEYS}
+
+
+def generation_ids_of(bundle: Bundle) -> Json:
+    """The ids that `generate` uses; without its own file, it takes the model's."""
+    if not bundle.generation_config.exists:
+        return model_ids_of(bundle)
+    return {key: bundle.generation_config.get(key) for key in _ID_KEYS}
+
+
+def merges_of(bundle: Bundle) -> list[tuple[str, ...]]:
+    listed = bundle.tokenizer.get("model", "merges")
+    return [
+        tuple(map(str, merge) if isinstance(merge, list) else str(merge).split(" "))
+        for merge in (listed if isinstance(listed, list) else ())
+    ]
+
+
+def scores_of(bundle: Bundle) -> dict[str, float]:
+    """Of a Unigram model."""
+    listed = bundle.tokenizer.get("model", "vocab")
+    pieces = listed if isinstance(listed, list) else ()
+    return {piece: score for piece, score in pieces if isinstance(score, int | float)}

@@ -1,0 +1,177 @@
+"""Compare two tokenizers, as a job for a limited worker."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tokmend.compare.definition_changes import folder_changes, pipeline_changes
+from tokmend.compare.own_loader import own_loader
+from tokmend.core.findings import Status
+from tokmend.core.folders import TOKENIZER, Folder
+from tokmend.core.loaders import Runtime
+from tokmend.core.options import LintOptions
+from tokmend.core.patches import Change
+from tokmend.core.snapshots import NotCheckedError
+from tokmend.loaders.observing import Observation, observe_both
+from tokmend.processes.guard import renew_allowance
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.probes import in_context, probe_texts, spread
+from tokmend.tokenizer.tokens import token_table
+
+_TOKENS_PROBED = 24
+_MOST_TEXTS = 100
+
+
+class TokenChange(Struct, frozen=True):
+    token: str
+    # Its id on each side; None where it is absent.
+    before: int | None
+    after: int | None
+
+
+class TextChange(Struct, frozen=True):
+    text: str
+    # `decoded`: the ids are the same, but not the text that they decode to.
+    kind: Literal["ids", "decoded"]
+    # Ids, the decoded text, or the error of a text that does not encode.
+    before: tuple[int, ...] | str
+    after: tuple[int, ...] | str
+
+
+class LoaderDiff(Struct, frozen=True, kw_only=True):
+    loader: str
+    # On each side, why the loader does not run, if it does not.
+    problems: tuple[str | None, str | None] = (None, None)
+    probed: int = 0
+    changed: int = 0
+    # The first hundred.
+    texts: tuple[TextChange, ...] = ()
+
+    @property
+    def same(self) -> bool:
+        before, after = self.problems
+        return not self.changed and (before is None) == (after is None)
+
+
+class TokenizerDiff(Struct, frozen=True, kw_only=True):
+    # Within the second target; empty for its root.
+    folder: str
+    # The number of tokens on each side, added ones included; None where there is no tokenizer.
+    sizes: tuple[int | None, int | None]
+    added: tuple[TokenChange, ...] = ()
+    removed: tuple[TokenChange, ...] = ()
+    renumbered: tuple[TokenChange, ...] = ()
+    # In the pipeline and the settings.
+    changes: tuple[Change, ...] = ()
+    loaders: tuple[LoaderDiff, ...] = ()
+
+    @property
+    def same(self) -> bool:
+        edited = self.added or self.removed or self.renumbered or self.changes
+        return not edited and None not in self.sizes and all(each.same for each in self.loaders)
+
+
+class DiffResult(Struct, frozen=True):
+    before: str
+    after: str
+    status: Status
+    # Why the status is not `checked`.
+    reason: str | None = None
+    # True only if both were read, and nothing differs.
+    same: bool = False
+    tokenizers: tuple[TokenizerDiff, ...] = ()
+
+
+class DiffRequest(Struct, frozen=True, kw_only=True):
+    before: Folder | None
+    after: Folder | None
+    # The two targets as typed, for errors.
+    targets: tuple[str, str]
+    options: LintOptions
+
+
+def compare(larger: Folder, request: DiffRequest) -> TokenizerDiff:
+    """`larger` is one of the two folders; it sets the job's limits."""
+    first, second = request.targets
+    if request.before is None:
+        return TokenizerDiff(folder=larger.prefix, sizes=(None, len(_ids(Bundle(larger), second))))
+    if request.after is None:
+        return TokenizerDiff(folder=larger.prefix, sizes=(len(_ids(Bundle(larger), first)), None))
+    old, new = Bundle(request.before, request.options), Bundle(request.after, request.options)
+    was, now = _ids(old, first), _ids(new, second)
+    tokens = TokenizerDiff(
+        folder=new.folder.prefix,
+        sizes=(len(was), len(now)),
+        added=_by_id(TokenChange(token, None, now[token]) for token in now.keys() - was.keys()),
+        removed=_by_id(TokenChange(token, was[token], None) for token in was.keys() - now.keys()),
+        renumbered=_by_id(TokenChange(t, i, now[t]) for t, i in was.items() if now.get(t, i) != i),
+    )
+    changes = tuple(_changes(old, new))
+    texts = list(dict.fromkeys([*probe_texts(old), *probe_texts(new), *_texts_of(tokens)]))
+    return replace(tokens, changes=changes, loaders=tuple(_loader_diffs(old, new, texts)))
+
+
+def _ids(bundle: Bundle, target: str) -> dict[str, int]:
+    renew_allowance()
+    try:
+        table = token_table(bundle)
+    except UnreadableError as error:
+        raise NotCheckedError(Status.ERROR, f"{target}: {error}") from None
+    return table.all_ids()
+
+
+def _by_id(changes: Iterator[TokenChange]) -> tuple[TokenChange, ...]:
+    return tuple(sorted(changes, key=lambda c: (c.after or c.before or 0, c.token)))
+
+
+def _changes(old: Bundle, new: Bundle) -> Iterator[Change]:
+    renew_allowance()
+    try:
+        yield from pipeline_changes(old, new)
+        if not (old.is_lone_file or new.is_lone_file):
+            yield from folder_changes(old, new)
+    except UnreadableError as error:
+        raise NotCheckedError(Status.ERROR, str(error)) from None
+
+
+def _texts_of(tokens: TokenizerDiff) -> Iterator[str]:
+    for changes in (tokens.added, tokens.removed, tokens.renumbered):
+        for change in spread(changes, _TOKENS_PROBED):
+            yield from in_context(change.token.removeprefix("##").lstrip("Ġ▁")[:200])
+
+
+def _loader_diffs(old: Bundle, new: Bundle, texts: Sequence[str]) -> Iterator[LoaderDiff]:
+    (old_own, first), (new_own, second) = own_loader(old), own_loader(new)
+    if first.library == second.library:
+        name = second.spec if first.spec == second.spec else TOKENIZER
+        yield _loader_diff(old_own, new_own, replace(second, spec=name), texts)
+    for runtime in new.options.runtimes:
+        yield _loader_diff(old, new, runtime, texts)
+
+
+def _loader_diff(old: Bundle, new: Bundle, runtime: Runtime, texts: Sequence[str]) -> LoaderDiff:
+    was, now = observe_both(old, new, runtime, texts)
+    if not (was.works and now.works):
+        return LoaderDiff(loader=runtime.spec, problems=(_problem(was), _problem(now)))
+    found = sorted(_text_changes(was, now), key=lambda change: change.kind != "ids")
+    return LoaderDiff(
+        loader=runtime.spec, probed=len(texts), changed=len(found), texts=tuple(found[:_MOST_TEXTS])
+    )
+
+
+def _problem(observation: Observation) -> str | None:
+    if observation.failure:
+        return f"fails: {observation.failure}"
+    return observation.skipped and f"does not apply: {observation.skipped}"
+
+
+def _text_changes(was: Observation, now: Observation) -> Iterator[TextChange]:
+    for text, old in was.encoded.items():
+        new = now.encoded[text]
+        if old.ids != new.ids:
+            yield TextChange(text, "ids", old.shown, new.shown)
+        elif old.decoded != new.decoded:
+            sides = zip(*(each.decoded or [str(each.error)] for each in (old, new)), strict=False)
+            yield TextChange(text, "decoded", *next(side for side in sides if side[0] != side[1]))

@@ -1,0 +1,1 @@
+"""Parse JSON, and edit it without rewriting the bytes around the edit."""

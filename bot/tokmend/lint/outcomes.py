@@ -1,0 +1,103 @@
+"""Run one rule, and keep its result as plain data."""
+
+from msgspec import Struct
+
+from tokmend.core.findings import Evidence, Finding
+from tokmend.core.loaders import Loaders
+from tokmend.core.snapshots import NotCheckedError
+from tokmend.core.text import printable, shorten
+from tokmend.jsonedit.pointers import JsonPath, to_pointer
+from tokmend.processes.guard import StepError, guarded
+from tokmend.rules.base import Problem, Rule
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+
+_MOST_EVIDENCE = 6
+_MOST_IDS = 200
+
+
+class Reported(Struct, frozen=True):
+    """A finding, whose file is relative to its folder, with what the analysis needs besides."""
+
+    finding: Finding
+    path: JsonPath
+    explains: tuple[str, ...] = ()
+    breaks: tuple[Loaders, ...] = ()
+    alters: tuple[Loaders, ...] = ()
+    line: int | None = None
+    offset: int | None = None
+    conceal: bool = False
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.finding.rule, self.finding.file, self.finding.pointer
+
+
+class Outcome(Struct, frozen=True):
+    reported: tuple[Reported, ...] = ()
+    # Why the rule stopped early, if it did.
+    skipped: str | None = None
+    # The cause was no known kind of broken input: a bug, or a limit.
+    failed: bool = False
+
+
+def run_rule(rule: Rule, bundle: Bundle) -> Outcome:
+    found: list[Reported] = []
+    skipped, failed = None, False
+    try:
+        with guarded(f"rule:{rule.name}"):
+            try:
+                for problem in rule.check(bundle):
+                    found.append(to_reported(rule, problem))
+            except UnreadableError as error:
+                skipped = str(error)
+            except StepError as error:
+                skipped = f"the tokenizer fails: {error}"
+    except StepError as error:
+        if isinstance(error.__cause__, NotCheckedError):
+            raise error.__cause__ from None
+        cause = "" if error.fatal else f"raised {type(error.__cause__).__name__}: "
+        skipped, failed = f"the rule {cause}{error}", True
+    unique = {reported.key: reported for reported in reversed(found)}
+    return Outcome(tuple(reversed(unique.values())), skipped and _clean(skipped), failed)
+
+
+def to_reported(rule: Rule, problem: Problem) -> Reported:
+    path = tuple(step if isinstance(step, int) else _storable(step) for step in problem.path)
+    finding = Finding(
+        rule=rule.name,
+        severity=problem.severity or rule.severity,
+        file=problem.file,
+        pointer=to_pointer(path),
+        message=_clean(problem.message),
+        fix=problem.fix.safety if problem.fix else None,
+        count=problem.count,
+        evidence=tuple(map(bounded, problem.evidence[:_MOST_EVIDENCE])),
+        help=_clean(problem.fix.summary if problem.fix else problem.advice),
+    )
+    return Reported(
+        finding,
+        path,
+        explains=tuple(problem.explains),
+        breaks=tuple(problem.breaks),
+        alters=tuple(problem.alters),
+        line=problem.line,
+        offset=problem.offset,
+        conceal=bool(problem.fix and problem.fix.conceal),
+    )
+
+
+def bounded(evidence: Evidence) -> Evidence:
+    def side(value: tuple[int, ...] | str) -> tuple[int, ...] | str:
+        return _storable(value) if isinstance(value, str) else tuple(value[:_MOST_IDS])
+
+    expected = None if evidence.expected is None else side(evidence.expected)
+    return Evidence(_storable(evidence.text), side(evidence.actual), expected, evidence.loader)
+
+
+def _clean(text: str) -> str:
+    return printable(shorten(text, 600))
+
+
+def _storable(text: str) -> str:
+    """Half a surrogate pair can be neither sent nor stored."""
+    return shorten(text, 1000).encode(errors="backslashreplace").decode()

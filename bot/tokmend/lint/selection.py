@@ -1,0 +1,121 @@
+"""Decide from settings and flags which rules run, and how."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import msgspec
+
+import tokmend
+from tokmend.core.errors import unknown_name
+from tokmend.core.loaders import Runtime, Version, parse_version
+from tokmend.core.options import LintOptions
+from tokmend.core.user_files import read_typed
+from tokmend.rules.base import Rule
+from tokmend.rules.registry import all_rules
+from tokmend.settings import Settings
+from tokmend.settings.lint import RepoIgnore
+
+_DECIDING_PACKAGES = ("core", "jsonedit", "processes", "tokenizer", "loaders", "rules", "lint")
+
+
+@dataclass(frozen=True)
+class LintPlan:
+    options: LintOptions
+    repo_ignores: tuple[tuple[RepoIgnore, tuple[str, ...]], ...] = ()
+
+    @classmethod
+    def resolve(
+        cls,
+        settings: Settings,
+        *,
+        select: Iterable[str] | None = (),
+        ignore: Iterable[str] | None = (),
+        runtimes: Iterable[str] | None = (),
+        corpus: Path | None = None,
+        weights: bool = False,
+    ) -> "LintPlan":
+        """Flags replace the file's `select`, `runtimes` and `corpus`, and add to its `ignore`."""
+        lint = settings.lint
+        asked = rule_names(select or ())
+        ignored = {*rule_names(lint.ignore)} - {*asked} | {*rule_names(ignore or ())}
+        selected = asked or rule_names(lint.select)
+        severity = {n: level for key, level in lint.severity.items() for n in rule_names([key])}
+        repo_ignores = tuple(
+            (each, rule_names(each.rules) or tuple(all_rules())) for each in lint.repo_ignores
+        )
+        corpus = corpus or (settings.path(lint.corpus) if lint.corpus else None)
+        texts = tuple(filter(str.strip, read_typed(corpus).split("\n"))) if corpus else ()
+        ready = _prepare(tuple(runtimes or ()) or lint.runtimes)
+        options = LintOptions(
+            select=selected or None,
+            ignore=tuple(sorted(ignored)),
+            severity=severity,
+            oldest_tokenizers=_oldest(lint.oldest_tokenizers, [r.tokenizers for r in ready]),
+            oldest_transformers=_oldest(lint.oldest_transformers, []),
+            runtimes=ready,
+            corpus=texts,
+            weights=weights or lint.weights,
+        )
+        return cls(options, repo_ignores)
+
+    def options_for(self, repo: str) -> LintOptions:
+        extra = {name for each, names in self.repo_ignores if each.matches(repo) for name in names}
+        if not extra:
+            return self.options
+        ignore = tuple(sorted(extra.union(self.options.ignore)))
+        return msgspec.structs.replace(self.options, ignore=ignore)
+
+
+def _prepare(specs: tuple[str, ...]) -> tuple[Runtime, ...]:
+    if not specs:
+        return ()
+    from tokmend.loaders.environments import prepare_runtimes
+
+    return prepare_runtimes(specs)
+
+
+def _oldest(declared: str | None, running: list[Version | None]) -> Version | None:
+    """A loader that the user runs is one that they support."""
+    return min(filter(None, [parse_version(declared or ""), *running]), default=None)
+
+
+def rule_names(typed: Iterable[str]) -> tuple[str, ...]:
+    """Known names from what a user typed: any case, underscores, several to a string."""
+    names = set()
+    for word in " ".join(typed).replace(",", " ").split():
+        if (name := word.lower().replace("_", "-")) not in all_rules():
+            raise unknown_name("rule", word, all_rules(), "`tokmend rules` lists them.")
+        names.add(name)
+    return tuple(sorted(names))
+
+
+def selected_rules(options: LintOptions) -> list[Rule]:
+    rules = all_rules().values()
+    return [rule for rule in rules if options.select is None or rule.name in options.select]
+
+
+def unselected(options: LintOptions) -> tuple[str, ...]:
+    return tuple(sorted(all_rules().keys() - {rule.name for rule in selected_rules(options)}))
+
+
+def fingerprint(options: LintOptions) -> str:
+    """Changes whenever the same files could give other findings."""
+    portable = [msgspec.structs.replace(runtime, python="") for runtime in options.runtimes]
+    choices = msgspec.structs.replace(options, runtimes=tuple(portable))
+    encoded = msgspec.json.encode(choices, order="sorted")
+    return hashlib.sha256(_code_digest() + encoded).hexdigest()[:24]
+
+
+@cache
+def _code_digest() -> bytes:
+    digest = hashlib.sha256(metadata.version("tokenizers").encode())
+    root = Path(tokmend.__file__).parent
+    for package in _DECIDING_PACKAGES:
+        for path in sorted((root / package).rglob("*")):
+            if path.suffix in (".py", ".json", ".toml", ".txt"):
+                digest.update(path.read_bytes())
+    return digest.digest()

@@ -1,0 +1,1 @@
+"""Child processes, steps that may kill them, and signals."""

@@ -1,1 +1,0 @@
-"""Apply fixes and verify them."""

@@ -1,0 +1,1 @@
+"""One scheduled run: scan, pull requests, reports and the webhook."""

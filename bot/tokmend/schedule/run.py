@@ -1,0 +1,185 @@
+"""One scheduled run: scan, sync, open, report, and tell the webhook."""
+
+import math
+import threading
+from time import monotonic
+
+from msgspec.structs import asdict, replace
+
+from tokmend.core.errors import TokmendError
+from tokmend.core.logs import Level, log
+from tokmend.core.pulls import Account
+from tokmend.crawl.scan import scan
+from tokmend.crawl.scope import Scope
+from tokmend.crawl.summary import describe_gaps
+from tokmend.hub.webhook import Webhook
+from tokmend.lint.selection import LintPlan
+from tokmend.publish.opening import open_pulls
+from tokmend.publish.outcomes import Action, Outcome
+from tokmend.publish.publisher import start_publisher, tidy_settings
+from tokmend.publish.session import HubSession, StoppedError
+from tokmend.publish.syncing import sync_pulls
+from tokmend.schedule.reports import report_files, save_report
+from tokmend.schedule.slack import slack_text
+from tokmend.schedule.summary import RunResult
+from tokmend.settings import Settings
+from tokmend.settings.run import parse_duration
+from tokmend.store import run_news, runs
+from tokmend.store.database import Database, open_database
+from tokmend.store.pull_queries import owners_with_pulls
+from tokmend.workers.pool import LocalWorkers
+
+# The rest of a time budget is kept for the pull requests.
+_SCAN_SHARE = 0.75
+# After this many runs in a row were ended from outside, the pull requests go first for once.
+_STARVED_AFTER = 2
+
+
+class _Deadline(threading.Event):
+    """Counts as set once `stop` is, or from `moment` on."""
+
+    def __init__(self, stop: threading.Event, moment: float) -> None:
+        super().__init__()
+        self._stop = stop
+        self._moment = moment
+
+    def is_set(self) -> bool:
+        return self._stop.is_set() or monotonic() >= self._moment
+
+
+def run(settings: Settings, db: str | None, stop: threading.Event) -> RunResult:
+    """Whatever can be found wrong in the settings raises before the scan starts."""
+    if not settings.scan.has_targets:
+        raise TokmendError(
+            'nothing to scan. Give --config a settings file with targets = ["OWNER"] under [scan].'
+        )
+    Scope((), settings)  # Raises for a wrong target.
+    settings = replace(settings, publish=tidy_settings(settings.publish))
+    webhook = Webhook.find(settings.run.webhook_url)
+    with open_database(settings.database(db)) as database, runs.run_lock(database) as held:
+        if not held:
+            return RunResult(status="overlap", submit=settings.run.submit)
+        return _Run(settings, database, webhook, stop).run()
+
+
+class _Run:
+    def __init__(
+        self, settings: Settings, database: Database, webhook: Webhook | None, stop: threading.Event
+    ) -> None:
+        self._settings = settings
+        self._database = database
+        self._webhook = webhook
+        self._stop = stop
+        self._result = RunResult(status="stopped", submit=settings.run.submit)
+        self._started = monotonic()
+        budget = settings.run.time_budget
+        self._budget = parse_duration(budget) if budget else math.inf
+        self._account: Account | None = None
+        self._submitted = 0
+
+    def run(self) -> RunResult:
+        reports = report_files(self._settings, self._database)
+        try:
+            self._check_account()
+        except StoppedError:
+            return self._result
+        plan = LintPlan.resolve(self._settings)
+        finished = self._scan_and_publish(plan)
+        # After a signal, a kill may follow within seconds.
+        if self._stop.is_set():
+            return self._result
+        runs.reset_cut_short(self._database)
+        self._result.status = "finished" if finished else "out-of-time"
+        for path, format in reports.items():
+            try:
+                save_report(self._database, path, format)
+                self._result.reports.append(str(path))
+            except TokmendError as error:
+                self._fail("report", str(error))
+        self._announce()
+        return self._result
+
+    def _check_account(self) -> None:
+        submit = self._settings.run.submit
+        with HubSession(self._until(1)) as hub:
+            self._account = hub.account(to_write=submit)
+        name = self._result.account = self._account.name if self._account else None
+        mode = "Submitting" if submit else "Previewing"
+        who = f"as {name}" if name else "without a token"
+        message = f"{mode} {who}, with the database {self._database.name}."
+        log("info", "start", message, account=name)
+        if not self._settings.publish.allow:
+            hint = "No owner may get pull requests; `allow` under [publish] names them."
+            log("warning" if submit else "info", "publish", hint)
+
+    def _scan_and_publish(self, plan: LintPlan) -> bool:
+        """Whether both came to their end."""
+        publishing = bool(self._settings.publish.allow or owners_with_pulls(self._database))
+        if runs.count_start(self._database) >= _STARVED_AFTER and publishing:
+            # Beforehand, so that this cannot starve the scan in its turn.
+            runs.reset_cut_short(self._database)
+            self._publish(plan)
+        stop = self._until(_SCAN_SHARE if publishing else 1)
+        scanned = self._result.scan = scan(self._database, (), self._settings, plan, stop=stop)
+        for gap in describe_gaps(scanned):
+            log("warning", "scan", gap)
+        cut_short = not scanned.complete and stop.is_set()
+        return (not publishing or self._publish(plan)) and not cut_short
+
+    def _publish(self, plan: LintPlan) -> bool:
+        """Whether it had all the time that it needed."""
+        stop, terms, submit = self._until(1), self._settings.publish, self._settings.run.submit
+        if stop.is_set():
+            return False
+        self._result.forget_decisions()
+        try:
+            with (
+                LocalWorkers(1) as workers,
+                start_publisher(
+                    self._database,
+                    terms,
+                    plan,
+                    workers,
+                    submit=submit,
+                    stop=stop,
+                    account=self._account,
+                ) as publisher,
+            ):
+                publisher.submitted = self._submitted
+                try:
+                    for step in (sync_pulls, open_pulls):
+                        for outcome in step(publisher):
+                            self._note(outcome)
+                finally:
+                    self._submitted = publisher.submitted
+        except TokmendError as error:
+            self._fail("publish", str(error))
+        return not stop.is_set()
+
+    def _note(self, outcome: Outcome) -> None:
+        self._result.outcomes.append(outcome)
+        # The same repos are held day after day, so the summary only counts them.
+        if outcome.action is not Action.HELD:
+            level: Level = "warning" if outcome.action is Action.FAILED else "info"
+            log(level, "pull-request", outcome.line(), **asdict(outcome))
+
+    def _announce(self) -> None:
+        if not self._webhook:
+            return
+        news = run_news.unannounced(self._database, self._settings.run.webhook_severity)
+        try:
+            if text := slack_text(news):
+                self._webhook.post(text)
+        except TokmendError as error:
+            self._result.webhook = "failed"
+            self._fail("webhook", f"{error}; the next run posts this news")
+        else:
+            self._result.webhook = "posted" if text else "nothing-new"
+            run_news.mark_announced(self._database, news)
+
+    def _until(self, share: float) -> threading.Event:
+        return _Deadline(self._stop, self._started + share * self._budget)
+
+    def _fail(self, event: str, message: str) -> None:
+        self._result.problems.append(message)
+        log("error", event, message)

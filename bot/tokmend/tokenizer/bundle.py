@@ -1,0 +1,305 @@
+"""One tokenizer's files, read lazily, with a record of what each reader looked at.
+
+A rule's result depends on nothing but what it read through its Bundle. The record lets the result
+be reused for another repo that gives the same answers, such as a fine-tune with its own config.
+"""
+
+import hashlib
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from functools import wraps
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakSet
+
+import msgspec
+
+from tokmend.core import folders
+from tokmend.core.embeddings import Embeddings
+from tokmend.core.findings import Status
+from tokmend.core.folders import Folder, blob_id
+from tokmend.core.options import LintOptions
+from tokmend.core.snapshots import NotCheckedError
+from tokmend.jsonedit.parsing import ParsedJson, parse_json
+from tokmend.jsonedit.pointers import follow
+from tokmend.tokenizer import parse_cache
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+# The kind of question, the file it is about, and for a value its path.
+Read = tuple[str, str, tuple[str | int, ...]]
+
+# These differ between repos that are otherwise alike, so they are recorded key by key.
+_CONFIGS = frozenset(
+    {
+        folders.MODEL_CONFIG,
+        folders.GENERATION_CONFIG,
+        folders.SENTENCE_CONFIG,
+        folders.TOKENIZER_CONFIG,
+    }
+)
+_ABSENT = ("absent",)
+
+_alive: "WeakSet[Bundle]" = WeakSet()
+
+
+class UnreadableError(Exception):
+    """Something that a rule needs is broken. The rule is recorded as skipped, not as passed."""
+
+
+class Bundle:
+    def __init__(
+        self,
+        folder: Folder,
+        options: LintOptions | None = None,
+        changed: Mapping[str, bytes] | None = None,
+    ) -> None:
+        _alive.add(self)
+        self.folder = folder
+        self.options = options or LintOptions()
+        # Files as edited so far; they stand in for those on disk.
+        self.changed = dict(changed or {})
+        self._names = sorted({*folder.files, *self.changed})
+        self._contents = dict(self.changed)
+        self._ids = {
+            name: ref.content_id
+            for name, ref in folder.files.items()
+            if ref.content_id and name not in self.changed
+        }
+        self._facts: dict[str, dict[Hashable, Any]] = {}
+        self._derived: dict[Hashable, tuple[Any, Exception | None, set[Read]]] = {}
+        self._answers: dict[Read, str] = {}
+        self._reads: set[Read] = set()
+        self.tokenizer = self.json(folders.TOKENIZER)
+        self.tokenizer_config = self.json(folders.TOKENIZER_CONFIG)
+        self.special_tokens_map = self.json(folders.SPECIAL_TOKENS_MAP)
+        self.added_tokens = self.json(folders.ADDED_TOKENS)
+        self.config = self.json(folders.MODEL_CONFIG)
+        self.generation_config = self.json(folders.GENERATION_CONFIG)
+        self.sentence_config = self.json(folders.SENTENCE_CONFIG)
+
+    def with_files(self, contents: Mapping[str, bytes]) -> "Bundle":
+        edited = Bundle(self.folder, self.options, {**self.changed, **contents})
+        for name in self._ids.keys() - contents.keys():
+            edited._ids[name] = self._ids[name]
+        for name in self._facts.keys() - contents.keys():
+            edited._facts[name] = self._facts[name]
+        return edited
+
+    def names(self) -> list[str]:
+        """The files that can be read."""
+        self._reads.add(("names", "", ()))
+        return self._names
+
+    def has(self, name: str) -> bool:
+        self._reads.add(("has", name, ()))
+        return name in self._names
+
+    def has_other(self, pattern: str) -> bool:
+        """Whether a file that is never read, such as `*.tiktoken`, lies in the folder."""
+        return bool(self._ask(("other", pattern, ())))
+
+    @property
+    def is_lone_file(self) -> bool:
+        """One file is being checked, so nothing can be said about what is missing beside it."""
+        return bool(self._ask(("lone", "", ())))
+
+    @property
+    def embeddings(self) -> Embeddings | None:
+        self._reads.add(("embeddings", "", ()))
+        return self.folder.embeddings
+
+    def json(self, name: str) -> "JsonFile":
+        return JsonFile(self, name)
+
+    def content_id(self, name: str) -> str:
+        self._reads.add(("content", name, ()))
+        return self._id(name)
+
+    def content(self, name: str) -> bytes:
+        self._reads.add(("content", name, ()))
+        return self._bytes(name)
+
+    def text(self, name: str) -> str:
+        try:
+            return self.content(name).decode()
+        except UnicodeDecodeError:
+            raise UnreadableError(f"{name} is not UTF-8") from None
+
+    def fact(self, name: str, key: Hashable, work_out: Callable[[], T]) -> T:
+        """A value that depends on one file alone. Other repos share it: never change it."""
+        self._reads.add(("content", name, ()))
+        return self._fact(name, key, work_out)
+
+    @contextmanager
+    def recording(self) -> Iterator[set[Read]]:
+        outer, self._reads = self._reads, set()
+        try:
+            yield self._reads
+        finally:
+            outer |= self._reads
+            self._reads = outer
+
+    def answer(self, read: Read) -> str:
+        """A short text that differs whenever what this read sees differs."""
+        if read not in self._answers:
+            outer, self._reads = self._reads, set()
+            try:
+                self._answers[read] = self._work_out_answer(*read)
+            finally:
+                self._reads = outer
+        return self._answers[read]
+
+    def _ask(self, read: Read) -> str:
+        self._reads.add(read)
+        return self.answer(read)
+
+    def _work_out_answer(self, kind: str, name: str, path: tuple[str | int, ...]) -> str:
+        match kind:
+            case "names":
+                return _digest(repr(self._names))
+            case "other":
+                return "1" if any(fnmatchcase(each, name) for each in self.folder.others) else ""
+            case "lone":
+                return "1" if self.folder.alias else ""
+            case "embeddings":
+                return _digest(repr(msgspec.to_builtins(self.folder.embeddings)))
+        if name not in self._names:
+            return ""
+        if kind == "has":
+            return "1"
+        if kind == "content":
+            return self._id(name)
+        parsed = self._parsed(name)
+        if kind == "health":
+            sound = isinstance(parsed.data, dict) and not (parsed.flaw or parsed.repeated)
+            return "sound" if sound else self._id(name)
+        if kind == "keys":
+            return _digest(repr(list(parsed.data))) if isinstance(parsed.data, dict) else "none"
+        return self._fact(name, path, lambda: _digest(repr(follow(parsed.data, path, _ABSENT))))
+
+    def _id(self, name: str) -> str:
+        if name not in self._ids:
+            self._ids[name] = blob_id(self._bytes(name))
+        return self._ids[name]
+
+    def _bytes(self, name: str) -> bytes:
+        if name not in self._contents:
+            try:
+                self._contents[name] = Path(self.folder.files[name].path).read_bytes()
+            except OSError as error:
+                reason = f"cannot read {self.folder.path_of(name)}: {error.strerror}"
+                raise NotCheckedError(Status.ERROR, reason) from None
+        return self._contents[name]
+
+    def _fact(self, name: str, key: Hashable, work_out: Callable[[], T]) -> T:
+        if name not in self._facts:
+            size = len(self.changed[name]) if name in self.changed else self.folder.files[name].size
+            self._facts[name] = parse_cache.facts_of(self._id(name), size)
+        facts = self._facts[name]
+        if (name, key) not in facts:
+            facts[name, key] = work_out()
+        return facts[name, key]  # type: ignore[no-any-return]
+
+    def _parsed(self, name: str) -> ParsedJson:
+        return self._fact(name, parse_json, lambda: parse_json(self._bytes(name)))
+
+
+class JsonFile:
+    """A JSON object in a file that may be absent or broken. Never change what it returns."""
+
+    def __init__(self, bundle: Bundle, name: str) -> None:
+        self._bundle = bundle
+        self.name = name
+
+    @property
+    def exists(self) -> bool:
+        return self._bundle.has(self.name)
+
+    @property
+    def flawless(self) -> bool:
+        """Whether it exists and has nothing at all for `invalid-json` to look into."""
+        if self.name in _CONFIGS:
+            return self._bundle._ask(("health", self.name, ())) == "sound"
+        return self.exists and self.readable and not (self.parsed.flaw or self.parsed.repeated)
+
+    @property
+    def readable(self) -> bool:
+        """Whether it exists and its usual reader gets an object out of it."""
+        return self.exists and self._object() is not None
+
+    @property
+    def parsed(self) -> ParsedJson:
+        self._bundle.content_id(self.name)
+        return self._bundle._parsed(self.name)
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The whole object; empty if the file is absent. `get` lets more results be reused."""
+        self._bundle._reads.add(("content", self.name, ()))
+        return self._required()
+
+    def get(self, *path: str | int, default: Any = None) -> Any:
+        """The value at a path, or `default` if it or the file is absent."""
+        self._bundle._reads.add(
+            ("value", self.name, path) if self.name in _CONFIGS else ("content", self.name, ())
+        )
+        return follow(self._required(), path, default)
+
+    def has(self, *path: str | int) -> bool:
+        return self.get(*path, default=_ABSENT) is not _ABSENT
+
+    def keys(self) -> list[str]:
+        self._bundle._reads.add(("keys" if self.name in _CONFIGS else "content", self.name, ()))
+        return list(self._required())
+
+    def _required(self) -> dict[str, Any]:
+        if not self.exists:
+            return {}
+        if (data := self._object()) is None:
+            raise UnreadableError(f"{self.name} is not a valid JSON object")
+        return data
+
+    def _object(self) -> dict[str, Any] | None:
+        self._bundle._reads.add(("health" if self.name in _CONFIGS else "content", self.name, ()))
+        parsed = self._bundle._parsed(self.name)
+        # tokenizer.json is read by Rust; the other files by Python, which accepts more.
+        if parsed.flaw and self.name == folders.TOKENIZER:
+            return None
+        return parsed.data if isinstance(parsed.data, dict) else None
+
+
+def release_bundles() -> None:
+    """End every bundle. Each is a cycle, and would hold its files until the next collection."""
+    for bundle in list(_alive):
+        vars(bundle).clear()
+    _alive.clear()
+
+
+def derived(function: Callable[Concatenate[Bundle, P], T]) -> Callable[Concatenate[Bundle, P], T]:
+    """Work a value out once for each bundle; every caller is charged with its reads."""
+
+    @wraps(function)
+    def cached(bundle: Bundle, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        key = (function, args, tuple(kwargs.items()))
+        if key not in bundle._derived:
+            with bundle.recording() as reads:
+                try:
+                    bundle._derived[key] = (function(bundle, *args, **kwargs), None, reads)
+                except UnreadableError as error:
+                    bundle._derived[key] = (None, error, reads)
+        value, failure, reads = bundle._derived[key]
+        bundle._reads |= reads
+        if failure:
+            raise failure
+        return value  # type: ignore[no-any-return]
+
+    return cached
+
+
+def _digest(text: str) -> str:
+    if len(text) <= 24 and text.isascii():
+        return text
+    return hashlib.blake2b(text.encode(errors="backslashreplace"), digest_size=12).hexdigest()

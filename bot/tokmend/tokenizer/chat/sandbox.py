@@ -1,0 +1,140 @@
+"""Render a chat template in Jinja's sandbox, with what transformers offers to templates."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import Enum, auto
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from tokmend.core.folders import blob_id
+from tokmend.processes.guard import StepError, guarded
+
+if TYPE_CHECKING:
+    from jinja2 import Environment, Template, nodes
+    from jinja2.parser import Parser
+
+_MOST_CHARACTERS = 200_000
+# A finding must not depend on the day of the check.
+_TODAY = datetime(2025, 1, 15, 12, tzinfo=UTC)
+
+
+class Cause(Enum):
+    SYNTAX = auto()
+    # The template called raise_exception, so it means to turn this chat down.
+    REFUSAL = auto()
+    CRASH = auto()
+    # It loops, or eats memory, or writes without end. The reason reads "does not finish ...".
+    RUNAWAY = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    cause: Cause
+    reason: str
+    # Within the template, from 1.
+    line: int | None = None
+
+
+class _RefusalError(Exception):
+    pass
+
+
+class Program:
+    """One template, compiled once for each process."""
+
+    def __init__(self, text: str) -> None:
+        # All work on a template is one step, so one that kills the worker does so only once.
+        self._step = f"chat template:{blob_id(text.encode(errors='backslashreplace'))}"
+        self._compiled: Template | Failure
+        # The names of the methods that it calls.
+        self.methods: set[str] = set()
+        try:
+            with guarded(self._step):
+                tree = _environment().parse(text)
+                self.methods = _methods_called(tree)
+                self._compiled = _environment().from_string(tree)
+        except StepError as error:
+            cause = Cause.RUNAWAY if error.fatal else Cause.SYNTAX
+            self._compiled = Failure(cause, str(error), getattr(error.__cause__, "lineno", None))
+
+    def render(self, variables: dict[str, Any]) -> str | Failure:
+        if isinstance(self._compiled, Failure):
+            return self._compiled
+        try:
+            with guarded(self._step):
+                return _bounded(self._compiled, variables)
+        except StepError as error:
+            if error.fatal:
+                self._compiled = Failure(Cause.RUNAWAY, str(error))
+                return self._compiled
+            if isinstance(error.__cause__, _RefusalError):
+                return Failure(Cause.REFUSAL, str(error))
+            return Failure(Cause.CRASH, f"{type(error.__cause__).__name__}: {error}")
+
+
+@lru_cache(maxsize=64)
+def program(text: str) -> Program:
+    return Program(text)
+
+
+def _methods_called(tree: "nodes.Template") -> set[str]:
+    from jinja2.nodes import Call, Getattr
+
+    return {call.node.attr for call in tree.find_all(Call) if isinstance(call.node, Getattr)}
+
+
+def _bounded(template: "Template", variables: dict[str, Any]) -> str:
+    pieces, length = [], 0
+    for piece in template.generate(variables):
+        pieces.append(piece)
+        if (length := length + len(piece)) > _MOST_CHARACTERS:
+            raise StepError(f"writes over {_MOST_CHARACTERS:,} characters", fatal=True)
+    # No tokenizer takes half a surrogate pair.
+    return "".join(pieces).encode(errors="replace").decode()
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import nodes
+    from jinja2.ext import Extension, loopcontrols
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    class Generation(Extension):
+        """`{% generation %}` marks the assistant's text for training; it renders its body."""
+
+        tags = {"generation"}  # noqa: RUF012
+
+        def parse(self, parser: "Parser") -> nodes.Node:
+            line = next(parser.stream).lineno
+            body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+            return nodes.Scope(body, lineno=line)
+
+    # The optimizer doubles the time to compile, and each template is rendered only a few times.
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, optimized=False, extensions=[Generation, loopcontrols]
+    )
+    environment.filters.update(tojson=_to_json, random=environment.filters["first"])
+    environment.globals.update(raise_exception=_refuse, strftime_now=_format_today)
+    return environment
+
+
+def _to_json(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: int | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    """Unlike Jinja's own filter, this one leaves HTML characters alone."""
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
+
+
+def _refuse(message: object) -> NoReturn:
+    raise _RefusalError(message)
+
+
+def _format_today(format: str) -> str:
+    return _TODAY.strftime(format)

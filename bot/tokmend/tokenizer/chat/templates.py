@@ -1,0 +1,84 @@
+"""The chat templates of a folder, wherever they are kept."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from tokmend.core.folders import CHAT_TEMPLATE, CHAT_TEMPLATE_JSON
+from tokmend.jsonedit.pointers import JsonPath
+from tokmend.tokenizer.bundle import Bundle, JsonFile, UnreadableError, derived
+from tokmend.tokenizer.formats.wrong_formats import wrong_format
+
+DEFAULT = "default"
+# transformers picks the template of this name when a chat comes with tools.
+TOOL_USE = "tool_use"
+KEY = "chat_template"
+
+
+@dataclass(frozen=True, slots=True)
+class ChatTemplate:
+    name: str
+    text: str
+    file: str
+    # Empty when the whole file is the template.
+    path: JsonPath = ()
+
+
+def is_template_file(name: str) -> bool:
+    return name.endswith(".jinja")
+
+
+def file_templates(bundle: Bundle) -> dict[str, ChatTemplate]:
+    """The .jinja files, by template name."""
+    files = {
+        DEFAULT if file == CHAT_TEMPLATE else PurePosixPath(file).stem: file
+        for file in sorted(filter(is_template_file, bundle.names()), key=CHAT_TEMPLATE.__ne__)
+    }
+    return {name: ChatTemplate(name, _read(bundle, file), file) for name, file in files.items()}
+
+
+def inline_templates(file: JsonFile) -> dict[str, ChatTemplate]:
+    """`chat_template` of a JSON file: a string, a list of named templates, or an object."""
+    value = file.get(KEY)
+    entries: list[tuple[object, object, JsonPath]] = [(DEFAULT, value, (KEY,))]
+    if isinstance(value, dict):
+        entries = [(name, text, (KEY, name)) for name, text in value.items()]
+    elif isinstance(value, list):
+        entries = [
+            (each.get("name"), each.get("template"), (KEY, index, "template"))
+            for index, each in enumerate(value)
+            if isinstance(each, dict)
+        ]
+    return {
+        name: ChatTemplate(name, text, file.name, path)
+        for name, text, path in entries
+        if isinstance(name, str) and isinstance(text, str)
+    }
+
+
+def processor_templates(bundle: Bundle) -> dict[str, ChatTemplate]:
+    """chat_template.json, which multimodal processors read and tokenizers do not."""
+    return inline_templates(bundle.json(CHAT_TEMPLATE_JSON))
+
+
+def all_templates(bundle: Bundle) -> list[ChatTemplate]:
+    """Also the copies that transformers passes over."""
+    inline = inline_templates(bundle.tokenizer_config)
+    places = (file_templates(bundle), inline, processor_templates(bundle))
+    return [template for place in places for template in place.values()]
+
+
+@derived
+def templates_in_use(bundle: Bundle) -> dict[str, ChatTemplate]:
+    """The templates that transformers takes, by name. Files beat tokenizer_config.json."""
+    found = (
+        file_templates(bundle)
+        or inline_templates(bundle.tokenizer_config)
+        or processor_templates(bundle)
+    )
+    return {name: template for name, template in found.items() if template.text.strip()}
+
+
+def _read(bundle: Bundle, file: str) -> str:
+    if wrong_format(bundle, file):
+        raise UnreadableError(f"{file} is not what its name says")
+    return bundle.text(file)

@@ -1,0 +1,186 @@
+"""The tokenizer class that transformers picks for a folder, and what that class assumes.
+
+The facts are those of the last release of transformers 4 and a recent one of 5. They are kept in
+transformers4.json and transformers5.json, which tests/tokenizer/survey_classes.py writes.
+"""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from tokmend.core.folders import TOKENIZER, VOCAB_TXT
+from tokmend.tokenizer.bundle import Bundle, derived
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.pipeline import step_types
+from tokmend.tokenizer.tokens import ROLES, role_tokens, special_token_files
+
+Major = Literal[4, 5]
+
+# The class that runs tokenizer.json as it is. Transformers 5 also calls it TokenizersBackend.
+GENERIC = "PreTrainedTokenizerFast"
+LLAMA = "LlamaTokenizer"
+V5_GENERIC_NAMES = ("TokenizersBackend", "TokenizersBackendFast")
+
+
+class Recipe(Struct, frozen=True):
+    """The pipeline that a class of transformers 5 builds around the vocabulary."""
+
+    options: dict[str, bool | None]
+    normalizer: dict[str, Any] | None
+    pre_tokenizer: dict[str, Any] | None
+    decoder: dict[str, Any] | None
+    # Without the vocabulary, the merges and whatever is off or empty.
+    model: dict[str, Any]
+
+
+class TokenizerClass(Struct, frozen=True):
+    # Without `Fast`, except in GENERIC.
+    name: str = ""
+    # Whether the tokenizers library does its work.
+    fast: bool = False
+    # Of its role tokens, and of options such as `do_lower_case` and `add_bos_token`.
+    defaults: dict[str, str | bool | None] = field(default_factory=dict)
+    # Transformers 4: its `model_input_names`, and whether its `padding_side` is left.
+    input_names: tuple[str, ...] = ()
+    pads_left: bool = False
+    # Transformers 4: it replaces the post-processor, following `add_bos_token` and `add_eos_token`.
+    obeys_flags: bool = False
+    # Transformers 5: one for each mix of options. Empty if what it builds is not known.
+    recipes: tuple[Recipe, ...] = ()
+    # Beside recipes: the tokens that it puts around a text, whatever the post-processor says.
+    framing: tuple[str, ...] = ()
+    alias_of: str | None = None
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The role tokens that it assumes, by key such as `eos_token`."""
+        defaults = ((role, self.defaults.get(role)) for role in ROLES)
+        return {role: token for role, token in defaults if isinstance(token, str)}
+
+
+class Release(Struct, frozen=True):
+    version: str
+    # Every `tokenizer_class` that it accepts. Transformers 5 accepts each with `Fast` too.
+    names: frozenset[str]
+    # The model types for which it ignores the declared class.
+    distrusted: frozenset[str]
+    # The model types that it can run, and those of them that only predict the next token.
+    architectures: frozenset[str]
+    decoders: frozenset[str]
+    # The class that it has registered for each model type.
+    model_types: dict[str, str]
+    classes: dict[str, TokenizerClass]
+
+    def find(self, name: str) -> TokenizerClass | None:
+        family = GENERIC if name in (GENERIC, "PreTrainedTokenizer") else name.removesuffix("Fast")
+        if (found := self.classes.get(family)) is None:
+            return None
+        if found.alias_of:
+            return self.find(found.alias_of)
+        return msgspec.structs.replace(found, name=family)
+
+
+@cache
+def release(major: Major) -> Release:
+    content = files(__package__).joinpath(f"transformers{major}.json").read_bytes()
+    return msgspec.json.decode(content, type=Release)
+
+
+def is_known_class(name: str, major: Major) -> bool:
+    names = release(major).names
+    if major == 4:
+        return name in names or f"{name}Fast" in names
+    return name in V5_GENERIC_NAMES or name.removesuffix("Fast") in names
+
+
+def config_text(bundle: Bundle, key: str) -> str | None:
+    """A string from config.json, if that can be read."""
+    value = bundle.config.get(key) if bundle.config.readable else None
+    return value if isinstance(value, str) and value else None
+
+
+@derived
+def resolved_class(bundle: Bundle, major: Major) -> TokenizerClass | None:
+    """The class that AutoTokenizer uses; None if it is the repo's own, or if none is found."""
+    if has_remote_tokenizer(bundle):
+        return None
+    declared = class_name(bundle)
+    if major == 5:
+        return resolve_v5(bundle, declared)
+    if declared:
+        return release(4).find(declared) if is_known_class(declared, 4) else None
+    return release(4).find(registered_class(bundle, 4) or "")
+
+
+def loaded_class(bundle: Bundle) -> TokenizerClass | None:
+    """That of transformers 4 or, where it has none, of 5."""
+    return resolved_class(bundle, 4) or resolved_class(bundle, 5)
+
+
+def resolve_v5(bundle: Bundle, declared: str | None) -> TokenizerClass | None:
+    """The class that transformers 5 would use if the folder declared this one."""
+    registered = registered_class(bundle, 5)
+    if registered == GENERIC or is_distrusted(bundle) or not declared:
+        return release(5).find(registered or GENERIC)
+    found = None if is_llama_over_bytes(bundle, declared) else release(5).find(declared)
+    return found or release(5).find(GENERIC)
+
+
+def registered_class(bundle: Bundle, major: Major) -> str | None:
+    """The class that goes with the model type."""
+    return release(major).model_types.get(config_text(bundle, "model_type") or "")
+
+
+def class_name(bundle: Bundle) -> str | None:
+    """The declared class, for callers that can do without a broken config.json."""
+    name = bundle.tokenizer_config.get("tokenizer_class")
+    return name if isinstance(name, str) and name else config_text(bundle, "tokenizer_class")
+
+
+def is_distrusted(bundle: Bundle) -> bool:
+    """Whether transformers 5 goes by the model type, whatever class is declared."""
+    return config_text(bundle, "model_type") in release(5).distrusted
+
+
+def is_llama_over_bytes(bundle: Bundle, declared: str | None) -> bool:
+    """Since 5.22, transformers notices this and uses the generic class."""
+    if (declared or "").removesuffix("Fast") != LLAMA or not bundle.tokenizer.readable:
+        return False
+    return "ByteLevel" in step_types(bundle, "pre_tokenizer") + step_types(bundle, "decoder")
+
+
+def class_option(bundle: Bundle, tokenizer_class: TokenizerClass, key: str) -> Any:
+    """A setting from tokenizer_config.json, or else the class's default."""
+    return bundle.tokenizer_config.get(key, default=tokenizer_class.defaults.get(key))
+
+
+def default_roles(bundle: Bundle) -> dict[str, str]:
+    """The role tokens that the class supplies because no file sets them, not even to null."""
+    found = loaded_class(bundle)
+    return unset_roles(bundle, found) if found else {}
+
+
+def unset_roles(bundle: Bundle, tokenizer_class: TokenizerClass) -> dict[str, str]:
+    """The role tokens that a given class would supply."""
+    read = special_token_files(bundle)
+    assumed = tokenizer_class.roles.items()
+    return {role: token for role, token in assumed if not any(file.has(role) for file in read)}
+
+
+@derived
+def effective_roles(bundle: Bundle) -> dict[str, str]:
+    """The text of each role token after loading, by key such as `eos_token`."""
+    named = {role: entry.content for role, entry in role_tokens(bundle).items()}
+    return default_roles(bundle) | named
+
+
+def wordpiece_unknown(bundle: Bundle) -> str | None:
+    """The unknown token of the WordPiece model that a BERT class builds from vocab.txt."""
+    if bundle.has(TOKENIZER) or not bundle.has(VOCAB_TXT):
+        return None
+    found = resolved_class(bundle, 4)
+    is_bert = found and found.fast and "tokenize_chinese_chars" in found.defaults
+    return effective_roles(bundle).get("unk_token") if is_bert else None

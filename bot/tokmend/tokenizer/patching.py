@@ -1,0 +1,99 @@
+"""Apply edits to a bundle, and describe them for people."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tokmend.core.errors import RefusedError
+from tokmend.core.patches import Change
+from tokmend.core.text import counted, printable, shorten
+from tokmend.jsonedit.editor import JsonEditor
+from tokmend.jsonedit.edits import (
+    AppendItem,
+    Edit,
+    JsonEdit,
+    RemoveValue,
+    RenameKey,
+    SetValue,
+    Splice,
+    WriteFile,
+    by_key,
+    splice,
+)
+from tokmend.jsonedit.pointers import follow, to_pointer
+from tokmend.jsonedit.spans import line_and_column
+from tokmend.tokenizer.bundle import Bundle
+
+_ABSENT = object()
+_LONGEST_RUN_SHOWN = 4
+
+
+def apply_edits(bundle: Bundle, edits: Iterable[Edit]) -> Bundle:
+    """A new bundle with the edits made. Nothing is written to disk."""
+    grouped = by_key(edits, lambda edit: edit.file)
+    return bundle.with_files({name: _edited(bundle, name, each) for name, each in grouped.items()})
+
+
+def _edited(bundle: Bundle, name: str, edits: list[Edit]) -> bytes:
+    if isinstance(edits[0], WriteFile) and len(edits) == 1:
+        return edits[0].content
+    if any(isinstance(edit, WriteFile) for edit in edits):
+        raise RefusedError(f"two edits overlap in {name}")
+    content = bundle.content(name) if bundle.has(name) else b"{}\n"
+    replacements = [(e.start, e.end, e.content) for e in edits if isinstance(e, Splice)]
+    if json_edits := [edit for edit in edits if isinstance(edit, JsonEdit)]:
+        if bundle.has(name) and not bundle.json(name).readable:
+            raise RefusedError(f"{name} would have to change too, and it is not valid JSON")
+        replacements += JsonEditor(content).replacements(json_edits)
+    return splice(name, content, replacements)
+
+
+def describe_edits(bundle: Bundle, edits: Iterable[Edit]) -> Iterator[Change]:
+    """`bundle` is the one before the edits. A long run of like edits becomes one change."""
+    for run in by_key(edits, _run_key).values():
+        if len(run) > _LONGEST_RUN_SHOWN:
+            yield _describe(bundle, run[0], len(run))
+        else:
+            yield from (_describe(bundle, edit, 1) for edit in run)
+
+
+def _run_key(edit: Edit) -> object:
+    if isinstance(edit, Splice | WriteFile):
+        return edit.file
+    path = tuple(step for step in edit.path[:-1] if not str(step).isdigit())
+    # Keys at the top of a config are unlike each other, however many there are.
+    return edit.file, type(edit), path or edit.path
+
+
+def _describe(bundle: Bundle, edit: Edit, count: int) -> Change:
+    file = bundle.folder.path_of(edit.file)
+    if isinstance(edit, WriteFile):
+        old = counted(len(bundle.content(edit.file)), "byte") if bundle.has(edit.file) else None
+        return Change(file, "", old, f"a file of {counted(len(edit.content), 'byte')}", count)
+    if isinstance(edit, Splice):
+        content = bundle.content(edit.file)
+        place = f"line {line_and_column(content, edit.start)[0]}"
+        return Change(
+            file, place, _text(content[edit.start : edit.end]), _text(edit.content), count
+        )
+    before = follow(bundle.json(edit.file).data, edit.path, _ABSENT)
+    pointer = printable(to_pointer(edit.path))
+    match edit:
+        case SetValue():
+            return Change(file, pointer, _value(before), _value(edit.value), count)
+        case RemoveValue():
+            return Change(file, pointer, _value(before), None, count)
+        case AppendItem():
+            return Change(file, f"{pointer}/{len(before)}", None, _value(edit.value), count)
+        case RenameKey():
+            return Change(file, pointer, _value(edit.path[-1]), _value(edit.new_key), count)
+
+
+def _value(value: Any) -> str | None:
+    if value is _ABSENT:
+        return None
+    return printable(shorten(json.dumps(value, ensure_ascii=False), 400))
+
+
+def _text(content: bytes) -> str | None:
+    return printable(shorten(content[:800].decode(errors="replace"), 200)) or None

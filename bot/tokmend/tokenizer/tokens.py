@@ -1,0 +1,194 @@
+"""Added tokens and role tokens, across the files that declare them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tokmend.core.folders import ADDED_TOKENS, TOKENIZER, TOKENIZER_CONFIG
+from tokmend.jsonedit.pointers import JsonPath, is_id
+from tokmend.tokenizer.bundle import Bundle, JsonFile, UnreadableError, derived
+from tokmend.tokenizer.vocabulary import Vocabulary, base_vocabulary, tokenizer_vocabulary
+
+ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
+
+
+@dataclass(frozen=True, slots=True)
+class TokenEntry:
+    """One place where a file names a token."""
+
+    content: str
+    file: str
+    path: JsonPath
+    # The id that the file declares, which loading may not honour.
+    id: int | None = None
+    # The entry itself when it is an object, for `special`, `normalized`, `lstrip` and so on.
+    flags: Mapping[str, Any] | None = None
+
+    def flag(self, name: str) -> Any:
+        return self.flags.get(name) if self.flags else None
+
+    @property
+    def content_path(self) -> JsonPath:
+        """Of the string itself, also within an object."""
+        return (*self.path, "content") if self.flags else self.path
+
+
+def token_entry(value: Any, file: str, path: JsonPath, id_: Any = None) -> TokenEntry | None:
+    """Files name a token by a string or by an object with `content`."""
+    flags = value if isinstance(value, dict) else None
+    content = flags.get("content") if flags else value
+    if not isinstance(content, str):
+        return None
+    return TokenEntry(content, file, path, id_ if is_id(id_) else None, flags)
+
+
+def pipeline_added_tokens(bundle: Bundle) -> list[TokenEntry]:
+    """`added_tokens` of tokenizer.json, in the file's order."""
+
+    def read() -> list[TokenEntry]:
+        listed = bundle.tokenizer.get("added_tokens")
+        entries = (
+            token_entry(each, TOKENIZER, ("added_tokens", index), each.get("id"))
+            for index, each in enumerate(listed if isinstance(listed, list) else ())
+            if isinstance(each, dict)
+        )
+        return [entry for entry in entries if entry]
+
+    return bundle.fact(TOKENIZER, pipeline_added_tokens, read) if bundle.has(TOKENIZER) else []
+
+
+def assigned_ids(bundle: Bundle) -> dict[str, int]:
+    """The id that tokenizers gives each added token of tokenizer.json, whatever it declares."""
+
+    def assign() -> dict[str, int]:
+        vocabulary = tokenizer_vocabulary(bundle)
+        assigned: dict[str, int] = {}
+        next_id = vocabulary.count
+        for entry in pipeline_added_tokens(bundle):
+            if not entry.content or entry.content in assigned:
+                continue
+            assigned[entry.content] = vocabulary.ids.get(entry.content, next_id)
+            next_id += entry.content not in vocabulary.ids
+        return assigned
+
+    return bundle.fact(TOKENIZER, assigned_ids, assign) if bundle.has(TOKENIZER) else {}
+
+
+@derived
+def config_added_tokens(bundle: Bundle) -> list[TokenEntry]:
+    """`added_tokens_decoder` of tokenizer_config.json."""
+    table = bundle.tokenizer_config.get("added_tokens_decoder")
+    entries = (
+        token_entry(value, TOKENIZER_CONFIG, ("added_tokens_decoder", key), int(key))
+        for key, value in (table.items() if isinstance(table, dict) else ())
+        if key.isdecimal() and len(key) < 20
+    )
+    return [entry for entry in entries if entry]
+
+
+@derived
+def legacy_added_tokens(bundle: Bundle) -> list[TokenEntry]:
+    """The entries of added_tokens.json."""
+    table = bundle.added_tokens.data
+    return [TokenEntry(text, ADDED_TOKENS, (text,), i) for text, i in table.items() if is_id(i)]
+
+
+def roles_in(file: JsonFile) -> dict[str, TokenEntry]:
+    """The role tokens that one file names, by key such as `eos_token`."""
+    entries = {role: token_entry(file.get(role), file.name, (role,)) for role in ROLES}
+    return {role: entry for role, entry in entries.items() if entry}
+
+
+def special_token_files(bundle: Bundle) -> list[JsonFile]:
+    """Those in which transformers looks for special tokens."""
+    config = bundle.tokenizer_config
+    return [config] if config.has("added_tokens_decoder") else [config, bundle.special_tokens_map]
+
+
+@derived
+def role_tokens(bundle: Bundle) -> dict[str, TokenEntry]:
+    """The role tokens that transformers takes from the files, without its classes' defaults."""
+    declared = roles_in(bundle.tokenizer_config)
+    if bundle.tokenizer_config.has("added_tokens_decoder"):
+        return declared
+    return declared | roles_in(bundle.special_tokens_map)
+
+
+@derived
+def extra_special_tokens(bundle: Bundle) -> list[TokenEntry]:
+    """Special tokens without a standard role, from the files that transformers reads them in."""
+    return [entry for file in special_token_files(bundle) for entry in extra_tokens_in(file)]
+
+
+def extra_tokens_in(file: JsonFile) -> Iterator[TokenEntry]:
+    for key in ("additional_special_tokens", "extra_special_tokens"):
+        listed = file.get(key)
+        places: Any = listed.items() if isinstance(listed, dict) else ()
+        for place, value in enumerate(listed) if isinstance(listed, list) else places:
+            if entry := token_entry(value, file.name, (key, place)):
+                yield entry
+
+
+@dataclass(frozen=True)
+class TokenTable:
+    """Tokens and ids once transformers has loaded the folder."""
+
+    base: Vocabulary
+    # Added tokens, whether or not the base vocabulary has them too.
+    added: dict[str, int]
+    # Role and extra special tokens that no file gives an id, so that loading makes one up.
+    appended: dict[str, int]
+
+    def id_of(self, token: str) -> int | None:
+        """None for a token that only gets an id by being appended."""
+        return self.added.get(token, self.base.ids.get(token))
+
+    def all_ids(self) -> dict[str, int]:
+        """With the appended tokens."""
+        return self.base.ids | self.added | self.appended
+
+    def token_of(self, token_id: int) -> str | None:
+        if token_id in self.added_by_id:
+            return self.added_by_id[token_id]
+        if self.base.listed is not None:
+            return self.base.listed[token_id] if 0 <= token_id < self.base.count else None
+        return self.base.tokens.get(token_id)
+
+    @cached_property
+    def added_by_id(self) -> dict[int, str]:
+        return {token_id: token for token, token_id in self.added.items()}
+
+    @cached_property
+    def max_id(self) -> int:
+        """Without the appended tokens."""
+        return max(self.base.max_id, *self.added.values(), -1)
+
+    @cached_property
+    def size(self) -> int:
+        """Without the appended tokens."""
+        return len(self.base.ids) + sum(token not in self.base.ids for token in self.added)
+
+
+@derived
+def token_table(bundle: Bundle) -> TokenTable:
+    """Without tokenizer.json, a class may shift or extend a sentencepiece model's ids."""
+    base = base_vocabulary(bundle)
+    if base is None:
+        raise UnreadableError("there is no vocabulary that tokmend can read")
+    added = dict(assigned_ids(bundle))
+    next_id = base.count + sum(token not in base.ids for token in added)
+    declared = config_added_tokens(bundle)
+    if not bundle.tokenizer_config.has("added_tokens_decoder"):
+        declared = legacy_added_tokens(bundle)
+    for entry in sorted(declared, key=lambda entry: entry.id or 0):
+        if entry.content in added or entry.content in base.ids:
+            added.setdefault(entry.content, base.ids.get(entry.content, 0))
+        else:
+            # The fast tokenizers renumber; the slow ones keep the declared id.
+            added[entry.content] = next_id if bundle.has(TOKENIZER) else entry.id or 0
+            next_id = max(next_id, added[entry.content] + 1)
+    named = [*role_tokens(bundle).values(), *extra_special_tokens(bundle)]
+    missing = (e.content for e in named if e.content not in added and e.content not in base.ids)
+    appended = {token: next_id + n for n, token in enumerate(dict.fromkeys(filter(None, missing)))}
+    return TokenTable(base, added, appended)

@@ -1,0 +1,118 @@
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from tests.loaders.fixtures import SLOW, V4, V5, bundle_of, part
+from tests.rules.cases import BASES, folder_of
+from tests.support import FOUNDING, read_tree, write_tree
+from tokmend.changes.job import RepairRequest, repair
+from tokmend.changes.loader_proof import prove_on_loaders
+from tokmend.core.errors import RefusedError
+from tokmend.core.findings import Finding, Safety, Severity
+from tokmend.core.options import LintOptions
+from tokmend.jsonedit.edits import SetValue, WriteFile
+from tokmend.loaders.environments import built_in
+from tokmend.rules.base import Fix
+from tokmend.tokenizer.patching import apply_edits
+
+RAW = replace(built_in("tokenizers"), spec="raw")
+PIECES = replace(built_in("sentencepiece"), spec="pieces")
+FINDING = Finding(rule="any", severity=Severity.WARNING, file="", pointer="", message="")
+TEXTS = ["The fox, \u4000!"]
+
+
+def prove(base, *edits, runtimes=(RAW,), finding=FINDING):
+    before = bundle_of(BASES / base, *runtimes)
+    fix = Fix(summary="", edits=lambda: edits, safety=Safety.SAFE)
+    return prove_on_loaders(before, apply_edits(before, list(edits)), finding, fix, TEXTS)
+
+
+def put(*path, value):
+    return SetValue("tokenizer.json", path, value)
+
+
+def effects(outcomes):
+    return {each.loader: each.effect for each in outcomes}
+
+
+def test_an_edit_that_no_loader_notices_stays_safe():
+    proof = prove("bert", put("normalizer", "strip_accents", value=True), runtimes=(RAW, PIECES))
+    assert (proof.safety, effects(proof.outcomes)) == ("safe", {"raw": "unchanged"})
+    assert "Not checked on pieces: there is no sentencepiece model." in proof.sentences
+
+
+@pytest.mark.parametrize(
+    ("edit", "subject"),
+    [
+        (put("normalizer", "lowercase", value=False), '"The fox'),
+        (put("decoder", value=None), 'decoded "The fox'),
+        (put("model", "vocab", "unheard", value=len(part("bert", "model", "vocab"))), "vocab_size"),
+    ],
+)
+def test_other_ids_decoded_text_or_sizes_are_not_safe(edit, subject):
+    proof = prove("bert", edit)
+    (outcome,) = proof.outcomes
+    assert (proof.safety, outcome.effect) == ("unsafe", "changed")
+    assert outcome.before.startswith(subject) and outcome.before != outcome.after
+    assert proof.sentences[-1].startswith(f"It is not safe: under raw, {subject}")
+
+
+def test_a_loader_that_stops_loading_refuses_the_fix():
+    with pytest.raises(RefusedError, match="pieces would no longer load it"):
+        prove("llama", WriteFile("tokenizer.model", b"\n\x05\n"), runtimes=(RAW, PIECES))
+
+
+def test_a_text_that_stops_encoding_refuses_the_fix():
+    with pytest.raises(RefusedError, match='raw would fail on "The fox'):
+        prove("bert", put("model", "unk_token", value="[NONE]"))
+
+
+def test_a_loader_that_showed_the_defect_and_does_not_change_ignores_the_fix():
+    edit = SetValue("tokenizer_config.json", ("do_lower_case",), False)
+    proof = prove("bert", edit, finding=replace(FINDING, runtimes=("raw",)))
+    assert effects(proof.outcomes) == {"raw": "ignored"}
+    assert "The fix is ignored by raw." in proof.sentences
+
+
+def repaired(directory, *runtimes):
+    request = RepairRequest(options=LintOptions(runtimes=runtimes), unsafe=True)
+    return {each.finding.rule: each for each in repair(folder_of(directory), request).applied}
+
+
+def test_a_loader_that_failed_may_start_working():
+    fixed = repaired(FOUNDING / "merges-with-spaces", RAW)["merge-with-space"]
+    (outcome,) = fixed.loaders
+    assert (fixed.safety, outcome.effect, outcome.after) == ("safe", "now-loads", "loads")
+    assert outcome.before.startswith("fails: Merges")
+
+
+def test_a_loader_that_was_right_all_along_ignores_nothing():
+    fixed = repaired(FOUNDING / "byte-fallback-lost-bpe", RAW, PIECES)["byte-fallback-lost"]
+    assert effects(fixed.loaders) == {"raw": "changed", "pieces": "unchanged"}
+
+
+@pytest.mark.slow
+def test_a_chat_that_stops_rendering_refuses_the_fix(real_runtimes):
+    edit = SetValue("tokenizer_config.json", ("chat_template",), "{% if %}")
+    with pytest.raises(RefusedError, match="would fail on a chat"):
+        prove("chat", edit, runtimes=(real_runtimes[V4],))
+
+
+@pytest.mark.slow
+def test_losing_the_slow_class_is_a_change_and_no_breakage(real_runtimes):
+    edit = SetValue("tokenizer_config.json", ("tokenizer_class",), "PreTrainedTokenizerFast")
+    proof = prove("llama", edit, runtimes=(real_runtimes[SLOW],))
+    assert effects(proof.outcomes) == {SLOW: "changed"}
+
+
+@pytest.mark.slow
+def test_deberta_of_transformers_5_ignores_byte_fallback(tmp_path, real_runtimes):
+    files = read_tree(FOUNDING / "byte-fallback-lost-unigram")
+    config = json.loads(files["tokenizer_config.json"]) | {"tokenizer_class": "DebertaV2Tokenizer"}
+    write_tree(tmp_path, files | {"tokenizer_config.json": json.dumps(config)})
+    options = LintOptions(runtimes=(real_runtimes[V4], real_runtimes[V5]))
+    request = RepairRequest(options=options, rules=("byte-fallback-lost",), unsafe=True)
+    (fixed,) = repair(folder_of(tmp_path), request).applied
+    assert effects(fixed.loaders) == {V4: "changed", V5: "ignored"}
+    assert f"The fix is ignored by {V5}." in fixed.proof

@@ -1,0 +1,58 @@
+"""Real loaders for slow tests, and small repos to run loaders on."""
+
+import json
+
+import pytest
+
+from tests.rules.cases import BASES, folder_of
+from tests.support import read_tree, write_tree
+from tokmend.core.options import LintOptions
+from tokmend.core.paths import cache_dir
+from tokmend.jsonedit.pointers import follow
+from tokmend.loaders.environments import prepare_runtimes
+from tokmend.tokenizer.bundle import Bundle
+
+OLD, NEW = "tokenizers==0.19.1", "tokenizers==1.0.0"
+V4, SLOW, V5 = "transformers==4.57.6", "transformers-slow==4.57.6", "transformers==5.27.1"
+SENTENCEPIECE = "sentencepiece"
+
+# Read on import, before each test gets a cache folder of its own.
+LASTING = cache_dir().absolute() / "runtimes"
+
+
+@pytest.fixture(scope="session")
+def real_runtimes():
+    """By spec. They are installed once, into the cache of whoever runs the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(LASTING.parent.parent))
+        ready = prepare_runtimes([OLD, NEW, V4, SLOW, V5, SENTENCEPIECE])
+    return {runtime.spec: runtime for runtime in ready}
+
+
+@pytest.fixture
+def installed_runtimes(real_runtimes, isolated_user):
+    """Lets `--runtime` and `runtimes=` find those environments from this test's own cache."""
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    (cache_dir() / "runtimes").symlink_to(LASTING)
+    return real_runtimes
+
+
+def bundle_of(directory, *runtimes, **options):
+    return Bundle(folder_of(directory), LintOptions(runtimes=runtimes, **options))
+
+
+def repo(directory, base, **edits):
+    """A sound base repo. `tokenizer_config={...}` updates that file's keys; None removes a file."""
+    files = read_tree(BASES / base)
+    for stem, keys in edits.items():
+        name = f"{stem}.json"
+        if keys is None:
+            del files[name]
+        else:
+            files[name] = json.dumps(json.loads(files.get(name, "{}")) | keys, indent=2)
+    return write_tree(directory, files)
+
+
+def part(base, *path):
+    """A value from a base repo's tokenizer.json."""
+    return follow(json.loads((BASES / base / "tokenizer.json").read_bytes()), path)

@@ -1,0 +1,141 @@
+"""Each example in config/ runs against the loopback Hub, with its paths moved into a folder."""
+
+import configparser
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from msgspec import inspect
+
+from tests.schedule.support import FIXABLE, invoke
+from tests.support import ROOT, write_tree
+from tokmend.lint.selection import rule_names
+from tokmend.settings import Settings, load_settings
+
+CONFIG = ROOT / "config"
+EXAMPLE = (CONFIG / "tokmend.toml").read_text()
+BIN = Path(sys.executable).parent
+PREVIEW = "Pull requests: 1 would open."
+
+
+@pytest.fixture
+def owner(hub, monkeypatch):
+    hub.add_repo("your-org/model", FIXABLE)
+    monkeypatch.setenv("HF_TOKEN", hub.add_account("bot", orgs=["your-org"]))
+    yield
+    assert not hub.writes
+
+
+def setting_names(table):
+    for field in table.fields:
+        kind = getattr(field.type, "item_type", field.type)
+        if isinstance(kind, inspect.StructType):
+            yield from setting_names(kind)
+        elif field.name != "directory":
+            yield field.encode_name
+
+
+def load(text):
+    Path("tokmend.toml").write_text(text)
+    return load_settings()
+
+
+def uncommented(text):
+    return re.sub(r"(?m)^#(?=[a-z\[])", "", text)
+
+
+def shell(script, **variables):
+    environment = {**os.environ, "PATH": f"{Path.cwd()}/bin:{BIN}:{os.defpath}", **variables}
+    done = subprocess.run(
+        ["sh", "-ec", script], env=environment, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def add_commands(**scripts):
+    for name, script in scripts.items():
+        write_tree("bin", {name: f"#!/bin/sh\n{script}\n"}).joinpath(name).chmod(0o755)
+
+
+def test_the_example_and_the_reference_name_every_setting():
+    names = sorted(setting_names(inspect.type_info(Settings)))
+    assert sorted(re.findall(r"(?m)^([a-z-]+) = ", uncommented(EXAMPLE))) == names
+    reference = (ROOT / "docs" / "settings.md").read_text().partition("## Environment")[0]
+    assert sorted(re.findall(r"(?m)^\| `([a-z-]+)` \|", reference)) == names
+
+
+def test_the_example_has_valid_values_and_the_true_defaults():
+    settings = load(uncommented(EXAMPLE))
+    lint = settings.lint
+    assert rule_names([*lint.ignore, *lint.severity, *settings.publish.unsafe_rules])
+    defaults = re.sub(r"(?m)^# .*Example\b.*\n(#[a-z\[].*\n)+", "", EXAMPLE)
+    assert load(uncommented(defaults)) == load(EXAMPLE)
+
+
+def test_every_schedule_says_where_its_state_lives():
+    schedules = [path for path in CONFIG.rglob("*.*") if path.suffix != ".toml"]
+    assert all("\n# State: " in path.read_text() for path in [*schedules, CONFIG / "crontab"])
+
+
+def test_cron(owner):
+    home = write_tree(Path.cwd(), {"tokmend/tokmend.toml": EXAMPLE})
+    (home / "tokmend" / "venv").symlink_to(BIN.parent)
+    command = (CONFIG / "crontab").read_text().splitlines()[-1].split(maxsplit=5)[5]
+    assert shell(command, HOME=str(home)) == ""
+    assert PREVIEW in (home / "tokmend" / "run.log").read_text()
+    assert (home / "tokmend" / "tokmend.db").exists()
+
+
+def test_systemd(owner, monkeypatch):
+    unit = configparser.ConfigParser(interpolation=None)
+    text = (CONFIG / "systemd" / "tokmend.service").read_text()
+    unit.read_string(re.sub(r"/(etc|var)/", rf"{Path.cwd()}/\1/", text))
+    for assignment in unit["Service"]["Environment"].split():
+        monkeypatch.setenv(*assignment.split("="))
+    write_tree(".", {"etc/tokmend/tokmend.toml": EXAMPLE})
+    result = invoke(*shlex.split(unit["Service"]["ExecStart"])[1:])
+    assert result.exit_code == 0 and PREVIEW in result.stdout
+    assert os.listdir("etc/tokmend") == ["tokmend.toml"]  # noqa: PTH208
+    assert Path("var/lib/tokmend/tokmend-report.html").exists()
+    assert Path("var/cache/tokmend/files").is_dir()
+
+
+def test_github_actions(owner):
+    steps = yaml.safe_load((CONFIG / "github-actions.yml").read_text())["jobs"]["run"]["steps"]
+    Path("tokmend.toml").write_text(EXAMPLE)
+    add_commands(pip='echo "$@"')
+    variables = {"TOKMEND_SOURCE": "git+url", "TOKMEND_DB": "a.db", "GITHUB_STEP_SUMMARY": "a.md"}
+    output = "".join(shell(step["run"], **variables) for step in steps if "run" in step)
+    assert "install tokmend[postgres] @ git+url" in output and PREVIEW in output
+    for report in ("a.md", steps[-1]["with"]["path"]):
+        assert "your-org/model" in Path(report).read_text()
+
+
+def test_hugging_face_jobs(owner):
+    Path("mine.toml").write_text(EXAMPLE)
+    # In place of the service: take the variables, skip the schedule and the image, and run it.
+    start_job = """
+    while [ "$1" != -- ]; do if [ "$1" = --env ]; then export "$2"; fi; shift; done
+    shift 3; exec "$@"
+    """
+    add_commands(hf=start_job, pip='echo "$@"')
+    script = shlex.quote(str(CONFIG / "hf-jobs.sh"))
+    output = shell(f"sh {script} git+url mine.toml", TOKMEND_DB="a.db")
+    assert "tokmend[postgres] @ git+url" in output and PREVIEW in output
+
+
+def test_kubernetes(owner):
+    text = re.sub(r"/(etc|data)\b", rf"{Path.cwd()}/\1", (CONFIG / "kubernetes.yml").read_text())
+    settings, _, job = yaml.safe_load_all(text)
+    (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+    write_tree(mounts["settings"], settings["data"])
+    result = invoke(*container["args"])
+    assert result.exit_code == 0 and '"would-open": 1' in result.stdout
+    assert Path(mounts["data"], "tokmend-report.html").exists()
