@@ -19,8 +19,8 @@ REQUEST = AnalysisRequest(options=LintOptions(), identify=True)
 @contextmanager
 def new_process():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(memo, "_recent", type(memo._recent)())
-        patch.setattr(parse_cache, "_entries", type(parse_cache._entries)())
+        patch.setattr(memo, "_recent", {})
+        patch.setattr(parse_cache, "_entries", {})
         yield
 
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from typing import TypeVar
 
+from cachetools import LRUCache
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -18,8 +19,6 @@ from tokmend.hub.refusals import HubRefusalError
 Repo = TypeVar("Repo", RepoInfo, HubTarget)
 
 _NAMED_BATCH = 20
-# A repo that comes again after this many others is found unchanged in the database.
-_REMEMBERED_NAMES = 50_000
 _SEARCHED_PAGES = 3
 
 
@@ -53,7 +52,8 @@ class Sources:
         self._scope = scope
         self._reader = reader
         self._start = start
-        self._seen: set[str] = set()
+        # A repo that comes again after this many others is found unchanged in the database.
+        self._seen = LRUCache[str, None](50_000)
 
     async def batches(self) -> AsyncIterator[Batch]:
         if self._scope.whole_hub or self._scope.owners:
@@ -170,13 +170,11 @@ class Sources:
                 return
 
     def _admit(self, repos: Iterable[Repo], most: int | None = None) -> list[Repo]:
-        if len(self._seen) > _REMEMBERED_NAMES:
-            self._seen.clear()
         admitted: list[Repo] = []
         for repo in repos:
             key = (label(repo) if isinstance(repo, HubTarget) else repo.name).lower()
             if len(admitted) != most and key not in self._seen and self._scope.admits(repo.name):
-                self._seen.add(key)
+                self._seen[key] = None
                 admitted.append(repo)
         return admitted
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from tokmend.core.errors import TokmendError
@@ -21,8 +22,6 @@ from tokmend.hub.reader import HubReader
 from tokmend.lint.selection import LintPlan, fingerprint, unselected
 from tokmend.targets.checking import check_snapshot
 from tokmend.workers.pool import Workers
-
-_REMEMBERED_VOCABULARIES = 10_000
 
 
 class Visitor:
@@ -140,7 +139,7 @@ class _Pioneers:
 
     def __init__(self, at_once: int) -> None:
         self._slots = asyncio.Semaphore(at_once)
-        self._analysed: dict[frozenset[str], asyncio.Event] = {}
+        self._analysed = LRUCache[frozenset[str], asyncio.Event](10_000)
 
     @asynccontextmanager
     async def turn(
@@ -158,8 +157,6 @@ class _Pioneers:
             await analysed.wait()
             yield
             return
-        if len(self._analysed) >= _REMEMBERED_VOCABULARIES:
-            del self._analysed[next(iter(self._analysed))]
         analysed = self._analysed[key] = asyncio.Event()
         try:
             async with self._slots:

@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from cachetools import LRUCache
 
 from tokmend.core import folders
 from tokmend.lint.selection import fingerprint
@@ -17,7 +17,6 @@ from tokmend.tokenizer.bundle import Bundle, Read
 T = TypeVar("T")
 
 _MOST_VARIANTS = 12
-_MOST_TOKENIZERS = 256
 _ANCHORS = (folders.TOKENIZER, folders.VOCAB_JSON, folders.VOCAB_TXT)
 
 
@@ -27,7 +26,7 @@ class _Variant(msgspec.Struct, frozen=True, array_like=True):
 
 
 _Table = dict[str, list[_Variant]]
-_recent: OrderedDict[str, _Table] = OrderedDict()
+_recent = LRUCache[str, _Table](256)
 
 
 class Memo:
@@ -37,11 +36,8 @@ class Memo:
         self._bundle = bundle
         name = _table_name(bundle)
         self._path = Path(directory, name[:2], name) if directory else None
-        self._table: _Table = _recent.pop(name) if name in _recent else self._read()
+        self._table = _recent[name] = _recent.get(name) or self._read()
         self._changed = False
-        _recent[name] = self._table
-        while len(_recent) > _MOST_TOKENIZERS:
-            _recent.popitem(last=False)
 
     def get(
         self,

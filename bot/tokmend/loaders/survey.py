@@ -1,10 +1,10 @@
 """Run every configured loader on a tokenizer, and say how each one fares."""
 
-from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
+from cachetools import LRUCache
 from msgspec import Struct
 
 from tokmend.core.folders import TOKENIZER, blob_id
@@ -17,8 +17,6 @@ from tokmend.loaders.probe_process import ProbeError
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.pipeline import Pipeline, try_load
 from tokmend.tokenizer.probes import named_tokens, probe_texts
-
-_MOST_REMEMBERED = 1024
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -36,7 +34,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     reference: str | None = None
 
 
-_remembered: OrderedDict[Hashable, Verdict] = OrderedDict()
+_remembered = LRUCache[Hashable, Verdict](1024)
 
 
 @derived
@@ -57,8 +55,6 @@ class _Survey:
                 if (verdict := self._probe(runtime)).failure:
                     return verdict
                 _remembered[key] = verdict
-                if len(_remembered) > _MOST_REMEMBERED:
-                    _remembered.popitem(last=False)
             return _remembered[key]
         except NotApplicableError as error:
             return Verdict(spec=runtime.spec, skipped=str(error), matters=error.matters)

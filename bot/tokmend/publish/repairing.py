@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable
 
 import msgspec
+from cachetools import LRUCache
 
 from tokmend.changes.job import RepairRequest, repair
 from tokmend.core.findings import Skipped
@@ -21,15 +22,12 @@ from tokmend.publish.session import HubSession
 from tokmend.targets.embedding_rows import row_chooser
 from tokmend.workers.pool import Workers
 
-# A patch holds whole files, so only a few are kept.
-_KEPT_PATCHES = 8
-
 
 class Repairer:
     def __init__(self, hub: HubSession, workers: Workers) -> None:
         self._hub = hub
         self._workers = workers
-        self._patches: dict[bytes, Patch] = {}
+        self._patches = LRUCache[bytes, Patch](8)  # Few, because a patch holds whole files.
 
     def snapshot(self, info: RepoInfo, options: LintOptions) -> Snapshot:
         reader, rows = self._hub.reader, row_chooser(self._workers, options)
@@ -52,12 +50,9 @@ class Repairer:
     async def _repair(self, folder: Folder, request: RepairRequest) -> Patch:
         # The key is the job's whole input, so a reused patch holds nothing of another repo.
         key = hashlib.sha256(msgspec.msgpack.encode((folder, request))).digest()
-        patch = self._patches.pop(key, None)
-        if patch is None:
+        if (patch := self._patches.get(key)) is None:
             patch = await asyncio.wrap_future(self._workers.submit(repair, folder, request))
-        self._patches[key] = patch
-        if len(self._patches) > _KEPT_PATCHES:
-            del self._patches[next(iter(self._patches))]
+            self._patches[key] = patch
         return patch
 
 

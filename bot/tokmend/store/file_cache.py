@@ -15,12 +15,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from cachetools import LRUCache
+
 from tokmend.core.errors import TokmendError
 from tokmend.core.folders import FileRef
 from tokmend.core.paths import cache_dir
 
 _CONTENT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_REMEMBERED = 20_000
 _BLOCK = 4096
 # Another process may still need what it touched this recently.
 _GRACE_SECONDS = 3600
@@ -35,7 +36,7 @@ class FileCache:
         # The space taken by files added since the last trim.
         self.added_bytes = 0
         self._files = directory / "files"
-        self._verified: dict[str, tuple[int, int]] = {}
+        self._verified = LRUCache[str, tuple[int, int]](20_000)
         self._held: Counter[str] = Counter()
         self._holding = threading.Lock()
         with _writing(self._files):
@@ -52,7 +53,9 @@ class FileCache:
         path = self._path(content_id)
         try:
             status = os.stat(path)  # noqa: PTH116
-            if self._verified.get(content_id) != (status.st_size, status.st_mtime_ns):
+            with self._holding:
+                verified = self._verified.get(content_id)
+            if verified != (status.st_size, status.st_mtime_ns):
                 with open(path, "rb") as stream:  # noqa: PTH123
                     if not _matches(stream, status.st_size, content_id):
                         return None
@@ -150,10 +153,8 @@ class FileCache:
     def _mark_used(self, content_id: str, size: int) -> FileRef:
         path, now = self._path(content_id), time.time_ns()
         os.utime(path, ns=(now, now))
-        self._verified.pop(content_id, None)
-        self._verified[content_id] = (size, now)
-        if len(self._verified) > _REMEMBERED:
-            del self._verified[next(iter(self._verified))]
+        with self._holding:
+            self._verified[content_id] = (size, now)
         return FileRef(path, size, content_id)
 
     def _path(self, content_id: str) -> str:

@@ -1,12 +1,12 @@
 """Send each large file to a Dask cluster once, and refer to it from then on."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from tokmend.core.findings import Status
@@ -24,9 +24,8 @@ class ShippedFiles:
 
     def __init__(self, client: Any, slots: int) -> None:
         self._client = client
-        self._room = slots * _KEPT_PER_SLOT
-        # The Dask future and the size, by content id, the least recently used first.
-        self._kept: OrderedDict[str, tuple[Any, int]] = OrderedDict()
+        # The Dask future and the size, by content id.
+        self._kept = LRUCache[str, tuple[Any, int]](slots * _KEPT_PER_SLOT, lambda kept: kept[1])
         self._keeping = threading.Lock()
         self._sending = threading.Lock()
 
@@ -55,31 +54,20 @@ class ShippedFiles:
             if known := self._find(content_id):
                 return known
             (sent,) = self._client.scatter([_read(name, file)], hash=False, direct=False)
-            with self._keeping:
+            with self._keeping, suppress(ValueError):  # It is larger than the whole cache.
                 self._kept[content_id] = sent, file.size
-                self._room -= file.size
-                while self._room < 0:
-                    self._drop(next(iter(self._kept)))
             return sent
 
     def _find(self, content_id: str) -> Any:
         with self._keeping:
-            if content_id not in self._kept:
-                return None
-            self._kept.move_to_end(content_id)
-            if (sent := self._kept[content_id][0]).status == "finished":
-                return sent
-            self._drop(content_id)
-            return None
+            sent, _ = self._kept.get(content_id, (None, 0))
+        return sent if sent is not None and sent.status == "finished" else None
 
     def _forget(self, contents: dict[str, Any]) -> None:
         with self._keeping:
             for content_id, sent in contents.items():
                 if content_id in self._kept and self._kept[content_id][0] is sent:
-                    self._drop(content_id)
-
-    def _drop(self, content_id: str) -> None:
-        self._room += self._kept.pop(content_id)[1]
+                    del self._kept[content_id]
 
 
 def _read(name: str, file: FileRef) -> bytes:
