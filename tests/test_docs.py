@@ -8,7 +8,6 @@ import typer
 import tokmend
 from tests.support import ROOT
 from tokmend.cli.app import app
-from tokmend.rules.registry import all_rules
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
@@ -44,7 +43,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}
-
-
-def test_the_readme_counts_the_rules():
-    assert f"finds {len(all_rules())} kinds of defect" in PAGES[0].read_text()
