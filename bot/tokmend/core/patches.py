@@ -1,4 +1,4 @@
-"""The outcome of a repair."""
+"""What a verified change to a tokenizer's files looks like."""
 
 from enum import StrEnum
 
@@ -36,18 +36,27 @@ class LoaderOutcome(Struct, frozen=True):
     effect: LoaderEffect
 
 
-class AppliedFix(Struct, frozen=True, kw_only=True):
-    """A fix that passed verification."""
+class Verified(Struct, frozen=True, kw_only=True):
+    """An operation that passed verification."""
 
-    finding: Finding
-    safety: Safety
+    # The effect in a few words, as the title of a pull request gives it.
+    title: str = ""
     summary: str
     changes: tuple[Change, ...]
     # What verification established, a sentence each.
     proof: tuple[str, ...]
-    # Probe texts that changed: `actual` is before the fix and `expected` after it.
+    # Probe texts that changed: `actual` is from before and `expected` from after.
     differences: tuple[Evidence, ...] = ()
     loaders: tuple[LoaderOutcome, ...] = ()
+    # What is left for the owner to look at.
+    notes: tuple[str, ...] = ()
+
+
+class AppliedFix(Verified, frozen=True, kw_only=True):
+    """A fix that passed verification."""
+
+    finding: Finding
+    safety: Safety
 
 
 class RefusedFix(Struct, frozen=True):
@@ -62,6 +71,8 @@ class Patch(Struct, frozen=True, kw_only=True):
     files: dict[str, bytes] = field(default_factory=dict)
     applied: tuple[AppliedFix, ...] = ()
     refused: tuple[RefusedFix, ...] = ()
+    # The operations that a user asked for by name, such as a rename. They mend no finding.
+    requested: tuple[Verified, ...] = ()
     # What a check reports once the files are written.
     remaining: tuple[Finding, ...] = ()
 
@@ -70,5 +81,6 @@ class Patch(Struct, frozen=True, kw_only=True):
             files=self.files | other.files,
             applied=self.applied + other.applied,
             refused=self.refused + other.refused,
+            requested=self.requested + other.requested,
             remaining=self.remaining + other.remaining,
         )
