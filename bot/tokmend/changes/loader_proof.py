@@ -8,8 +8,9 @@ from tokmend.core.findings import Finding, Safety
 from tokmend.core.loaders import Runtime
 from tokmend.core.patches import LoaderEffect, LoaderOutcome
 from tokmend.core.text import counted, printable, quote, shorten, show_value
-from tokmend.loaders.disagreement import OwnPipeline
-from tokmend.loaders.observing import Observation, observe_both
+from tokmend.loaders.answers import Observation
+from tokmend.loaders.built_in import BuiltIn
+from tokmend.loaders.observing import observe_both
 from tokmend.rules.base import Fix
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.pipeline import loads, pipeline
@@ -117,7 +118,7 @@ def _intended_ids(
     old, new = (pipeline(each) if loads(each) else None for each in (before, after))
     if old is None or new is None or old is new:
         return {}
-    sides = zip(texts, OwnPipeline(old).encode(texts), OwnPipeline(new).encode(texts), strict=True)
+    sides = zip(texts, BuiltIn(old).encode(texts), BuiltIn(new).encode(texts), strict=True)
     return {text: now.ids for text, was, now in sides if now.ids not in (None, was.ids)}
 
 

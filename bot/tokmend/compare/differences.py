@@ -14,7 +14,9 @@ from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import Change
 from tokmend.core.snapshots import NotCheckedError
-from tokmend.loaders.observing import Observation, observe_both
+from tokmend.loaders.answers import Observation
+from tokmend.loaders.compare import Kind, differences
+from tokmend.loaders.observing import observe_both
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.probes import in_context, probe_texts, spread
@@ -155,7 +157,7 @@ def _loader_diff(old: Bundle, new: Bundle, runtime: Runtime, texts: Sequence[str
     was, now = observe_both(old, new, runtime, texts)
     if not (was.works and now.works):
         return LoaderDiff(loader=runtime.spec, problems=(_problem(was), _problem(now)))
-    found = sorted(_text_changes(was, now), key=lambda change: change.kind != "ids")
+    found = list(_text_changes(was, now))
     return LoaderDiff(
         loader=runtime.spec, probed=len(texts), changed=len(found), texts=tuple(found[:_MOST_TEXTS])
     )
@@ -168,10 +170,8 @@ def _problem(observation: Observation) -> str | None:
 
 
 def _text_changes(was: Observation, now: Observation) -> Iterator[TextChange]:
-    for text, old in was.encoded.items():
-        new = now.encoded[text]
-        if old.ids != new.ids:
-            yield TextChange(text, "ids", old.shown, new.shown)
-        elif old.decoded != new.decoded:
-            sides = zip(*(each.decoded or [str(each.error)] for each in (old, new)), strict=False)
-            yield TextChange(text, "decoded", *next(side for side in sides if side[0] != side[1]))
+    for each in differences(was, now):
+        if each.kind is Kind.DECODED:
+            yield TextChange(each.subject, "decoded", each.before, each.after)
+        elif each.kind in (Kind.IDS, Kind.SPECIAL_TOKENS):
+            yield TextChange(each.subject, "ids", each.before, each.after)

@@ -11,8 +11,9 @@ from tokmend.core.findings import Status
 from tokmend.core.folders import Folder
 from tokmend.core.loaders import Runtime
 from tokmend.jsonedit.pointers import is_id
+from tokmend.loaders.answers import Encoded
 from tokmend.loaders.layout import NotApplicableError
-from tokmend.loaders.loading import Encoded, Loader, open_loader
+from tokmend.loaders.loading import Probed, open_loader
 from tokmend.loaders.probe_process import ProbeError
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.vocabulary import tokenizer_vocabulary
@@ -78,7 +79,7 @@ def _encoding(bundle: Bundle, runtime: Runtime, text: str) -> Encoding:
     blank = Encoding(folder=bundle.folder.prefix, loader=runtime.spec)
     try:
         with open_loader(bundle, runtime) as loader:
-            (encoded,) = loader.encode([text], "bare", "tokens", "spans", "decoded")
+            (encoded,) = loader.encode([text], "tokens", "spans", "decoded")
             if encoded.ids is None:
                 return replace(blank, error=encoded.error)
             unknown = _unknown_id(bundle, loader)
@@ -95,7 +96,7 @@ def _encoding(bundle: Bundle, runtime: Runtime, text: str) -> Encoding:
         return replace(blank, error=str(error))
 
 
-def _unknown_id(bundle: Bundle, loader: Loader) -> int | None:
+def _unknown_id(bundle: Bundle, loader: Probed) -> int | None:
     """The model's own, if there is one: a config may name a token that the model never gives."""
     if loader.runtime.library == "tokenizers" or loader.identity.fast:
         with suppress(UnreadableError):
@@ -131,7 +132,7 @@ def _own_places(ids: tuple[int, ...], encoded: Encoded) -> range:
     return range(start, start + count)
 
 
-def _lost(text: str, loader: Loader, unknown: int | None) -> tuple[str, ...]:
+def _lost(text: str, loader: Probed, unknown: int | None) -> tuple[str, ...]:
     """Spans cannot tell: some loaders have none, and BPE shifts them past a dropped character."""
     chars = [char for char in dict.fromkeys(text) if char != " "]
     around, without = [], []
@@ -139,7 +140,7 @@ def _lost(text: str, loader: Loader, unknown: int | None) -> tuple[str, ...]:
         before, after = text[max(0, index - _CONTEXT) : index], text[index + 1 :][:_CONTEXT]
         around.append(before + text[index] + after)
         without.append(before + after)
-    answers = (loader.encode(texts, "bare") for texts in (around, without, chars))
+    answers = (loader.encode(texts) for texts in (around, without, chars))
     return tuple(
         char
         for char, kept, cut, alone in zip(chars, *answers, strict=True)

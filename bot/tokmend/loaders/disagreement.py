@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 from msgspec import Struct
 
 from tokmend.core.findings import Evidence
-from tokmend.loaders.loading import Encoded, Loader, Part
+from tokmend.loaders.answers import Encoded, Loader, Observation, Part
+from tokmend.loaders.compare import differences
+from tokmend.loaders.loading import Probed
 from tokmend.loaders.taming import tamer, token_finder, without_rare
-from tokmend.processes.guard import StepError, renew_allowance
-from tokmend.tokenizer.pipeline import Pipeline
+from tokmend.processes.guard import renew_allowance
 
 # Converters put such tokens into the vocabulary beside a sentencepiece model's own pieces.
 _MARKER = re.compile(r"</?\w{1,40}>")
@@ -18,31 +18,6 @@ _MOST_ROUNDS = 24
 _MOST_CUTS = 16
 # Of the texts that differ, this many of the shortest are looked into.
 _MOST_EXAMINED = 500
-
-
-class Reference(Protocol):
-    def encode(self, texts: Sequence[str], *parts: Part) -> list[Encoded]: ...
-
-
-class OwnPipeline:
-    """tokenizer.json under the built-in loader, as a Reference."""
-
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-
-    def encode(self, texts: Sequence[str], *parts: Part) -> list[Encoded]:
-        renew_allowance()
-        return [self._encode(text, parts) for text in texts]
-
-    def _encode(self, text: str, parts: Sequence[Part]) -> Encoded:
-        try:
-            ids = self._pipeline.encode(text)
-            if not parts:
-                return Encoded(ids)
-            tokens = tuple(self._pipeline.token_of(each) or "" for each in ids)
-            return Encoded(ids, bare=self._pipeline.encode(text, special=False), tokens=tokens)
-        except StepError as error:
-            return Encoded(error=str(error))
 
 
 class Disagreement(Struct, frozen=True):
@@ -57,9 +32,9 @@ class Disagreement(Struct, frozen=True):
 
 
 class Comparison:
-    def __init__(self, loader: Loader, reference: Reference, tokens: Sequence[str]) -> None:
+    def __init__(self, loader: Probed, reference: Loader, tokens: Sequence[str]) -> None:
         self._loader, self._reference, self._tokens = loader, reference, tokens
-        involved = [each.runtime for each in (loader, reference) if isinstance(each, Loader)]
+        involved = [each.runtime for each in (loader, reference) if isinstance(each, Probed)]
         self._tame = tamer(involved, tokens)
         # Classes add special tokens to a sentencepiece model and may shift its ids.
         self._by_pieces = loader.runtime.library == "sentencepiece"
@@ -81,13 +56,16 @@ class Comparison:
 
     def _differing(self, texts: Sequence[str]) -> list[Evidence]:
         """A text on which the reference itself fails is for other rules."""
-        parts: tuple[Part, ...] = ("bare", "tokens") if self._by_pieces else ()
-        sides = self._loader.encode(texts, *parts), self._reference.encode(texts, *parts)
+        renew_allowance()
+        parts: tuple[Part, ...] = ("tokens",) if self._by_pieces else ()
+        got, wanted = (Observation.of(e, texts, *parts) for e in (self._loader, self._reference))
+        apart = (each.subject for each in differences(wanted, got) if not each.mended)
+        sides = ((text, got.encoded[text], wanted.encoded[text]) for text in apart)
         spec = self._loader.runtime.spec
         return [
-            Evidence(text, got.shown, wanted.bare if self._by_pieces else wanted.ids, spec)
-            for text, got, wanted in zip(texts, *sides, strict=True)
-            if wanted.ids is not None and not self._same(got, wanted)
+            Evidence(text, mine.shown, theirs.bare if self._by_pieces else theirs.ids, spec)
+            for text, mine, theirs in sides
+            if not self._same(mine, theirs)
         ]
 
     def _same(self, got: Encoded, wanted: Encoded) -> bool:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from glob import escape
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -16,6 +16,7 @@ from tokmend.core.findings import Status
 from tokmend.core.limits import MB
 from tokmend.core.loaders import Library, Runtime
 from tokmend.core.snapshots import NotCheckedError
+from tokmend.loaders.answers import Encoded, Part
 from tokmend.loaders.environments import interpreter
 from tokmend.loaders.layout import (
     FOLDER,
@@ -31,32 +32,10 @@ from tokmend.tokenizer.formats.wrong_formats import wrong_format
 
 T = TypeVar("T")
 
-Part = Literal["bare", "tokens", "spans", "decoded"]
-
 # A process keeps much of the memory that a large file took, so it is replaced afterwards.
 _LARGE_INPUT = 48 * MB
 _BATCH = 2000
 _NO_SLOW_CLASS = "the tokenizer has no slow class"
-
-
-class Encoded(Struct, frozen=True):
-    """One text. Of the fields after `error`, only the parts that were asked for are filled."""
-
-    # With the special tokens that the loader adds. None if encoding failed.
-    ids: tuple[int, ...] | None = None
-    error: str | None = None
-    # Without those special tokens.
-    bare: tuple[int, ...] = ()
-    tokens: tuple[str, ...] = ()
-    # In characters. Slow tokenizers and tokenizers 1.0 give none.
-    spans: tuple[tuple[int, int], ...] | None = None
-    # With special tokens, and without.
-    decoded: tuple[str, ...] = ()
-
-    @property
-    def shown(self) -> tuple[int, ...] | str:
-        """As a side of a piece of evidence."""
-        return str(self.error) if self.ids is None else self.ids
 
 
 class _Identity(Struct, frozen=True):
@@ -65,7 +44,7 @@ class _Identity(Struct, frozen=True):
     unknown_id: int | None = None
 
 
-class Loader:
+class Probed:
     """Files that are laid out for one runtime. A failure that they cause raises ProbeError."""
 
     def __init__(self, bundle: Bundle, runtime: Runtime, names: list[str], directory: Path) -> None:
@@ -88,8 +67,10 @@ class Loader:
         return [encoded for answer in answers for encoded in answer]
 
     def traits(self) -> dict[str, str]:
-        """Sizes, role ids, a rendered chat and the like, by a name for people to read."""
-        return self.ask("traits", dict[str, str])
+        # A chat template that never ends is no failure to load.
+        with suppress(ProbeError):
+            return self.ask("traits", dict[str, str])
+        return {}
 
     def ask(self, operation: str, answer: type[T], **arguments: Any) -> T:
         return self._probe.ask({"op": operation, **self._where, **arguments}, answer, self._size)
@@ -103,7 +84,7 @@ class Loader:
 
 
 @contextmanager
-def open_loader(bundle: Bundle, runtime: Runtime, *, any_class: bool = False) -> Iterator[Loader]:
+def open_loader(bundle: Bundle, runtime: Runtime, *, any_class: bool = False) -> Iterator[Probed]:
     """Raises NotApplicableError, ProbeError if loading fails, or NotCheckedError.
 
     With `any_class`, a slow runtime takes the fast class that transformers gives for lack of one.
@@ -129,10 +110,10 @@ def accepts_config(bundle: Bundle, runtime: Runtime) -> bool:
 
 
 @contextmanager
-def _laid_out(bundle: Bundle, runtime: Runtime, names: list[str]) -> Iterator[Loader]:
+def _laid_out(bundle: Bundle, runtime: Runtime, names: list[str]) -> Iterator[Probed]:
     try:
         with tempfile.TemporaryDirectory(prefix="tokmend-") as directory:
-            loader = Loader(bundle, runtime, names, Path(directory))
+            loader = Probed(bundle, runtime, names, Path(directory))
             try:
                 yield loader
             finally:

@@ -27,7 +27,8 @@ Spans = list[tuple[int, int]] | None
 _LENGTH = struct.Struct("<Q")
 _PR_SET_PDEATHSIG = 1
 _FORBIDDEN = {"socket.connect", "socket.getaddrinfo", "socket.sendto", "pickle.find_class"}
-_PAIR = ("a b", "c")
+PAIR_TEXTS = ("a b", "c")
+PAIR, BARE_PAIR = "a pair of texts", "a bare pair of texts"
 _CHAT = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi there"}]
 
 
@@ -63,13 +64,13 @@ class Tokenizers:
         return getattr(self.native.encode(text), "offsets", None)
 
     def pair(self) -> Any:
-        return self.native.encode(*_PAIR).ids
+        return self.native.encode(*PAIR_TEXTS).ids
 
     def traits(self) -> Json:
         return {
             "vocab_size": lambda: self.native.get_vocab_size(with_added_tokens=False),
             "len(tokenizer)": self.native.get_vocab_size,
-            "a pair of texts": self.pair,
+            PAIR: self.pair,
             "truncation": lambda: self.saved["truncation"],
             "padding": lambda: self.saved["padding"],
         }
@@ -83,7 +84,7 @@ class CompiledTokenizers(Tokenizers):
         return native.compile()
 
     def pair(self) -> Any:
-        return self.native.encode(_PAIR).ids
+        return self.native.encode(PAIR_TEXTS).ids
 
 
 class Transformers:
@@ -117,7 +118,7 @@ class Transformers:
         return {
             "vocab_size": lambda: native.vocab_size,
             "len(tokenizer)": lambda: len(native),
-            "a pair of texts": lambda: native(*_PAIR)["input_ids"],
+            PAIR: lambda: native(*PAIR_TEXTS)["input_ids"],
             **{f"{r}_token_id": lambda r=r: getattr(native, f"{r}_token_id") for r in roles},
             "model_max_length": lambda: native.model_max_length,
             "model inputs": lambda: sorted(native("a")),
@@ -239,15 +240,16 @@ def encode(request: Json) -> list[Json]:
 def _encode_one(loader: Loader, text: str, parts: list[str]) -> Json:
     result: Json = {}
     try:
-        ids = result["ids"] = [int(each) for each in loader.encode(text, True)]
-        if "bare" in parts:
-            result["bare"] = [int(each) for each in loader.encode(text, False)]
+        ids, bare = (list(map(int, loader.encode(text, special))) for special in (True, False))
+        result = {"ids": ids, "bare": bare}
         if "tokens" in parts:
             result["tokens"] = [loader.token(each) or "" for each in ids]
         if "spans" in parts:
             result["spans"] = loader.spans(text)
         if "decoded" in parts:
             result["decoded"] = [loader.decode(ids, skip) for skip in (False, True)]
+        if "round_trip" in parts:
+            result["round_trip"] = loader.decode(bare, False)
     except BaseException as error:  # A Rust panic is not an Exception.
         result["error"] = _describe(error)
     return result

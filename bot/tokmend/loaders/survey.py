@@ -9,10 +9,12 @@ from msgspec import Struct
 
 from tokmend.core.folders import TOKENIZER, blob_id
 from tokmend.core.loaders import Runtime
-from tokmend.loaders.disagreement import Comparison, Disagreement, OwnPipeline, Reference
+from tokmend.loaders.answers import Loader
+from tokmend.loaders.built_in import BuiltIn
+from tokmend.loaders.disagreement import Comparison, Disagreement
 from tokmend.loaders.layout import NotApplicableError
 from tokmend.loaders.likeness import likeness
-from tokmend.loaders.loading import Loader, open_loader
+from tokmend.loaders.loading import Probed, open_loader
 from tokmend.loaders.probe_process import ProbeError
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.pipeline import Pipeline, try_load
@@ -74,7 +76,7 @@ class _Survey:
 
     def _probe(self, runtime: Runtime) -> Verdict:
         bundle, reference, loaded = self._bundle, self._reference, False
-        if isinstance(reference, Loader) and reference.runtime == runtime:
+        if isinstance(reference, Probed) and reference.runtime == runtime:
             return Verdict(spec=runtime.spec)
         try:
             with open_loader(bundle, runtime) as loader:
@@ -85,16 +87,16 @@ class _Survey:
                 found = comparison.disagreement(probe_texts(bundle))
         except ProbeError as error:
             return Verdict(spec=runtime.spec, failure=str(error), loaded=loaded)
-        against = reference.runtime.spec if isinstance(reference, Loader) else None
+        against = reference.runtime.spec if isinstance(reference, Probed) else None
         return Verdict(spec=runtime.spec, disagreement=found, reference=against)
 
     @cached_property
-    def _reference(self) -> Reference | None:
+    def _reference(self) -> Loader | None:
         """tokenizer.json; without one, the oldest transformers that loads the folder."""
         bundle = self._bundle
         if bundle.has(TOKENIZER):
             own = try_load(bundle)
-            return OwnPipeline(own) if isinstance(own, Pipeline) else None
+            return BuiltIn(own) if isinstance(own, Pipeline) else None
         for runtime in _by_seniority(bundle.options.runtimes):
             with suppress(NotApplicableError, ProbeError):
                 loader = self._stack.enter_context(open_loader(bundle, runtime))

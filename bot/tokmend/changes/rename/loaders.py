@@ -9,7 +9,7 @@ from tokmend.changes.behaviour import sizes
 from tokmend.changes.rename.plan import Plan, vocabularies
 from tokmend.core.folders import MERGES_TXT, VOCAB_JSON, VOCAB_TXT, blob_id, is_sentencepiece
 from tokmend.core.loaders import Runtime
-from tokmend.loaders.observing import Observation
+from tokmend.loaders.answers import Observation
 from tokmend.processes.guard import StepError
 from tokmend.rules.files._generating import BERT_ROLES, byte_level_tokenizer, wordpiece_tokenizer
 from tokmend.tokenizer.bundle import Bundle

@@ -1,14 +1,16 @@
 """tokenizer.json as a class of transformers changes it while loading."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 
 from tokmend.core.findings import Evidence
 from tokmend.core.folders import TOKENIZER
+from tokmend.loaders import compare
+from tokmend.loaders.answers import Observation
+from tokmend.loaders.built_in import BuiltIn
 from tokmend.processes.guard import StepError, guarded
-from tokmend.rules._trials import ids_or_error
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import Recipe, TokenizerClass, class_option
 from tokmend.tokenizer.pipeline import (
@@ -47,15 +49,14 @@ def sequence(component: str, members: Iterable[dict[str, Any]]) -> dict[str, Any
 
 
 def differences(
-    bundle: Bundle, changed: Pipeline, texts: Iterable[str], loader: str
+    bundle: Bundle, changed: Pipeline, texts: Sequence[str], loader: str
 ) -> Iterator[Evidence]:
     """The texts that get other ids than from the file itself."""
     original = pipeline(bundle)
     assert original
-    for text in texts:
-        expected, actual = ids_or_error(original, text), ids_or_error(changed, text)
-        if isinstance(expected, tuple) and actual != expected:
-            yield Evidence(text, actual, expected, loader)
+    was, now = (Observation.of(BuiltIn(each, special=False), texts) for each in (original, changed))
+    found = (each for each in compare.differences(was, now) if not each.mended)
+    return (Evidence(each.subject, each.after, each.before, loader) for each in found)
 
 
 def possible_recipes(bundle: Bundle, tokenizer_class: TokenizerClass) -> list[Recipe]:

@@ -1,0 +1,64 @@
+"""The questions that every loader is asked, and its answers as plain data."""
+
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+Part = Literal["tokens", "spans", "decoded", "round_trip"]
+Ids = tuple[int, ...]
+
+
+class Encoded(Struct, frozen=True):
+    """One text. Of the fields after `bare`, only the parts that were asked for are filled."""
+
+    # With the special tokens that the loader adds. None if encoding failed.
+    ids: Ids | None = None
+    error: str | None = None
+    # Without those special tokens.
+    bare: Ids = ()
+    tokens: tuple[str, ...] = ()
+    # In characters. Slow tokenizers and tokenizers 1.0 give none.
+    spans: tuple[tuple[int, int], ...] | None = None
+    # What `ids` decode to: with special tokens, and without.
+    decoded: tuple[str, ...] = ()
+    # What `bare` decodes to.
+    round_trip: str | None = None
+
+    @property
+    def shown(self) -> Ids | str:
+        """As a side of a piece of evidence."""
+        return str(self.error) if self.ids is None else self.ids
+
+
+class Loader(Protocol):
+    """A tokenizer that some library has open. It runs without padding, truncation or dropout."""
+
+    def encode(self, texts: Sequence[str], *parts: Part) -> list[Encoded]: ...
+
+    def traits(self) -> dict[str, str]:
+        """Sizes, role ids, a rendered chat and the like, by a name for people to read."""
+
+
+class Observation(Struct, frozen=True, kw_only=True):
+    """Everything that one loader shows of a tokenizer."""
+
+    # Why the loader does not apply to these files, if it does not.
+    skipped: str | None = None
+    # How it fails on them, if it does.
+    failure: str | None = None
+    # By text.
+    encoded: dict[str, Encoded] = {}
+    # Such as `vocab_size`, `len(tokenizer)` and `eos_token_id`. One that raises is left out.
+    traits: dict[str, str] = {}
+
+    @classmethod
+    def of(
+        cls, loader: Loader, texts: Sequence[str], *parts: Part, traits: bool = False
+    ) -> "Observation":
+        encoded = dict(zip(texts, loader.encode(texts, *parts), strict=True))
+        return cls(encoded=encoded, traits=loader.traits() if traits else {})
+
+    @property
+    def works(self) -> bool:
+        return self.skipped is None and self.failure is None

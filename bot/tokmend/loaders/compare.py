@@ -1,0 +1,88 @@
+"""The differences between two observations: of two loaders, or before and after an edit."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from msgspec import Struct
+
+from tokmend.loaders.answers import Encoded, Ids, Observation
+from tokmend.loaders.probe import BARE_PAIR, PAIR
+
+
+class Kind(StrEnum):
+    # The text's own ids, or whether it encodes at all.
+    IDS = "ids"
+    # Only the tokens that the loader puts around the text.
+    SPECIAL_TOKENS = "special tokens"
+    DECODED = "decoded"
+    # From here on the subject is the name of a trait.
+    PAIR = "pair"
+    CHAT = "chat"
+    SIZE = "size"
+    TRAIT = "trait"
+
+
+_TRAITS = {
+    PAIR: Kind.PAIR,
+    "a chat": Kind.CHAT,
+    "a prompt": Kind.CHAT,
+    "vocab_size": Kind.SIZE,
+    "len(tokenizer)": Kind.SIZE,
+}
+
+
+class Difference(Struct, frozen=True):
+    kind: Kind
+    # A text, or the name of a trait.
+    subject: str
+    # Ids, a text, a trait's value or an error.
+    before: Ids | str
+    after: Ids | str
+    # It works on the first side, and raises on the second.
+    broke: bool = False
+    # The other way round.
+    mended: bool = False
+
+
+def differences(before: Observation, after: Observation) -> Iterator[Difference]:
+    """Ids come first, then decoded text, then traits. A side that does not work has none."""
+    if not (before.works and after.works):
+        return
+    shared = [(t, was, after.encoded[t]) for t, was in before.encoded.items() if t in after.encoded]
+    for compare in (_ids, _decoded):
+        yield from filter(None, (compare(*each) for each in shared))
+    yield from _traits(before.traits, after.traits)
+
+
+def _ids(text: str, was: Encoded, now: Encoded) -> Difference | None:
+    if was.ids == now.ids:
+        same = was.ids is None or was.bare == now.bare
+        return None if same else Difference(Kind.IDS, text, was.bare, now.bare)
+    broke, mended = now.ids is None, was.ids is None
+    kind = Kind.IDS if broke or mended or was.bare != now.bare else Kind.SPECIAL_TOKENS
+    return Difference(kind, text, was.shown, now.shown, broke, mended)
+
+
+def _decoded(text: str, was: Encoded, now: Encoded) -> Difference | None:
+    """Only the same ids are expected to decode alike."""
+    if was.ids is None or now.ids is None or was.bare != now.bare:
+        return None
+    if bool(was.error) != bool(now.error):
+        shown = (each.error or each.round_trip or "".join(each.decoded[:1]) for each in (was, now))
+        return Difference(
+            Kind.DECODED, text, next(shown), next(shown), not was.error, not now.error
+        )
+    sides = list(zip(was.decoded, now.decoded, strict=False)) if was.ids == now.ids else []
+    if was.round_trip is not None and now.round_trip is not None:
+        sides.append((was.round_trip, now.round_trip))
+    return next((Difference(Kind.DECODED, text, a, b) for a, b in sides if a != b), None)
+
+
+def _traits(was: dict[str, str], now: dict[str, str]) -> Iterator[Difference]:
+    # A pair tells what is put around two texts, which it cannot where their own ids differ.
+    told_by_texts = (BARE_PAIR, PAIR) if was.get(BARE_PAIR) != now.get(BARE_PAIR) else ()
+    for name in was | now:
+        if was.get(name) != now.get(name) and name not in told_by_texts:
+            sides = was.get(name, "fails"), now.get(name, "fails")
+            kind = _TRAITS.get(name, Kind.TRAIT)
+            yield Difference(kind, name, *sides, broke=name not in now, mended=name not in was)
