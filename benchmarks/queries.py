@@ -17,7 +17,7 @@ from tokmend.core.findings import Evidence, Finding, Safety, Severity, Status, T
 from tokmend.core.repos import RepoInfo, RepoOutcome
 from tokmend.report.render import write_report
 from tokmend.store.columns import batches
-from tokmend.store.database import Database, open_database
+from tokmend.store.database import Store, open_database
 from tokmend.store.details import repo_details
 from tokmend.store.filters import FindingFilter
 from tokmend.store.groups import group_findings
@@ -62,7 +62,7 @@ def synthetic_finding(rule: int, repo: int) -> Finding:
     )
 
 
-def record(database: Database, count: int, changed: bool) -> None:
+def record(database: Store, count: int, changed: bool) -> None:
     recorder = ScanRecorder.start(database, "benchmark")
     for batch in batches(outcomes(count, changed), 200):
         recorder.record(batch)
@@ -81,7 +81,7 @@ def measure(label: str, work: Callable[[], object], runs: int = 1) -> None:
     print(f"{label:<44}{wall:>12,.1f} ms{processor:>12,.1f} ms of processor", flush=True)
 
 
-def measure_reads(database: Database, count: int) -> None:
+def measure_reads(database: Store, count: int) -> None:
     chance = random.Random(1)
 
     def sql(query: str, **parameters: str) -> object:

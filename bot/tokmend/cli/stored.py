@@ -12,7 +12,7 @@ import typer
 from tokmend.core.text import counted
 
 if TYPE_CHECKING:
-    from tokmend.store.database import Database
+    from tokmend.store.database import Store
     from tokmend.store.filters import FindingFilter
 
 Format = Annotated[
@@ -28,7 +28,7 @@ Repos = Annotated[
 
 
 @contextmanager
-def open_stored(db: str | None, config: Path | None) -> Iterator["Database"]:
+def open_stored(db: str | None, config: Path | None) -> Iterator["Store"]:
     """Open the database of an earlier scan; a reader never creates one."""
     from tokmend.settings.loading import load_settings
     from tokmend.store.database import open_database
@@ -42,7 +42,7 @@ def open_stored(db: str | None, config: Path | None) -> Iterator["Database"]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def warn_of_gaps(database: "Database", wanted: "FindingFilter") -> None:
+def warn_of_gaps(database: "Store", wanted: "FindingFilter") -> None:
     """An empty list must not pass for a clean bill of health."""
     from tokmend.store.queries import count_statuses
 

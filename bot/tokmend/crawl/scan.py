@@ -20,7 +20,7 @@ from tokmend.hub.reader import HubReader
 from tokmend.lint.selection import LintPlan, fingerprint
 from tokmend.processes.signals import stop_on_signals
 from tokmend.settings.model import Settings
-from tokmend.store.database import Database
+from tokmend.store.database import Store
 from tokmend.store.file_cache import FileCache
 from tokmend.store.recording import ScanRecorder, prune_scans
 from tokmend.workers.pool import LocalWorkers, Workers
@@ -30,7 +30,7 @@ _WAITING_REPOS = 256
 
 
 def scan(
-    database: Database,
+    database: Store,
     targets: Sequence[str],
     settings: Settings,
     plan: LintPlan,
@@ -57,7 +57,7 @@ def scan(
 
 
 async def _scan(
-    database: Database,
+    database: Store,
     scope: Scope,
     plan: LintPlan,
     workers: Workers,

@@ -16,11 +16,11 @@ from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
 from tokmend.publish.session import StoppedError
-from tokmend.store.database import Database
+from tokmend.store.database import Store
 from tokmend.store.pull_queries import find_repo, scan_status
 
 
-def named_repo(database: Database, typed: str) -> ScannedRepo:
+def named_repo(database: Store, typed: str) -> ScannedRepo:
     name = parse_hub_target(typed).name
     if (repo := find_repo(database, name)) is None:
         raise TokmendError(f"{name} is not in the database; run `tokmend scan {name}` first")

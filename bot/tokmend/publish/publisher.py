@@ -17,7 +17,7 @@ from tokmend.publish.repairing import Repairer
 from tokmend.publish.session import HubSession, StoppedError
 from tokmend.publish.writing import LoggedWriter
 from tokmend.settings.publish import PublishSettings
-from tokmend.store.database import Database
+from tokmend.store.database import Store
 from tokmend.store.pulls import Ledger, open_ledger
 from tokmend.workers.pool import Workers
 
@@ -26,7 +26,7 @@ _MOST_FAILURES_IN_A_ROW = 10
 
 @dataclass
 class Publisher:
-    database: Database
+    database: Store
     settings: PublishSettings
     plan: LintPlan
     hub: HubSession
@@ -58,7 +58,7 @@ class Publisher:
 
 @contextmanager
 def start_publisher(
-    database: Database,
+    database: Store,
     settings: PublishSettings,
     plan: LintPlan,
     workers: Workers,

@@ -6,13 +6,13 @@ from datetime import datetime
 
 from tokmend.core.pulls import Account
 from tokmend.hub.writer import HubWriter, Opened, Upload, WriteError
-from tokmend.store.database import Database
+from tokmend.store.database import Store
 from tokmend.store.pulls import open_ledger
 
 
 class LoggedWriter:
     def __init__(
-        self, database: Database, account: Account, clock: Callable[[], datetime], timeout: float
+        self, database: Store, account: Account, clock: Callable[[], datetime], timeout: float
     ) -> None:
         self.account = account
         self._database = database

@@ -12,7 +12,7 @@ from tokmend.report.finding_list import finding_row, write_findings
 from tokmend.report.formats import json_array, parse_format, to_json
 from tokmend.report.html import TABLE_LIMIT, render_html
 from tokmend.report.markdown import LISTED, render_markdown
-from tokmend.store.database import Database
+from tokmend.store.database import Store
 from tokmend.store.filters import FindingFilter, Since
 from tokmend.store.groups import cause_row
 from tokmend.store.overview import Overview, gather
@@ -22,7 +22,7 @@ REPORT_FORMATS = ("html", "markdown", "csv", "json")
 
 
 def render_report(
-    database: Database, format: str, scope: FindingFilter | None = None, since: Since | None = None
+    database: Store, format: str, scope: FindingFilter | None = None, since: Since | None = None
 ) -> str:
     out = io.StringIO()
     write_report(database, format, out, scope, since)
@@ -30,7 +30,7 @@ def render_report(
 
 
 def write_report(
-    database: Database,
+    database: Store,
     format: str,
     out: TextIO,
     scope: FindingFilter | None = None,

@@ -7,12 +7,12 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.paths import write_files
 from tokmend.report.render import render_report
 from tokmend.settings import Settings
-from tokmend.store.database import Database
+from tokmend.store.database import Store
 
 _FORMATS = {".html": "html", ".md": "markdown", ".csv": "csv", ".json": "json"}
 
 
-def report_files(settings: Settings, database: Database) -> dict[Path, str]:
+def report_files(settings: Settings, database: Store) -> dict[Path, str]:
     """Each file's format. A file that could not be written is an error already now."""
     stored = Path(database.name) if database.is_sqlite else None
     if settings.run.report is not None:
@@ -31,5 +31,5 @@ def report_files(settings: Settings, database: Database) -> dict[Path, str]:
     return {path: _FORMATS[path.suffix.lower()] for path in paths}
 
 
-def save_report(database: Database, path: Path, format: str) -> None:
+def save_report(database: Store, path: Path, format: str) -> None:
     write_files({path.resolve(): render_report(database, format).encode()})

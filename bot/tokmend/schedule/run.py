@@ -25,7 +25,7 @@ from tokmend.schedule.summary import RunResult
 from tokmend.settings import Settings
 from tokmend.settings.run import parse_duration
 from tokmend.store import run_news, runs
-from tokmend.store.database import Database, open_database
+from tokmend.store.database import Store, open_database
 from tokmend.store.pull_queries import owners_with_pulls
 from tokmend.workers.pool import LocalWorkers
 
@@ -64,7 +64,7 @@ def run(settings: Settings, db: str | None, stop: threading.Event) -> RunResult:
 
 class _Run:
     def __init__(
-        self, settings: Settings, database: Database, webhook: Webhook | None, stop: threading.Event
+        self, settings: Settings, database: Store, webhook: Webhook | None, stop: threading.Event
     ) -> None:
         self._settings = settings
         self._database = database

@@ -38,7 +38,7 @@ _SQLITE_CAUSES = {
 _POSTGRES_CAUSES = {"53100": _FULL, "55P03": _LOCKED}
 
 
-class Database:
+class Store:
     """An open, up-to-date database. `name` is safe to print."""
 
     def __init__(self, engine: Engine, name: str) -> None:
@@ -74,13 +74,13 @@ class Database:
             yield connection
 
 
-def open_database(location: str, *, create: bool = True) -> Database:
+def open_database(location: str, *, create: bool = True) -> Store:
     """Open a SQLite path or a URL, and migrate it. Readers pass `create=False`."""
     url = _parse(location)
     name = _printable_name(url)
     if url.get_backend_name() == "sqlite":
         _prepare_file(Path(name), create)
-    database = Database(_engine(url), name)
+    database = Store(_engine(url), name)
     event.listen(database.engine, "handle_error", lambda context: _explain(context, name))
     try:
         _bring_up_to_date(database, create)
@@ -90,7 +90,7 @@ def open_database(location: str, *, create: bool = True) -> Database:
     return database
 
 
-def _bring_up_to_date(database: Database, create: bool) -> None:
+def _bring_up_to_date(database: Store, create: bool) -> None:
     with database.read() as connection:
         revision = upgrading.stored_revision(connection, database.name)
     if revision is None and not create:

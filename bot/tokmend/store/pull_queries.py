@@ -10,7 +10,7 @@ from sqlalchemy import Boolean, ColumnElement, column, exists, func, or_, select
 from tokmend.core.findings import Safety, Status
 from tokmend.core.pulls import PullState, ScannedRepo
 from tokmend.store.columns import JsonText, Timestamp
-from tokmend.store.database import Database
+from tokmend.store.database import Store
 from tokmend.store.pull_tables import pull_repos, pulls
 from tokmend.store.repo_rows import repo_key
 from tokmend.store.schema import findings, repos
@@ -35,13 +35,13 @@ _PUBLISHABLE = ~repos.c.key.contains("@") & repos.c.status.in_([Status.CHECKED, 
 _MOST_DOWNLOADED = (func.coalesce(repos.c.downloads, 0).desc(), repos.c.key)
 
 
-def fixable_repos(database: Database, allowed: Collection[str]) -> list[ScannedRepo]:
+def fixable_repos(database: Store, allowed: Collection[str]) -> list[ScannedRepo]:
     """The most downloaded first. `allowed` holds lower-cased owners and repos."""
     named = or_(repos.c.owner_key.in_(allowed), repos.c.key.in_(allowed))
     return _scanned(database, named, _PUBLISHABLE, exists().where(_FIXABLE).correlate(repos))
 
 
-def unscanned(database: Database, allowed: Collection[str]) -> list[str]:
+def unscanned(database: Store, allowed: Collection[str]) -> list[str]:
     """The allowed owners and repos of which the database has nothing."""
     with database.read() as connection:
         return [
@@ -53,7 +53,7 @@ def unscanned(database: Database, allowed: Collection[str]) -> list[str]:
         ]
 
 
-def find_repo(database: Database, name: str) -> ScannedRepo | None:
+def find_repo(database: Store, name: str) -> ScannedRepo | None:
     """By today's name, or else by a former one."""
     key = repo_key(name)
     since_scan = repos.c.id.in_(select(pulls.c.repo_id).where(pulls.c.repo_key == key))
@@ -63,26 +63,26 @@ def find_repo(database: Database, name: str) -> ScannedRepo | None:
     return None
 
 
-def scan_status(database: Database, repo: ScannedRepo) -> tuple[Status, str | None]:
+def scan_status(database: Store, repo: ScannedRepo) -> tuple[Status, str | None]:
     with database.read() as connection:
         row = connection.execute(select(repos).where(repos.c.id == repo.id)).one()
     return Status(row.status), row.reason
 
 
-def followed_repos(database: Database, closed_since: datetime) -> list[ScannedRepo]:
+def followed_repos(database: Store, closed_since: datetime) -> list[ScannedRepo]:
     """Repos with a pull request that is unfinished, or that may still get a reply."""
     unfinished = pulls.c.state.in_([PullState.PLANNED, PullState.SUBMITTING, PullState.OPEN])
     watched = select(pulls.c.repo_id).where(or_(unfinished, pulls.c.closed_at > closed_since))
     return _scanned(database, repos.c.id.in_(watched))
 
 
-def owners_with_pulls(database: Database, *, recovered: bool = False) -> set[str]:
+def owners_with_pulls(database: Store, *, recovered: bool = False) -> set[str]:
     query = select(pulls.c.owner_key).distinct()
     with database.read() as connection:
         return set(connection.scalars(query.where(pulls.c.recovered) if recovered else query))
 
 
-def unlisted_repos(database: Database, owner: str | None, first: int | None) -> list[ScannedRepo]:
+def unlisted_repos(database: Store, owner: str | None, first: int | None) -> list[ScannedRepo]:
     """Of the `first` repos that are likeliest to have a pull request of ours, those never listed.
 
     Without an owner, they come from all owners.
@@ -96,7 +96,7 @@ def unlisted_repos(database: Database, owner: str | None, first: int | None) -> 
     return _scanned(database, among, repos.c.id.not_in(listed))
 
 
-def list_pulls(database: Database) -> list[dict[str, Any]]:
+def list_pulls(database: Store) -> list[dict[str, Any]]:
     """The rows of the view `pull_requests`, newest first."""
     shown = [field for field in _VIEW.c if field.name != "repo_key"]
     query = select(*shown).order_by(_VIEW.c.created_at.desc(), _VIEW.c.repo_key)
@@ -104,7 +104,7 @@ def list_pulls(database: Database) -> list[dict[str, Any]]:
         return [row._asdict() for row in connection.execute(query)]
 
 
-def _scanned(database: Database, *conditions: ColumnElement[bool]) -> list[ScannedRepo]:
+def _scanned(database: Store, *conditions: ColumnElement[bool]) -> list[ScannedRepo]:
     query = (
         select(repos.c.id, repos.c.name, repos.c.hub_id, findings.c.rule, findings.c.fix)
         .outerjoin_from(repos, findings, _FIXABLE)

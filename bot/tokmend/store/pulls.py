@@ -10,7 +10,7 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, exists, func, or_, select
 
 from tokmend.core.pulls import OptOut, Pull, PullState, ScannedRepo, Usage, owner_of
-from tokmend.store.database import Database
+from tokmend.store.database import Store
 from tokmend.store.pull_tables import hub_writes, pull_repos, pulls
 from tokmend.store.repo_rows import repo_key
 from tokmend.store.schema import repos
@@ -121,7 +121,7 @@ class Ledger:
 
 
 @contextmanager
-def open_ledger(database: Database, now: datetime, *, write: bool = False) -> Iterator[Ledger]:
+def open_ledger(database: Store, now: datetime, *, write: bool = False) -> Iterator[Ledger]:
     with database.write() if write else database.read() as connection:
         yield Ledger(connection, now)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tokmend.core.errors import TokmendError
-from tokmend.store.database import LOCK_WAIT_SECONDS, Database
+from tokmend.store.database import LOCK_WAIT_SECONDS, Store
 
 Result = tuple[list[str], Iterator[dict[str, Any]]]
 
@@ -32,7 +32,7 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 
 
 @contextmanager
-def run_query(database: Database, query: str, parameters: Mapping[str, str]) -> Iterator[Result]:
+def run_query(database: Store, query: str, parameters: Mapping[str, str]) -> Iterator[Result]:
     """The column names and a stream of rows. `:name` in the query stands for a parameter."""
     query = _NO_BREAK_SPACE.sub(lambda match: " " if match[1] else match[0], query)
     query = query.strip("\ufeff \t\r\n;")
@@ -62,7 +62,7 @@ def _distinct(names: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def _on_sqlite(database: Database, query: str, parameters: Mapping[str, str]) -> Iterator[Any]:
+def _on_sqlite(database: Store, query: str, parameters: Mapping[str, str]) -> Iterator[Any]:
     uri = f"{Path(database.name).absolute().as_uri()}?mode=ro"
     try:
         with closing(sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT_SECONDS)) as connection:
@@ -100,7 +100,7 @@ def _typed(value: str) -> str | int | float:
 
 
 @contextmanager
-def _on_postgres(database: Database, query: str, parameters: Mapping[str, str]) -> Iterator[Any]:
+def _on_postgres(database: Store, query: str, parameters: Mapping[str, str]) -> Iterator[Any]:
     import psycopg
 
     marked = _PARAMETER.sub(

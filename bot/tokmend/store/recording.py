@@ -13,7 +13,7 @@ from tokmend.core.findings import Severity, Status
 from tokmend.core.repos import KnownRepo, RepoOutcome
 from tokmend.store import drift
 from tokmend.store.columns import Timestamp, batches, now
-from tokmend.store.database import Database
+from tokmend.store.database import Store
 from tokmend.store.finding_rows import store_findings
 from tokmend.store.repo_rows import hub_id, repo_key, store_repos
 from tokmend.store.schema import (
@@ -55,14 +55,14 @@ class ScanSummary(Struct, frozen=True, kw_only=True):
 
 
 class ScanRecorder:
-    def __init__(self, database: Database, scan_id: int, checkpoint: str | None) -> None:
+    def __init__(self, database: Store, scan_id: int, checkpoint: str | None) -> None:
         self._database = database
         self.scan_id = scan_id
         # The crawler's own resume state.
         self.checkpoint = checkpoint
 
     @classmethod
-    def start(cls, database: Database, targets: str) -> Self:
+    def start(cls, database: Store, targets: str) -> Self:
         """Resume the unfinished scan of the same targets, or begin a new one."""
         same = scans.c.targets == targets
         with database.write() as connection:
@@ -221,7 +221,7 @@ def _store_manifests(connection: Connection, outcomes: dict[int, RepoOutcome]) -
         connection.execute(manifests.insert(), rows)
 
 
-def prune_scans(database: Database, keep: int) -> int:
+def prune_scans(database: Store, keep: int) -> int:
     """Forget all but the latest `keep` scans, with their history and the findings they resolved.
 
     Current findings, repos, pull requests and unfinished scans stay. Returns how many went.

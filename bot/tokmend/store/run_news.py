@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from tokmend.core.findings import Severity
 from tokmend.core.pulls import PullState
 from tokmend.store.columns import batches
-from tokmend.store.database import Database
+from tokmend.store.database import Store
 from tokmend.store.pull_tables import pulls
 from tokmend.store.run_tables import announced_pulls, run_state
 from tokmend.store.schema import findings, repos
@@ -40,7 +40,7 @@ class News(Struct, frozen=True):
     last_seen_at: datetime | None
 
 
-def unannounced(database: Database, least: Severity) -> News:
+def unannounced(database: Store, least: Severity) -> News:
     with database.read() as connection:
         state = connection.execute(select(run_state)).one()
         new: ColumnElement[bool] = findings.c.id > state.announced_id
@@ -56,7 +56,7 @@ def unannounced(database: Database, least: Severity) -> News:
         )
 
 
-def mark_announced(database: Database, news: News) -> None:
+def mark_announced(database: Store, news: News) -> None:
     mark = {"announced_id": news.last_finding, "announced_at": news.last_seen_at}
     with database.write() as connection:
         connection.execute(run_state.update().values(mark))

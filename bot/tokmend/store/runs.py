@@ -8,19 +8,19 @@ from pathlib import Path
 from sqlalchemy import func, select
 
 from tokmend.core.errors import TokmendError
-from tokmend.store.database import Database
+from tokmend.store.database import Store
 from tokmend.store.run_tables import run_state
 
 _RUN_LOCK = int.from_bytes(b"tokmendR")
 
 
-def run_lock(database: Database) -> AbstractContextManager[bool]:
+def run_lock(database: Store) -> AbstractContextManager[bool]:
     """Gives False if another run holds it. It ends with its process, so it is never stale."""
     return _file_lock(database) if database.is_sqlite else _advisory_lock(database)
 
 
 @contextmanager
-def _file_lock(database: Database) -> Iterator[bool]:
+def _file_lock(database: Store) -> Iterator[bool]:
     # Closing a descriptor of the database itself would drop SQLite's own locks.
     path = Path(f"{Path(database.name).resolve()}-run.lock")
     try:
@@ -37,7 +37,7 @@ def _file_lock(database: Database) -> Iterator[bool]:
 
 
 @contextmanager
-def _advisory_lock(database: Database) -> Iterator[bool]:
+def _advisory_lock(database: Store) -> Iterator[bool]:
     """The lock is a transaction's: behind a pooler, a session's would outlive the process."""
     with database.engine.connect() as connection:
         try:
@@ -50,13 +50,13 @@ def _advisory_lock(database: Database) -> Iterator[bool]:
             connection.invalidate()
 
 
-def count_start(database: Database) -> int:
+def count_start(database: Store) -> int:
     """Count this run as cut short, for now. Returns how many before it in a row were."""
     update = run_state.update().values(cut_short=run_state.c.cut_short + 1)
     with database.write() as connection:
         return int(connection.execute(update.returning(run_state.c.cut_short)).scalar_one()) - 1
 
 
-def reset_cut_short(database: Database) -> None:
+def reset_cut_short(database: Store) -> None:
     with database.write() as connection:
         connection.execute(run_state.update().values(cut_short=0))

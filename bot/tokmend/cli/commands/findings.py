@@ -9,7 +9,7 @@ from tokmend.cli import options
 from tokmend.cli.stored import Format, Owners, Repos, open_stored, warn_of_gaps
 
 if TYPE_CHECKING:
-    from tokmend.store.database import Database
+    from tokmend.store.database import Store
 
 
 def _option(flag: str, metavar: str, help: str) -> Any:
@@ -91,7 +91,7 @@ def findings(
         warn_of_gaps(database, wanted)
 
 
-def _rule_names(database: "Database", typed: tuple[str, ...]) -> tuple[str, ...]:
+def _rule_names(database: "Store", typed: tuple[str, ...]) -> tuple[str, ...]:
     """A stored rule may come from another release; any other name must be one of today's."""
     from tokmend.store.queries import is_stored_rule
 
