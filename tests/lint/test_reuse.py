@@ -27,7 +27,7 @@ def new_process():
 @pytest.fixture
 def rules_run(monkeypatch):
     names, real = [], engine.run_rule
-    monkeypatch.setattr(engine, "run_rule", lambda r, b: names.append(r.name) or real(r, b))
+    monkeypatch.setattr(engine, "run_rule", lambda r, *a: names.append(r.name) or real(r, *a))
     return names
 
 
@@ -67,12 +67,22 @@ def test_a_changed_setting_runs_only_the_rules_that_read_it(tmp_path, rules_run)
     assert "encode-failure" not in rules_run
 
 
-def test_a_damaged_results_file_is_a_miss(tmp_path):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda saved: saved[:-40],
+        lambda saved: saved.replace(b"embedding rows", b"embedding cows"),
+        lambda saved: saved.replace(b"error", b"errOr"),
+    ],
+    ids=["cut", "message", "severity"],
+)
+def test_a_damaged_results_file_is_a_miss(tmp_path, damage):
     request = AnalysisRequest(options=LintOptions(), memo_dir=str(tmp_path / "results"))
     folder = fine_tune(tmp_path / "a", vocab_size=100)
     with new_process():
         first = analyse(folder, request)
     (saved,) = (path for path in (tmp_path / "results").rglob("*") if path.is_file())
-    saved.write_bytes(saved.read_bytes()[:-40])
+    assert damage(saved.read_bytes()) != saved.read_bytes()
+    saved.write_bytes(damage(saved.read_bytes()))
     with new_process():
         assert analyse(folder, request) == first

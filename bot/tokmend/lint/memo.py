@@ -17,6 +17,7 @@ from tokmend.tokenizer.bundle import Bundle, Read
 T = TypeVar("T")
 
 _MOST_VARIANTS = 12
+_CHECKSUM_BYTES = 32
 _ANCHORS = (folders.TOKENIZER, folders.VOCAB_JSON, folders.VOCAB_TXT)
 
 
@@ -34,7 +35,7 @@ class Memo:
 
     def __init__(self, bundle: Bundle, directory: str | None = None) -> None:
         self._bundle = bundle
-        name = _table_name(bundle)
+        name = self._name = _table_name(bundle)
         self._path = Path(directory, name[:2], name) if directory else None
         self._table = _recent[name] = _recent.get(name) or self._read()
         self._changed = False
@@ -51,6 +52,8 @@ class Memo:
         variants = self._table.setdefault(key, [])
         for variant in variants:
             if all(answer(read) == known for read, known in variant.answers):
+                with self._bundle.recording() as reads:  # A result that builds on this one.
+                    reads.update(read for read, _ in variant.answers)
                 return msgspec.msgpack.decode(variant.result, type=kind)  # type: ignore[no-any-return]
         with self._bundle.recording() as reads:
             result = work_out()
@@ -73,14 +76,21 @@ class Memo:
         temporary = self._path.with_suffix(f".{os.getpid()}.tmp")
         with suppress(OSError, OverflowError, UnicodeEncodeError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            temporary.write_bytes(msgspec.msgpack.encode(self._table))
+            content = msgspec.msgpack.encode(self._table)
+            temporary.write_bytes(self._checksum(content) + content)
             temporary.replace(self._path)
 
     def _read(self) -> _Table:
         if self._path:
             with suppress(OSError, msgspec.DecodeError):
-                return msgspec.msgpack.decode(self._path.read_bytes(), type=_Table)
+                saved = self._path.read_bytes()
+                if saved[:_CHECKSUM_BYTES] == self._checksum(content := saved[_CHECKSUM_BYTES:]):
+                    return msgspec.msgpack.decode(content, type=_Table)
         return {}
+
+    def _checksum(self, content: bytes) -> bytes:
+        """A damaged file may still decode, and would then give a finding that no rule made."""
+        return hashlib.sha256(self._name.encode() + content).digest()
 
 
 def _table_name(bundle: Bundle) -> str:
