@@ -4,7 +4,7 @@ import pytest
 
 from tests.loaders.fixtures import V4, V5, bundle_of, repo
 from tests.rules.cases import BASES, all_cases
-from tokmend.lint.outcomes import run_rule
+from tokmend.lint.results import run_rule
 from tokmend.loaders.observing import observe
 from tokmend.processes.guard import StepError
 from tokmend.rules.classes._variants import possible_recipes, rebuilt

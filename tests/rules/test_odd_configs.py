@@ -7,7 +7,7 @@ import pytest
 
 from tests.rules.cases import BASES, folder_of
 from tests.support import read_tree, write_tree
-from tokmend.lint.outcomes import run_rule
+from tokmend.lint.results import run_rule
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.tokens import ROLES

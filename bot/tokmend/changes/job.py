@@ -12,7 +12,7 @@ from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
 from tokmend.lint.engine import diagnose, in_target
-from tokmend.lint.outcomes import Reported, to_reported
+from tokmend.lint.results import Reported, to_reported
 from tokmend.processes.guard import StepError
 from tokmend.rules.base import Fix
 from tokmend.rules.registry import all_rules

@@ -14,9 +14,9 @@ from tokmend.core.options import LintOptions
 from tokmend.core.patches import AppliedFix
 from tokmend.core.text import counted, printable, quote, show_value
 from tokmend.lint.engine import Diagnosis, diagnose, in_target
-from tokmend.lint.outcomes import Reported, bounded
+from tokmend.lint.results import Reported, bounded
 from tokmend.processes.guard import StepError, guarded, renew_allowance
-from tokmend.rules.base import Aspect, Fix
+from tokmend.rules.base import Aspect, Fix, Needs
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.patching import apply_edits, describe_edits
@@ -117,7 +117,7 @@ def require_no_new_findings(before: State, after: State, *, was_unusable: bool =
     now = [each.finding for each in after.diagnosis.reported]
     for new in now:
         # A loader that ignores a right fix then differs from the file; the loader proof says so.
-        if new.severity is Severity.NOTE or all_rules()[new.rule].topic == "loaders":
+        if new.severity is Severity.NOTE or Needs.LOADERS in all_rules()[new.rule].needs:
             continue
         grew = _count_like(new, now) > _count_like(new, earlier)
         if grew and not _was_hidden(new, before, after, was_unusable):

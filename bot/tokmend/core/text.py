@@ -41,6 +41,13 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def listed(names: Sequence[str], shown: int = 3) -> str:
+    """`a, b, c and 12 more`."""
+    if len(names) > shown + 1:
+        return f"{', '.join(names[:shown])} and {len(names) - shown:,} more"
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
 def show_value(value: tuple[int, ...] | str, limit: int = 24) -> str:
     """One side of a piece of evidence: ids as a list, anything else in quotes."""
     if isinstance(value, str):

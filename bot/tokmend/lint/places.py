@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from tokmend.core.findings import Finding
 from tokmend.core.text import printable
 from tokmend.jsonedit.spans import JsonSpans, line_and_column
-from tokmend.lint.outcomes import Reported
+from tokmend.lint.results import Reported
 from tokmend.tokenizer.bundle import Bundle
 
 _BYTES_BEFORE = 30

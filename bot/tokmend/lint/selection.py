@@ -14,6 +14,7 @@ from tokmend.core.errors import unknown_name
 from tokmend.core.loaders import Runtime, Version, parse_version
 from tokmend.core.options import LintOptions
 from tokmend.core.user_files import read_typed
+from tokmend.lint.needs import asked_for
 from tokmend.rules.base import Rule
 from tokmend.rules.registry import all_rules
 from tokmend.settings import Settings
@@ -94,7 +95,8 @@ def rule_names(typed: Iterable[str]) -> tuple[str, ...]:
 
 
 def selected_rules(options: LintOptions) -> list[Rule]:
-    rules = all_rules().values()
+    """The rules that run: those that are selected, if the user asked for what they need."""
+    rules = (rule for rule in all_rules().values() if rule.needs in asked_for(options))
     return [rule for rule in rules if options.select is None or rule.name in options.select]
 
 

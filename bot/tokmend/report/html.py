@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tokmend import __version__
-from tokmend.core.text import counted, printable, shorten
+from tokmend.core.text import counted, listed, printable, shorten
 from tokmend.report import charts, links, wording
 from tokmend.store.details import Record
 from tokmend.store.overview import Overview
@@ -34,6 +34,7 @@ def render_html(overview: Overview) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["number"] = "{:,}".format
     environment.globals.update(wording=wording, links=links, charts=charts, counted=counted)
+    environment.globals.update(in_words=listed)
     style, script = (_asset(name) for name in ("report.css", "report.js"))
     page = environment.get_template("report.html").render(
         overview=overview,

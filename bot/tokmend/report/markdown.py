@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from tokmend.core.findings import Severity
-from tokmend.core.text import counted, markdown_code, markdown_text, shorten
+from tokmend.core.text import counted, listed, markdown_code, markdown_text, shorten
 from tokmend.report import wording
 from tokmend.report.links import pull_url, repo_url
 from tokmend.store.causes import Cause
@@ -85,7 +85,7 @@ def _coverage(overview: Overview) -> Iterator[str]:
     ]
     yield from _table("### Not checked", ("Repo", "Status", "Why"), rows, len(overview.not_checked))
     rows = [
-        (_text(wording.some(row["rules"])), _text(wording.some(row["repos"])), _text(row["reason"]))
+        (_text(listed(row["rules"])), _text(listed(row["repos"])), _text(row["reason"]))
         for row in overview.skipped[:_BRIEF]
     ]
     yield from _table("### Rules not run", ("Rules", "Repos", "Why"), rows, len(overview.skipped))

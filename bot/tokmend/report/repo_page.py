@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TextIO
 
 from tokmend.core.findings import Status
-from tokmend.core.text import counted, printable
+from tokmend.core.text import counted, listed, printable
 from tokmend.report import wording
 from tokmend.report.finding_list import finding_row, write_findings
 from tokmend.report.formats import to_json
@@ -70,7 +70,7 @@ def _facts(details: RepoDetails) -> list[tuple[str, object]]:
         ("Formerly", repo["former_name"]),
         ("Base model", repo["base_model"] and repo["base_model"] + relation),
         ("Id drift", repo["drift"]),
-        *(("Not run", f"{wording.some(rules)}: {reason}") for reason, rules in skipped.items()),
+        *(("Not run", f"{listed(rules)}: {reason}") for reason, rules in skipped.items()),
         ("Findings", findings),
     ]
 

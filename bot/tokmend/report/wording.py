@@ -50,13 +50,6 @@ def minute(moment: datetime) -> str:
     return moment.strftime("%Y-%m-%d %H:%M UTC")
 
 
-def some(names: list[str], shown: int = 3) -> str:
-    """`a, b, c and 12 more`."""
-    if len(names) > shown + 1:
-        return f"{', '.join(names[:shown])} and {len(names) - shown:,} more"
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
-
-
 def headline(overview: Overview) -> str:
     total = sum(overview.statuses.values())
     if not total:

@@ -15,6 +15,15 @@ LOAD_FAILURE = "load-failure"
 ENCODE_FAILURE = "encode-failure"
 
 
+class Needs(Flag):
+    """What a rule reads besides the tokenizer's files."""
+
+    NOTHING = 0
+    WEIGHTS = auto()
+    # The check's second argument is what real loaders showed, less what other findings explain.
+    LOADERS = auto()
+
+
 class Aspect(Flag):
     """What a fix may change in tokenizer.json's own pipeline. Any other change refuses it."""
 
@@ -71,12 +80,14 @@ class Problem:
     # The loaders that fail on it, and those to which it gives other ids than the file's pipeline.
     breaks: Sequence[Loaders] = ()
     alters: Sequence[Loaders] = ()
+    # The specs of the real loaders on which the rule itself saw it.
+    runtimes: Sequence[str] = ()
     # For a place that no JSON path reaches: a line from 1, or a byte offset.
     line: int | None = None
     offset: int | None = None
 
 
-Check = Callable[[Bundle], Iterable[Problem]]
+Check = Callable[..., Iterable[Problem]]
 
 
 @dataclass(frozen=True)
@@ -89,17 +100,32 @@ class Rule:
     check: Check
     # Markdown, from the function's docstring.
     docs: str
+    # It runs only if the user asked for these, and is recorded as skipped where they are missing.
+    needs: Needs
+    # The same, but it also runs without them.
+    uses: Needs
+    # What it finds in tokenizer.json stops the built-in loader, and so the others too.
+    fatal: bool
 
     @property
     def summary(self) -> str:
         return self.docs.partition("\n")[0]
 
 
-def rule(severity: Severity, fix: Safety | None = None) -> Callable[[Check], Rule]:
+def rule(
+    severity: Severity,
+    fix: Safety | None = None,
+    *,
+    needs: Needs = Needs.NOTHING,
+    uses: Needs = Needs.NOTHING,
+    fatal: bool = False,
+) -> Callable[[Check], Rule]:
     """Declare a rule. The function, its file and the rule share one name."""
 
     def declare(check: Check) -> Rule:
         name, topic = check.__name__.replace("_", "-"), check.__module__.split(".")[-2]
-        return Rule(name, topic, severity, fix, check, cleandoc(check.__doc__ or ""))
+        return Rule(
+            name, topic, severity, fix, check, cleandoc(check.__doc__ or ""), needs, uses, fatal
+        )
 
     return declare

@@ -15,7 +15,7 @@ from tokmend.tokenizer.tokens import pipeline_added_tokens
 _RUNS = tuple(unit * 48 + "!" for unit in ("a", " ", "1"))
 
 
-@rule(Severity.ERROR)
+@rule(Severity.ERROR, fatal=True)
 def encode_failure(bundle: Bundle) -> Iterator[Problem]:
     """The tokenizer loads, but raises, panics or hangs on some text.
 

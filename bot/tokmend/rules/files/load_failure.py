@@ -33,7 +33,7 @@ _LONG_PIECE = 10_000
 _RESTORE = "Correct that part, or save the tokenizer again from its source."
 
 
-@rule(Severity.ERROR)
+@rule(Severity.ERROR, fatal=True)
 def load_failure(bundle: Bundle) -> Iterator[Problem]:
     """The library refuses, panics or dies on a file, and no other rule explains why.
 

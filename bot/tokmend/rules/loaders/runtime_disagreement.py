@@ -1,15 +1,17 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from tokmend.core import folders
 from tokmend.core.findings import Severity
-from tokmend.loaders.survey import survey
-from tokmend.rules.base import Problem, rule
-from tokmend.rules.loaders._problems import disagreement_problems, require_coverage
+from tokmend.core.text import counted, listed
+from tokmend.loaders.survey import Verdict
+from tokmend.rules.base import Needs, Problem, rule
+from tokmend.rules.loaders._problems import place
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.pipeline import pipeline
 
 
-@rule(Severity.WARNING)
-def runtime_disagreement(bundle: Bundle) -> Iterator[Problem]:
+@rule(Severity.WARNING, needs=Needs.LOADERS)
+def runtime_disagreement(bundle: Bundle, verdicts: Sequence[Verdict]) -> Iterator[Problem]:
     """A real loader gives other ids than tokenizer.json, and no other rule explains why.
 
     ## What it finds
@@ -31,9 +33,29 @@ def runtime_disagreement(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None. Only the author knows which ids the model learned.
     """
-    if not (verdicts := survey(bundle)):
+    apart = [each for each in verdicts if each.disagreement]
+    # A difference that any repo would show is left out beside one of the repo's own.
+    apart = [each for each in apart if each.disagreement and not each.disagreement.generic] or apart
+    if not (found := [each.disagreement for each in apart if each.disagreement]):
+        pipeline(bundle)  # If it does not load, there was nothing to compare with: this raises.
         return
-    yield from disagreement_problems(bundle, verdicts)
-    require_coverage(verdicts)
-    # If tokenizer.json does not load, there was nothing to compare with: this raises.
-    pipeline(bundle)
+    specs = [each.spec for each in apart]
+    worst = max(found, key=lambda each: each.count)
+    message = (
+        f"{listed(specs)} {'gives' if len(apart) == 1 else 'give'} other ids than "
+        f"{apart[0].reference or folders.TOKENIZER} for {'' if len(apart) == 1 else 'up to '}"
+        f"{worst.count:,} of {counted(worst.probed, 'probe text')}"
+    )
+    if worst.generic:
+        message += ", in a way that lies with the libraries and not with this repo"
+    yield Problem(
+        place(bundle),
+        (),
+        message,
+        runtimes=specs,
+        count=len(apart),
+        evidence=[each.evidence for each in found],
+        severity=Severity.NOTE if worst.generic else None,
+        advice="Serve the model with the loader that it was trained with; "
+        "`tokmend encode` compares them on any text.",
+    )

@@ -1,14 +1,15 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tokmend.core.findings import Severity
-from tokmend.loaders.survey import survey
-from tokmend.rules.base import Problem, rule
-from tokmend.rules.loaders._problems import failure_problems, require_coverage
+from tokmend.core.text import listed, shorten
+from tokmend.loaders.survey import Verdict
+from tokmend.rules.base import Needs, Problem, rule
+from tokmend.rules.loaders._problems import evidence_of, place
 from tokmend.tokenizer.bundle import Bundle
 
 
-@rule(Severity.WARNING)
-def runtime_load_failure(bundle: Bundle) -> Iterator[Problem]:
+@rule(Severity.WARNING, needs=Needs.LOADERS)
+def runtime_load_failure(bundle: Bundle, verdicts: Sequence[Verdict]) -> Iterator[Problem]:
     """A real loader fails on the files, and no other rule explains why.
 
     ## What it finds
@@ -25,6 +26,16 @@ def runtime_load_failure(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None. The finding quotes each loader's error.
     """
-    verdicts = survey(bundle)
-    yield from failure_problems(bundle, verdicts)
-    require_coverage(verdicts)
+    if not (failed := [each for each in verdicts if each.failure]):
+        return
+    specs = [each.spec for each in failed]
+    action = "use" if any(each.loaded for each in failed) else "load"
+    yield Problem(
+        place(bundle),
+        (),
+        f"{listed(specs)} cannot {action} the tokenizer: {shorten(str(failed[0].failure), 200)}",
+        runtimes=specs,
+        count=len(failed),
+        evidence=[evidence_of(each) for each in failed],
+        advice="Correct what the error names, or state in the model card which loaders work.",
+    )

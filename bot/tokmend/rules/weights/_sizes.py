@@ -4,7 +4,7 @@ import re
 
 from tokmend.core.embeddings import EmbeddingTable
 from tokmend.jsonedit.pointers import JsonPath, is_id
-from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.model_config import config_value
 
 MODALITY = re.compile(r"vision|visual|image|img|video|audio|speech|(?<![a-z])[be]o[ia](?![a-z])")
@@ -12,13 +12,6 @@ MODALITY = re.compile(r"vision|visual|image|img|video|audio|speech|(?<![a-z])[be
 
 def embedding_table(bundle: Bundle) -> EmbeddingTable | None:
     return bundle.embeddings.table if bundle.embeddings else None
-
-
-def require_weights_read(bundle: Bundle) -> None:
-    """Record the rule as skipped if weights were asked for and gave no table."""
-    if bundle.options.weights and not embedding_table(bundle):
-        reason = bundle.embeddings.reason if bundle.embeddings else "the weights were not read"
-        raise UnreadableError(reason)
 
 
 def declared_size(bundle: Bundle) -> tuple[JsonPath, int] | None:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import counted, quote
 from tokmend.jsonedit.pointers import is_id
-from tokmend.rules.base import Problem, rule
+from tokmend.rules.base import Needs, Problem, rule
 from tokmend.rules.weights._places import place_of
 from tokmend.rules.weights._sizes import (
     MODALITY,
@@ -12,7 +12,6 @@ from tokmend.rules.weights._sizes import (
     is_adapter,
     is_multimodal,
     padded_sizes,
-    require_weights_read,
 )
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.model_config import declared_class
@@ -29,7 +28,7 @@ from tokmend.tokenizer.tokens import (
 from tokmend.tokenizer.vocabulary import base_vocabulary
 
 
-@rule(Severity.ERROR)
+@rule(Severity.ERROR, uses=Needs.WEIGHTS)
 def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
     """A token's id has no row in the model's embedding table.
 
@@ -55,7 +54,6 @@ def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
         rows, source = limit
         if token_table(bundle).max_id >= rows and (beyond := _beyond(bundle, rows)):
             yield _problem(bundle, beyond, rows, source)
-    require_weights_read(bundle)
 
 
 def _row_count(bundle: Bundle) -> tuple[int, str] | None:

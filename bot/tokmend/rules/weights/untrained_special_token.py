@@ -5,9 +5,9 @@ from statistics import median
 from tokmend.core.embeddings import EmbeddingTable
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import counted, quote
-from tokmend.rules.base import Problem, rule
+from tokmend.rules.base import Needs, Problem, rule
 from tokmend.rules.weights._places import place_of
-from tokmend.rules.weights._sizes import embedding_table, require_weights_read
+from tokmend.rules.weights._sizes import embedding_table
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.embedding_sample import Sample, choose_sample
@@ -22,7 +22,7 @@ _SAME_DIRECTION = 0.9995
 _NEARLY_ZERO = 1e-3
 
 
-@rule(Severity.WARNING)
+@rule(Severity.WARNING, needs=Needs.WEIGHTS)
 def untrained_special_token(bundle: Bundle) -> Iterator[Problem]:
     """The embedding of a role token or a chat marker was never trained.
 
@@ -42,7 +42,6 @@ def untrained_special_token(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None: train the rows, or use tokens that the model knows.
     """
-    require_weights_read(bundle)
     if not (table := embedding_table(bundle)):
         return
     sample = choose_sample(bundle, table.rows)

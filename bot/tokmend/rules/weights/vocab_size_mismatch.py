@@ -6,14 +6,13 @@ from tokmend.core.folders import MODEL_CONFIG
 from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules.base import Fix, Needs, Problem, rule
 from tokmend.rules.weights._sizes import (
     declared_size,
     embedding_table,
     is_adapter,
     is_multimodal,
     padded_sizes,
-    require_weights_read,
 )
 from tokmend.tokenizer.bundle import Bundle
 
@@ -21,7 +20,7 @@ from tokmend.tokenizer.bundle import Bundle
 _PADDING_STEP = 64
 
 
-@rule(Severity.ERROR, Safety.SAFE)
+@rule(Severity.ERROR, Safety.SAFE, needs=Needs.WEIGHTS)
 def vocab_size_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """`vocab_size` in config.json is not the size of the weights' embedding table.
 
@@ -43,7 +42,6 @@ def vocab_size_mismatch(bundle: Bundle) -> Iterator[Problem]:
     Safe: sets `vocab_size` to the row count. It is offered when the output head agrees with the
     table and the model is one that transformers builds itself.
     """
-    require_weights_read(bundle)
     table = embedding_table(bundle)
     if not table or is_adapter(bundle) or not (declared := declared_size(bundle)):
         return

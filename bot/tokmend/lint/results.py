@@ -32,7 +32,7 @@ class Reported(Struct, frozen=True):
         return self.finding.rule, self.finding.file, self.finding.pointer
 
 
-class Outcome(Struct, frozen=True):
+class RuleResult(Struct, frozen=True):
     reported: tuple[Reported, ...] = ()
     # Why the rule stopped early, if it did.
     skipped: str | None = None
@@ -40,13 +40,13 @@ class Outcome(Struct, frozen=True):
     failed: bool = False
 
 
-def run_rule(rule: Rule, bundle: Bundle) -> Outcome:
+def run_rule(rule: Rule, bundle: Bundle, *needed: object) -> RuleResult:
     found: list[Reported] = []
     skipped, failed = None, False
     try:
         with guarded(f"rule:{rule.name}"):
             try:
-                for problem in rule.check(bundle):
+                for problem in rule.check(bundle, *needed):
                     found.append(to_reported(rule, problem))
             except UnreadableError as error:
                 skipped = str(error)
@@ -58,7 +58,7 @@ def run_rule(rule: Rule, bundle: Bundle) -> Outcome:
         cause = "" if error.fatal else f"raised {type(error.__cause__).__name__}: "
         skipped, failed = f"the rule {cause}{error}", True
     unique = {reported.key: reported for reported in reversed(found)}
-    return Outcome(tuple(reversed(unique.values())), skipped and _clean(skipped), failed)
+    return RuleResult(tuple(reversed(unique.values())), skipped and _clean(skipped), failed)
 
 
 def to_reported(rule: Rule, problem: Problem) -> Reported:
@@ -70,6 +70,7 @@ def to_reported(rule: Rule, problem: Problem) -> Reported:
         pointer=to_pointer(path),
         message=_clean(problem.message),
         fix=problem.fix.safety if problem.fix else None,
+        runtimes=tuple(problem.runtimes),
         count=problem.count,
         evidence=tuple(map(bounded, problem.evidence[:_MOST_EVIDENCE])),
         help=_clean(problem.fix.summary if problem.fix else problem.advice),

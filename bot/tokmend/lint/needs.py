@@ -1,0 +1,28 @@
+"""Tell whether a run gives a rule what it needs besides the tokenizer's files."""
+
+from collections.abc import Sequence
+
+from tokmend.core.options import LintOptions
+from tokmend.core.text import listed
+from tokmend.loaders.survey import Verdict
+from tokmend.rules.base import Needs
+from tokmend.tokenizer.bundle import Bundle
+
+
+def asked_for(options: LintOptions) -> Needs:
+    weights = Needs.WEIGHTS if options.weights else Needs.NOTHING
+    return weights | (Needs.LOADERS if options.runtimes else Needs.NOTHING)
+
+
+def missing(bundle: Bundle, needs: Needs, verdicts: Sequence[Verdict]) -> str | None:
+    """Why something that was asked for is not there, which makes the rule a skipped one."""
+    needs &= asked_for(bundle.options)
+    if Needs.WEIGHTS in needs and not (bundle.embeddings and bundle.embeddings.table):
+        return bundle.embeddings.reason if bundle.embeddings else "the weights were not read"
+    skipped = [each for each in verdicts if each.skipped]
+    if len(skipped) < len(verdicts):
+        skipped = [each for each in skipped if each.matters]
+    if Needs.LOADERS in needs and skipped:
+        alike = [each.spec for each in skipped if each.skipped == skipped[0].skipped]
+        return f"not checked on {listed(alike)}: {skipped[0].skipped}"
+    return None
