@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from tokmend.core.findings import Evidence, Finding, Safety, Severity
 from tokmend.core.patches import AppliedFix, Change, LoaderEffect, LoaderOutcome, Patch
-from tokmend.core.pulls import Thread, ThreadEvent
+from tokmend.hub.threads import Thread, ThreadEvent
 from tokmend.publish.description import describe_fixes, title_of
 from tokmend.publish.lifecycle import recover
 from tokmend.publish.markers import FixMarker

@@ -14,10 +14,10 @@ from tokmend.core.findings import (
     TargetResult,
     TokenizerIdentity,
 )
-from tokmend.core.pulls import Pull
 from tokmend.core.repos import RepoInfo, RepoOutcome
 from tokmend.store.columns import now
 from tokmend.store.filters import FindingFilter
+from tokmend.store.pull_records import Pull
 from tokmend.store.pull_tables import pulls
 from tokmend.store.queries import find
 from tokmend.store.recording import ScanRecorder

@@ -10,9 +10,9 @@ from urllib.parse import quote
 from msgspec import Struct, field
 
 from tokmend.core.findings import Status
-from tokmend.core.pulls import Account, Thread, ThreadEvent
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.hub.refusals import HubRefusalError
+from tokmend.hub.threads import Account, Thread, ThreadEvent
 from tokmend.hub.transport import Transport
 
 _MAX_PAGES = 200

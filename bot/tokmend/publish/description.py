@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from tokmend import __version__
 from tokmend.core.findings import Evidence, Safety
 from tokmend.core.patches import AppliedFix, Change, LoaderEffect, Patch
-from tokmend.core.pulls import Withdrawal
 from tokmend.core.text import counted, markdown_code, markdown_text, shorten, show_value
 from tokmend.publish import markers
 from tokmend.publish.lifecycle import WITHDRAWAL_REASONS
 from tokmend.publish.policy import OPT_OUT_FILE, OPT_OUT_TAG
+from tokmend.store.pull_records import Withdrawal
 
 MAX_TITLE = 200
 # The Hub takes 65,536 characters, which it may count in UTF-16; bytes are never fewer.

@@ -6,18 +6,18 @@ from msgspec.structs import replace
 
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
-from tokmend.core.pulls import ScannedRepo, owner_of
 from tokmend.core.targets import parse_hub_target
 from tokmend.publish import gates
+from tokmend.publish.events import Action, PullEvent, held
 from tokmend.publish.gates import Offer
 from tokmend.publish.opening import make_offer
-from tokmend.publish.outcomes import Action, Outcome, held
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
 from tokmend.publish.session import StoppedError
 from tokmend.store.database import Store
 from tokmend.store.pull_queries import find_repo, scan_status
+from tokmend.store.pull_records import ScannedRepo, owner_of
 
 
 def named_repo(database: Store, typed: str) -> ScannedRepo:
@@ -27,7 +27,7 @@ def named_repo(database: Store, typed: str) -> ScannedRepo:
     return repo
 
 
-def explain(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
+def explain(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:
     """Every gate that holds, or else what would be opened. `publisher` is a preview."""
     status, why = scan_status(publisher.database, repo)
     if status not in (Status.CHECKED, Status.ERROR):
@@ -39,13 +39,15 @@ def explain(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
         *_, decision = make_offer(publisher, Offer(repo, allowed), Preview())
     except StoppedError:
         return
-    with publisher.ledger() as ledger:
-        verdict = gates.judge(publisher, ledger, Offer(repo, publisher.settings))
-        last = ledger.last_hold(repo)
-    holds = [held(repo.name, hold) for hold in (*verdict.holds, *verdict.rules.values()) if hold]
+    with publisher.records() as records:
+        clearance = gates.judge(publisher, records, Offer(repo, publisher.settings))
+        last = records.last_hold(repo)
+    holds = [
+        held(repo.name, hold) for hold in (*clearance.holds, *clearance.rules.values()) if hold
+    ]
     yield from holds
-    if decision not in holds and not (decision.action is Action.WOULD_OPEN and verdict.holds):
+    if decision not in holds and not (decision.action is Action.WOULD_OPEN and clearance.holds):
         yield decision
-    if last and last[0] not in {outcome.gate for outcome in (*holds, decision)}:
+    if last and last[0] not in {event.gate for event in (*holds, decision)}:
         gate, reason, moment = last
         yield held(repo.name, Hold(Gate(gate), f"in the run of {moment:%F %R} UTC, {reason}"))

@@ -7,19 +7,20 @@ from datetime import timedelta
 from msgspec import Struct
 
 from tokmend.core.findings import Status
-from tokmend.core.pulls import Pull, PullState, ScannedRepo, Thread, owner_of
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.hub.discussions import DiscussionsOffError
+from tokmend.hub.threads import Thread
 from tokmend.publish import lifecycle, markers
-from tokmend.publish.outcomes import Action, Outcome, held
+from tokmend.publish.events import Action, PullEvent, held
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.publisher import Publisher
 from tokmend.store import pull_queries
+from tokmend.store.pull_records import Pull, PullState, ScannedRepo, owner_of
 
 _log = logging.getLogger(__name__)
 
 # An earlier database would have opened its pull requests among these repos of an owner.
-_SURVEYED_REPOS = 200
+_LIKELY_REPOS = 200
 _NOTICEABLE_REPOS = 5
 # How long a finished pull request is still read, for a late reply or a reopening.
 _WATCHED = timedelta(days=14)
@@ -38,33 +39,33 @@ class Listing(Struct, frozen=True):
     live: list[tuple[Pull, Thread]]
     # What tokmend opened under other accounts.
     foreign: list[Pull]
-    news: list[Outcome]
+    news: list[PullEvent]
 
 
 def refresh(publisher: Publisher, repo: ScannedRepo) -> Listing:
     """Raises NotCheckedError unless the listing is complete."""
     began, account = publisher.clock(), publisher.account
     # Read first: a record that is made during the listing must not be judged by it.
-    with publisher.ledger() as ledger:
-        stored = ledger.pulls(repo)
+    with publisher.records() as records:
+        stored = records.pulls(repo)
     threads = _read_threads(publisher, repo, stored)
     settle = timedelta(minutes=publisher.settings.settle_minutes)
     news = []
-    with publisher.ledger(write=True) as ledger:
+    with publisher.records(write=True) as records:
         for before, after in lifecycle.reconcile(stored, threads, account, began, settle):
-            if ledger.advance(repo, before, after) and (not before or before.state != after.state):
+            if records.advance(repo, before, after) and (not before or before.state != after.state):
                 news.append(news_of(repo, after))
         if account:
-            ledger.mark_listed(repo)
-        stored = ledger.pulls(repo)
+            records.mark_listed(repo)
+        stored = records.pulls(repo)
     publisher.unlisted.pop(repo.id, None)
     publisher.refreshed.add(repo.id)
-    records = ((lifecycle.record_of(thread, stored), thread) for thread in threads)
-    live = [(pull, thread) for pull, thread in records if pull and thread.is_live]
+    paired = ((lifecycle.record_of(thread, stored), thread) for thread in threads)
+    live = [(pull, thread) for pull, thread in paired if pull and thread.is_live]
     return Listing(live, lifecycle.of_other_operators(threads, stored, began), news)
 
 
-def hear_owner(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
+def hear_owner(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:
     """Read the owner's other pull requests once a run: a reply on any of them can opt it out."""
     owner = owner_of(repo.name)
     for other in watched_repos(publisher):
@@ -84,11 +85,11 @@ def watched_repos(publisher: Publisher) -> list[ScannedRepo]:
     return pull_queries.followed_repos(publisher.database, publisher.clock() - _WATCHED)
 
 
-def news_of(repo: ScannedRepo, pull: Pull) -> Outcome:
-    return Outcome(repo.name, _ACTIONS[pull.state], pull.rules, pull.url, reason=pull.reason)
+def news_of(repo: ScannedRepo, pull: Pull) -> PullEvent:
+    return PullEvent(repo.name, _ACTIONS[pull.state], pull.rules, pull.url, reason=pull.reason)
 
 
-def unreadable(publisher: Publisher, repo: ScannedRepo, error: NotCheckedError) -> Outcome:
+def unreadable(publisher: Publisher, repo: ScannedRepo, error: NotCheckedError) -> PullEvent:
     if isinstance(error, DiscussionsOffError):
         return held(repo.name, Hold(Gate.DISCUSSIONS_OFF, str(error)))
     if error.status is Status.ERROR:
@@ -96,7 +97,7 @@ def unreadable(publisher: Publisher, repo: ScannedRepo, error: NotCheckedError) 
     return held(repo.name, Hold(Gate.NOT_CHECKED, str(error)))
 
 
-def survey(publisher: Publisher, owners: Collection[str | None]) -> Iterator[Outcome]:
+def recover_pulls(publisher: Publisher, owners: Collection[str | None]) -> Iterator[PullEvent]:
     """Look once for pull requests that the database lacks, so that caps survive its loss.
 
     One such find makes it list all of that owner's repos. An owner of None stands for any.
@@ -104,22 +105,22 @@ def survey(publisher: Publisher, owners: Collection[str | None]) -> Iterator[Out
     database = publisher.database
     tried: set[int] = set()
     for owner in owners:
-        repos = pull_queries.unlisted_repos(database, owner, _SURVEYED_REPOS)
+        repos = pull_queries.unlisted_repos(database, owner, _LIKELY_REPOS)
         yield from _list_once(publisher, repos, tried)
     for owner in sorted(pull_queries.owners_with_pulls(database, recovered=True)):
         yield from _list_once(publisher, pull_queries.unlisted_repos(database, owner, None), tried)
 
 
-def survey_all(publisher: Publisher) -> Iterator[Outcome]:
+def recover_all_pulls(publisher: Publisher) -> Iterator[PullEvent]:
     """For the commands that need no allowed owner."""
     if publisher.account:
         allowed = sorted(set(map(owner_of, publisher.settings.allow)))
-        yield from survey(publisher, allowed or [None])
+        yield from recover_pulls(publisher, allowed or [None])
 
 
 def _list_once(
     publisher: Publisher, repos: list[ScannedRepo], tried: set[int]
-) -> Iterator[Outcome]:
+) -> Iterator[PullEvent]:
     repos = [repo for repo in repos if repo.id not in tried]
     if len(repos) > _NOTICEABLE_REPOS:
         _log.warning("Looking once for earlier pull requests on %d repos.", len(repos))
@@ -136,8 +137,8 @@ def _list_once(
                 continue
             # What is out of everyone's reach does not count against a cap.
             del publisher.unlisted[repo.id]
-            with publisher.ledger(write=True) as ledger:
-                ledger.mark_listed(repo)
+            with publisher.records(write=True) as records:
+                records.mark_listed(repo)
         publisher.failures_in_a_row = 0
 
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokmend.core.pulls import Pull, ScannedRepo, owner_of
 from tokmend.publish import policy
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.publisher import Publisher
 from tokmend.settings.publish import PublishSettings
-from tokmend.store.pulls import Ledger
+from tokmend.store.pull_records import Pull, ScannedRepo, owner_of
+from tokmend.store.pulls import PullStore
 
 
 class Offer(Struct, frozen=True):
@@ -24,7 +24,7 @@ class Offer(Struct, frozen=True):
     again: bool = False
 
 
-class Verdict(Struct, frozen=True):
+class Clearance(Struct, frozen=True):
     # What holds the whole repo back, caps aside.
     holds: list[Hold]
     # By rule with a fix in the last scan; None for those that may go.
@@ -40,26 +40,26 @@ class Verdict(Struct, frozen=True):
 
 
 def judge(
-    publisher: Publisher, ledger: Ledger, offer: Offer, foreign: Sequence[Pull] = ()
-) -> Verdict:
+    publisher: Publisher, records: PullStore, offer: Offer, foreign: Sequence[Pull] = ()
+) -> Clearance:
     repo = offer.repo
-    pulls = [*ledger.pulls(repo), *foreign]
+    pulls = [*records.pulls(repo), *foreign]
     holds = (
         policy.operator_hold(repo.name, offer.settings),
-        policy.history_hold(pulls, ledger.owner_opted_out(owner_of(repo.name))),
+        policy.history_hold(pulls, records.owner_opted_out(owner_of(repo.name))),
     )
     barred = policy.barred_rules(pulls, again=offer.again)
     options = publisher.plan.options_for(repo.name)
     rules = policy.rule_holds(repo, options, offer.settings.unsafe_rules, barred)
-    return Verdict([hold for hold in holds if hold], rules, barred)
+    return Clearance([hold for hold in holds if hold], rules, barred)
 
 
 def caps(
-    publisher: Publisher, ledger: Ledger, repo: ScannedRepo, previewed: Sequence[str] = ()
+    publisher: Publisher, records: PullStore, repo: ScannedRepo, previewed: Sequence[str] = ()
 ) -> Hold | None:
     """`previewed` has the owner of each pull request that this preview would have opened."""
     owner = owner_of(repo.name)
-    usage = ledger.usage(owner)
+    usage = records.usage(owner)
 
     def hold_with(owners: Sequence[str]) -> Hold | None:
         more = replace(

@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import asdict, replace
 
-from tokmend.core.pulls import Account, OptOut, Pull, PullState, Thread, ThreadEvent, Withdrawal
+from tokmend.hub.threads import Account, Thread, ThreadEvent
 from tokmend.publish import markers
+from tokmend.store.pull_records import OptOut, Pull, PullState, Withdrawal
 
 Step = tuple[Pull | None, Pull]
 
@@ -35,7 +36,7 @@ def reconcile(
     for thread in sorted(threads, key=lambda thread: thread.number):
         if known := record_of(thread, unseen):
             unseen.remove(known)
-            steps.append((known, observe(known, thread, listed_at)))
+            steps.append((known, update_record(known, thread, listed_at)))
         elif account and account.is_named(thread.author) and (found := recover(thread, listed_at)):
             steps.append((None, found))
     for pull in unseen:
@@ -63,7 +64,7 @@ def recover(thread: Thread, now: datetime) -> Pull | None:
     if (marker := markers.fix_marker(thread) or markers.from_title(thread)) is None:
         return None
     pull = submitting(marker, thread.title, thread.created_at)
-    return observe(replace(pull, author=thread.author, recovered=True), thread, now)
+    return update_record(replace(pull, author=thread.author, recovered=True), thread, now)
 
 
 def submitting(marker: markers.FixMarker, title: str, now: datetime) -> Pull:
@@ -84,7 +85,7 @@ def of_other_operators(
     ]
 
 
-def observe(pull: Pull, thread: Thread, now: datetime) -> Pull:
+def update_record(pull: Pull, thread: Thread, now: datetime) -> Pull:
     seen = replace(pull, number=thread.number, url=thread.url, opt_out=_opt_out(thread))
     seen = replace(seen, reason=None, withdrawal=None, recalled_rules=())
     if thread.is_live:

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from tokmend.core.pulls import Thread, Withdrawal
+from tokmend.hub.threads import Thread
 from tokmend.rules.registry import all_rules
+from tokmend.store.pull_records import Withdrawal
 
 # Besides its own account's pull requests, tokmend reads those with a title that starts so.
 TITLE_PREFIX = "Fix tokenizer"

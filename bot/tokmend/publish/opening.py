@@ -12,16 +12,15 @@ from msgspec.structs import replace
 from tokmend.changes.job import RepairRequest
 from tokmend.core.findings import Safety
 from tokmend.core.patches import Patch
-from tokmend.core.pulls import Pull, PullState, ScannedRepo, owner_of
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.hub.refusals import HubRefusalError
 from tokmend.hub.writer import Failure, Upload, WriteError
 from tokmend.publish import description, gates, lifecycle, policy
-from tokmend.publish.following import Listing, hear_owner, refresh, survey, unreadable
+from tokmend.publish.events import Action, PullEvent, held
+from tokmend.publish.following import Listing, hear_owner, recover_pulls, refresh, unreadable
 from tokmend.publish.gates import Offer
 from tokmend.publish.markers import FixMarker
-from tokmend.publish.outcomes import Action, Outcome, held
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
@@ -30,7 +29,8 @@ from tokmend.publish.session import StoppedError
 from tokmend.publish.writing import LoggedWriter
 from tokmend.rules.registry import all_rules
 from tokmend.store.pull_queries import fixable_repos, unscanned
-from tokmend.store.pulls import Ledger
+from tokmend.store.pull_records import Pull, PullState, ScannedRepo, owner_of
+from tokmend.store.pulls import PullStore
 
 _log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class _Proposal(Struct, frozen=True):
 
 def open_pulls(
     publisher: Publisher, preview: Preview | None = None, *, again: bool = False
-) -> Iterator[Outcome]:
+) -> Iterator[PullEvent]:
     """Work through the allowed repos that have a fix, the most downloaded first."""
     settings, preview = publisher.settings, preview or Preview()
     repos = fixable_repos(publisher.database, settings.allow)
@@ -60,37 +60,39 @@ def open_pulls(
         _log.warning("No scanned repo matches %s; run `tokmend scan %s` first.", name, name)
     with suppress(StoppedError):
         if publisher.writer and repos:
-            yield from survey(publisher, sorted(set(map(owner_of, settings.allow))))
+            yield from recover_pulls(publisher, sorted(set(map(owner_of, settings.allow))))
         for repo in repos:
             yield from make_offer(publisher, Offer(repo, settings, again=again), preview)
 
 
-def make_offer(publisher: Publisher, offer: Offer, preview: Preview) -> Iterator[Outcome]:
+def make_offer(publisher: Publisher, offer: Offer, preview: Preview) -> Iterator[PullEvent]:
     """Yields what it learnt about earlier pull requests, and then the decision."""
     if publisher.hub.stop.is_set():
         raise StoppedError
-    news: list[Outcome] = []
+    news: list[PullEvent] = []
     try:
-        outcome = _decide(publisher, offer, preview, news)
+        event = _decide(publisher, offer, preview, news)
         publisher.failures_in_a_row = 0
     except _HeldError as error:
-        outcome = held(offer.repo.name, error.hold)
+        event = held(offer.repo.name, error.hold)
     except NotCheckedError as error:
-        outcome = unreadable(publisher, offer.repo, error)
+        event = unreadable(publisher, offer.repo, error)
     except WriteError as error:
         publisher.note_failure(error)
         off = error.failure is Failure.DISCUSSIONS_OFF
         gate = Gate.DISCUSSIONS_OFF if off else Gate.HUB_FAILURE
-        outcome = held(offer.repo.name, Hold(gate, str(error)))
+        event = held(offer.repo.name, Hold(gate, str(error)))
     if publisher.writer:
-        with publisher.ledger(write=True) as ledger:
-            ledger.note_decision(offer.repo, outcome.gate, outcome.reason)
-    yield from (*news, outcome)
+        with publisher.records(write=True) as records:
+            records.note_decision(offer.repo, event.gate, event.reason)
+    yield from (*news, event)
 
 
-def _decide(publisher: Publisher, offer: Offer, preview: Preview, news: list[Outcome]) -> Outcome:
-    with publisher.ledger() as ledger:
-        hold = gates.judge(publisher, ledger, offer).first or _cap(publisher, ledger, offer)
+def _decide(
+    publisher: Publisher, offer: Offer, preview: Preview, news: list[PullEvent]
+) -> PullEvent:
+    with publisher.records() as records:
+        hold = gates.judge(publisher, records, offer).first or _cap(publisher, records, offer)
     # These two may have ended on the Hub since they were recorded.
     if hold and hold.gate not in (Gate.ALREADY_OPEN, Gate.SUBMITTING):
         raise _HeldError(hold)
@@ -112,12 +114,14 @@ def _decide(publisher: Publisher, offer: Offer, preview: Preview, news: list[Out
     raise _HeldError(Hold(Gate.NOT_CHECKED, "the repo keeps changing; the next run tries again"))
 
 
-def _cap(publisher: Publisher, ledger: Ledger, offer: Offer) -> Hold | None:
+def _cap(publisher: Publisher, records: PullStore, offer: Offer) -> Hold | None:
     """A preview goes past the caps, so that every patch can be reviewed at once."""
-    return gates.caps(publisher, ledger, offer.repo) if publisher.writer else None
+    return gates.caps(publisher, records, offer.repo) if publisher.writer else None
 
 
-def _propose(publisher: Publisher, offer: Offer, info: RepoInfo, news: list[Outcome]) -> _Proposal:
+def _propose(
+    publisher: Publisher, offer: Offer, info: RepoInfo, news: list[PullEvent]
+) -> _Proposal:
     # With both ids known, two different ones under one name mean that the name was reused.
     if info.name == offer.repo.name and len({info.hub_id, offer.repo.hub_id} - {None}) > 1:
         raise _HeldError(Hold(Gate.NOT_CHECKED, "the name now belongs to another repo; scan again"))
@@ -125,13 +129,15 @@ def _propose(publisher: Publisher, offer: Offer, info: RepoInfo, news: list[Outc
     _require(policy.operator_hold(info.name, offer.settings) or policy.marker_hold(info))
     listing = _listing(publisher, offer.repo)
     news += listing.news
-    with publisher.ledger() as ledger:
-        verdict = gates.judge(publisher, ledger, offer, listing.foreign)
-        _require(verdict.first or _cap(publisher, ledger, offer))
+    with publisher.records() as records:
+        clearance = gates.judge(publisher, records, offer, listing.foreign)
+        _require(clearance.first or _cap(publisher, records, offer))
     # One fix can bring another defect to light, so the last scan's rules are not the limit.
     request = RepairRequest(
         options=publisher.plan.options_for(info.name),
-        rules=tuple(rule for rule in offer.only_rules or all_rules() if rule not in verdict.barred),
+        rules=tuple(
+            rule for rule in offer.only_rules or all_rules() if rule not in clearance.barred
+        ),
         unsafe_rules=offer.settings.unsafe_rules,
     )
     snapshot = publisher.repairer.snapshot(info, request.options)
@@ -160,19 +166,19 @@ def _still_clear(publisher: Publisher, proposal: _Proposal) -> bool:
     return not listing.live and all(pull.state is not PullState.OPEN for pull in listing.foreign)
 
 
-def _preview(publisher: Publisher, proposal: _Proposal, preview: Preview) -> Outcome:
+def _preview(publisher: Publisher, proposal: _Proposal, preview: Preview) -> PullEvent:
     repo, rules = proposal.offer.repo, description.rules_of(proposal.patch)
-    with publisher.ledger() as ledger:
-        later = gates.caps(publisher, ledger, repo, preview.owners)
+    with publisher.records() as records:
+        later = gates.caps(publisher, records, repo, preview.owners)
     preview.add(proposal.snapshot, proposal.patch, later)
     if later:
         return replace(held(repo.name, later), rules=rules)
-    return Outcome(repo.name, Action.WOULD_OPEN, rules)
+    return PullEvent(repo.name, Action.WOULD_OPEN, rules)
 
 
 def _submit(
     publisher: Publisher, writer: LoggedWriter, proposal: _Proposal, upload: Upload
-) -> Outcome:
+) -> PullEvent:
     repo, patch = proposal.offer.repo, proposal.patch
     marker = FixMarker(
         nonce=secrets.token_hex(12),
@@ -188,25 +194,25 @@ def _submit(
         opened = writer.open_pull(upload, proposal.snapshot.revision or "", pull.title, text)
     except WriteError as error:
         publisher.submitted += error.failure is Failure.UNCLEAR
-        with publisher.ledger(write=True) as ledger:
-            ledger.advance(repo, pull, _after_failure(publisher, pull, error))
+        with publisher.records(write=True) as records:
+            records.advance(repo, pull, _after_failure(publisher, pull, error))
         raise
     publisher.submitted += 1
-    with publisher.ledger(write=True) as ledger:
+    with publisher.records(write=True) as records:
         now_open = replace(pull, state=PullState.OPEN, number=opened.number, url=opened.url)
-        ledger.advance(repo, pull, now_open)
-    return Outcome(repo.name, Action.OPENED, pull.rules, opened.url)
+        records.advance(repo, pull, now_open)
+    return PullEvent(repo.name, Action.OPENED, pull.rules, opened.url)
 
 
 def _claim(publisher: Publisher, offer: Offer, marker: FixMarker, title: str) -> Pull:
     """The gates once more, in the transaction that stores the attempt: one publisher wins."""
-    with publisher.ledger(write=True) as ledger:
-        verdict = gates.judge(publisher, ledger, offer)
-        _require(verdict.first or gates.caps(publisher, ledger, offer.repo))
+    with publisher.records(write=True) as records:
+        clearance = gates.judge(publisher, records, offer)
+        _require(clearance.first or gates.caps(publisher, records, offer.repo))
         for rule in marker.rules:
-            _require(verdict.barred.get(rule))
+            _require(clearance.barred.get(rule))
         pull = lifecycle.submitting(marker, title, publisher.clock())
-        return ledger.begin_submission(offer.repo, pull)
+        return records.begin_submission(offer.repo, pull)
 
 
 def _after_failure(publisher: Publisher, pull: Pull, error: WriteError) -> Pull:

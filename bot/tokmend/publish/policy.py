@@ -7,9 +7,10 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from tokmend.core.options import LintOptions
-from tokmend.core.pulls import Account, Pull, PullState, ScannedRepo, Usage, Withdrawal, owner_of
 from tokmend.core.repos import RepoInfo
+from tokmend.hub.threads import Account
 from tokmend.settings.publish import PublishSettings
+from tokmend.store.pull_records import Pull, PullState, ScannedRepo, Usage, Withdrawal, owner_of
 
 OPT_OUT_FILE = ".tokmend-ignore"
 OPT_OUT_TAG = "no-tokmend"

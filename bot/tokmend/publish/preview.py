@@ -9,11 +9,11 @@ import msgspec
 
 from tokmend.core.patches import Patch
 from tokmend.core.paths import write_files
-from tokmend.core.pulls import owner_of
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.text import counted, printable
 from tokmend.publish.description import describe_fixes, title_of
 from tokmend.publish.policy import Hold
+from tokmend.store.pull_records import owner_of
 
 
 @dataclass

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from tokmend.core.errors import TokmendError
-from tokmend.core.pulls import Account
 from tokmend.core.targets import parse_hub_target
+from tokmend.hub.threads import Account
 from tokmend.hub.writer import Failure, WriteError
 from tokmend.lint.selection import LintPlan, rule_names
 from tokmend.publish.repairing import Repairer
@@ -18,7 +18,7 @@ from tokmend.publish.session import HubSession, StoppedError
 from tokmend.publish.writing import LoggedWriter
 from tokmend.settings.publish import PublishSettings
 from tokmend.store.database import Store
-from tokmend.store.pulls import Ledger, open_ledger
+from tokmend.store.pulls import PullStore, open_pull_store
 from tokmend.workers.pool import Workers
 
 _MOST_FAILURES_IN_A_ROW = 10
@@ -45,8 +45,8 @@ class Publisher:
     halted: str | None = None
     failures_in_a_row: int = 0
 
-    def ledger(self, *, write: bool = False) -> AbstractContextManager[Ledger]:
-        return open_ledger(self.database, self.clock(), write=write)
+    def records(self, *, write: bool = False) -> AbstractContextManager[PullStore]:
+        return open_pull_store(self.database, self.clock(), write=write)
 
     def note_failure(self, error: TokmendError) -> None:
         self.failures_in_a_row += 1

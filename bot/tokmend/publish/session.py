@@ -9,11 +9,11 @@ from typing import Any, Self, TypeVar
 
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
-from tokmend.core.pulls import Account, Thread
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.hub import discussions, environment
 from tokmend.hub.reader import HubReader
+from tokmend.hub.threads import Account, Thread
 from tokmend.store.file_cache import FileCache
 
 T = TypeVar("T")

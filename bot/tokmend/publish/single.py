@@ -6,8 +6,8 @@ import msgspec
 
 from tokmend.core.errors import RefusedError
 from tokmend.core.patches import Patch
-from tokmend.core.pulls import Account, Thread
 from tokmend.core.text import printable, shorten
+from tokmend.hub.threads import Account, Thread
 from tokmend.hub.writer import Failure, HubWriter, WriteError
 from tokmend.publish import markers
 from tokmend.publish.description import MAX_TITLE, describe_change

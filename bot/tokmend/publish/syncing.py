@@ -7,26 +7,27 @@ from msgspec.structs import replace
 
 from tokmend.changes.job import RepairRequest
 from tokmend.core.findings import Status
-from tokmend.core.pulls import Pull, PullState, ScannedRepo, Thread, Withdrawal, owner_of
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError
+from tokmend.hub.threads import Thread
 from tokmend.publish import lifecycle, policy
-from tokmend.publish.following import news_of, refresh, survey_all, unreadable, watched_repos
+from tokmend.publish.events import PullEvent, held
+from tokmend.publish.following import news_of, recover_all_pulls, refresh, unreadable, watched_repos
 from tokmend.publish.gates import Offer
 from tokmend.publish.opening import make_offer
-from tokmend.publish.outcomes import Outcome, held
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
 from tokmend.publish.repairing import basis_of, edits_of
 from tokmend.publish.session import StoppedError
 from tokmend.publish.withdrawing import withdraw
+from tokmend.store.pull_records import Pull, PullState, ScannedRepo, Withdrawal, owner_of
 
 
-def sync_pulls(publisher: Publisher) -> Iterator[Outcome]:
+def sync_pulls(publisher: Publisher) -> Iterator[PullEvent]:
     """Yields only what has changed, or needs to."""
     with suppress(StoppedError):
-        yield from survey_all(publisher)
+        yield from recover_all_pulls(publisher)
         repos = watched_repos(publisher)
         for repo in repos:
             yield from _follow(publisher, repo)
@@ -36,7 +37,7 @@ def sync_pulls(publisher: Publisher) -> Iterator[Outcome]:
                 yield from make_offer(publisher, offer, Preview())
 
 
-def _follow(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
+def _follow(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:
     if publisher.halted:
         yield held(repo.name, Hold(Gate.HUB_FAILURE, publisher.halted))
         return
@@ -57,7 +58,7 @@ def _follow(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
 
 def _tend(
     publisher: Publisher, repo: ScannedRepo, live: list[tuple[Pull, Thread]]
-) -> Iterator[Outcome]:
+) -> Iterator[PullEvent]:
     info = publisher.hub.info(repo.name)
     repo = replace(repo, name=info.name)
     twins = lifecycle.twins([thread for _, thread in live], publisher.account)
@@ -92,8 +93,8 @@ def _obsolete(
 
 
 def _replacement(publisher: Publisher, repo: ScannedRepo) -> Offer | None:
-    with publisher.ledger() as ledger:
-        pulls = ledger.pulls(repo)
+    with publisher.records() as records:
+        pulls = records.pulls(repo)
     landed = [pull for pull in pulls if pull.number and pull.withdrawal is not Withdrawal.TWIN]
     if not landed or (last := landed[-1]).withdrawal is not Withdrawal.CONFLICT:
         return None
@@ -110,9 +111,9 @@ def _replacement(publisher: Publisher, repo: ScannedRepo) -> Offer | None:
     return Offer(repo, terms, only_rules=last.rules)
 
 
-def _drop_stale_plans(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outcome]:
-    with publisher.ledger() as ledger:
-        pulls = ledger.pulls(repo)
+def _drop_stale_plans(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:
+    with publisher.records() as records:
+        pulls = records.pulls(repo)
     for pull in pulls:
         if pull.state is not PullState.PLANNED:
             continue
@@ -124,18 +125,18 @@ def _drop_stale_plans(publisher: Publisher, repo: ScannedRepo) -> Iterator[Outco
             yield from _drop(publisher, repo, pull, "the owner opted out")
 
 
-def _drop_unfinished(publisher: Publisher, repo: ScannedRepo, reason: str) -> Iterator[Outcome]:
-    with publisher.ledger() as ledger:
-        pulls = ledger.pulls(repo)
+def _drop_unfinished(publisher: Publisher, repo: ScannedRepo, reason: str) -> Iterator[PullEvent]:
+    with publisher.records() as records:
+        pulls = records.pulls(repo)
     for pull in pulls:
         ours = publisher.account and publisher.account.is_named(pull.author)
         if ours and pull.state in (PullState.PLANNED, PullState.SUBMITTING, PullState.OPEN):
             yield from _drop(publisher, repo, pull, reason)
 
 
-def _drop(publisher: Publisher, repo: ScannedRepo, pull: Pull, reason: str) -> Iterator[Outcome]:
+def _drop(publisher: Publisher, repo: ScannedRepo, pull: Pull, reason: str) -> Iterator[PullEvent]:
     after = lifecycle.dropped(pull, reason, publisher.clock())
-    with publisher.ledger(write=True) as ledger:
-        changed = ledger.advance(repo, pull, after)
+    with publisher.records(write=True) as records:
+        changed = records.advance(repo, pull, after)
     if changed:
         yield news_of(repo, after)

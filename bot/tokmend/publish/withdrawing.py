@@ -5,26 +5,26 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tokmend.core.pulls import Pull, ScannedRepo, Withdrawal
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.hub.writer import WriteError
 from tokmend.publish import lifecycle
 from tokmend.publish.description import withdrawal_comment
-from tokmend.publish.following import news_of, refresh, survey_all, unreadable
-from tokmend.publish.outcomes import Action, Outcome, held
+from tokmend.publish.events import Action, PullEvent, held
+from tokmend.publish.following import news_of, recover_all_pulls, refresh, unreadable
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.publisher import Publisher
 from tokmend.publish.session import StoppedError
 from tokmend.store.pull_queries import followed_repos
+from tokmend.store.pull_records import Pull, ScannedRepo, Withdrawal
 
 
 def recall(
     publisher: Publisher, repo: ScannedRepo | None, rules: Sequence[str]
-) -> Iterator[Outcome]:
+) -> Iterator[PullEvent]:
     """Withdraw the open pull requests of a repo, of some rules, or of both at once."""
     with suppress(StoppedError):
         if repo is None:
-            yield from survey_all(publisher)
+            yield from recover_all_pulls(publisher)
         for each in [repo] if repo else followed_repos(publisher.database, publisher.clock()):
             try:
                 yield from _recall_from(publisher, each, rules)
@@ -34,7 +34,7 @@ def recall(
 
 def _recall_from(
     publisher: Publisher, repo: ScannedRepo, rules: Sequence[str]
-) -> Iterator[Outcome]:
+) -> Iterator[PullEvent]:
     repo = replace(repo, name=publisher.hub.info(repo.name).name)
     listing = refresh(publisher, repo)
     yield from listing.news
@@ -49,25 +49,25 @@ def withdraw(
     pull: Pull,
     why: Withdrawal,
     recalled: tuple[str, ...] = (),
-) -> Outcome:
+) -> PullEvent:
     if publisher.halted:
         return held(repo.name, Hold(Gate.HUB_FAILURE, publisher.halted))
     # The owner may have acted while the head was being checked.
     thread = publisher.hub.listed_thread(repo.name, pull.number or 0)
-    after = lifecycle.observe(pull, thread, publisher.clock())
+    after = lifecycle.update_record(pull, thread, publisher.clock())
     if thread.is_live:
         reason = lifecycle.WITHDRAWAL_REASONS[why]
         if objection := lifecycle.hands_off(thread, publisher.account):
             reason = f"{reason}, but {objection}"
-            return Outcome(repo.name, Action.LEFT_ALONE, pull.rules, pull.url, reason=reason)
+            return PullEvent(repo.name, Action.LEFT_ALONE, pull.rules, pull.url, reason=reason)
         if publisher.writer is None:
-            return Outcome(repo.name, Action.WOULD_WITHDRAW, pull.rules, pull.url, reason=reason)
+            return PullEvent(repo.name, Action.WOULD_WITHDRAW, pull.rules, pull.url, reason=reason)
         try:
             publisher.writer.close_pull(repo.name, thread.number, withdrawal_comment(why, recalled))
         except WriteError as error:
             publisher.note_failure(error)
             return replace(held(repo.name, Hold(Gate.HUB_FAILURE, str(error))), url=pull.url)
         after = lifecycle.withdrawn(after, why, recalled, publisher.clock())
-    with publisher.ledger(write=True) as ledger:
-        ledger.advance(repo, pull, after)
+    with publisher.records(write=True) as records:
+        records.advance(repo, pull, after)
     return news_of(repo, after)

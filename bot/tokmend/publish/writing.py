@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 
-from tokmend.core.pulls import Account
+from tokmend.hub.threads import Account
 from tokmend.hub.writer import HubWriter, Opened, Upload, WriteError
 from tokmend.store.database import Store
-from tokmend.store.pulls import open_ledger
+from tokmend.store.pulls import open_pull_store
 
 
 class LoggedWriter:
@@ -47,5 +47,5 @@ class LoggedWriter:
             raise
 
     def _log(self, repo: str, action: str, outcome: str, number: int | None, detail: str) -> None:
-        with open_ledger(self._database, self._clock(), write=True) as ledger:
-            ledger.log_write(self.account.name, repo, action, outcome, number, detail)
+        with open_pull_store(self._database, self._clock(), write=True) as records:
+            records.log_write(self.account.name, repo, action, outcome, number, detail)

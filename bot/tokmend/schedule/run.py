@@ -8,14 +8,14 @@ from msgspec.structs import asdict, replace
 
 from tokmend.core.errors import TokmendError
 from tokmend.core.logs import Level, log
-from tokmend.core.pulls import Account
 from tokmend.crawl.scan import scan
 from tokmend.crawl.scope import Scope
 from tokmend.crawl.summary import describe_gaps
+from tokmend.hub.threads import Account
 from tokmend.hub.webhook import Webhook
 from tokmend.lint.selection import LintPlan
+from tokmend.publish.events import Action, PullEvent
 from tokmend.publish.opening import open_pulls
-from tokmend.publish.outcomes import Action, Outcome
 from tokmend.publish.publisher import start_publisher, tidy_settings
 from tokmend.publish.session import HubSession, StoppedError
 from tokmend.publish.syncing import sync_pulls
@@ -156,7 +156,7 @@ class _Run:
             self._fail("publish", str(error))
         return not stop.is_set()
 
-    def _note(self, outcome: Outcome) -> None:
+    def _note(self, outcome: PullEvent) -> None:
         self._result.outcomes.append(outcome)
         # The same repos are held day after day, so the summary only counts them.
         if outcome.action is not Action.HELD:

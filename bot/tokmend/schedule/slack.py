@@ -3,9 +3,9 @@
 import html
 from collections.abc import Sequence
 
-from tokmend.core.pulls import PullState
 from tokmend.core.text import counted, printable
 from tokmend.report.links import pull_url, repo_url
+from tokmend.store.pull_records import PullState
 from tokmend.store.run_news import News
 
 _MOST_RULES = 12

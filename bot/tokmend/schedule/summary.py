@@ -6,7 +6,7 @@ from typing import Literal
 
 from tokmend.core.text import printable
 from tokmend.crawl.summary import ScanResult, describe
-from tokmend.publish.outcomes import Action, Outcome, tally
+from tokmend.publish.events import Action, PullEvent, count_actions
 
 _ENDINGS = {
     "finished": None,
@@ -35,7 +35,7 @@ class RunResult:
     submit: bool
     account: str | None = None
     scan: ScanResult | None = None
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[PullEvent] = field(default_factory=list)
     reports: list[str] = field(default_factory=list)
     webhook: Literal["posted", "nothing-new", "failed"] | None = None
     # Steps that failed as a whole.
@@ -60,7 +60,7 @@ class RunResult:
     def as_text(self) -> str:
         lines = []
         if self.scan:
-            lines += [describe(self.scan), f"Pull requests: {tally(self.outcomes)}."]
+            lines += [describe(self.scan), f"Pull requests: {count_actions(self.outcomes)}."]
         if gates := self._gates():
             lines.append(f"Held by: {', '.join(f'{n:,} {gate}' for gate, n in gates.items())}.")
         if self.scan and not self.submit:

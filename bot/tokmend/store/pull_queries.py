@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy import Boolean, ColumnElement, column, exists, func, or_, select, table
 
 from tokmend.core.findings import Safety, Status
-from tokmend.core.pulls import PullState, ScannedRepo
 from tokmend.store.columns import JsonText, Timestamp
 from tokmend.store.database import Store
+from tokmend.store.pull_records import PullState, ScannedRepo
 from tokmend.store.pull_tables import pull_repos, pulls
 from tokmend.store.repo_rows import repo_key
 from tokmend.store.schema import findings, repos

@@ -1,4 +1,4 @@
-"""The ledger of pull requests: their records, the counts behind the caps, and the write log."""
+"""Pull requests in the database: their records, the counts behind the caps, and the write log."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, exists, func, or_, select
 
-from tokmend.core.pulls import OptOut, Pull, PullState, ScannedRepo, Usage, owner_of
 from tokmend.store.database import Store
+from tokmend.store.pull_records import OptOut, Pull, PullState, ScannedRepo, Usage, owner_of
 from tokmend.store.pull_tables import hub_writes, pull_repos, pulls
 from tokmend.store.repo_rows import repo_key
 from tokmend.store.schema import repos
@@ -18,7 +18,7 @@ from tokmend.store.schema import repos
 _FIELDS = [pulls.c[name] for name in Pull.__struct_fields__]
 
 
-class Ledger:
+class PullStore:
     """One transaction. In a writing one, what it reads holds until it commits."""
 
     def __init__(self, connection: Connection, now: datetime) -> None:
@@ -121,9 +121,9 @@ class Ledger:
 
 
 @contextmanager
-def open_ledger(database: Store, now: datetime, *, write: bool = False) -> Iterator[Ledger]:
+def open_pull_store(database: Store, now: datetime, *, write: bool = False) -> Iterator[PullStore]:
     with database.write() if write else database.read() as connection:
-        yield Ledger(connection, now)
+        yield PullStore(connection, now)
 
 
 def _place(repo: ScannedRepo) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from tokmend.core.findings import Severity
-from tokmend.core.pulls import PullState
 from tokmend.store.columns import batches
 from tokmend.store.database import Store
+from tokmend.store.pull_records import PullState
 from tokmend.store.pull_tables import pulls
 from tokmend.store.run_tables import announced_pulls, run_state
 from tokmend.store.schema import findings, repos

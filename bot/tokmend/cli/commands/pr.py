@@ -14,7 +14,7 @@ from tokmend.cli.stored import Format
 from tokmend.core.errors import TokmendError, unknown_name
 
 if TYPE_CHECKING:
-    from tokmend.publish.outcomes import Outcome
+    from tokmend.publish.events import PullEvent
     from tokmend.publish.publisher import Publisher
     from tokmend.settings import Settings
 
@@ -74,10 +74,10 @@ def open_(
     preview = Preview(output)
     lint = {"select": select, "ignore": ignore, "runtimes": runtime, "corpus": corpus}
     with _publisher(settings, db, submit, weights=weights, **lint) as publisher:
-        outcomes = _show(open_pulls(publisher, preview, again=again))
+        events = _show(open_pulls(publisher, preview, again=again))
     for line in preview.lines():
         print(line)
-    _finish(outcomes, submit)
+    _finish(events, submit)
 
 
 @pr.command()
@@ -108,11 +108,11 @@ def list_(
     config: Config = None,
 ) -> None:
     """Show the recorded pull requests, with their states and links."""
-    from tokmend.core.pulls import PullState
     from tokmend.report.formats import write_rows
     from tokmend.settings import load_settings
     from tokmend.store.database import open_database
     from tokmend.store.pull_queries import list_pulls
+    from tokmend.store.pull_records import PullState
 
     wanted = state and state.strip().lower()
     if wanted and wanted not in tuple(PullState):
@@ -210,19 +210,19 @@ def _publisher(
         raise typer.Exit(Exit.NOT_CHECKED)
 
 
-def _show(outcomes: Iterable["Outcome"]) -> list["Outcome"]:
-    from tokmend.publish.outcomes import lines
+def _show(events: Iterable["PullEvent"]) -> list["PullEvent"]:
+    from tokmend.publish.events import lines
 
-    arriving, kept = tee(outcomes)
+    arriving, kept = tee(events)
     for line in lines(arriving):
         print(line, flush=True)
     return list(kept)
 
 
-def _finish(outcomes: list["Outcome"], submit: bool) -> None:
-    from tokmend.publish.outcomes import Action, tally
+def _finish(events: list["PullEvent"], submit: bool) -> None:
+    from tokmend.publish.events import Action, count_actions
 
     note = "" if submit else " Nothing was written to the Hub; --submit does that."
-    print(f"{tally(outcomes).capitalize()}.{note}", file=sys.stderr)
-    if any(outcome.action is Action.FAILED for outcome in outcomes):
+    print(f"{count_actions(events).capitalize()}.{note}", file=sys.stderr)
+    if any(event.action is Action.FAILED for event in events):
         raise typer.Exit(Exit.NOT_CHECKED)

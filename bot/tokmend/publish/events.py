@@ -28,7 +28,7 @@ class Action(StrEnum):
     DROPPED = "dropped"
 
 
-class Outcome(Struct, frozen=True):
+class PullEvent(Struct, frozen=True):
     repo: str
     action: Action
     rules: tuple[str, ...] = ()
@@ -41,29 +41,29 @@ class Outcome(Struct, frozen=True):
         return printable(" ".join([f"{self.action:<14} {self.repo} ", *filter(None, details)]))
 
 
-def held(repo: str, hold: Hold) -> Outcome:
+def held(repo: str, hold: Hold) -> PullEvent:
     unknown = hold.gate in (Gate.NOT_CHECKED, Gate.HUB_FAILURE, Gate.COUNT_UNKNOWN)
     rules = (hold.rule,) if hold.rule else ()
     action = Action.FAILED if unknown else Action.HELD
-    return Outcome(repo, action, rules, gate=hold.gate, reason=hold.reason)
+    return PullEvent(repo, action, rules, gate=hold.gate, reason=hold.reason)
 
 
-def lines(outcomes: Iterable[Outcome]) -> Iterator[str]:
-    """A line for each outcome as it comes, but only a few for each gate."""
+def lines(events: Iterable[PullEvent]) -> Iterator[str]:
+    """A line for each event as it comes, but only a few for each gate."""
     by_gate: Counter[Gate] = Counter()
-    for outcome in outcomes:
-        if outcome.gate:
-            by_gate[outcome.gate] += 1
-        if not outcome.gate or by_gate[outcome.gate] <= _SHOWN_BY_GATE:
-            yield outcome.line()
+    for event in events:
+        if event.gate:
+            by_gate[event.gate] += 1
+        if not event.gate or by_gate[event.gate] <= _SHOWN_BY_GATE:
+            yield event.line()
     for gate, count in by_gate.items():
         if count > _SHOWN_BY_GATE:
             yield f"… and {count - _SHOWN_BY_GATE:,} more at [{gate}]; see `tokmend pr why REPO`"
 
 
-def tally(outcomes: Iterable[Outcome]) -> str:
+def count_actions(events: Iterable[PullEvent]) -> str:
     """`2 opened, 5 held`."""
-    counts = Counter(outcome.action for outcome in outcomes)
+    counts = Counter(event.action for event in events)
     parts = [
         f"{counts[action]:,} {action.replace('-', ' ')}" for action in Action if counts[action]
     ]
