@@ -52,6 +52,8 @@ class FileRef(Struct, frozen=True):
     size: int
     # The Hub's blob id or LFS hash. When it is empty, the reader works it out.
     content_id: str = ""
+    # For a local file: differs once anyone has saved it again.
+    stamp: str = ""
 
 
 class Folder(Struct, frozen=True, kw_only=True):

@@ -8,12 +8,12 @@ from pathlib import Path
 import msgspec
 
 from tokmend.core.patches import Patch
-from tokmend.core.paths import write_files
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.text import counted, printable
 from tokmend.publish.description import describe_fixes, title_of
 from tokmend.publish.policy import Hold
 from tokmend.store.pull_records import owner_of
+from tokmend.targets.writing import write_files
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Preview:
             files["pull-request.md"] = f"# {group.title}\n\n{text}\n".encode()
             files |= {f"after/{path}": content for path, content in patch.files.items()}
             files |= {f"before/{p}": Path(file.path).read_bytes() for p, file in originals.items()}
-        write_files({self._folder / name / path: content for path, content in files.items()})
+        write_files(self._folder / name, files)
 
     def lines(self) -> Iterator[str]:
         for group in self.groups.values():

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from tokmend.core.errors import TokmendError
-from tokmend.core.paths import write_files
 from tokmend.report.render import render_report
 from tokmend.settings import Settings
 from tokmend.store.database import Store
+from tokmend.targets.writing import write_output
 
 _FORMATS = {".html": "html", ".md": "markdown", ".csv": "csv", ".json": "json"}
 
@@ -32,4 +32,4 @@ def report_files(settings: Settings, database: Store) -> dict[Path, str]:
 
 
 def save_report(database: Store, path: Path, format: str) -> None:
-    write_files({path.resolve(): render_report(database, format).encode()})
+    write_output(path, render_report(database, format).encode())

@@ -11,6 +11,7 @@ from tokmend.core.findings import Status
 from tokmend.core.folders import FileRef, Folder, FolderPlan, plan_folders
 from tokmend.core.limits import oversize_reason
 from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.targets.writing import LEFTOVERS, recover
 
 # Besides hidden folders, which hold version control, environments and the Hub cache's markers.
 _NEVER_SEARCHED = frozenset({"node_modules", "site-packages", "__pycache__"})
@@ -20,6 +21,7 @@ def local_snapshot(path: Path) -> Snapshot:
     with _reading():
         if path.is_dir():
             return _tree_snapshot(path)
+        recover(path.parent.glob(LEFTOVERS))
         path.stat()
         return _file_snapshot(path)
 
@@ -45,7 +47,10 @@ def _tree_snapshot(root: Path) -> Snapshot:
     """A part that cannot be read does not hide the others."""
     found: list[Folder] = []
     unread: list[tuple[Status, str]] = []
-    for plan in plan_folders(_walk(root, lambda error: unread.append(_failure(error)))):
+    paths = list(_walk(root, lambda error: unread.append(_failure(error))))
+    if recover(root / path for path in paths if "/.tokmend-" in f"/{path}"):
+        paths = list(_walk(root, lambda error: None))
+    for plan in plan_folders(paths):
         try:
             with _reading():
                 found.append(_folder(root, plan))
@@ -101,8 +106,14 @@ def _folder(root: Path, plan: FolderPlan) -> Folder:
     return Folder(prefix=plan.prefix, files=files, others=plan.others)
 
 
+def file_ref(path: Path) -> FileRef:
+    seen = path.stat()
+    stamp = f"{seen.st_ino} {seen.st_size} {seen.st_mtime_ns} {seen.st_ctime_ns}"
+    return FileRef(str(path.absolute()), seen.st_size, stamp=stamp)
+
+
 def _sized(paths: dict[str, Path]) -> dict[str, FileRef]:
-    files = {name: FileRef(str(p.absolute()), p.stat().st_size) for name, p in paths.items()}
+    files = {name: file_ref(path) for name, path in paths.items()}
     for path in paths.values():
         if not path.is_file():
             raise NotCheckedError(Status.ERROR, f"{path} is not a regular file")

@@ -1,19 +1,23 @@
 """Put a verified change on disk."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, defines_tokenizer
-from tokmend.core.paths import write_files
 from tokmend.core.snapshots import Snapshot
+from tokmend.targets.local import file_ref
+from tokmend.targets.writing import STDOUT, write_files, write_output
 
 
 def require_destination(snapshot: Snapshot, output: Path | None) -> Path:
     """Where a change will go. Call this before the work, so that wrong use fails at once."""
     if output is not None:
-        if output.exists() and not output.is_dir():
-            raise TokmendError(f"--output must be a folder, and {output} is a file")
+        if _file_to_copy(snapshot, output):
+            return output
+        if str(output) == STDOUT or (output.exists() and not output.is_dir()):
+            raise TokmendError(f"--output must be a folder for this target, and {output} is not")
         destination = output
     elif snapshot.root is None:
         raise TokmendError(
@@ -67,9 +71,42 @@ def original_files(snapshot: Snapshot) -> dict[str, Path]:
 def save(snapshot: Snapshot, changed: Mapping[str, bytes], output: Path | None) -> tuple[str, ...]:
     """Write the changed files in place or, into `output`, all of the tokenizers' files."""
     destination = require_destination(snapshot, output)
-    contents = dict(changed)
+    if output and (name := _file_to_copy(snapshot, output)):
+        if others := sorted(changed.keys() - {name}):
+            raise RefusedError(f"{others[0]} has to change too, so --output must be a folder")
+        content = changed.get(name) or original_files(snapshot)[name].read_bytes()
+        _require_unchanged(snapshot, [])
+        write_output(output, content)
+        return (str(output),)
+    contents, created = dict(changed), []
     if snapshot.root is None or destination.resolve() != Path(snapshot.root).resolve():
         unchanged = {name: p for name, p in original_files(snapshot).items() if name not in changed}
         contents |= {name: path.read_bytes() for name, path in unchanged.items()}
-    write_files({destination / name: content for name, content in contents.items()})
+    else:
+        created = [destination / name for name in changed.keys() - original_files(snapshot).keys()]
+    if contents:
+        write_files(destination, contents, lambda: _require_unchanged(snapshot, created))
     return tuple(str(destination / name) for name in sorted(contents))
+
+
+def _file_to_copy(snapshot: Snapshot, output: Path) -> str | None:
+    """The target's name, if the target is one file and `output` names a file too."""
+    name = snapshot.only_file or next((each.alias for each in snapshot.folders), None)
+    if not name or output.is_dir():
+        return None
+    is_file = output.exists() or str(output) == STDOUT or output.suffix == Path(name).suffix != ""
+    return name if is_file else None
+
+
+def _require_unchanged(snapshot: Snapshot, created: list[Path]) -> None:
+    """The change was verified on the files as they were read."""
+    read = [file for folder in snapshot.folders for file in folder.files.values() if file.stamp]
+    touched = [path for path in created if os.path.lexists(path)]
+    for file in read:
+        if not (path := Path(file.path)).exists() or file_ref(path).stamp != file.stamp:
+            touched.append(path)
+    if touched:
+        raise RefusedError(
+            f"{touched[0]} was changed by someone else meanwhile, so nothing was written. "
+            "Run this again."
+        )

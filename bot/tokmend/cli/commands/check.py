@@ -62,9 +62,9 @@ def check(
     from tokmend.api.checking import check_all, resolve_plan
     from tokmend.cli.verdicts import choose, exit_code, threshold
     from tokmend.core.findings import Severity
-    from tokmend.core.paths import write_files
     from tokmend.report.baseline import Baseline
     from tokmend.targets.session import settings_for
+    from tokmend.targets.writing import write_output
 
     format_ = choose("--format", format_, FORMATS)
     planned = [(each, settings_for(each, config)) for each in _gather(targets, from_file)]
@@ -74,7 +74,7 @@ def check(
     results = known.new_only(found) if known else found
     text = _render(results, format_, notes=notes or bool(select) or Severity.NOTE in limits)
     if output:
-        write_files({output: f"{_COLOUR.sub('', text)}\n".encode(errors="backslashreplace")})
+        write_output(output, f"{_COLOUR.sub('', text)}\n".encode(errors="backslashreplace"))
     elif text:
         typer.echo(text)
     if accepted := sum(

@@ -26,7 +26,7 @@ def fix(
     diff: Annotated[bool, typer.Option("--diff", help="Show the change; write nothing.")] = False,
     output: Annotated[
         Path | None,
-        typer.Option("--output", metavar="DIR", help="Write a repaired copy here, not in place."),
+        typer.Option("--output", metavar="PATH", help="Write a repaired copy here, not in place."),
     ] = None,
     runtime: options.Runtimes = None,
     corpus: options.Corpus = None,
@@ -54,7 +54,8 @@ def fix(
         weights=weights,
         config=config,
     )
-    typer.echo(_json(result) if format_ == "json" else "\n".join(_text(result, preview=diff)))
+    text = _json(result) if format_ == "json" else "\n".join(_text(result, preview=diff))
+    typer.echo(text, err="-" in result.written)
     # A preview leaves the files as they are, so what it would fix still counts.
     unfixed = [*result.remaining, *(each.finding for each in result.applied if diff)]
     raise typer.Exit(exit_code(result.status, unfixed, limit))

@@ -25,7 +25,7 @@ def rename(
     diff: Annotated[bool, typer.Option("--diff", help="Show the change; write nothing.")] = False,
     output: Annotated[
         Path | None,
-        typer.Option("--output", metavar="DIR", help="Write a changed copy here, not in place."),
+        typer.Option("--output", metavar="PATH", help="Write a changed copy here, not in place."),
     ] = None,
     runtime: options.Runtimes = None,
     corpus: options.Corpus = None,
@@ -61,7 +61,7 @@ def rename(
         raise typer.Exit(options.Exit.NOT_CHECKED) from None
     except RefusedError as error:
         raise RefusedError(f"nothing was renamed: {error}") from None
-    typer.echo("\n".join(_text(result, diff)))
+    typer.echo("\n".join(_text(result, diff)), err="-" in result.written)
 
 
 def _text(result: "RenameResult", diff: bool) -> Iterator[str]:

@@ -50,6 +50,7 @@ def report(
     """Report what to fix first, what changed and what could not be checked."""
     from tokmend.report.render import render_report, write_report
     from tokmend.store.filters import FindingFilter, Since, split_commas
+    from tokmend.targets.writing import write_output
 
     format = format or _EXTENSIONS.get(output.suffix.lower() if output else "", "markdown")
     scope, start = (
@@ -63,15 +64,5 @@ def report(
         output = output.expanduser()
         if database.is_sqlite and output.exists() and output.samefile(database.name):
             raise TokmendError(f"{output} is the database; give --output another name")
-        _save(output, render_report(database, format, scope, start).encode())
-
-
-def _save(path: Path, content: bytes) -> None:
-    from tokmend.core.paths import write_files
-
-    # A pipe or a device, such as /dev/stdout, is written to and must not be replaced.
-    if path.exists() and not path.is_file():
-        path.write_bytes(content)
-    else:
-        write_files({path.resolve(): content})
-    print(f"Wrote {path}", file=sys.stderr)
+        write_output(output, render_report(database, format, scope, start).encode())
+        print(f"Wrote {output}", file=sys.stderr)
