@@ -11,6 +11,7 @@ from tests.store.databases import database, database_url  # noqa: F401
 from tests.store.estate import MERGE, fill, fill_hostile, outcome, scan
 from tokmend.cli.app import app
 from tokmend.core.errors import TokmendError
+from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Evidence
 from tokmend.report import charts, wording
 from tokmend.report.render import REPORT_FORMATS, render_report
@@ -127,17 +128,17 @@ def test_the_command_writes_a_file_by_its_extension_but_never_over_the_database(
         ((1, 1), (1, 1, 1), ("[1, 1", "", "]")),
         ((), (1,), ("[", "", "]")),
         ((*[0] * 50, 9), (0,) * 51, ("[…, 0, 0, 0, 0, 0, 0, ", "9", "]")),
-        ((9, *[0] * 50), (0,) * 51, ("[", "9", f", {'0, ' * 19}… 51 ids]")),
+        ((9, *[0] * 50), (0,) * 51, ("[", "9", f", {'0, ' * 23}… 51 ids]")),
     ],
 )
 def test_evidence_marks_where_the_ids_differ(actual, expected, parts):
-    assert wording.evidence_lines(Evidence("t", actual, expected))[1] == ("Gets", *parts)
+    assert evidence_lines(Evidence("t", actual, expected))[1] == ("gets", *parts)
 
 
 def test_evidence_of_a_failed_loader_and_of_long_texts():
-    [failed] = wording.evidence_lines(Evidence("", "no such class", loader="transformers==5.0"))
-    assert failed[1] == "transformers==5.0 fails: no such class"
-    _, gets, wants = wording.evidence_lines(Evidence("t", "x" * 500 + "A", "x" * 500 + "B"))
+    [failed] = evidence_lines(Evidence("", "no such class", loader="transformers==5.0"))
+    assert failed[1] == 'transformers==5.0 fails: "no such class"'
+    _, gets, wants = evidence_lines(Evidence("t", "x" * 500 + "A", "x" * 500 + "B"))
     assert (gets[1], wants[1]) == (f'"…{"x" * 40}A"', f'"…{"x" * 40}B"')
 
 

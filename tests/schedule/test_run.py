@@ -13,8 +13,8 @@ from tests.schedule.support import ALLOWING, CLEAN, FIXABLE, MINIMAL, configure,
 from tests.store.databases import database_url  # noqa: F401
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Severity
+from tokmend.report.slack import slack_text
 from tokmend.schedule import run as running
-from tokmend.schedule.slack import slack_text
 from tokmend.settings import load_settings
 from tokmend.settings.run import parse_duration
 from tokmend.store.database import open_database

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tokmend import __version__
+from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Evidence, Safety
 from tokmend.core.patches import AppliedFix, Change, LoaderEffect, Patch
-from tokmend.core.text import counted, markdown_code, markdown_text, shorten, show_value
+from tokmend.core.text import counted, markdown_code, markdown_text, shorten
 from tokmend.publish import markers
 from tokmend.publish.lifecycle import WITHDRAWAL_REASONS
 from tokmend.publish.policy import OPT_OUT_FILE, OPT_OUT_TAG
@@ -114,14 +115,8 @@ def _change_row(change: Change, private: bool) -> tuple[str, ...]:
 
 
 def _examples(evidence: Sequence[Evidence], actual: str, expected: str) -> str:
-    rows = [
-        (
-            _cell(show_value(item.text)) + (f" in {_cell(item.loader)}" if item.loader else ""),
-            _cell(show_value(item.actual)),
-            "" if item.expected is None else _cell(show_value(item.expected)),
-        )
-        for item in evidence
-    ]
+    cells = ([_cell(line.value) for line in evidence_lines(item)] for item in evidence)
+    rows = [[*row, "", ""][:3] for row in cells]
     return _table(("Text", actual, expected), rows, _MAX_EXAMPLES)
 
 

@@ -44,8 +44,8 @@ class Trend(Struct, frozen=True):
 
 def repo_health(overview: Overview) -> list[Segment]:
     """Every repo once: by its worst finding, or by why it has none."""
-    worst, statuses = overview.tally.repos, overview.statuses
-    partly = overview.tally.partly_checked
+    worst, statuses = overview.counts.repos, overview.statuses
+    partly = overview.counts.partly_checked
     return _stack(
         [
             ("error", "with errors", worst["error"]),

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from typer import style
 
+from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Evidence, Finding, Safety, Severity, Status, TargetResult
-from tokmend.core.text import counted, printable, quote, show_value
+from tokmend.core.text import counted, printable
 from tokmend.report.check_paths import finding_path
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
@@ -42,32 +43,24 @@ def finding_lines(target: str, finding: Finding) -> Iterator[str]:
         yield f"{finding.line:>{len(gutter)}} | {text}"
         yield f"{gutter} | {' ' * _width(text[:start])}{marks}"
     for evidence in finding.evidence[:_EVIDENCE_SHOWN]:
-        yield from (f"{gutter} {line}" for line in evidence_lines(evidence))
+        yield from (f"{gutter} {line}" for line in evidence_block(evidence))
     if finding.runtimes:
         yield f"{gutter} = seen on: {', '.join(finding.runtimes)}"
     if finding.help:
         yield f"{gutter} = {style(_help_label(finding), bold=True)}: {printable(finding.help)}"
 
 
-def evidence_lines(
-    evidence: Evidence, labels: tuple[str, str] = ("gets", "wants")
-) -> Iterator[str]:
-    if evidence.loader and not evidence.text and evidence.expected is None:
-        yield f"= {printable(evidence.loader)} fails: {show_value(evidence.actual)}"
-        return
-    loader = f" under {printable(evidence.loader)}" if evidence.loader else ""
-    width = max(map(len, labels))
-    yield f"= text {quote(evidence.text, 100)}{loader}"
-    yield f"    {labels[0]:<{width}} {show_value(evidence.actual)}"
-    if evidence.expected is not None:
-        yield f"    {labels[1]:<{width}} {show_value(evidence.expected)}"
+def evidence_block(evidence: Evidence, labels: tuple[str, str] = ("gets", "wants")) -> list[str]:
+    first, *sides = evidence_lines(evidence, labels)
+    rest = (f"    {line.label:<{max(map(len, labels))}} {line.value}" for line in sides)
+    return [f"= {first.label} {first.value}", *rest]
 
 
 def plain_details(finding: Finding) -> Iterator[str]:
     """The message, the first evidence and the help, for formats that show the place themselves."""
     yield printable(finding.message)
     for evidence in finding.evidence[:1]:
-        yield from (line.removeprefix("= ") for line in evidence_lines(evidence))
+        yield from (line.removeprefix("= ") for line in evidence_block(evidence))
     if finding.help:
         yield f"{_help_label(finding)}: {printable(finding.help)}"
 
@@ -98,7 +91,7 @@ def _coverage_lines(result: TargetResult) -> Iterator[str]:
         yield ""
 
 
-def tally(findings: Sequence[Finding]) -> str:
+def count_by_severity(findings: Sequence[Finding]) -> str:
     counts = Counter(finding.severity for finding in findings)
     return ", ".join(counted(counts[level], level) for level in Severity if counts[level])
 
@@ -109,7 +102,7 @@ def _summary_lines(results: Sequence[TargetResult], notes: bool) -> Iterator[str
     missed = sum(not result.status.is_verdict for result in results)
     summary = f"Checked {counted(checked, 'target')}"
     if checked or findings:
-        summary += f": {tally(findings) or 'no findings'}"
+        summary += f": {count_by_severity(findings) or 'no findings'}"
     yield summary + (f"; {missed:,} could not be checked." if missed else ".")
     shown = [each for each in findings if notes or each.severity is not Severity.NOTE]
     if len(shown) < len(findings):

@@ -7,7 +7,7 @@ from typer import style
 from tokmend.compare.differences import DiffResult, LoaderDiff, TokenChange, TokenizerDiff
 from tokmend.core.findings import Evidence, Status
 from tokmend.core.text import counted, printable, quote
-from tokmend.report.check_text import evidence_lines
+from tokmend.report.check_text import evidence_block
 from tokmend.report.patch_text import change_lines
 
 _TOKENS_SHOWN = 10
@@ -80,4 +80,4 @@ def _loader_lines(diff: LoaderDiff) -> Iterator[str]:
             ("before", "after") if change.kind == "ids" else ("decoded before", "decoded after")
         )
         evidence = Evidence(change.text, change.before, change.after)
-        yield from (f"  {line}" for line in evidence_lines(evidence, labels))
+        yield from (f"  {line}" for line in evidence_block(evidence, labels))

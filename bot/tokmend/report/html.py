@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tokmend import __version__
+from tokmend.core.evidence import evidence_lines
 from tokmend.core.text import counted, listed, printable, shorten
 from tokmend.report import charts, links, wording
 from tokmend.store.details import Record
@@ -34,7 +35,7 @@ def render_html(overview: Overview) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["number"] = "{:,}".format
     environment.globals.update(wording=wording, links=links, charts=charts, counted=counted)
-    environment.globals.update(in_words=listed)
+    environment.globals.update(in_words=listed, evidence_lines=evidence_lines)
     style, script = (_asset(name) for name in ("report.css", "report.js"))
     page = environment.get_template("report.html").render(
         overview=overview,
@@ -82,7 +83,7 @@ def _table_data(overview: Overview) -> dict[str, Any]:
     texts = _Texts()
     repos: dict[tuple[object, ...], int] = {}
     defects: dict[tuple[int, ...], int] = {}
-    lines = cache(wording.evidence_lines)
+    lines = cache(evidence_lines)
     rows = []
     for entry in overview.entries:
         f = entry.finding

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Severity
 from tokmend.core.text import counted, listed, markdown_code, markdown_text, shorten
 from tokmend.report import wording
 from tokmend.report.links import pull_url, repo_url
-from tokmend.store.causes import Cause
+from tokmend.store.causes import SharedCause
 from tokmend.store.overview import Overview
 from tokmend.store.queries import StoredFinding
 
@@ -22,10 +23,11 @@ def render_markdown(overview: Overview) -> str:
 
 
 def _opening(overview: Overview) -> Iterator[str]:
-    tally = overview.tally
     yield f"# {wording.headline(overview)}"
-    yield wording.standfirst(overview)
-    counts = ", ".join(counted(tally.severities[severity], severity) for severity in Severity)
+    yield wording.subtitle(overview)
+    counts = ", ".join(
+        counted(overview.counts.severities[severity], severity) for severity in Severity
+    )
     moment = wording.minute(overview.generated_at)
     yield f"As of {moment}: {counts}. {wording.repairable(overview)}".rstrip()
 
@@ -38,7 +40,7 @@ def _fix_first(overview: Overview) -> Iterator[str]:
         yield marker + f"\n{' ' * len(marker)}".join(_cause(cause))
 
 
-def _cause(cause: Cause) -> Iterator[str]:
+def _cause(cause: SharedCause) -> Iterator[str]:
     finding = cause.example
     others = f" and {counted(len(cause.repos) - 1, 'other repo')}" if len(cause.repos) > 1 else ""
     downloads = f", {wording.compact(cause.downloads)} downloads" if cause.downloads else ""
@@ -46,8 +48,8 @@ def _cause(cause: Cause) -> Iterator[str]:
     yield f"**{finding.severity}** {rule} in {_repo(finding.repo)}{others}{downloads}"
     yield f"- {_code(f'{finding.file} {finding.pointer}'.strip())}: {_text(finding.message)}"
     for evidence in finding.evidence[:1]:
-        lines = wording.evidence_lines(evidence)
-        yield "- " + "; ".join(f"{_text(label)} {_code(''.join(parts))}" for label, *parts in lines)
+        lines = evidence_lines(evidence)
+        yield "- " + "; ".join(f"{line.label} {_code(line.value)}" for line in lines)
     if harm := wording.rule_harm(finding.rule):
         yield f"- Who is hurt: {harm}"
     if source := wording.source(cause):
@@ -69,9 +71,9 @@ def _by_rule(overview: Overview) -> Iterator[str]:
 def _changes(overview: Overview) -> Iterator[str]:
     period = wording.period(overview)
     yield "## Changes"
-    yield f"{overview.tally.new:,} new and {overview.resolved_count:,} resolved {period}."
-    if overview.tally.new < overview.tally.severities.total():
-        yield from _finding_table("### New", overview.new[:_BRIEF], overview.tally.new)
+    yield f"{overview.counts.new:,} new and {overview.resolved_count:,} resolved {period}."
+    if overview.counts.new < overview.counts.severities.total():
+        yield from _finding_table("### New", overview.new[:_BRIEF], overview.counts.new)
     yield from _finding_table("### Resolved", overview.resolved[:_BRIEF], overview.resolved_count)
 
 
@@ -119,7 +121,7 @@ def _pulls(overview: Overview) -> Iterator[str]:
 
 def _findings(overview: Overview) -> Iterator[str]:
     findings = [entry.finding for entry in overview.entries]
-    yield from _finding_table("## Findings", findings, overview.tally.severities.total())
+    yield from _finding_table("## Findings", findings, overview.counts.severities.total())
 
 
 def _finding_table(title: str, findings: list[StoredFinding], total: int) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typer import style
 from tokmend.core.findings import Finding, Safety, Severity
 from tokmend.core.patches import AppliedFix, Change, LoaderOutcome, RefusedFix
 from tokmend.core.text import counted, printable, shared_length
-from tokmend.report.check_text import evidence_lines, finding_lines, tally
+from tokmend.report.check_text import count_by_severity, evidence_block, finding_lines
 
 _CONTEXT = 3
 # Past these, a diff by lines is no longer something to read, and the one by path stands alone.
@@ -40,7 +40,7 @@ def fix_lines(
         if finding.severity is not Severity.NOTE:
             yield from (*finding_lines(target, finding), "")
     yield from (f"Wrote {printable(path)}" for path in written)
-    left = f"remaining: {tally(remaining)}" if remaining else "none remain"
+    left = f"remaining: {count_by_severity(remaining)}" if remaining else "none remain"
     yield f"{verb.capitalize()} {counted(len(applied), 'finding')}; {left}."
     if unsafe := sum(each.fix is Safety.UNSAFE for each in untried):
         yield f"  Preview {counted(unsafe, 'unsafe fix', 'unsafe fixes')}:  add --unsafe --diff"
@@ -53,7 +53,7 @@ def applied_lines(fix: AppliedFix, verb: str) -> Iterator[str]:
     yield from change_lines(fix.changes)
     yield from proof_lines(fix.proof)
     for difference in fix.differences:
-        yield from (f"   {line}" for line in evidence_lines(difference, ("before", "after")))
+        yield from (f"   {line}" for line in evidence_block(difference, ("before", "after")))
     yield from loader_lines(fix.loaders)
 
 

@@ -57,13 +57,13 @@ def write_report(
 
 
 def _write_json(overview: Overview, lists: dict[str, Iterable[StoredFinding]], out: TextIO) -> None:
-    tally = overview.tally
+    counts = overview.counts
     summary = {
         "repos": sum(overview.statuses.values()),
         "statuses": overview.statuses,
-        "findings": tally.severities.total(),
-        **{f"{severity}s": tally.severities[severity] for severity in Severity},
-        "new": tally.new,
+        "findings": counts.severities.total(),
+        **{f"{severity}s": counts.severities[severity] for severity in Severity},
+        "new": counts.new,
         "resolved": overview.resolved_count,
     }
     head = {"version": __version__, "generated_at": overview.generated_at, "summary": summary}

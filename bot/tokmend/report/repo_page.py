@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import TextIO
 
+from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Status
 from tokmend.core.text import counted, listed, printable
 from tokmend.report import wording
@@ -77,11 +78,13 @@ def _facts(details: RepoDetails) -> list[tuple[str, object]]:
 
 def _finding(finding: StoredFinding) -> Iterator[str]:
     yield f"{finding.severity}[{finding.rule}]: {finding.message}"
-    evidence = [line for one in finding.evidence for line in wording.evidence_lines(one)]
+    evidence = [
+        line for one in finding.evidence for line in evidence_lines(one, ("gets", "should get"))
+    ]
     yield from _labelled(
         [
             ("Place", f"{finding.file} {finding.pointer}".strip()),
-            *((label, "".join(parts)) for label, *parts in evidence),
+            *((line.label.capitalize(), line.value) for line in evidence),
             ("Seen with", ", ".join(finding.runtimes)),
             ("Inherited", finding.inherited_from and f"from {finding.inherited_from}"),
             ("Since", f"{wording.minute(finding.first_seen_at)}, scan {finding.first_scan}"),

@@ -3,10 +3,10 @@
 import shlex
 from datetime import datetime
 
-from tokmend.core.findings import Evidence, Status
-from tokmend.core.text import counted, quote, shared_length, shorten, show_value
+from tokmend.core.findings import Status
+from tokmend.core.text import counted
 from tokmend.rules.registry import all_rules
-from tokmend.store.causes import Cause
+from tokmend.store.causes import SharedCause
 from tokmend.store.overview import Overview
 from tokmend.store.queries import StoredFinding
 
@@ -15,9 +15,6 @@ FIXES = {
     "unsafe": "This fix changes behaviour, so review it.",
     None: "There is no automatic fix.",
 }
-_CONTEXT_IDS = 6
-_CONTEXT_CHARACTERS = 40
-_SHOWN_IDS = 20
 
 
 def rule_summary(rule: str) -> str:
@@ -55,7 +52,7 @@ def headline(overview: Overview) -> str:
     if not total:
         return "No repos have been scanned"
     for severity in ("error", "warning"):
-        if count := overview.tally.repos[severity]:
+        if count := overview.counts.repos[severity]:
             verb = "has" if count == 1 else "have"
             return f"{count:,} of {counted(total, 'repo')} {verb} tokenizer {severity}s"
     if checked := overview.statuses[Status.CHECKED]:
@@ -63,9 +60,9 @@ def headline(overview: Overview) -> str:
     return f"No tokenizer was checked in {counted(total, 'repo')}"
 
 
-def standfirst(overview: Overview) -> str:
+def subtitle(overview: Overview) -> str:
     """What the headline means, and what it leaves out."""
-    repos, downloads = overview.tally.repos, overview.tally.downloads
+    repos, downloads = overview.counts.repos, overview.counts.downloads
     sentences = []
     if repos["error"]:
         sentences.append("An error means that the files cannot be used, or give wrong token ids.")
@@ -84,7 +81,7 @@ def standfirst(overview: Overview) -> str:
 
 
 def repairable(overview: Overview) -> str:
-    safe, unsafe = (overview.tally.fixes[kind] for kind in ("safe", "unsafe"))
+    safe, unsafe = (overview.counts.fixes[kind] for kind in ("safe", "unsafe"))
     parts = [f"{safe:,} safely"] * bool(safe) + [f"{unsafe:,} after your review"] * bool(unsafe)
     return f"tokmend can repair {' and '.join(parts)}." if parts else ""
 
@@ -97,7 +94,7 @@ def period(overview: Overview) -> str:
     return "in the latest scan" if since.scan is None else f"since scan {since.scan}"
 
 
-def source(cause: Cause) -> str:
+def source(cause: SharedCause) -> str:
     """Why these repos count as one cause. Empty for a repo on its own."""
     match cause.relation:
         case "inherited":
@@ -126,44 +123,3 @@ def command_options(finding: StoredFinding) -> str:
     options += [word for spec in finding.runtimes for word in ("--runtime", spec)]
     options += {"safe": ["--diff"], "unsafe": ["--unsafe", "--diff"], None: []}[finding.fix]
     return shlex.join(options)
-
-
-def evidence_lines(evidence: Evidence) -> list[tuple[str, str, str, str]]:
-    """Each line's label, and its value in three parts, of which the middle one differs."""
-    actual, expected = evidence.actual, evidence.expected
-    if evidence.loader and not evidence.text and isinstance(actual, str) and expected is None:
-        return [("Loader", f"{evidence.loader} fails: {shorten(actual, 300)}", "", "")]
-    if isinstance(actual, str) and isinstance(expected, str):
-        # Long texts are cut when shown, which must not hide where they differ.
-        start = shared_length(actual, expected) - _CONTEXT_CHARACTERS
-        if start > _CONTEXT_CHARACTERS:
-            actual, expected = f"…{actual[start:]}", f"…{expected[start:]}"
-    gets = f"Gets ({evidence.loader})" if evidence.loader else "Gets"
-    lines = [("Text", quote(evidence.text, 160), "", "")]
-    if isinstance(actual, tuple) and isinstance(expected, tuple):
-        return [
-            *lines,
-            (gets, *_marked(actual, expected)),
-            ("Should get", *_marked(expected, actual)),
-        ]
-    lines.append((gets, show_value(actual), "", ""))
-    if expected is not None:
-        lines.append(("Should get", show_value(expected), "", ""))
-    return lines
-
-
-def _marked(ids: tuple[int, ...], other: tuple[int, ...]) -> tuple[str, str, str]:
-    start = shared_length(ids, other)
-    end = len(ids) - shared_length(ids[start:][::-1], other[start:][::-1])
-    first = max(start - _CONTEXT_IDS, 0)
-    last = min(first + _SHOWN_IDS, len(ids))
-    words = [f"{number}, " for number in ids[first:last]]
-    if words and last == len(ids):
-        words[-1] = words[-1].removesuffix(", ")
-    before, middle, after = (
-        "".join(words[low - first : high - first])
-        for low, high in ((first, start), (start, end), (end, len(ids)))
-    )
-    marked = middle.removesuffix(", ")
-    closing = "]" if last == len(ids) else f"… {len(ids):,} ids]"
-    return f"[{'…, ' if first else ''}{before}", marked, f"{middle[len(marked) :]}{after}{closing}"

@@ -19,8 +19,8 @@ from tokmend.publish.opening import open_pulls
 from tokmend.publish.publisher import start_publisher, tidy_settings
 from tokmend.publish.session import HubSession, StoppedError
 from tokmend.publish.syncing import sync_pulls
+from tokmend.report.slack import slack_text
 from tokmend.schedule.reports import report_files, save_report
-from tokmend.schedule.slack import slack_text
 from tokmend.schedule.summary import RunResult
 from tokmend.settings import Settings
 from tokmend.settings.run import parse_duration

@@ -13,7 +13,7 @@ from tokmend.store.schema import findings, repos
 _Place = tuple[str, str, str, str]
 
 
-class Cause(Struct):
+class SharedCause(Struct):
     """One defect, and the repos that have it from one source."""
 
     # In order of discovery.
@@ -51,7 +51,7 @@ class Cause(Struct):
         return "identical" if len(self.repos) > 1 else "own"
 
 
-class Causes:
+class CauseFinder:
     """Sorts findings into causes. Add them with the most downloaded first."""
 
     def __init__(self, connection: Connection) -> None:
@@ -64,9 +64,9 @@ class Causes:
             place = _place(finding.repo, finding)
             if place not in self._in_bases or finding.resolved_scan is None:
                 self._in_bases[place] = finding
-        self._causes: dict[tuple[str, ...], Cause] = {}
+        self._causes: dict[tuple[str, ...], SharedCause] = {}
 
-    def add(self, finding: StoredFinding) -> Cause:
+    def add(self, finding: StoredFinding) -> SharedCause:
         source = self._source(finding)
         base = source.base_model
         if base and repo_key(base) in self._checked_bases:
@@ -80,7 +80,7 @@ class Causes:
         key = (finding.rule, finding.severity, finding.file, finding.pointer, *shared)
         cause = self._causes.get(key)
         if cause is None:
-            cause = self._causes[key] = Cause(len(self._causes), source, finding, base)
+            cause = self._causes[key] = SharedCause(len(self._causes), source, finding, base)
         cause.has_siblings |= source.repo != cause.source.repo
         if finding.inherited_from and not cause.inheritors:
             cause.source = source
@@ -95,7 +95,7 @@ class Causes:
             cause.example = cause.source
         return cause
 
-    def ranked(self) -> list[Cause]:
+    def ranked(self) -> list[SharedCause]:
         """What to fix first: by severity, then downloads, then the number of repos."""
         return sorted(
             self._causes.values(),
@@ -119,8 +119,8 @@ class Causes:
         return finding
 
 
-def find_causes(connection: Connection, stored: Iterable[StoredFinding]) -> list[Cause]:
-    causes = Causes(connection)
+def find_causes(connection: Connection, stored: Iterable[StoredFinding]) -> list[SharedCause]:
+    causes = CauseFinder(connection)
     for finding in stored:
         causes.add(finding)
     return causes.ranked()

@@ -13,11 +13,11 @@ from tokmend.store.schema import findings
 
 
 def store_findings(
-    connection: Connection, verdicts: dict[int, RepoOutcome], scan: int, moment: datetime
+    connection: Connection, checked: dict[int, RepoOutcome], scan: int, moment: datetime
 ) -> None:
-    """`verdicts` holds, by repo id, the outcomes of the repos that were really checked."""
+    """`checked` holds, by repo id, the outcomes of the repos that were really checked."""
     stored: dict[tuple[object, ...], list[Values]] = {}
-    current = select(findings).where(findings.c.repo_id.in_(verdicts))
+    current = select(findings).where(findings.c.repo_id.in_(checked))
     # `+ 0` keeps SQLite on the repo's index.
     current = current.where((findings.c.resolved_scan + 0).is_(None)).order_by(findings.c.id)
     for found in connection.execute(current):
@@ -25,7 +25,7 @@ def store_findings(
         stored.setdefault(_identity(row), []).append(row)
 
     added, changes = [], {}
-    for fresh in _fresh_rows(verdicts):
+    for fresh in _fresh_rows(checked):
         if same := stored.get(_identity(fresh)):
             row = same.pop(0)
             changes[row["id"]] = differences(row, fresh)
@@ -33,7 +33,7 @@ def store_findings(
             added.append(fresh | {"first_scan": scan, "first_seen_at": moment})
     for rows in stored.values():
         for row in rows:
-            if _was_looked_for(row, verdicts[row["repo_id"]]):
+            if _was_looked_for(row, checked[row["repo_id"]]):
                 changes[row["id"]] = {"resolved_scan": scan, "resolved_at": moment}
 
     update_rows(connection, findings, changes)
@@ -45,8 +45,8 @@ def _identity(row: Values) -> tuple[object, ...]:
     return row["repo_id"], row["rule"], row["file"], row["pointer"]
 
 
-def _fresh_rows(verdicts: dict[int, RepoOutcome]) -> Iterator[Values]:
-    for repo_id, outcome in verdicts.items():
+def _fresh_rows(checked: dict[int, RepoOutcome]) -> Iterator[Values]:
+    for repo_id, outcome in checked.items():
         contents = {identity.folder: identity.content_id for identity in outcome.tokenizers}
         for finding in outcome.result.findings if outcome.result else ():
             tokenizer = contents.get(_folder_of(finding.file, contents))

@@ -16,7 +16,7 @@ from sqlalchemy import (
 )
 
 from tokmend.core.findings import Severity
-from tokmend.store.causes import Cause, find_causes
+from tokmend.store.causes import SharedCause, find_causes
 from tokmend.store.filters import FindingFilter, choose
 from tokmend.store.queries import find
 from tokmend.store.schema import findings, repos
@@ -56,7 +56,7 @@ def group_findings(
     return sorted(groups, key=order)
 
 
-def cause_row(cause: Cause) -> Group:
+def cause_row(cause: SharedCause) -> Group:
     example = cause.example
     return {
         "rule": example.rule,

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection, exists, func, select
 
 from tokmend.core.findings import Severity, Status
-from tokmend.store.causes import Cause, Causes
+from tokmend.store.causes import CauseFinder, SharedCause
 from tokmend.store.columns import now
 from tokmend.store.details import Record, drifted, pull_requests, records
 from tokmend.store.filters import FindingFilter, Since, latest_scan
@@ -22,11 +22,11 @@ _CHANGES_LISTED = 100
 
 class Entry(Struct, frozen=True):
     finding: StoredFinding
-    cause: Cause
+    cause: SharedCause
     is_new: bool
 
 
-class Tally(Struct):
+class Counts(Struct):
     """Of the current findings."""
 
     severities: Counter[str] = field(default_factory=Counter)
@@ -46,8 +46,8 @@ class Overview(Struct, frozen=True, kw_only=True):
     owners: list[str]
     latest_scan: Record | None
     statuses: dict[Status, int]
-    tally: Tally
-    causes: list[Cause]
+    counts: Counts
+    causes: list[SharedCause]
     rules: list[Group]
     # Each scan, with the findings of each severity that were current after it.
     scans: list[Record]
@@ -69,9 +69,9 @@ def gather(connection: Connection, scope: FindingFilter, since: Since, limit: in
     resolved_count = select(func.count()).select_from(findings.join(repos))
     owners = select(func.min(repos.c.owner)).where(*in_scope, repos.c.owner != "")
     owners = owners.group_by(repos.c.owner_key).order_by(func.count().desc(), repos.c.owner_key)
-    causes = Causes(connection)
-    tally, entries = _read_findings(connection, scope, since, causes, limit)
-    tally.partly_checked = _count_partly_checked(connection, scope)
+    causes = CauseFinder(connection)
+    counts, entries = _read_findings(connection, scope, since, causes, limit)
+    counts.partly_checked = _count_partly_checked(connection, scope)
     history, latest = _scans(connection, scope), latest_scan(connection)
     return Overview(
         generated_at=now(),
@@ -79,7 +79,7 @@ def gather(connection: Connection, scope: FindingFilter, since: Since, limit: in
         owners=list(connection.scalars(owners)),
         latest_scan=next((scan for scan in history if scan["scan"] == latest), None),
         statuses=count_statuses(connection, scope),
-        tally=tally,
+        counts=counts,
         causes=causes.ranked(),
         rules=group_findings(connection, scope, "rule"),
         scans=history,
@@ -97,12 +97,12 @@ def gather(connection: Connection, scope: FindingFilter, since: Since, limit: in
 
 
 def _read_findings(
-    connection: Connection, scope: FindingFilter, since: Since, causes: Causes, limit: int
-) -> tuple[Tally, list[Entry]]:
+    connection: Connection, scope: FindingFilter, since: Since, causes: CauseFinder, limit: int
+) -> tuple[Counts, list[Entry]]:
     births = findings.c.first_scan, findings.c.first_seen_at
     recent = select(*births).where(since.condition(connection, *births)).distinct()
     new_births = set(map(tuple, connection.execute(recent)))
-    tally, seen = Tally(), set()
+    counts, seen = Counts(), set()
     entries: list[Entry] = []
     for finding in find(connection, scope):
         # Nobody can fix a repo that is gone; it is listed among those that were not checked.
@@ -110,16 +110,16 @@ def _read_findings(
             continue
         is_new = (finding.first_scan, finding.first_seen_at) in new_births
         cause = causes.add(finding)
-        tally.severities[finding.severity] += 1
-        tally.fixes[finding.fix] += 1
-        tally.new += is_new
+        counts.severities[finding.severity] += 1
+        counts.fixes[finding.fix] += 1
+        counts.new += is_new
         if finding.repo not in seen and finding.status in _VERDICTS:
             seen.add(finding.repo)
-            tally.repos[finding.severity] += 1
-            tally.downloads[finding.severity] += finding.downloads or 0
+            counts.repos[finding.severity] += 1
+            counts.downloads[finding.severity] += finding.downloads or 0
         if len(entries) < limit:
             entries.append(Entry(finding, cause, is_new))
-    return tally, entries
+    return counts, entries
 
 
 def _scans(connection: Connection, scope: FindingFilter) -> list[Record]:

@@ -141,18 +141,18 @@ class ScanRecorder:
         ids = store_repos(connection, batch, self.scan_id, moment)
         outcomes = dict(zip(ids, batch, strict=True))
         self._note_reached(connection, outcomes)
-        verdicts = {
+        checked = {
             repo_id: outcome
             for repo_id, outcome in outcomes.items()
             if outcome.result and outcome.result.status.is_verdict
         }
-        if verdicts:
-            mains = (drift.main_tokenizer(outcome.tokenizers) for outcome in verdicts.values())
+        if checked:
+            mains = (drift.main_tokenizer(outcome.tokenizers) for outcome in checked.values())
             drift.store_tokenizers(connection, filter(None, mains))
-            store_findings(connection, verdicts, self.scan_id, moment)
+            store_findings(connection, checked, self.scan_id, moment)
         # A manifest belongs to the stored revision, which a failed attempt leaves as it is.
         standing = {key: one for key, one in outcomes.items() if one.manifest and not one.result}
-        _store_manifests(connection, verdicts | standing)
+        _store_manifests(connection, checked | standing)
 
     def _note_reached(self, connection: Connection, outcomes: dict[int, RepoOutcome]) -> None:
         among = scan_repos.c.repo_id.in_(outcomes)
@@ -167,8 +167,8 @@ class ScanRecorder:
 
     def _summary(self, connection: Connection, complete: bool) -> ScanSummary:
         reached = select(scan_repos.c.repo_id).where(self._reached())
-        statuses = _tally(connection, select(repos.c.status).where(repos.c.id.in_(reached)))
-        severities = _tally(
+        statuses = _count_each(connection, select(repos.c.status).where(repos.c.id.in_(reached)))
+        severities = _count_each(
             connection,
             select(findings.c.severity).where(
                 findings.c.repo_id.in_(reached), findings.c.resolved_scan.is_(None)
@@ -189,7 +189,7 @@ class ScanRecorder:
         )
 
 
-def _tally(connection: Connection, query: Select[Any]) -> dict[str, int]:
+def _count_each(connection: Connection, query: Select[Any]) -> dict[str, int]:
     counts = query.add_columns(func.count()).group_by(*query.selected_columns)
     return {row[0]: row[1] for row in connection.execute(counts)}
 

@@ -54,7 +54,7 @@ function facts({ repo, defect, firstSeen, inheritedFrom }) {
   add("Place", file, " ", element("code", "", defect.pointer));
   for (let line = 0; line < defect.evidence.length; line += 4) {
     const [label, before, differing, after] = defect.evidence.slice(line);
-    const mark = differing && element("mark", label.startsWith("Gets") ? "error" : "good", differing);
+    const mark = differing && element("mark", label.startsWith("gets") ? "error" : "good", differing);
     add(label, element("code", "", before, mark, after));
   }
   add("Seen with", defect.runtimes);

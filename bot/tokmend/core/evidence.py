@@ -1,0 +1,57 @@
+"""Evidence as labelled lines, which the terminal, the reports and pull requests lay out."""
+
+from typing import NamedTuple
+
+from tokmend.core.findings import Evidence
+from tokmend.core.text import printable, quote, shared_length, show_value
+
+_CONTEXT_IDS = 6
+_CONTEXT_CHARACTERS = 40
+_SHOWN_IDS = 24
+
+
+class Line(NamedTuple):
+    """A label and a value in three parts. The middle one differs from the other side's."""
+
+    label: str
+    before: str
+    differing: str = ""
+    after: str = ""
+
+    @property
+    def value(self) -> str:
+        return self.before + self.differing + self.after
+
+
+def evidence_lines(evidence: Evidence, labels: tuple[str, str] = ("gets", "wants")) -> list[Line]:
+    """The text, what it gets and, if known, what it should get. A failed loader is one line."""
+    actual, expected = evidence.actual, evidence.expected
+    loader = printable(evidence.loader or "")
+    if loader and not evidence.text and expected is None:
+        return [Line("loader", f"{loader} fails: {show_value(actual)}")]
+    text = Line("text", quote(evidence.text, 160) + (loader and f" under {loader}"))
+    if expected is None:
+        return [text, Line(labels[0], show_value(actual))]
+    return [text, _side(labels[0], actual, expected), _side(labels[1], expected, actual)]
+
+
+def _side(label: str, own: tuple[int, ...] | str, other: tuple[int, ...] | str) -> Line:
+    """A long value is cut, but never so as to hide where the two sides part."""
+    start = shared_length(own, other)
+    if isinstance(own, str) and start > 2 * _CONTEXT_CHARACTERS:
+        own = f"…{own[start - _CONTEXT_CHARACTERS :]}"
+    if isinstance(own, str) or isinstance(other, str):
+        return Line(label, show_value(own))
+    end = len(own) - shared_length(own[start:][::-1], other[start:][::-1])
+    first = max(start - _CONTEXT_IDS, 0) if max(len(own), len(other)) > _SHOWN_IDS else 0
+    last = min(first + _SHOWN_IDS, len(own))
+    words = [f"{number}, " for number in own[first:last]]
+    if words and last == len(own):
+        words[-1] = words[-1].removesuffix(", ")
+    before, middle, after = (
+        "".join(words[low - first : high - first])
+        for low, high in ((first, start), (start, end), (end, len(own)))
+    )
+    marked = middle.removesuffix(", ")
+    after = middle[len(marked) :] + after + ("]" if last == len(own) else f"… {len(own):,} ids]")
+    return Line(label, f"[{'…, ' if first else ''}{before}", marked, after)
