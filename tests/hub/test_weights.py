@@ -7,14 +7,7 @@ import random
 import pytest
 
 from tests.rules.cases import BASES
-from tests.rules.weights import (
-    HEAD,
-    TABLE,
-    random_rows,
-    safetensors,
-    with_embeddings,
-    with_header,
-)
+from tests.rules.weights import HEAD, TABLE, random_rows, safetensors, with_embeddings, with_header
 from tests.support import read_tree, write_tree
 from tokmend.api.checking import check
 from tokmend.core.findings import Status

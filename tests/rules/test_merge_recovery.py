@@ -6,7 +6,7 @@ import random
 import pytest
 from tokenizers import Tokenizer, models, trainers
 
-from tokmend.rules.vocabulary._merges import MergeRules, recover_pairs
+from tokmend.tokenizer.merges import MergeRules, recover_pairs
 
 
 @pytest.mark.parametrize(

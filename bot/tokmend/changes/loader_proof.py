@@ -13,7 +13,7 @@ from tokmend.loaders.built_in import BuiltIn
 from tokmend.loaders.observing import observe_both
 from tokmend.rules.base import Fix
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import loads, pipeline
+from tokmend.tokenizer.formats import working_pipeline
 
 # They change what a model is called with, but no id, text or size.
 _HARMLESS_TRAITS = ("model inputs",)
@@ -115,7 +115,7 @@ def _intended_ids(
     before: Bundle, after: Bundle, texts: Sequence[str]
 ) -> dict[str, tuple[int, ...]]:
     """The new ids of the texts that tokenizer.json itself now encodes differently."""
-    old, new = (pipeline(each) if loads(each) else None for each in (before, after))
+    old, new = (working_pipeline(each) for each in (before, after))
     if old is None or new is None or old is new:
         return {}
     sides = zip(texts, BuiltIn(old).encode(texts), BuiltIn(new).encode(texts), strict=True)

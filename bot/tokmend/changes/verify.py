@@ -19,10 +19,10 @@ from tokmend.processes.guard import StepError, guarded, renew_allowance
 from tokmend.rules.base import Aspect, Fix, Needs
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.formats import base_vocabulary, main_format, working_pipeline
 from tokmend.tokenizer.patching import apply_edits, describe_edits
-from tokmend.tokenizer.pipeline import Pipeline, loads, try_load
+from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import probe_texts
-from tokmend.tokenizer.vocabulary import base_vocabulary
 
 _DIFFERENCES_SHOWN = 3
 
@@ -90,7 +90,7 @@ def _verify(before: State, reported: Reported, fix: Fix) -> tuple[State, Applied
 def load_failure(bundle: Bundle) -> str | None:
     """Why the built-in loader cannot use the files, if it cannot."""
     if bundle.has(TOKENIZER):
-        loaded = try_load(bundle)
+        loaded = main_format(bundle).load()
         return printable(str(loaded)) if isinstance(loaded, StepError) else None
     try:
         base_vocabulary(bundle)
@@ -151,14 +151,14 @@ def _skipped(state: State) -> set[str]:
 def _compare(
     before: Bundle, after: Bundle, fix: Fix, texts: Sequence[str]
 ) -> tuple[list[str], list[Evidence]]:
-    if not loads(after):
+    if not working_pipeline(after):
         return [], []
-    if not loads(before):
+    if not working_pipeline(before):
         was = "did not load" if before.has(TOKENIZER) else "was absent"
         return [f"{TOKENIZER} {was} before, and loads now."], []
     if before.content_id(TOKENIZER) == after.content_id(TOKENIZER):
         return [f"{TOKENIZER} loads, and is not changed."], []
-    old, new = try_load(before), try_load(after)
+    old, new = main_format(before).load(), main_format(after).load()
     assert isinstance(old, Pipeline) and isinstance(new, Pipeline)
     declared = Aspect.NOTHING if fix.safety is Safety.SAFE else fix.may_change
     differences = list(text_differences(old, new, texts))

@@ -9,11 +9,13 @@ from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.templates import templates_in_use
 from tokmend.tokenizer.classes import class_name, effective_roles, loaded_class
+from tokmend.tokenizer.entries import TokenEntry
+from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import config_value
-from tokmend.tokenizer.pipeline import SEQUENCE_KEYS, load_parts, model_type
+from tokmend.tokenizer.pipeline import load_parts
+from tokmend.tokenizer.steps import SEQUENCE_KEYS, model_type
 from tokmend.tokenizer.tokens import (
     ROLES,
-    TokenEntry,
     config_added_tokens,
     extra_special_tokens,
     pipeline_added_tokens,
@@ -114,16 +116,12 @@ def generation_ids_of(bundle: Bundle) -> Json:
     return {key: bundle.generation_config.get(key) for key in _ID_KEYS}
 
 
-def merges_of(bundle: Bundle) -> list[tuple[str, ...]]:
-    listed = bundle.tokenizer.get("model", "merges")
-    return [
-        tuple(map(str, merge) if isinstance(merge, list) else str(merge).split(" "))
-        for merge in (listed if isinstance(listed, list) else ())
-    ]
-
-
 def scores_of(bundle: Bundle) -> dict[str, float]:
     """Of a Unigram model."""
     listed = bundle.tokenizer.get("model", "vocab")
     pieces = listed if isinstance(listed, list) else ()
     return {piece: score for piece, score in pieces if isinstance(score, int | float)}
+
+
+def merges_of(bundle: Bundle) -> list[tuple[str, ...]]:
+    return [*merges.pairs()] if (merges := main_format(bundle).merges()) else []

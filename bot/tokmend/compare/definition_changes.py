@@ -12,8 +12,8 @@ from tokmend.core.patches import Change
 from tokmend.core.text import printable, shared_length, shorten
 from tokmend.jsonedit.pointers import JsonPath, to_pointer
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.tokens import assigned_ids, pipeline_added_tokens
-from tokmend.tokenizer.vocabulary import tokenizer_vocabulary
 
 _LONGEST_VALUE = 200
 _SLOW_FILES = (folders.VOCAB_JSON, folders.VOCAB_TXT, folders.MERGES_TXT, folders.TEKKEN)

@@ -16,7 +16,7 @@ from tokmend.loaders.layout import NotApplicableError
 from tokmend.loaders.loading import Probed, open_loader
 from tokmend.loaders.probe_process import ProbeError
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
-from tokmend.tokenizer.vocabulary import tokenizer_vocabulary
+from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 
 # A character is tested for loss with this many of its neighbours on each side.
 _CONTEXT = 8

@@ -9,8 +9,8 @@ from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.environments import built_in
 from tokmend.processes.guard import StepError
-from tokmend.rules.files.missing_tokenizer_file import missing_tokenizer_file
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.conversion import conversion
 from tokmend.tokenizer.formats.sentencepiece import sentencepiece_names
 from tokmend.tokenizer.patching import apply_edits
 
@@ -31,7 +31,6 @@ def own_loader(bundle: Bundle) -> tuple[Bundle, Runtime]:
 
 def _with_generated_file(bundle: Bundle) -> Bundle | None:
     with suppress(UnreadableError, StepError, RefusedError):
-        for problem in missing_tokenizer_file.check(bundle):
-            if problem.fix and (edited := apply_edits(bundle, list(problem.fix.edits()))):
-                return edited if edited.has(TOKENIZER) else None
+        if found := conversion(bundle):
+            return apply_edits(bundle, found.edits())
     return None

@@ -17,7 +17,8 @@ from tokmend.loaders.likeness import likeness
 from tokmend.loaders.loading import Probed, open_loader
 from tokmend.loaders.probe_process import ProbeError
 from tokmend.tokenizer.bundle import Bundle, derived
-from tokmend.tokenizer.pipeline import Pipeline, try_load
+from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import named_tokens, probe_texts
 
 
@@ -95,7 +96,7 @@ class _Survey:
         """tokenizer.json; without one, the oldest transformers that loads the folder."""
         bundle = self._bundle
         if bundle.has(TOKENIZER):
-            own = try_load(bundle)
+            own = main_format(bundle).load()
             return BuiltIn(own) if isinstance(own, Pipeline) else None
         for runtime in _by_seniority(bundle.options.runtimes):
             with suppress(NotApplicableError, ProbeError):

@@ -11,16 +11,18 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 
-from tokmend.core.folders import TOKENIZER, VOCAB_TXT
+from tokmend.core.folders import MODEL_CONFIG, TOKENIZER, TOKENIZER_CONFIG, VOCAB_TXT
+from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import step_types
+from tokmend.tokenizer.steps import step_types
 from tokmend.tokenizer.tokens import ROLES, role_tokens, special_token_files
 
 Major = Literal[4, 5]
 
 # The class that runs tokenizer.json as it is. Transformers 5 also calls it TokenizersBackend.
 GENERIC = "PreTrainedTokenizerFast"
+CLASS_KEY = "tokenizer_class"
 LLAMA = "LlamaTokenizer"
 V5_GENERIC_NAMES = ("TokenizersBackend", "TokenizersBackendFast")
 
@@ -184,3 +186,10 @@ def wordpiece_unknown(bundle: Bundle) -> str | None:
     found = resolved_class(bundle, 4)
     is_bert = found and found.fast and "tokenize_chinese_chars" in found.defaults
     return effective_roles(bundle).get("unk_token") if is_bert else None
+
+
+def class_place(bundle: Bundle) -> tuple[str, JsonPath]:
+    """The value that decides the class."""
+    if bundle.tokenizer_config.get(CLASS_KEY):
+        return TOKENIZER_CONFIG, (CLASS_KEY,)
+    return MODEL_CONFIG, (CLASS_KEY if config_text(bundle, CLASS_KEY) else "model_type",)

@@ -1,21 +1,11 @@
-"""tokenizer.json as the built-in loader runs it."""
+"""A tokenizer as the built-in loader runs it: whole, step by step, or with a step replaced."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from tokmend.core.folders import TOKENIZER, blob_id
-from tokmend.jsonedit.pointers import JsonPath, is_id
+from tokmend.core.folders import blob_id
 from tokmend.processes.guard import StepError, guarded
-from tokmend.tokenizer.bundle import Bundle, UnreadableError
-
-# Where a Sequence of each kind keeps its steps.
-SEQUENCE_KEYS = {
-    "normalizer": "normalizers",
-    "pre_tokenizer": "pretokenizers",
-    "post_processor": "processors",
-    "decoder": "decoders",
-}
 
 
 class Pipeline:
@@ -47,24 +37,40 @@ class Pipeline:
     def token_of(self, token_id: int) -> str | None:
         return self.native.id_to_token(token_id) if 0 <= token_id < 2**32 else None
 
+    def ids_or_error(self, text: str) -> tuple[int, ...] | str:
+        """One side of a piece of evidence."""
+        try:
+            return self.encode(text, special=False)
+        except StepError as error:
+            return str(error)
 
-def try_load(bundle: Bundle) -> Pipeline | StepError:
-    """Load tokenizer.json, which must exist."""
-    return bundle.fact(TOKENIZER, try_load, lambda: _load(bundle))
+    def normalize(self, text: str) -> str:
+        normalizer = self.native.normalizer
+        with guarded("normalize", text):
+            return str(normalizer.normalize_str(text)) if normalizer else text
 
+    def pieces(self, text: str) -> list[str]:
+        """What the model is given for a text."""
+        splitter, text = self.native.pre_tokenizer, self.normalize(text)
+        with guarded("pre-tokenize", text):
+            return [piece for piece, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
 
-def pipeline(bundle: Bundle) -> Pipeline | None:
-    """None without a tokenizer.json; UnreadableError when it does not load."""
-    if not bundle.has(TOKENIZER):
-        return None
-    loaded = try_load(bundle)
-    if isinstance(loaded, StepError):
-        raise UnreadableError(f"{TOKENIZER} does not load")
-    return loaded
+    def decode_tokens(self, tokens: list[str]) -> str:
+        """What the decoder makes of tokens, whether or not the vocabulary has them."""
+        decoder = self.native.decoder
+        with guarded("decode tokens"):
+            return str(decoder.decode(tokens)) if decoder else " ".join(tokens)
 
+    def with_component(self, component: str, step: Any) -> "Pipeline":
+        """The same model with one component replaced, without added tokens or post-processor."""
+        from tokenizers import Tokenizer
 
-def loads(bundle: Bundle) -> bool:
-    return bundle.has(TOKENIZER) and isinstance(try_load(bundle), Pipeline)
+        alone = load_parts({component: step})
+        replacement = getattr(alone.native, component)
+        trial = Tokenizer(self.native.model)
+        for key in ("normalizer", "pre_tokenizer", "decoder"):
+            setattr(trial, key, replacement if key == component else getattr(self.native, key))
+        return Pipeline(trial, alone.name)
 
 
 def load_native(content: bytes, name: str) -> Any:
@@ -81,68 +87,3 @@ def load_parts(parts: dict[str, Any]) -> Pipeline:
     document = json.dumps(empty | parts).encode()
     name = f"parts {blob_id(document)}"
     return Pipeline(load_native(document, name), name)
-
-
-def _load(bundle: Bundle) -> Pipeline | StepError:
-    name = bundle.content_id(TOKENIZER)
-    try:
-        native = load_native(bundle.content(TOKENIZER), name)
-    except StepError as error:
-        return error.with_traceback(None)
-    loaded = Pipeline(native, name)
-    if getattr(native.model, "dropout", None):
-        native.model.dropout = None
-    if native.truncation or native.padding:
-        loaded.saved_settings_failure = _try_saved_settings(loaded, name)
-        native.no_truncation()
-        native.no_padding()
-    return loaded
-
-
-def _try_saved_settings(loaded: Pipeline, name: str) -> StepError | None:
-    truncation = loaded.native.truncation or {}
-    # A stride only comes into play on a text that is long enough to be cut.
-    words = min(truncation["max_length"], 10_000) + 2 if truncation.get("stride") else 2
-    try:
-        with guarded(f"encode as saved:{name}", "a " * words):
-            loaded.native.encode("a " * words)
-    except StepError as error:
-        return error.with_traceback(None)
-    return None
-
-
-def steps(bundle: Bundle, component: str) -> list[tuple[JsonPath, dict[str, Any]]]:
-    """The steps of the normalizer, pre_tokenizer, post_processor or decoder, with their paths."""
-    return flatten_steps(component, bundle.tokenizer.get(component))
-
-
-def flatten_steps(component: str, value: Any) -> list[tuple[JsonPath, dict[str, Any]]]:
-    def flatten(path: JsonPath, step: Any) -> Iterator[tuple[JsonPath, dict[str, Any]]]:
-        if not isinstance(step, dict):
-            return
-        inner = step.get(SEQUENCE_KEYS[component])
-        if not isinstance(inner, list):
-            yield path, step
-            return
-        for index, each in enumerate(inner):
-            yield from flatten((*path, SEQUENCE_KEYS[component], index), each)
-
-    return list(flatten((component,), value))
-
-
-def step_types(bundle: Bundle, component: str) -> list[str]:
-    return [str(step.get("type")) for _, step in steps(bundle, component)]
-
-
-def model_type(bundle: Bundle) -> str | None:
-    """BPE, WordPiece, WordLevel or Unigram. Old files do not say, so their keys decide."""
-    model = bundle.tokenizer.get("model")
-    if not isinstance(model, dict):
-        return None
-    if isinstance(model.get("type"), str):
-        return str(model["type"])
-    if "merges" in model:
-        return "BPE"
-    if isinstance(model.get("vocab"), list):
-        return "Unigram"
-    return "WordPiece" if is_id(model.get("max_input_chars_per_word")) else "WordLevel"

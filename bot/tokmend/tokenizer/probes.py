@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
+from tokmend.tokenizer.formats import base_vocabulary
 from tokmend.tokenizer.tokens import (
     config_added_tokens,
     extra_special_tokens,
@@ -14,7 +15,6 @@ from tokmend.tokenizer.tokens import (
     pipeline_added_tokens,
     role_tokens,
 )
-from tokmend.tokenizer.vocabulary import base_vocabulary
 
 T = TypeVar("T")
 

@@ -1,78 +1,42 @@
 """Added tokens and role tokens, across the files that declare them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokmend.core.folders import ADDED_TOKENS, TOKENIZER, TOKENIZER_CONFIG
-from tokmend.jsonedit.pointers import JsonPath, is_id
+from tokmend.core.folders import ADDED_TOKENS, TOKENIZER_CONFIG
+from tokmend.jsonedit.pointers import is_id
 from tokmend.tokenizer.bundle import Bundle, JsonFile, UnreadableError, derived
-from tokmend.tokenizer.vocabulary import Vocabulary, base_vocabulary, tokenizer_vocabulary
+from tokmend.tokenizer.entries import TokenEntry, token_entry
+from tokmend.tokenizer.formats import base_vocabulary, main_format
+from tokmend.tokenizer.vocabulary import Vocabulary
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
 
 
-@dataclass(frozen=True, slots=True)
-class TokenEntry:
-    """One place where a file names a token."""
-
-    content: str
-    file: str
-    path: JsonPath
-    # The id that the file declares, which loading may not honour.
-    id: int | None = None
-    # The entry itself when it is an object, for `special`, `normalized`, `lstrip` and so on.
-    flags: Mapping[str, Any] | None = None
-
-    def flag(self, name: str) -> Any:
-        return self.flags.get(name) if self.flags else None
-
-    @property
-    def content_path(self) -> JsonPath:
-        """Of the string itself, also within an object."""
-        return (*self.path, "content") if self.flags else self.path
-
-
-def token_entry(value: Any, file: str, path: JsonPath, id_: Any = None) -> TokenEntry | None:
-    """Files name a token by a string or by an object with `content`."""
-    flags = value if isinstance(value, dict) else None
-    content = flags.get("content") if flags else value
-    if not isinstance(content, str):
-        return None
-    return TokenEntry(content, file, path, id_ if is_id(id_) else None, flags)
-
-
 def pipeline_added_tokens(bundle: Bundle) -> list[TokenEntry]:
-    """`added_tokens` of tokenizer.json, in the file's order."""
-
-    def read() -> list[TokenEntry]:
-        listed = bundle.tokenizer.get("added_tokens")
-        entries = (
-            token_entry(each, TOKENIZER, ("added_tokens", index), each.get("id"))
-            for index, each in enumerate(listed if isinstance(listed, list) else ())
-            if isinstance(each, dict)
-        )
-        return [entry for entry in entries if entry]
-
-    return bundle.fact(TOKENIZER, pipeline_added_tokens, read) if bundle.has(TOKENIZER) else []
+    """The added tokens that the main file lists, in its order."""
+    return main_format(bundle).added_tokens()
 
 
 def assigned_ids(bundle: Bundle) -> dict[str, int]:
-    """The id that tokenizers gives each added token of tokenizer.json, whatever it declares."""
+    """The id that loading gives each of those tokens, whatever it declares."""
+    main = main_format(bundle)
+    if not main.standalone or not (vocabulary := main.vocabulary()):
+        return {}
 
     def assign() -> dict[str, int]:
-        vocabulary = tokenizer_vocabulary(bundle)
         assigned: dict[str, int] = {}
         next_id = vocabulary.count
-        for entry in pipeline_added_tokens(bundle):
+        for entry in main.added_tokens():
             if not entry.content or entry.content in assigned:
                 continue
             assigned[entry.content] = vocabulary.ids.get(entry.content, next_id)
             next_id += entry.content not in vocabulary.ids
         return assigned
 
-    return bundle.fact(TOKENIZER, assigned_ids, assign) if bundle.has(TOKENIZER) else {}
+    return bundle.fact(main.file, assigned_ids, assign)
 
 
 @derived
@@ -109,10 +73,8 @@ def special_token_files(bundle: Bundle) -> list[JsonFile]:
 @derived
 def role_tokens(bundle: Bundle) -> dict[str, TokenEntry]:
     """The role tokens that transformers takes from the files, without its classes' defaults."""
-    declared = roles_in(bundle.tokenizer_config)
-    if bundle.tokenizer_config.has("added_tokens_decoder"):
-        return declared
-    return declared | roles_in(bundle.special_tokens_map)
+    named = (roles_in(file).items() for file in special_token_files(bundle))
+    return {role: entry for each in named for role, entry in each} | main_format(bundle).roles()
 
 
 @derived
@@ -186,7 +148,7 @@ def token_table(bundle: Bundle) -> TokenTable:
             added.setdefault(entry.content, base.ids.get(entry.content, 0))
         else:
             # The fast tokenizers renumber; the slow ones keep the declared id.
-            added[entry.content] = next_id if bundle.has(TOKENIZER) else entry.id or 0
+            added[entry.content] = next_id if main_format(bundle).standalone else entry.id or 0
             next_id = max(next_id, added[entry.content] + 1)
     named = [*role_tokens(bundle).values(), *extra_special_tokens(bundle)]
     missing = (e.content for e in named if e.content not in added and e.content not in base.ids)

@@ -12,12 +12,9 @@ from tokmend.core.text import quote
 from tokmend.jsonedit.edits import AppendItem, Edit, RenameKey, SetValue, Splice
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.bundle import Bundle, JsonFile
-from tokmend.tokenizer.chat.templates import (
-    ChatTemplate,
-    all_templates,
-)
+from tokmend.tokenizer.chat.templates import ChatTemplate, all_templates
 from tokmend.tokenizer.classes import default_roles
-from tokmend.tokenizer.pipeline import steps
+from tokmend.tokenizer.steps import steps
 from tokmend.tokenizer.tokens import pipeline_added_tokens, token_table
 from tokmend.tokenizer.vocabulary import Vocabulary
 

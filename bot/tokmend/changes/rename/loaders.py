@@ -11,11 +11,12 @@ from tokmend.core.folders import MERGES_TXT, VOCAB_JSON, VOCAB_TXT, blob_id, is_
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import Observation
 from tokmend.processes.guard import StepError
-from tokmend.rules.files._generating import BERT_ROLES, byte_level_tokenizer, wordpiece_tokenizer
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.conversion import BERT_ROLES, byte_level_tokenizer, wordpiece_tokenizer
+from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.formats.sentencepiece import load_sentencepiece, sentencepiece_names
-from tokmend.tokenizer.pipeline import Pipeline, load_native, pipeline
+from tokmend.tokenizer.pipeline import Pipeline, load_native
 from tokmend.tokenizer.tokens import token_table
 from tokmend.tokenizer.vocabulary import Vocabulary
 

@@ -8,20 +8,16 @@ from functools import cached_property
 
 from tokmend.changes.verify import load_failure
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import MERGES_TXT, TOKENIZER, is_sentencepiece
+from tokmend.core.folders import is_sentencepiece
 from tokmend.core.text import quote
-from tokmend.rules._byte_level import SYMBOLS
-from tokmend.rules.pipeline._byte_decoder import BYTE_PIECES
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.byte_tokens import BYTE_PIECES, SYMBOLS
 from tokmend.tokenizer.classes import effective_roles, loaded_class
-from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model, sentencepiece_names
+from tokmend.tokenizer.formats import formats_in, main_format
+from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
+from tokmend.tokenizer.formats.vocab_files import text_merges
 from tokmend.tokenizer.tokens import config_added_tokens, extra_special_tokens, token_table
-from tokmend.tokenizer.vocabulary import (
-    Vocabulary,
-    plain_vocabularies,
-    sentencepiece_vocabulary,
-    text_lines,
-)
+from tokmend.tokenizer.vocabulary import Vocabulary
 
 Pair = tuple[str, str]
 
@@ -84,8 +80,7 @@ def require_usable_names(pairs: Sequence[Pair]) -> None:
 
 def vocabularies(bundle: Bundle) -> list[Vocabulary]:
     """Every table of tokens in the folder."""
-    models = (sentencepiece_vocabulary(bundle, name) for name in sentencepiece_names(bundle))
-    return [*plain_vocabularies(bundle), *filter(None, models)]
+    return [table for each in formats_in(bundle) if (table := each.vocabulary())]
 
 
 def make_plan(bundle: Bundle, pairs: Sequence[Pair]) -> Plan | None:
@@ -144,14 +139,9 @@ def _ties(bundle: Bundle, names: dict[str, str]) -> Iterator[str]:
 
 def _merges(bundle: Bundle, tokens: Iterable[str]) -> Iterator[tuple[str, str, str]]:
     """Each as its file and its two parts. Of a sentencepiece model, those that make the tokens."""
-    listed = {TOKENIZER: bundle.tokenizer.get("model", "merges")}
-    if bundle.has(MERGES_TXT):
-        listed[MERGES_TXT] = text_lines(bundle, MERGES_TXT)
-    for file, merges in listed.items():
-        for merge in merges if isinstance(merges, list) else ():
-            parts = merge.split(" ") if isinstance(merge, str) else merge
-            if len(parts) >= 2:
-                yield file, parts[0], parts[1]
+    own = main_format(bundle).merges() if main_format(bundle).standalone else None
+    for merges in filter(None, (own, text_merges(bundle))):
+        yield from ((merges.file, *pair) for pair in merges.pairs())
     for table in vocabularies(bundle):
         if is_sentencepiece(table.file):
             yield from ((table.file, *parts) for parts in _implied_merges(bundle, table, tokens))

@@ -1,24 +1,15 @@
-"""Where the class is declared, and the edits that declare another."""
+"""The edits that declare another class."""
 
 from collections.abc import Iterator
 
 from tokmend.core.folders import MODEL_CONFIG, TOKENIZER_CONFIG
 from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.classes import config_text, release
+from tokmend.tokenizer.classes import CLASS_KEY, config_text, release
 
-CLASS_KEY = "tokenizer_class"
 PLAIN_INPUTS = ("input_ids", "attention_mask")
 TRANSFORMERS_4 = Loaders("transformers", below=(5,))
-
-
-def class_place(bundle: Bundle) -> tuple[str, JsonPath]:
-    """The value that decides the class."""
-    if bundle.tokenizer_config.get(CLASS_KEY):
-        return TOKENIZER_CONFIG, (CLASS_KEY,)
-    return MODEL_CONFIG, (CLASS_KEY if config_text(bundle, CLASS_KEY) else "model_type",)
 
 
 def declare(bundle: Bundle, name: str) -> Iterator[Edit]:

@@ -6,15 +6,15 @@ from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.rules._casing import is_cased
-from tokmend.rules._trials import normalize
 from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.rules.classes._declaring import class_place
-from tokmend.rules.classes._variants import differences, variant
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.classes import class_name, resolved_class
+from tokmend.tokenizer.casing import is_cased
+from tokmend.tokenizer.classes import class_name, class_place, resolved_class
+from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import Pipeline, pipeline, steps
+from tokmend.tokenizer.pipeline import Pipeline
+from tokmend.tokenizer.steps import steps
+from tokmend.tokenizer.variants import differences, variant
 
 _LOWER, _ACCENTS, _CHINESE = "do_lower_case", "strip_accents", "tokenize_chinese_chars"
 _TEXTS = ("The Quick Brown Fox", "café naïve", "你好世界")
@@ -45,7 +45,7 @@ def casing_mismatch(bundle: Bundle) -> Iterator[Problem]:
         return
     loaded = pipeline(bundle)
     lowers = bool(options[_LOWER])
-    file_lowers = normalize(loaded, "A") == "a" if loaded else lowers
+    file_lowers = loaded.normalize("A") == "a" if loaded else lowers
     if lowers != file_lowers or (lowers and is_cased(bundle)):
         yield _casing_problem(bundle, options, file_lowers)
     elif normalizer := _bert_normalizer(bundle):

@@ -9,14 +9,19 @@ from tokmend.rules.classes._declaring import (
     PLAIN_INPUTS,
     TRANSFORMERS_4,
     architecture_needs_v5,
-    class_place,
     declare,
     keep_prefix_space,
     supports_v4,
 )
-from tokmend.rules.classes._tasks import rejects_type_ids
+from tokmend.tokenizer.architecture import rejects_type_ids
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.classes import GENERIC, V5_GENERIC_NAMES, class_name, is_known_class
+from tokmend.tokenizer.classes import (
+    GENERIC,
+    V5_GENERIC_NAMES,
+    class_name,
+    class_place,
+    is_known_class,
+)
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 
 

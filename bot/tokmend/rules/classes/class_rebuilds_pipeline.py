@@ -7,9 +7,7 @@ from tokmend.core.loaders import Loaders
 from tokmend.core.text import quote
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.rules.classes._declaring import class_place, declare, keep_prefix_space
-from tokmend.rules.classes._variants import differences, is_byte_level, possible_recipes, rebuilt
-from tokmend.rules.special_tokens._flags import flag_conflicts, obeying_edits
+from tokmend.rules.classes._declaring import declare, keep_prefix_space
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import (
     GENERIC,
@@ -17,6 +15,7 @@ from tokmend.tokenizer.classes import (
     Recipe,
     TokenizerClass,
     class_name,
+    class_place,
     default_roles,
     is_distrusted,
     is_llama_over_bytes,
@@ -24,10 +23,13 @@ from tokmend.tokenizer.classes import (
     release,
     resolved_class,
 )
+from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.framing import flag_conflicts, obeying_edits
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import model_type, pipeline
 from tokmend.tokenizer.probes import CONTROL_TEXTS, STANDARD_TEXTS
+from tokmend.tokenizer.steps import model_type
 from tokmend.tokenizer.tokens import token_table
+from tokmend.tokenizer.variants import builds_byte_level, differences, possible_recipes, rebuilt
 
 _V5 = Loaders("transformers", since=(5,))
 _EARLY_V5 = Loaders("transformers", since=(5,), below=(5, 22))
@@ -114,7 +116,7 @@ def _evidence(bundle: Bundle, recipe: Recipe, loader: str) -> list[Evidence] | N
     """None if the pipeline cannot be built."""
     if (built := rebuilt(bundle, recipe)) is None:
         return None
-    texts = STANDARD_TEXTS if is_byte_level(recipe) else _TIDY_TEXTS
+    texts = STANDARD_TEXTS if builds_byte_level(recipe) else _TIDY_TEXTS
     return list(islice(differences(bundle, built, texts, loader), 2))
 
 

@@ -7,12 +7,12 @@ from tokmend.jsonedit.edits import AppendItem, Edit, RemoveValue, RenameKey, Set
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.classes._declaring import supports_v4
 from tokmend.tokenizer.bundle import Bundle, JsonFile
+from tokmend.tokenizer.entries import token_entry
 from tokmend.tokenizer.tokens import (
     config_added_tokens,
     extra_special_tokens,
     pipeline_added_tokens,
     special_token_files,
-    token_entry,
 )
 
 _NEW, _OLD = "extra_special_tokens", "additional_special_tokens"

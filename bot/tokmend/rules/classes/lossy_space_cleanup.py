@@ -4,11 +4,12 @@ from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import MERGES_TXT, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
 from tokmend.rules.base import Fix, Problem, rule
-from tokmend.rules.classes._variants import is_byte_level
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import resolved_class
+from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
-from tokmend.tokenizer.pipeline import pipeline, step_types
+from tokmend.tokenizer.steps import step_types
+from tokmend.tokenizer.variants import builds_byte_level
 
 _KEY = "clean_up_tokenization_spaces"
 _TEXT, _CLEANED = "if a != b , run ./test", "if a!= b, run./test"
@@ -54,6 +55,6 @@ def _is_lossless(bundle: Bundle) -> bool:
     if bundle.has(MERGES_TXT):
         found = resolved_class(bundle, 5)
         recipes = found.recipes if found else ()
-        return any(is_byte_level(r) and "end_of_word_suffix" not in r.model for r in recipes)
+        return any(builds_byte_level(r) and "end_of_word_suffix" not in r.model for r in recipes)
     model = bundle.has("tokenizer.model") and sentencepiece_model(bundle, "tokenizer.model")
     return bool(model and model.trainer_spec.byte_fallback)

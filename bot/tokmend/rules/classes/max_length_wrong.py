@@ -4,7 +4,7 @@ from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import MODEL_CONFIG, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
 from tokmend.rules.base import Fix, Problem, rule
-from tokmend.rules.classes._positions import usable_positions
+from tokmend.tokenizer.architecture import usable_positions
 from tokmend.tokenizer.bundle import Bundle
 
 _KEY, _OLD_KEY = "model_max_length", "max_len"

@@ -6,20 +6,15 @@ from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import Loaders
 from tokmend.rules.base import Problem, rule
-from tokmend.rules.classes._declaring import class_place
-from tokmend.rules.classes._variants import (
-    differences,
-    possible_recipes,
-    rebuilt,
-    sequence,
-    variant,
-)
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.classes import LLAMA, TokenizerClass, resolved_class
+from tokmend.tokenizer.classes import LLAMA, TokenizerClass, class_place, resolved_class
+from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import Pipeline, pipeline, steps
+from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS
+from tokmend.tokenizer.steps import sequence, steps
 from tokmend.tokenizer.tokens import pipeline_added_tokens
+from tokmend.tokenizer.variants import differences, possible_recipes, rebuilt, variant
 
 _FLAG = "add_prefix_space"
 _WORD = "the"

@@ -5,11 +5,11 @@ from tokmend.core.folders import TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import is_id
 from tokmend.rules.base import Fix, Problem, rule
-from tokmend.rules.classes._declaring import PLAIN_INPUTS, class_place, supports_v4
-from tokmend.rules.classes._tasks import has_head, rejects_type_ids
+from tokmend.rules.classes._declaring import PLAIN_INPUTS, supports_v4
+from tokmend.tokenizer.architecture import has_head, rejects_type_ids
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.classes import GENERIC, resolved_class
-from tokmend.tokenizer.pipeline import pipeline
+from tokmend.tokenizer.classes import GENERIC, class_place, resolved_class
+from tokmend.tokenizer.formats import pipeline
 
 _KEY, _TYPE_IDS = "model_input_names", "token_type_ids"
 _PAIR_TASKS = (

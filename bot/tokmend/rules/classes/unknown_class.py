@@ -9,22 +9,25 @@ from tokmend.core.loaders import Loaders
 from tokmend.core.text import quote
 from tokmend.processes.guard import StepError
 from tokmend.rules.base import Fix, Problem, rule
-from tokmend.rules.classes._declaring import TRANSFORMERS_4, class_place, declare
-from tokmend.rules.classes._variants import possible_recipes, rebuilt
+from tokmend.rules.classes._declaring import TRANSFORMERS_4, declare
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.classes import (
     TokenizerClass,
     class_name,
+    class_place,
     is_known_class,
     release,
     resolve_v5,
     resolved_class,
     unset_roles,
 )
+from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import Pipeline, flatten_steps, pipeline
+from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import probe_texts
+from tokmend.tokenizer.steps import flatten_steps
 from tokmend.tokenizer.tokens import pipeline_added_tokens
+from tokmend.tokenizer.variants import possible_recipes, rebuilt
 
 _TEXT_STEPS = ("normalizer", "pre_tokenizer", "decoder")
 _WORD_LIMIT = "max_input_chars_per_word"

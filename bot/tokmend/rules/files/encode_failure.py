@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 
 from tokmend.core.findings import Evidence, Severity
-from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import shorten
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError, guarded
 from tokmend.rules.base import Problem, rule
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import Pipeline, pipeline
+from tokmend.tokenizer.formats import main_format, pipeline
+from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS, STANDARD_TEXTS
 from tokmend.tokenizer.tokens import pipeline_added_tokens
 
@@ -72,7 +72,7 @@ def _problem(
         path = ("decoder",) if action == "decoding" else _step_at_fault(bundle, loaded, error)
     outcome = str(error) if error.fatal else f"fails: {shorten(str(error), 200)}"
     return Problem(
-        TOKENIZER,
+        main_format(bundle).file,
         path,
         f"{action} {outcome}",
         evidence=[Evidence(shorten(error.detail, 200), shorten(str(error), 200))],
@@ -88,10 +88,10 @@ def _step_at_fault(bundle: Bundle, loaded: Pipeline, error: StepError) -> JsonPa
         return (present[0],)
     step = "normalizer"
     try:
-        with guarded(f"{step}:{bundle.content_id(TOKENIZER)}"):
+        with guarded(f"{step}:{loaded.name}"):
             text = native.normalizer.normalize_str(text) if native.normalizer else text
         step = "pre_tokenizer"
-        with guarded(f"{step}:{bundle.content_id(TOKENIZER)}"):
+        with guarded(f"{step}:{loaded.name}"):
             if native.pre_tokenizer:
                 native.pre_tokenizer.pre_tokenize_str(text)
         step = "model"

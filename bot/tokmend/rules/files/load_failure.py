@@ -12,14 +12,16 @@ from tokmend.rules.base import Problem, rule
 from tokmend.rules.files._config_faults import config_failures
 from tokmend.rules.files._symptoms import broken_by
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.formats.sentencepiece import (
     load_sentencepiece,
     sentencepiece_model,
     sentencepiece_names,
 )
+from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
-from tokmend.tokenizer.pipeline import SEQUENCE_KEYS, load_native, load_parts, steps, try_load
-from tokmend.tokenizer.vocabulary import base_vocabulary, tokenizer_vocabulary
+from tokmend.tokenizer.pipeline import load_native, load_parts
+from tokmend.tokenizer.steps import SEQUENCE_KEYS, steps
 
 _SETTINGS = ("version", "truncation", "padding", "added_tokens")
 _POSITION = re.compile(r"^Cannot instantiate Tokenizer from buffer: | at line \d+ column \d+$")
@@ -56,7 +58,7 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
         yield from _sentencepiece_failure(bundle, name)
     if not bundle.has(TOKENIZER):
         yield from _text_failure(bundle)
-    elif isinstance(error := try_load(bundle), StepError):
+    elif isinstance(error := main_format(bundle).load(), StepError):
         faults = _faults(bundle) or [((), error)]
         path, first = faults[0]
         others = ", ".join(dict.fromkeys(str(p[0]) for p, _ in faults if p[:1] != path[:1]))

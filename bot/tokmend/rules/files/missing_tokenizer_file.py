@@ -1,37 +1,21 @@
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from tokmend.core.errors import RefusedError
 from tokmend.core.findings import Safety, Severity
-from tokmend.core.folders import (
-    MERGES_TXT,
-    TEKKEN,
-    TOKENIZER,
-    TOKENIZER_CONFIG,
-    VOCAB_JSON,
-    VOCAB_TXT,
-)
+from tokmend.core.folders import MERGES_TXT, TEKKEN, TOKENIZER, TOKENIZER_CONFIG, VOCAB_JSON
 from tokmend.core.loaders import Loaders
-from tokmend.jsonedit.edits import Edit, SetValue, WriteFile
+from tokmend.core.text import counted, quote
+from tokmend.jsonedit.edits import Edit
 from tokmend.rules.base import Fix, Problem, rule
-from tokmend.rules.files._generating import (
-    BERT_ROLES,
-    byte_level_tokenizer,
-    inferred_casing,
-    prove_parity,
-    wordpiece_tokenizer,
-)
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.classes import (
-    GENERIC,
-    class_name,
-    config_text,
-    effective_roles,
-    resolved_class,
-)
-from tokmend.tokenizer.formats.sentencepiece import sentencepiece_names
+from tokmend.tokenizer.classes import GENERIC, class_name, config_text, resolved_class
+from tokmend.tokenizer.conversion import BERT_ROLES, conversion, fill_settings
+from tokmend.tokenizer.formats import main_format, pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.probes import spread
 from tokmend.tokenizer.tokens import pipeline_added_tokens, role_tokens, token_table
 
 _TRANSFORMERS = (Loaders("transformers"),)
@@ -48,7 +32,6 @@ _OTHER_VOCABULARIES = (
     "*.codes",
 )
 _NEEDS_NO_VOCABULARY = re.compile(r"ByT5|Canine|Perceiver|Dia|MyT5|Rag")
-_BERT_LIKE = re.compile(r"(Bert|DistilBert|Electra|ConvBert|MobileBert|SqueezeBert)Tokenizer")
 _BYTE_LEVEL = re.compile(r"(GPT2|Roberta|Bart|Longformer|Qwen2|GPTNeoX|CLIP|Whisper)Tokenizer")
 _MARIAN_FILES = ("source.spm", "target.spm", VOCAB_JSON)
 _USUAL_ROLES = {
@@ -113,7 +96,7 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
             TOKENIZER,
             (),
             "there is no tokenizer.json, which readers outside transformers need",
-            fix=_conversion(bundle, name),
+            fix=_generation(bundle),
             advice="Load the tokenizer with transformers and call `save_pretrained`.",
             severity=Severity.NOTE,
         )
@@ -122,8 +105,7 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
 def _absent_vocabulary(bundle: Bundle, name: str) -> str | None:
     if _BYTE_LEVEL.fullmatch(name) and bundle.has(VOCAB_JSON) != bundle.has(MERGES_TXT):
         return MERGES_TXT if bundle.has(VOCAB_JSON) else VOCAB_JSON
-    present = any(map(bundle.has, (VOCAB_JSON, VOCAB_TXT, TEKKEN))) or sentencepiece_names(bundle)
-    if present or _NEEDS_NO_VOCABULARY.match(name):
+    if main_format(bundle).file or bundle.has(TEKKEN) or _NEEDS_NO_VOCABULARY.match(name):
         return None
     return None if any(map(bundle.has_other, _OTHER_VOCABULARIES)) else TOKENIZER
 
@@ -135,7 +117,7 @@ def _no_class(bundle: Bundle) -> Problem:
             role = _USUAL_ROLES.get(entry.content)
             if role and entry.flag("special") and role not in role_tokens(bundle):
                 settings.setdefault(role, entry.content)
-        return _settings(bundle, settings)
+        return fill_settings(bundle, settings)
 
     return Problem(
         TOKENIZER_CONFIG,
@@ -155,79 +137,29 @@ def _unopened(bundle: Bundle) -> Problem:
         TOKENIZER,
         (),
         "there is no tokenizer.json and no file names a class, so no loader opens the folder",
-        fix=_from_bare_vocabulary(bundle) if bundle.has(VOCAB_TXT) else None,
+        fix=_generation(bundle),
         advice="Name the tokenizer_class in tokenizer_config.json.",
         breaks=_TRANSFORMERS,
     )
 
 
-def _from_bare_vocabulary(bundle: Bundle) -> Fix | None:
-    table = token_table(bundle)
-    roles = BERT_ROLES | {role: entry.content for role, entry in role_tokens(bundle).items()}
-    if not any(token.startswith("##") for token in table.base.ids):
-        return None
-    # BertTokenizer would append a role token that the vocabulary lacks, unless it is null.
-    absent = {
-        role: None for role in ("pad_token", "mask_token") if table.id_of(roles[role]) is None
-    }
-    roles = {role: token for role, token in roles.items() if role not in absent}
-    options = inferred_casing(bundle) | _bert_options(bundle)
-    if "do_lower_case" not in options:
-        return None
-    settings = {"tokenizer_class": "BertTokenizer", **options, **roles, **absent}
-    casing = "lower-cased" if options["do_lower_case"] else "cased"
-    what = f"{TOKENIZER} and {TOKENIZER_CONFIG} for a {casing} BERT tokenizer"
-    return _generation(
-        bundle, roles, what, partial(wordpiece_tokenizer, bundle, roles, options), settings
-    )
-
-
-def _conversion(bundle: Bundle, name: str) -> Fix | None:
-    roles, framed = effective_roles(bundle), name != "GPT2Tokenizer"
-    if _BERT_LIKE.fullmatch(name) and bundle.has(VOCAB_TXT) and not bundle.has(VOCAB_JSON):
-        build = partial(wordpiece_tokenizer, bundle, roles, _bert_options(bundle))
-        needed = {"unk_token", "cls_token", "sep_token"}
-    elif name in ("GPT2Tokenizer", "RobertaTokenizer", "BartTokenizer") and bundle.has(MERGES_TXT):
-        build = partial(byte_level_tokenizer, bundle, framed=framed)
-        needed = {"cls_token", "sep_token"} if framed else set()
-    else:
-        return None
-    # These make the slow tokenizer behave in ways that the generated file would not.
-    unusual = ("add_bos_token", "add_eos_token", "never_split")
-    config = bundle.tokenizer_config
-    if any(map(config.get, unusual)) or config.get("do_basic_tokenize") is False:
-        return None
-    what = f"{TOKENIZER} as {name} builds it"
-    return _generation(bundle, roles, what, build, {}) if needed <= roles.keys() else None
-
-
-def _bert_options(bundle: Bundle) -> dict[str, Any]:
-    config, keys = (
-        bundle.tokenizer_config,
-        ("do_lower_case", "strip_accents", "tokenize_chinese_chars"),
-    )
-    return {key: config.get(key) for key in keys if isinstance(config.get(key), bool)}
-
-
-def _generation(
-    bundle: Bundle,
-    roles: dict[str, str],
-    what: str,
-    build: Callable[[], bytes],
-    settings: dict[str, Any],
-) -> Fix | None:
-    table = token_table(bundle)
-    incomplete = table.appended or any(table.id_of(token) is None for token in roles.values())
-    if incomplete or len(table.base.ids) < table.base.count:
+def _generation(bundle: Bundle) -> Fix | None:
+    if not (found := conversion(bundle)):
         return None
     return Fix(
-        summary=f"Generate {what}. Loaders will prefer it to {table.base.file}.",
-        edits=lambda: [WriteFile(TOKENIZER, build()), *_settings(bundle, settings)],
-        prove=partial(prove_parity, bundle),
+        summary=f"Generate {found.what}. Loaders will prefer it to {main_format(bundle).file}.",
+        edits=found.edits,
+        prove=partial(_prove_parity, bundle),
     )
 
 
-def _settings(bundle: Bundle, settings: dict[str, Any]) -> Iterator[Edit]:
-    for key, value in settings.items():
-        if not bundle.tokenizer_config.get(key):
-            yield SetValue(TOKENIZER_CONFIG, (key,), value)
+def _prove_parity(before: Bundle, after: Bundle) -> Iterator[str]:
+    table, loaded = token_table(before), pipeline(after)
+    assert loaded
+    expected = table.base.ids | table.added
+    if loaded.native.get_vocab() != expected:
+        raise RefusedError(f"the result would not have the ids of {table.base.file}")
+    for token in spread(list(table.added), 50):
+        if loaded.encode(token, special=False) != (table.added[token],):
+            raise RefusedError(f"{quote(token)} would not encode to its id")
+    yield f"All {counted(len(expected), 'token')} have the same ids as in {table.base.file}."

@@ -7,7 +7,7 @@ from tokmend.loaders.survey import Verdict
 from tokmend.rules.base import Needs, Problem, rule
 from tokmend.rules.loaders._problems import place
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import pipeline
+from tokmend.tokenizer.formats import pipeline
 
 
 @rule(Severity.WARNING, needs=Needs.LOADERS)

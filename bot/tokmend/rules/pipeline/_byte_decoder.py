@@ -3,9 +3,7 @@
 from typing import Any
 
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import steps
-
-BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+from tokmend.tokenizer.steps import steps
 
 _BYTE_FALLBACK = {"type": "ByteFallback"}
 _SENTENCEPIECE_STEPS = (

@@ -7,8 +7,9 @@ from tokmend.jsonedit.edits import SetValue
 from tokmend.rules._oldest import supports_tokenizers_below
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import model_type, pipeline
+from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS
+from tokmend.tokenizer.steps import model_type
 
 _PATH = ("model", "dropout")
 _READS_ZERO = (0, 20)

@@ -7,17 +7,18 @@ from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote, show_value
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules._trials import ids_or_error
 from tokmend.rules.base import ENCODE_FAILURE, Aspect, Fix, Problem, rule
-from tokmend.rules.pipeline._byte_decoder import BYTE_PIECES, byte_aware_decoder
+from tokmend.rules.pipeline._byte_decoder import byte_aware_decoder
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.byte_tokens import BYTE_PIECES
+from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.formats.sentencepiece import (
     load_sentencepiece,
     sentencepiece_model,
     sentencepiece_names,
 )
-from tokmend.tokenizer.pipeline import model_type, pipeline, step_types
-from tokmend.tokenizer.vocabulary import tokenizer_vocabulary
+from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
+from tokmend.tokenizer.steps import model_type, step_types
 
 _FLAG = ("model", "byte_fallback")
 # Unicode normalisation leaves these as they are, and few vocabularies have them.
@@ -66,7 +67,7 @@ def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
         probes=lambda: _RARE_TEXTS,
         prove=partial(_prove, name),
     )
-    actual = ids_or_error(loaded, text)
+    actual = loaded.ids_or_error(text)
     yield Problem(
         TOKENIZER,
         _FLAG,

@@ -9,13 +9,13 @@ from tokmend.core.text import quote
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import follow
 from tokmend.processes.guard import StepError
-from tokmend.rules._byte_level import is_byte_level
-from tokmend.rules._trials import decode_tokens, pieces, with_component
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 from tokmend.rules.pipeline._byte_decoder import byte_aware_decoder
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import Pipeline, model_type, pipeline, steps
+from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import probe_texts
+from tokmend.tokenizer.steps import is_byte_level, model_type, steps
 
 Step = dict[str, Any]
 
@@ -70,7 +70,7 @@ def decoder_mismatch(bundle: Bundle) -> Iterator[Problem]:
     # Where only the bytes are left out, the author's other steps stay.
     extended = byte_aware_decoder(bundle) if broken == [_BYTES] and loaded.native.decoder else None
     decoder = extended or _inverse(bundle, loaded)
-    trial = with_component(loaded, "decoder", decoder)
+    trial = loaded.with_component("decoder", decoder)
     if not (evidence := _evidence(bundle, loaded, trial, broken)):
         return
     names = " or ".join(each.name for each in broken)
@@ -108,7 +108,7 @@ def _markings(bundle: Bundle) -> Iterator[_Marking]:
 
 def _undoes(loaded: Pipeline, marking: _Marking) -> bool:
     try:
-        return bool(re.fullmatch(marking.decoded, decode_tokens(loaded, list(marking.sample))))
+        return bool(re.fullmatch(marking.decoded, loaded.decode_tokens(list(marking.sample))))
     except StepError:
         return True  # A decoder that fails is another defect.
 
@@ -143,7 +143,7 @@ def _inverse(bundle: Bundle, loaded: Pipeline) -> Step:
     if is_byte_level(bundle):
         chain.append(_BYTE_LEVEL)
     elif space:
-        chain += _space_steps(space, pieces(loaded, "a")[:1] != ["a"], _falls_back(bundle))
+        chain += _space_steps(space, loaded.pieces("a")[:1] != ["a"], _falls_back(bundle))
     else:
         if suffix := _affix(bundle, "end_of_word_suffix"):
             chain.append({"type": "BPEDecoder", "suffix": suffix})
@@ -174,7 +174,7 @@ def _evidence(
             tokens = loaded.encoding(text, special=False).tokens
         except StepError:
             continue
-        actual, expected = decode_tokens(loaded, tokens), decode_tokens(trial, tokens)
+        actual, expected = loaded.decode_tokens(tokens), trial.decode_tokens(tokens)
         if actual != expected and any(map(marked.search, tokens)):
             return Evidence(text, actual, expected)
     return None

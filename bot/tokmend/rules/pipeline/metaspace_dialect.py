@@ -9,7 +9,7 @@ from tokmend.jsonedit.pointers import JsonPath
 from tokmend.rules._oldest import supports_tokenizers_below
 from tokmend.rules.base import LOAD_FAILURE, Fix, Problem, rule
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import steps
+from tokmend.tokenizer.steps import steps
 
 _NEW_DIALECT = (0, 19)
 

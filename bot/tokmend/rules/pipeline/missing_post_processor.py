@@ -7,10 +7,11 @@ from tokmend.core.loaders import Loaders
 from tokmend.core.text import quote
 from tokmend.jsonedit.edits import SetValue
 from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.rules.pipeline._framing import framing_template
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.framing import framing_template
 from tokmend.tokenizer.model_config import declared_class
-from tokmend.tokenizer.pipeline import model_type, pipeline, step_types
+from tokmend.tokenizer.steps import model_type, step_types
 from tokmend.tokenizer.tokens import role_tokens
 
 _BERT_CLASSES = re.compile(r"(Bert|DistilBert|Electra|Albert|Deberta(V2)?)Tokenizer(Fast)?")

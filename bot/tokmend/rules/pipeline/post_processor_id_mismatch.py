@@ -10,7 +10,9 @@ from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath, follow
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import Pipeline, pipeline, steps
+from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.pipeline import Pipeline
+from tokmend.tokenizer.steps import steps
 from tokmend.tokenizer.tokens import pipeline_added_tokens
 
 _TEXT = "a"

@@ -9,7 +9,8 @@ from tokmend.processes.guard import StepError
 from tokmend.rules.base import ENCODE_FAILURE, Aspect, Fix, Problem, rule
 from tokmend.rules.pipeline._lengths import has_fixed_shape, is_read_by_transformers
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import Pipeline, pipeline
+from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.tokens import role_tokens
 
 _TEXT = "hello"

@@ -8,7 +8,7 @@ from tokmend.jsonedit.pointers import is_id
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 from tokmend.rules.pipeline._lengths import declared_limit, has_fixed_shape, is_read_by_transformers
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import pipeline
+from tokmend.tokenizer.formats import pipeline
 
 _PATH = ("truncation", "max_length")
 _SHORTEST_LIMIT = 16

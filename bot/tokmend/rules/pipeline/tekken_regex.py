@@ -7,11 +7,12 @@ from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TEKKEN, TOKENIZER
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import follow
-from tokmend.rules._trials import pieces, with_component
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
-from tokmend.tokenizer.pipeline import Pipeline, pipeline, steps
+from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import STANDARD_TEXTS
+from tokmend.tokenizer.steps import steps
 
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
@@ -101,7 +102,7 @@ def _with_pattern(bundle: Bundle, loaded: Pipeline, old: str, new: str) -> Pipel
     step = json.dumps(bundle.tokenizer.get("pre_tokenizer")).replace(
         json.dumps(old), json.dumps(new)
     )
-    return with_component(loaded, "pre_tokenizer", json.loads(step))
+    return loaded.with_component("pre_tokenizer", json.loads(step))
 
 
 def _evidence(loaded: Pipeline, right: Pipeline) -> Evidence | None:
@@ -117,4 +118,4 @@ def _evidence(loaded: Pipeline, right: Pipeline) -> Evidence | None:
 
 
 def _cuts(loaded: Pipeline, text: str) -> str:
-    return "|".join(pieces(loaded, text))
+    return "|".join(loaded.pieces(text))

@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass
 
-from tokmend.core.folders import TOKENIZER, VOCAB_TXT, is_sentencepiece
+from tokmend.core.folders import VOCAB_TXT, is_sentencepiece
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.classes import GENERIC, LLAMA, resolved_class
+from tokmend.tokenizer.entries import TokenEntry
+from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.tokens import (
-    TokenEntry,
-    config_added_tokens,
-    legacy_added_tokens,
-    pipeline_added_tokens,
-)
-from tokmend.tokenizer.vocabulary import Vocabulary, base_vocabulary
+from tokmend.tokenizer.tokens import config_added_tokens, legacy_added_tokens, pipeline_added_tokens
+from tokmend.tokenizer.vocabulary import Vocabulary
 
 # Other classes shift a sentencepiece model's ids, or add tokens of their own to it.
 _PLAIN_SENTENCEPIECE = (LLAMA, "GemmaTokenizer", GENERIC)
@@ -30,7 +27,7 @@ class NameConflict:
 @derived
 def known_vocabulary(bundle: Bundle) -> Vocabulary | None:
     """The base vocabulary, if its ids are those that the loaded tokenizer has."""
-    if bundle.has(TOKENIZER):
+    if main_format(bundle).standalone:
         return base_vocabulary(bundle)
     if has_remote_tokenizer(bundle) or (vocabulary := base_vocabulary(bundle)) is None:
         return None

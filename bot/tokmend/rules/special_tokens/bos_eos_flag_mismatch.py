@@ -5,7 +5,11 @@ from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import quote
 from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.rules.special_tokens._flags import (
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.rendering import chat_probe_texts
+from tokmend.tokenizer.classes import GENERIC, config_text, effective_roles, resolved_class
+from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.framing import (
     TEXT,
     Conflict,
     flag_conflicts,
@@ -14,11 +18,8 @@ from tokmend.rules.special_tokens._flags import (
     obeying_edits,
     role_token,
 )
-from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.chat.rendering import chat_probe_texts
-from tokmend.tokenizer.classes import GENERIC, config_text, effective_roles, resolved_class
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import pipeline, step_types
+from tokmend.tokenizer.steps import step_types
 
 _LLAMA_3_BOS = "<|begin_of_text|>"
 _ADVICE = "Find out which form the model was trained on, and make the flags and the file agree."

@@ -6,7 +6,8 @@ from tokmend.jsonedit.edits import SetValue
 from tokmend.rules.base import Fix, Problem, rule
 from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.tokens import TokenEntry, role_tokens, roles_in, token_table
+from tokmend.tokenizer.entries import TokenEntry
+from tokmend.tokenizer.tokens import role_tokens, roles_in, token_table
 
 
 @rule(Severity.WARNING, fix=Safety.UNSAFE)

@@ -4,7 +4,8 @@ from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.tokens import TokenEntry, config_added_tokens, pipeline_added_tokens
+from tokmend.tokenizer.entries import TokenEntry
+from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens
 
 # Servers look for these in decoded text. Mistral's markers are read by id, so they are not here.
 _PARSED_MARKERS = frozenset({"<think>", "</think>", "<tool_call>", "</tool_call>"})

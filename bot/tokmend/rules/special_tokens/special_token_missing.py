@@ -5,19 +5,20 @@ from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
-from tokmend.rules.classes._declaring import class_place
 from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.classes import default_roles, loaded_class, resolved_class, wordpiece_unknown
-from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import model_type
-from tokmend.tokenizer.tokens import (
-    TokenEntry,
-    assigned_ids,
-    extra_special_tokens,
-    role_tokens,
-    token_table,
+from tokmend.tokenizer.classes import (
+    class_place,
+    default_roles,
+    loaded_class,
+    resolved_class,
+    wordpiece_unknown,
 )
+from tokmend.tokenizer.entries import TokenEntry
+from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.steps import model_type
+from tokmend.tokenizer.tokens import assigned_ids, extra_special_tokens, role_tokens, token_table
 
 _ADVICE = "Name a token that the vocabulary has, or give a reserved one this name with `rename`."
 
@@ -75,7 +76,7 @@ def _named(bundle: Bundle) -> list[TokenEntry]:
 
 def _only_in_config(bundle: Bundle, entry: TokenEntry) -> bool:
     table = token_table(bundle)
-    if not bundle.has(TOKENIZER) or entry.content not in table.added:
+    if not main_format(bundle).standalone or entry.content not in table.added:
         return False
     return entry.content not in table.base.ids and entry.content not in assigned_ids(bundle)
 

@@ -8,7 +8,7 @@ from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.markers import markers_in
 from tokmend.tokenizer.chat.rendering import ASKED
 from tokmend.tokenizer.classes import effective_roles
-from tokmend.tokenizer.pipeline import pipeline
+from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.tokens import token_table
 
 

@@ -2,14 +2,14 @@ import re
 from collections.abc import Iterator
 
 from tokmend.core.findings import Evidence, Severity
-from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.templates._usable import usable_chat
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import pipeline
-from tokmend.tokenizer.tokens import TokenEntry, config_added_tokens, pipeline_added_tokens
+from tokmend.tokenizer.entries import TokenEntry
+from tokmend.tokenizer.formats import main_format, pipeline
+from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens
 
 _MOST_SHOWN = 2
 
@@ -51,7 +51,7 @@ def strip_eats_whitespace(bundle: Bundle) -> Iterator[Problem]:
         count=len(lost),
         evidence=[evidence for _, _, evidence in lost.values()][:_MOST_SHOWN],
         advice="If the model was trained with that whitespace, turn the flag off in every file.",
-        alters=[] if entry.file == TOKENIZER else [Loaders("transformers")],
+        alters=[] if entry.file == main_format(bundle).file else [Loaders("transformers")],
     )
 
 
@@ -65,6 +65,6 @@ def _loss(bundle: Bundle, entry: TokenEntry, flag: str, text: str) -> Evidence |
     sample = f"a{found[0]}b"
     decoded = f"a{entry.content}b"
     # transformers applies the flags of tokenizer_config.json on top of this pipeline.
-    if entry.file == TOKENIZER and (loaded := pipeline(bundle)):
+    if entry.file == main_format(bundle).file and (loaded := pipeline(bundle)):
         decoded = loaded.decode(loaded.encode(sample, special=False))
     return None if found[0] in decoded else Evidence(sample, decoded, sample)

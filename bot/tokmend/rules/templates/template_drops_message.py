@@ -4,14 +4,7 @@ from tokmend.core.findings import Evidence, Severity
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.templates._usable import is_embedder, usable_chat
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.chat.rendering import (
-    ANSWERED,
-    ASKED,
-    CONTINUED,
-    INSTRUCTED,
-    Renderer,
-    Turn,
-)
+from tokmend.tokenizer.chat.rendering import ANSWERED, ASKED, CONTINUED, INSTRUCTED, Renderer, Turn
 
 
 @rule(Severity.WARNING)

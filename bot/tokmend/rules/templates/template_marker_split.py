@@ -2,7 +2,6 @@ import re
 from collections.abc import Iterator
 
 from tokmend.core.findings import Evidence, Severity
-from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import Problem, rule
 from tokmend.rules.templates._usable import usable_chat
@@ -10,10 +9,9 @@ from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.markers import markers_in, turn_end
 from tokmend.tokenizer.chat.rendering import ANSWER, ANSWERED, Chat
 from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.formats import base_vocabulary, main_format, pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import pipeline
 from tokmend.tokenizer.tokens import token_table
-from tokmend.tokenizer.vocabulary import base_vocabulary
 
 _BARRED = re.compile(r"[<\[][|｜][^<>\[\]|｜\n\0]{1,40}[|｜][>\]]")
 _MARKER = re.compile(_BARRED.pattern + r"|</?[A-Za-z][\w-]{0,40}>|\[/?[A-Z][A-Z_\d]{1,40}\]")
@@ -44,7 +42,7 @@ def template_marker_split(bundle: Bundle) -> Iterator[Problem]:
     chat = usable_chat(bundle)
     if not chat or not base_vocabulary(bundle):
         return
-    if not bundle.has(TOKENIZER) and has_remote_tokenizer(bundle):
+    if not main_format(bundle).standalone and has_remote_tokenizer(bundle):
         return
     text = "\0".join(chat.renderer.samples())
     whole = list(dict.fromkeys(markers_in(bundle, text)))

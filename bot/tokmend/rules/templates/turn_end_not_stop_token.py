@@ -12,6 +12,7 @@ from tokmend.tokenizer.bundle import Bundle, JsonFile
 from tokmend.tokenizer.chat.markers import TurnEnd, markers_in, turn_end
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import config_value
 from tokmend.tokenizer.tokens import token_table
 
@@ -43,7 +44,8 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     if not end or not _generates(bundle):
         return
     file, path = _stop_setting(bundle)
-    stops = _ids(file.get(*path))
+    own = main_format(bundle).stop_list()
+    path, stops = own or (path, _ids(file.get(*path)))
     if set(stops) & set(end.closing_ids) or _stops_on_text(bundle, end):
         return
     eos = effective_roles(bundle).get("eos_token")
@@ -53,12 +55,12 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
             yield _not_eos(bundle, end, eos)
     elif not _has_own_terminator(bundle, stops):
         yield Problem(
-            file.name,
+            main_format(bundle).file if own else file.name,
             path,
             f"the chat template ends a turn with {quote(end.token)} (id {end.id}), "
             f"which is not in {_KEY}",
             evidence=[Evidence(end.text, f"stops on {stops}", f"stops on {[*stops, end.id]}")],
-            fix=_fix(file, path, end),
+            fix=None if own else _fix(file, path, end),
             advice=f"Make {_KEY} a list of ids that includes {end.id}.",
             severity=Severity.NOTE if not eos_closes and _looks_like_base_model(bundle) else None,
         )

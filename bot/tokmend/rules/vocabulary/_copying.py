@@ -8,18 +8,17 @@ from tokmend.core.folders import TOKENIZER, VOCAB_JSON, VOCAB_TXT
 from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import AppendItem, Edit, SetValue, Splice
 from tokmend.processes.guard import StepError
-from tokmend.rules._trials import with_component
 from tokmend.rules.base import Aspect, Fix
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import Pipeline, loads, model_type, pipeline
+from tokmend.tokenizer.entries import TokenEntry
+from tokmend.tokenizer.formats import working_pipeline
+from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
+from tokmend.tokenizer.formats.vocab_files import VocabJson, VocabTxt
+from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import in_context, spread
-from tokmend.tokenizer.tokens import TokenEntry, pipeline_added_tokens
-from tokmend.tokenizer.vocabulary import (
-    Vocabulary,
-    json_vocabulary,
-    text_vocabulary,
-    tokenizer_vocabulary,
-)
+from tokmend.tokenizer.steps import model_type
+from tokmend.tokenizer.tokens import pipeline_added_tokens
+from tokmend.tokenizer.vocabulary import Vocabulary
 
 _MOST_PLACEHOLDERS = 100_000
 
@@ -97,10 +96,10 @@ def _placeholder(token_id: int, taken: set[str]) -> str:
 
 def _mirror_edits(bundle: Bundle, vocabulary: Vocabulary, new: dict[int, str]) -> Iterator[Edit]:
     """Slow tokenizers need the placeholders too; without a gap they number the tokens rightly."""
-    mirror = json_vocabulary(bundle) if bundle.has(VOCAB_JSON) else None
+    mirror = VocabJson(bundle, VOCAB_JSON).vocabulary() if bundle.has(VOCAB_JSON) else None
     if mirror and mirror.ids == vocabulary.ids:
         yield from (SetValue(VOCAB_JSON, (token,), token_id) for token_id, token in new.items())
-    if bundle.has(VOCAB_TXT) and text_vocabulary(bundle).ids == vocabulary.ids:
+    if bundle.has(VOCAB_TXT) and VocabTxt(bundle, VOCAB_TXT).vocabulary().ids == vocabulary.ids:
         content = bundle.content(VOCAB_TXT)
         newline = "\r\n" if b"\r\n" in content else "\n"
         lines = newline.join(new.values())
@@ -118,14 +117,14 @@ def _probes(bundle: Bundle) -> Iterator[str]:
 
 
 def _prove(before: Bundle, after: Bundle) -> Iterator[str]:
-    if not loads(after) or not (repaired := pipeline(after)):
+    if not (repaired := working_pipeline(after)):
         raise RefusedError(f"{TOKENIZER} does not load, so the ids cannot be proved")
     for entry in pipeline_added_tokens(after):
         if entry.content and repaired.id_of(entry.content) != entry.id:
             raise RefusedError(f"{quote(entry.content)} would not get id {entry.id}")
     missing = counted(len(outside_tokens(before)), "added token")
     yield f"{missing} missing from model.vocab before, 0 after; each loads at its declared id."
-    if loads(before) and (original := pipeline(before)):
+    if original := working_pipeline(before):
         yield from _special_token_splitting(before, original, repaired)
 
 
@@ -134,7 +133,7 @@ def _special_token_splitting(bundle: Bundle, before: Pipeline, after: Pipeline) 
     if not special:
         return
     # Without the added tokens, a text is encoded as it is when `split_special_tokens` is on.
-    old, new = (with_component(each, "decoder", None) for each in (before, after))
+    old, new = (each.with_component("decoder", None) for each in (before, after))
     exposed = [e for e in spread(special, 2000) if _matches(new, e) and not _matches(old, e)]
     if exposed:
         yield (

@@ -1,51 +1,53 @@
 """Compare the merges of tokenizer.json with merges.txt."""
 
-from typing import Any
-
 from tokmend.core.findings import Evidence
 from tokmend.core.folders import MERGES_TXT
 from tokmend.processes.guard import StepError, guarded
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import model_type, pipeline
+from tokmend.tokenizer.formats import main_format, pipeline
+from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
+from tokmend.tokenizer.formats.vocab_files import text_merges
+from tokmend.tokenizer.merges import Merges, Pair, is_header
 from tokmend.tokenizer.probes import spread
-from tokmend.tokenizer.vocabulary import text_lines, tokenizer_vocabulary
 
 _MOST_WORDS = 5000
-
-Pairs = list[tuple[str, ...]]
 
 
 def merge_difference(bundle: Bundle) -> Evidence | None:
     """A word that gets other ids from merges.txt. Another order alone need not matter."""
-    if not bundle.has(MERGES_TXT) or model_type(bundle) != "BPE":
+    own = main_format(bundle).merges() if bundle.has(MERGES_TXT) else None
+    if not own or not (beside := text_merges(bundle)):
         return None
-    lines = text_lines(bundle, MERGES_TXT)
-    lines = lines[1:] if lines and lines[0].lstrip("\ufeff").startswith("#version") else lines
-    merges = bundle.tokenizer.get("model", "merges")
-    if merges == lines or not (loaded := pipeline(bundle)):
+    lines = (
+        beside.entries[1:] if beside.entries and is_header(beside.entries[0]) else beside.entries
+    )
+    if own.entries == lines or not (loaded := pipeline(bundle)):
         return None
-    if merges and isinstance(merges[0], list) and list(map(" ".join, merges)) == lines:
+    # Joining is far quicker than splitting, and nearly always settles it.
+    if (
+        own.entries
+        and isinstance(own.entries[0], list)
+        and list(map(" ".join, own.entries)) == lines
+    ):
         return None
-    fast = [tuple(merge.split(" ") if isinstance(merge, str) else merge) for merge in merges]
-    # fastBPE writes a count after each merge.
-    slow = [tuple(line.split(" ")[:2]) for line in lines if line.strip()]
+    fast, slow = own.pairs(), beside.pairs()
     # Lines of text cannot hold a part with white space, so the file cannot be blamed for it.
     if fast == slow or any(len(" ".join(pair).split()) != 2 for pair in set(fast) - set(slow)):
         return None
     try:
         with guarded(f"compare merges:{bundle.content_id(MERGES_TXT)}"):
-            found = _first_difference(bundle, loaded.native.model, fast, slow)
+            found = _first_difference(bundle, own, fast, slow)
     except StepError:
         return None  # A merge outside the vocabulary is invalid-merge's to report.
     return found and Evidence(loaded.decode(found[1]), *found, loader="a slow tokenizer")
 
 
 def _first_difference(
-    bundle: Bundle, model: Any, fast: Pairs, slow: Pairs
+    bundle: Bundle, own: Merges, fast: list[Pair], slow: list[Pair]
 ) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
     from tokenizers.models import BPE
 
-    prefix, suffix = model.continuing_subword_prefix or "", model.end_of_word_suffix or ""
+    prefix, suffix = own.prefix, own.suffix
     affixes = {"continuing_subword_prefix": prefix, "end_of_word_suffix": suffix}
     vocabulary = tokenizer_vocabulary(bundle).ids
     models = [BPE(vocabulary, pairs, **affixes) for pairs in (slow, fast)]

@@ -3,11 +3,11 @@ from collections.abc import Iterator
 
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import quote
-from tokmend.rules._byte_level import SYMBOLS
-from tokmend.rules._trials import decode_tokens
 from tokmend.rules.base import Problem, rule
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import pipeline, step_types
+from tokmend.tokenizer.byte_tokens import SYMBOLS
+from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.steps import step_types
 from tokmend.tokenizer.tokens import pipeline_added_tokens
 
 _ALPHABET = frozenset(SYMBOLS)
@@ -42,7 +42,7 @@ def added_token_garbled(bundle: Bundle) -> Iterator[Problem]:
     ]
     if not suspects or not (loaded := pipeline(bundle)):
         return
-    decoded = ((entry, decode_tokens(loaded, [entry.content])) for entry in suspects)
+    decoded = ((entry, loaded.decode_tokens([entry.content])) for entry in suspects)
     garbled = [(entry, text) for entry, text in decoded if _DAMAGE.search(text) and text.strip()]
     if garbled:
         first, text = garbled[0]

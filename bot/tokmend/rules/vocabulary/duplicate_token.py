@@ -1,15 +1,13 @@
 from collections.abc import Iterator
 
 from tokmend.core.findings import Evidence, Severity
-from tokmend.core.folders import TOKENIZER
+from tokmend.core.folders import is_sentencepiece
 from tokmend.core.text import quote
 from tokmend.rules.base import Problem, rule
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats import formats_in, main_format
 from tokmend.tokenizer.tokens import assigned_ids, pipeline_added_tokens
-from tokmend.tokenizer.vocabulary import (
-    Vocabulary,
-    plain_vocabularies,
-)
+from tokmend.tokenizer.vocabulary import Vocabulary
 
 _ADVICE = (
     "Give the copy that the model does not use a new, unused name. "
@@ -36,7 +34,9 @@ def duplicate_token(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None. Only the author knows which id the model learnt.
     """
-    for vocabulary in plain_vocabularies(bundle):
+    # sentencepiece itself refuses a model with a repeated piece.
+    tables = (each.vocabulary() for each in formats_in(bundle) if not is_sentencepiece(each.file))
+    for vocabulary in filter(None, tables):
         if found := _repeated(bundle, vocabulary) or _shared_id(bundle, vocabulary):
             yield found
             # The other files repeat the same vocabulary, and so the same defect.
@@ -85,7 +85,7 @@ def _shared_id(bundle: Bundle, vocabulary: Vocabulary) -> Problem | None:
     if vocabulary.id_count < len(vocabulary.ids):
         ids = vocabulary.ids.items()
         clashes = [(t, i, vocabulary.path_of(t)) for t, i in ids if vocabulary.tokens[i] != t]
-    elif vocabulary.file == TOKENIZER and vocabulary.max_id >= vocabulary.count:
+    elif vocabulary.file == main_format(bundle).file and vocabulary.max_id >= vocabulary.count:
         assigned = assigned_ids(bundle)
         clashes = [
             (entry.content, entry.id, entry.path)

@@ -2,18 +2,16 @@ from collections.abc import Iterator
 from functools import cache
 
 from tokmend.core.findings import Evidence, Severity
-from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted
 from tokmend.processes.guard import StepError
-from tokmend.rules._byte_level import SYMBOLS, is_byte_level
-from tokmend.rules._trials import front_end, pieces
 from tokmend.rules.base import Problem, rule
-from tokmend.rules.pipeline._byte_decoder import BYTE_PIECES
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import Pipeline, loads, model_type
+from tokmend.tokenizer.byte_tokens import BYTE_PIECES, SYMBOLS
+from tokmend.tokenizer.formats import base_vocabulary, front_end, main_format, working_pipeline
+from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.tokens import assigned_ids
-from tokmend.tokenizer.vocabulary import base_vocabulary, tokenizer_vocabulary
+from tokmend.tokenizer.vocabulary import Vocabulary
 
 # The others never occur in UTF-8.
 _POSSIBLE = [byte for byte in range(0xF5) if byte not in (0xC0, 0xC1)]
@@ -43,14 +41,14 @@ def incomplete_byte_alphabet(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None: a new token needs a trained embedding.
     """
-    names = _byte_tokens(bundle)
+    names = main_format(bundle).byte_tokens()
     if not names or not (vocabulary := base_vocabulary(bundle)):
         return
     absent = [byte for byte in _POSSIBLE if names[byte] not in vocabulary.ids]
     if not absent:
         return
     front = front_end(bundle)
-    found = {byte: _lost_character(bundle, front, names, byte) for byte in absent}
+    found = {byte: _lost_character(bundle, vocabulary, front, names, byte) for byte in absent}
     lost = sorted((byte for byte in found if found[byte]), key=lambda byte: byte in _RARE)
     if not lost:
         return
@@ -63,7 +61,7 @@ def incomplete_byte_alphabet(bundle: Bundle) -> Iterator[Problem]:
         f"there is no token for {counted(len(lost), 'byte')} ({listed}), so "
         f"{'control or rare' if minor else 'some'} characters are lost",
         count=len(lost),
-        evidence=list(_evidence(front, f"a{found[lost[0]]}b")) if loads(bundle) else [],
+        evidence=list(_evidence(front, f"a{found[lost[0]]}b")) if working_pipeline(bundle) else [],
         advice="Train with all 256 bytes in the alphabet, or add the tokens and train their rows.",
         severity=Severity.NOTE if minor else None,
         breaks=[Loaders("tokenizers", since=(1,))] if names is BYTE_PIECES else [],
@@ -75,32 +73,22 @@ def _altered(bundle: Bundle, names: tuple[str, ...]) -> list[Loaders]:
     """Loaders disagree on whether a lost character becomes unknown or vanishes."""
     if names is BYTE_PIECES:
         return [Loaders("transformers", since=(5,))]
-    return [] if bundle.has(TOKENIZER) else [Loaders("transformers", slow=True)]
-
-
-def _byte_tokens(bundle: Bundle) -> tuple[str, ...] | None:
-    """The token that each byte needs, if the tokenizer is meant to have them."""
-    if not bundle.has(TOKENIZER):
-        paired = bundle.has(VOCAB_JSON) and bundle.has(MERGES_TXT)
-        return SYMBOLS if paired and bundle.json(VOCAB_JSON).has(SYMBOLS[ord(" ")]) else None
-    if is_byte_level(bundle):
-        return None if model_type(bundle) == "WordLevel" else SYMBOLS
-    return BYTE_PIECES if bundle.tokenizer.get("model", "byte_fallback") is True else None
+    return [] if main_format(bundle).standalone else [Loaders("transformers", slow=True)]
 
 
 def _lost_character(
-    bundle: Bundle, front: Pipeline, names: tuple[str, ...], byte: int
+    bundle: Bundle, vocabulary: Vocabulary, front: Pipeline, names: tuple[str, ...], byte: int
 ) -> str | None:
     for character in _characters()[byte]:
-        if not bundle.has(TOKENIZER):
+        if not main_format(bundle).standalone:
             return character
         if character in assigned_ids(bundle):
             continue
-        given = "".join(pieces(front, f"0{character}0"))
+        given = "".join(front.pieces(f"0{character}0"))
         if names is SYMBOLS:
             needed = SYMBOLS[byte] in given
         else:
-            needed = character in given and character not in tokenizer_vocabulary(bundle).ids
+            needed = character in given and character not in vocabulary.ids
         if needed:
             return character
     return None

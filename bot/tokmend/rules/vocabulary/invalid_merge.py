@@ -3,20 +3,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokmend.core.findings import Severity
-from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, printable, shorten
 from tokmend.rules.base import LOAD_FAILURE, Problem, rule
-from tokmend.rules.vocabulary._merges import (
-    MERGES,
-    MergeRules,
-    as_pair,
-    holds_space,
-    is_header,
-    suspect_merges,
-)
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.vocabulary import json_vocabulary, text_lines
+from tokmend.tokenizer.formats import suspect_merges
+from tokmend.tokenizer.merges import MergeRules, Merges, as_pair, holds_space, is_header
 
 # fastBPE and subword-nmt use the name merges.txt for tables whose parts are not tokens.
 _LEAST_VALID_SHARE = 0.75
@@ -43,12 +35,11 @@ def invalid_merge(bundle: Bundle) -> Iterator[Problem]:
     None. Dropping a merge changes how ordinary text is encoded, so the author has to decide.
     """
     if suspect := suspect_merges(bundle):
-        yield from _in_tokenizer(*suspect)
-    elif not bundle.has(TOKENIZER) and bundle.has(MERGES_TXT) and bundle.has(VOCAB_JSON):
-        yield from _in_merges_file(bundle)
+        yield from _in_list(*suspect) if suspect[0].path else _in_lines(*suspect)
 
 
-def _in_tokenizer(merges: Any, rules: MergeRules) -> Iterator[Problem]:
+def _in_list(found: Merges, rules: MergeRules) -> Iterator[Problem]:
+    merges = found.entries
     faults = _faults(merges, rules) if isinstance(merges, list) else {}
     spaced = {index for index in faults if holds_space(merges[index], rules)}
     if not isinstance(merges, list):
@@ -62,8 +53,8 @@ def _in_tokenizer(merges: Any, rules: MergeRules) -> Iterator[Problem]:
     else:
         return
     yield Problem(
-        TOKENIZER,
-        (*MERGES, *path),
+        found.file,
+        (*found.path, *path),
         f"the file does not load: {message}",
         count=count,
         advice=_ADVICE,
@@ -72,19 +63,13 @@ def _in_tokenizer(merges: Any, rules: MergeRules) -> Iterator[Problem]:
     )
 
 
-def _in_merges_file(bundle: Bundle) -> Iterator[Problem]:
-    if not (vocabulary := json_vocabulary(bundle)):
-        return
-    lines = text_lines(bundle, MERGES_TXT)
-    while lines and not lines[-1].strip():
-        lines.pop()
-    if lines:
-        lines[0] = lines[0].removeprefix("\ufeff")
-    faults = _faults(lines, MergeRules(vocabulary.ids))
+def _in_lines(found: Merges, rules: MergeRules) -> Iterator[Problem]:
+    lines = found.entries
+    faults = _faults(lines, rules)
     if faults and len(faults) <= max(1, len(lines) * (1 - _LEAST_VALID_SHARE)):
         index, fault = next(iter(faults.items()))
         yield Problem(
-            MERGES_TXT,
+            found.file,
             (),
             _message(lines[index], fault, len(faults)),
             count=len(faults),

@@ -7,17 +7,12 @@ from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.rules.base import LOAD_FAILURE, Fix, Problem, rule
-from tokmend.rules.vocabulary._merges import (
-    MERGES,
-    MergeRules,
-    Pair,
-    holds_space,
-    is_header,
-    recover_pairs,
-    suspect_merges,
-)
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import steps
+from tokmend.tokenizer.formats import suspect_merges
+from tokmend.tokenizer.merges import MergeRules, Pair, holds_space, is_header, recover_pairs
+from tokmend.tokenizer.steps import steps
+
+_MERGES = ("model", "merges")
 
 
 @rule(Severity.ERROR, fix=Safety.SAFE)
@@ -41,8 +36,10 @@ def merge_with_space(bundle: Bundle) -> Iterator[Problem]:
     when the replay has no single answer, or when the pipeline replaces every space, since the
     spaces then stand for other characters that were lost.
     """
-    merges, rules = suspect_merges(bundle) or (None, None)
-    if not rules or not isinstance(merges, list):
+    found, rules = suspect_merges(bundle) or (None, None)
+    if not (
+        found and rules and found.file == TOKENIZER and isinstance(merges := found.entries, list)
+    ):
         return
     spaced = [index for index, merge in enumerate(merges) if holds_space(merge, rules)]
     if not spaced:
@@ -50,7 +47,7 @@ def merge_with_space(bundle: Bundle) -> Iterator[Problem]:
     fix, advice = _remedy(bundle, merges, rules)
     yield Problem(
         TOKENIZER,
-        (*MERGES, spaced[0]),
+        (*_MERGES, spaced[0]),
         f"the file does not load: a part holds a space in {counted(len(spaced), 'merge')}, "
         f"such as {quote(merges[spaced[0]])}",
         count=len(spaced),
@@ -79,9 +76,9 @@ def _remedy(bundle: Bundle, merges: list[Any], rules: MergeRules) -> tuple[Fix |
     def edits() -> Iterator[Edit]:
         for index, merge in enumerate(merges):
             if is_header(merge):
-                yield RemoveValue(TOKENIZER, (*MERGES, index))
+                yield RemoveValue(TOKENIZER, (*_MERGES, index))
             elif isinstance(merge, str):
-                yield SetValue(TOKENIZER, (*MERGES, index), list(pairs[index]))
+                yield SetValue(TOKENIZER, (*_MERGES, index), list(pairs[index]))
 
     recovered = f"Each of {counted(len(pairs), 'merge')} has exactly one reading."
     summary = "Write the merges as pairs, which tokenizers 0.20 and later load."

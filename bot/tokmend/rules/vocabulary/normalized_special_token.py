@@ -5,13 +5,13 @@ from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules._trials import front_end, normalize
 from tokmend.rules.base import Aspect, Fix, Problem, rule
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.pipeline import Pipeline, loads
+from tokmend.tokenizer.entries import TokenEntry
+from tokmend.tokenizer.formats import front_end, working_pipeline
+from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import in_context, spread
 from tokmend.tokenizer.tokens import (
-    TokenEntry,
     config_added_tokens,
     extra_tokens_in,
     pipeline_added_tokens,
@@ -77,7 +77,7 @@ def _flagged(bundle: Bundle) -> list[TokenEntry]:
 
 
 def _splits(bundle: Bundle, front: Pipeline, entry: TokenEntry) -> bool:
-    if normalize(front, entry.content) in normalize(front, f"a{entry.content}"):
+    if front.normalize(entry.content) in front.normalize(f"a{entry.content}"):
         return False
     evidence = _evidence(bundle, front, entry)
     # Not whether its id is there: the pieces of a split unk token may be unknown themselves.
@@ -86,7 +86,7 @@ def _splits(bundle: Bundle, front: Pipeline, entry: TokenEntry) -> bool:
 
 def _evidence(bundle: Bundle, front: Pipeline, entry: TokenEntry) -> Evidence:
     text = f"a{entry.content}"
-    if not loads(bundle) or (token_id := front.id_of(entry.content)) is None:
+    if not working_pipeline(bundle) or (token_id := front.id_of(entry.content)) is None:
         return Evidence(text, "the token in pieces", "the token whole")
     expected = (*front.encode("a", special=False), token_id)
     if entry.file == TOKENIZER:

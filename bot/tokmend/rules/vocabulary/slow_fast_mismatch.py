@@ -8,18 +8,13 @@ from tokmend.rules.base import Problem, rule
 from tokmend.rules.vocabulary._slow_merges import merge_difference
 from tokmend.rules.vocabulary._slow_tables import Disagreement, disagreements
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats.sentencepiece import USUAL_NAMES, SentencepieceFile
+from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
+from tokmend.tokenizer.formats.vocab_files import VocabJson, VocabTxt
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import model_type
-from tokmend.tokenizer.vocabulary import (
-    Vocabulary,
-    json_vocabulary,
-    sentencepiece_vocabulary,
-    text_vocabulary,
-    tokenizer_vocabulary,
-)
+from tokmend.tokenizer.steps import model_type
+from tokmend.tokenizer.vocabulary import Vocabulary
 
-# The names under which slow classes look for a model; another may belong to anything.
-_MODELS = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model")
 _READERS = (Loaders("transformers", slow=True), Loaders("sentencepiece"))
 _ADVICE = "Find out which file the model was trained with, and make the other from it."
 
@@ -63,14 +58,14 @@ def slow_fast_mismatch(bundle: Bundle) -> Iterator[Problem]:
 def _slow_vocabulary(bundle: Bundle) -> Vocabulary | None:
     kind = model_type(bundle)
     if kind == "WordPiece":
-        return text_vocabulary(bundle) if bundle.has(VOCAB_TXT) else None
+        return VocabTxt(bundle, VOCAB_TXT).vocabulary() if bundle.has(VOCAB_TXT) else None
     # Beside a table, as in Marian and M2M100, a sentencepiece model only cuts the text.
     if bundle.has(VOCAB_JSON):
-        return json_vocabulary(bundle)
-    name = next(filter(bundle.has, _MODELS), None)
+        return VocabJson(bundle, VOCAB_JSON).vocabulary()
+    name = next(filter(bundle.has, USUAL_NAMES), None)
     if not name or kind == "WordLevel" or bundle.has(VOCAB_TXT) or has_remote_tokenizer(bundle):
         return None
-    return sentencepiece_vocabulary(bundle, name)
+    return SentencepieceFile(bundle, name).vocabulary()
 
 
 def _table_problem(slow: Vocabulary, found: list[Disagreement]) -> Problem:

@@ -11,11 +11,13 @@ from tokmend.rules.base import ENCODE_FAILURE, LOAD_FAILURE, Aspect, Fix, Proble
 from tokmend.rules.vocabulary._copying import copying_fix, outside_tokens
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import wordpiece_unknown
+from tokmend.tokenizer.formats import pipeline, working_pipeline
+from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
+from tokmend.tokenizer.formats.vocab_files import VocabTxt
 from tokmend.tokenizer.model_config import config_value
-from tokmend.tokenizer.pipeline import loads, model_type, pipeline, step_types
 from tokmend.tokenizer.probes import CONTROL_TEXTS, RARE_TEXTS
+from tokmend.tokenizer.steps import model_type, step_types
 from tokmend.tokenizer.tokens import roles_in, token_table
-from tokmend.tokenizer.vocabulary import text_vocabulary, tokenizer_vocabulary
 
 _UNKNOWN = re.compile(r"[<\[]\|?unk(nown)?\|?[>\]]", re.IGNORECASE)
 _UNSEEN_TEXTS = ("\u4000", "\ua66e", *RARE_TEXTS, *CONTROL_TEXTS, "a" * 200)
@@ -45,7 +47,9 @@ def unk_token_missing(bundle: Bundle) -> Iterator[Problem]:
     """
     if bundle.has(TOKENIZER):
         yield from _in_model(bundle)
-    elif (unknown := wordpiece_unknown(bundle)) and unknown not in text_vocabulary(bundle).ids:
+    elif (unknown := wordpiece_unknown(bundle)) and unknown not in VocabTxt(
+        bundle, VOCAB_TXT
+    ).vocabulary().ids:
         message = f"encoding fails on unseen text: the unknown token {quote(unknown)} is absent"
         evidence = Evidence(_UNSEEN_TEXTS[0], "Missing [UNK] token", loader="transformers")
         yield Problem(VOCAB_TXT, (), message, evidence=[evidence], advice=_ADVICE)
@@ -60,7 +64,7 @@ def _in_model(bundle: Bundle) -> Iterator[Problem]:
             message = f"the file does not load: unk_id {named} is outside the vocabulary"
             yield _problem(bundle, key, message, explains=LOAD_FAILURE)
         return
-    if (isinstance(named, str) and named in vocabulary.ids) or not loads(bundle):
+    if (isinstance(named, str) and named in vocabulary.ids) or not working_pipeline(bundle):
         return
     if named is None and key == "unk_token":
         yield from _dropping(bundle)

@@ -2,12 +2,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tokmend.core.findings import Severity
-from tokmend.core.folders import TOKENIZER, VOCAB_JSON
 from tokmend.core.text import counted
 from tokmend.rules.base import Problem, rule
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.tokens import config_added_tokens, legacy_added_tokens, pipeline_added_tokens
-from tokmend.tokenizer.vocabulary import base_vocabulary
 
 
 @rule(Severity.WARNING)
@@ -29,12 +28,10 @@ def vocab_holes(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None. Put back what was deleted, or a placeholder; never renumber a trained model's tokens.
     """
-    if not (bundle.has(TOKENIZER) or bundle.has(VOCAB_JSON)):
-        return
     vocabulary = base_vocabulary(bundle)
     if not vocabulary or vocabulary.listed is not None or vocabulary.max_id < vocabulary.id_count:
         return
-    if bundle.has(TOKENIZER):
+    if main_format(bundle).standalone:
         added = pipeline_added_tokens(bundle)
     else:
         added = config_added_tokens(bundle) + legacy_added_tokens(bundle)

@@ -14,18 +14,16 @@ from tokmend.rules.weights._sizes import (
     padded_sizes,
 )
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.entries import TokenEntry, token_entry
+from tokmend.tokenizer.formats import base_vocabulary, working_pipeline
 from tokmend.tokenizer.model_config import declared_class
-from tokmend.tokenizer.pipeline import loads, pipeline
 from tokmend.tokenizer.tokens import (
-    TokenEntry,
     TokenTable,
     assigned_ids,
     config_added_tokens,
     legacy_added_tokens,
-    token_entry,
     token_table,
 )
-from tokmend.tokenizer.vocabulary import base_vocabulary
 
 
 @rule(Severity.ERROR, uses=Needs.WEIGHTS)
@@ -115,7 +113,7 @@ def _problem(bundle: Bundle, beyond: dict[str, int], rows: int, source: str) -> 
     subject = f"{quote(token)} has id {beyond[token]}"
     if len(beyond) > 1:
         subject = f"{len(beyond):,} tokens, from {quote(token)} on, have ids {beyond[token]} and up"
-    loaded = pipeline(bundle) if loads(bundle) else None
+    loaded = working_pipeline(bundle)
     shown = loaded.encode(token, special=False) if loaded else ()
     ids = shown if beyond[token] in shown else (beyond[token],)
     return Problem(

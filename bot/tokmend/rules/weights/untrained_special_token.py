@@ -11,10 +11,7 @@ from tokmend.rules.weights._sizes import embedding_table
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.embedding_sample import Sample, choose_sample
-from tokmend.tokenizer.tokens import (
-    TokenTable,
-    token_table,
-)
+from tokmend.tokenizer.tokens import TokenTable, token_table
 
 # Lightly tuned markers that work reach 0.993 with unused rows; untouched ones round to 1.000.
 _SAME_DIRECTION = 0.9995

@@ -7,12 +7,8 @@ from itertools import takewhile
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.chat.rendering import ANSWER, ANSWERED, CONTINUED, QUESTION, default_chat
 from tokmend.tokenizer.classes import effective_roles
-from tokmend.tokenizer.tokens import (
-    config_added_tokens,
-    pipeline_added_tokens,
-    token_table,
-)
-from tokmend.tokenizer.vocabulary import base_vocabulary
+from tokmend.tokenizer.formats import base_vocabulary
+from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens, token_table
 
 
 @dataclass(frozen=True, slots=True)

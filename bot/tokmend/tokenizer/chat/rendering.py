@@ -11,7 +11,8 @@ from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
 from tokmend.tokenizer.chat.sandbox import Failure, program
 from tokmend.tokenizer.chat.templates import DEFAULT, ChatTemplate, templates_in_use
 from tokmend.tokenizer.classes import effective_roles
-from tokmend.tokenizer.tokens import ROLES, token_entry
+from tokmend.tokenizer.entries import token_entry
+from tokmend.tokenizer.tokens import ROLES
 
 INSTRUCTION = "Answer like a sailor"
 QUESTION = "Where do otters sleep"

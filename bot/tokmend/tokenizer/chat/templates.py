@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from tokmend.core.folders import CHAT_TEMPLATE, CHAT_TEMPLATE_JSON
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.bundle import Bundle, JsonFile, UnreadableError, derived
+from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 
 DEFAULT = "default"
@@ -60,18 +61,28 @@ def processor_templates(bundle: Bundle) -> dict[str, ChatTemplate]:
     return inline_templates(bundle.json(CHAT_TEMPLATE_JSON))
 
 
+def embedded_templates(bundle: Bundle) -> dict[str, ChatTemplate]:
+    """Those that the main file holds itself."""
+    main = main_format(bundle)
+    found = main.templates().items()
+    return {name: ChatTemplate(name, text, main.file, path) for name, (text, path) in found}
+
+
 def all_templates(bundle: Bundle) -> list[ChatTemplate]:
     """Also the copies that transformers passes over."""
     inline = inline_templates(bundle.tokenizer_config)
     places = (file_templates(bundle), inline, processor_templates(bundle))
-    return [template for place in places for template in place.values()]
+    return [
+        template for place in (embedded_templates(bundle), *places) for template in place.values()
+    ]
 
 
 @derived
 def templates_in_use(bundle: Bundle) -> dict[str, ChatTemplate]:
     """The templates that transformers takes, by name. Files beat tokenizer_config.json."""
     found = (
-        file_templates(bundle)
+        embedded_templates(bundle)
+        or file_templates(bundle)
         or inline_templates(bundle.tokenizer_config)
         or processor_templates(bundle)
     )

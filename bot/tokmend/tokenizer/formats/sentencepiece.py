@@ -8,16 +8,32 @@ from typing import Any
 from tokmend.core.folders import is_sentencepiece
 from tokmend.processes.guard import StepError, guarded
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.formats.base import Format
+from tokmend.tokenizer.vocabulary import Vocabulary
 
 # Every model opens with its first piece: field 1, whose own field 1 is the text.
 _OPENING = re.compile(rb"\n[\x80-\xff]*[\x00-\x7f]\n")
-_USUAL_NAMES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model")
+# The names under which classes look for a model.
+USUAL_NAMES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model")
 
 
 def sentencepiece_names(bundle: Bundle) -> list[str]:
     """Files that are named like sentencepiece models, those that loaders look for first."""
     names = filter(is_sentencepiece, bundle.names())
-    return sorted(names, key=lambda name: name not in _USUAL_NAMES)
+    return sorted(names, key=lambda name: name not in USUAL_NAMES)
+
+
+class SentencepieceFile(Format):
+    files = staticmethod(sentencepiece_names)
+
+    def vocabulary(self) -> Vocabulary | None:
+        """None for a file in another format, such as a tiktoken table named tokenizer.model."""
+
+        def read() -> Vocabulary | None:
+            pieces = piece_texts(self.bundle, self.file)
+            return None if pieces is None else Vocabulary(self.file, (), pieces)
+
+        return self.bundle.fact(self.file, SentencepieceFile, read)
 
 
 def sentencepiece_model(bundle: Bundle, name: str) -> Any | None:

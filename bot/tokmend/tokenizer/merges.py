@@ -5,15 +5,31 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import quote
-from tokmend.tokenizer.bundle import Bundle, derived
-from tokmend.tokenizer.pipeline import loads, model_type
-from tokmend.tokenizer.vocabulary import tokenizer_vocabulary
+from tokmend.jsonedit.pointers import JsonPath
 
 Pair = tuple[str, str]
 
-MERGES = ("model", "merges")
+
+@dataclass(frozen=True)
+class Merges:
+    file: str
+    # Of the list within the file; empty when each line of the file is a merge.
+    path: JsonPath
+    # As they are written, header included. In a broken file this can be any JSON value.
+    entries: Any
+    # The model's marks for a word's later pieces, and for its end.
+    prefix: str = ""
+    suffix: str = ""
+
+    def pairs(self) -> list[Pair]:
+        """The first two parts of each merge: fastBPE writes a count after them."""
+        listed = self.entries if isinstance(self.entries, list) else ()
+        split = (parts_of(merge) for merge in listed if not is_header(merge))
+        return [(str(parts[0]), str(parts[1])) for parts in split if len(parts) > 1]
+
+    def rules(self, vocabulary: dict[str, int]) -> "MergeRules":
+        return MergeRules(vocabulary, self.prefix, self.suffix)
 
 
 @dataclass(frozen=True)
@@ -52,28 +68,21 @@ class MergeRules:
         return [*symbols[:-1], symbols[-1] + self.suffix * final] if symbols else [token]
 
 
-@derived
-def suspect_merges(bundle: Bundle) -> tuple[Any, MergeRules] | None:
-    """The merges of a BPE tokenizer.json that does not load; those of one that loads are valid."""
-    if not bundle.has(TOKENIZER) or loads(bundle) or model_type(bundle) != "BPE":
-        return None
-    keys = ("continuing_subword_prefix", "end_of_word_suffix")
-    affixes = [bundle.tokenizer.get("model", key) for key in keys]
-    prefix, suffix = (affix if isinstance(affix, str) else "" for affix in affixes)
-    rules = MergeRules(tokenizer_vocabulary(bundle).ids, prefix, suffix)
-    return bundle.tokenizer.get(*MERGES), rules
-
-
 def is_header(merge: Any) -> bool:
     return isinstance(merge, str) and merge.startswith("#version")
 
 
+def parts_of(merge: Any) -> tuple[Any, ...]:
+    """A merge is a list, or a string with a space between its parts."""
+    if isinstance(merge, str):
+        return tuple(merge.split(" "))
+    return tuple(merge) if isinstance(merge, list) else ()
+
+
 def as_pair(merge: Any) -> Pair | None:
     """None unless the merge has exactly two parts."""
-    parts = merge.split(" ") if isinstance(merge, str) else merge
-    if isinstance(parts, list) and len(parts) == 2 and set(map(type, parts)) == {str}:
-        return parts[0], parts[1]
-    return None
+    parts = parts_of(merge)
+    return (parts[0], parts[1]) if tuple(map(type, parts)) == (str, str) else None
 
 
 def holds_space(merge: Any, rules: MergeRules) -> bool:

@@ -1,4 +1,4 @@
-"""`add_bos_token` and `add_eos_token`, against what the post-processor adds."""
+"""The tokens around a text: what the post-processor adds, and what the config's flags ask for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ from tokmend.core.folders import TOKENIZER
 from tokmend.jsonedit.edits import AppendItem, Edit, SetValue
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.classes import GENERIC, TokenizerClass, effective_roles, resolved_class
-from tokmend.tokenizer.pipeline import pipeline, steps
+from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.steps import steps
 
 TEXT = "a"
 
@@ -24,6 +25,35 @@ class Framing:
 
     def around(self, ids: Sequence[int]) -> tuple[int, ...]:
         return (*(i for _, i in self.before), *ids, *(i for _, i in self.after))
+
+    def template(
+        self, between: tuple[Token, ...] | None = None, type_id: int = 1
+    ) -> dict[str, Any]:
+        """A post-processor. A pair's second text has `type_id`, and `between` for `before`."""
+
+        def framed(before: tuple[Token, ...], name: str, type_id: int) -> list[dict[str, Any]]:
+            pieces = [
+                *(("SpecialToken", text) for text, _ in before),
+                ("Sequence", name),
+                *(("SpecialToken", text) for text, _ in self.after),
+            ]
+            return [{kind: {"id": piece, "type_id": type_id}} for kind, piece in pieces]
+
+        single = framed(self.before, "A", 0)
+        return {
+            "type": "TemplateProcessing",
+            "single": single,
+            "pair": single + framed(self.before if between is None else between, "B", type_id),
+            "special_tokens": {
+                text: {"id": text, "ids": [token_id], "tokens": [text]}
+                for text, token_id in self.before + self.after
+            },
+        }
+
+
+def framing_template(first: Token, last: Token, *, bert: bool) -> dict[str, Any]:
+    """BERT gives the second text of a pair its own type id; RoBERTa doubles the separator."""
+    return Framing((first,), (last,)).template(() if bert else (last,), type_id=int(bert))
 
 
 @dataclass(frozen=True)
@@ -98,7 +128,7 @@ def obeying_edits(bundle: Bundle, conflicts: Sequence[Conflict]) -> list[Edit]:
         return []
     current = framing(bundle)
     assert current
-    template = _template(obeying(current, conflicts))
+    template = obeying(current, conflicts).template()
     present = steps(bundle, "post_processor")
     others = [(path, step) for path, step in present if step.get("type") != "ByteLevel"]
     if others:
@@ -109,25 +139,3 @@ def obeying_edits(bundle: Bundle, conflicts: Sequence[Conflict]) -> list[Edit]:
     # ByteLevel adds no tokens, but it does adjust offsets.
     both = {"type": "Sequence", "processors": [*(step for _, step in present), template]}
     return [SetValue(TOKENIZER, ("post_processor",), both if present else template)]
-
-
-def _template(wanted: Framing) -> dict[str, Any]:
-    """Each text of a pair is framed alike, as the classes that obey the flags do it."""
-
-    def framed(name: str, type_id: int) -> list[dict[str, Any]]:
-        pieces = [
-            *(("SpecialToken", text) for text, _ in wanted.before),
-            ("Sequence", name),
-            *(("SpecialToken", text) for text, _ in wanted.after),
-        ]
-        return [{kind: {"id": piece, "type_id": type_id}} for kind, piece in pieces]
-
-    return {
-        "type": "TemplateProcessing",
-        "single": framed("A", 0),
-        "pair": framed("A", 0) + framed("B", 1),
-        "special_tokens": {
-            text: {"id": text, "ids": [token_id], "tokens": [text]}
-            for text, token_id in wanted.before + wanted.after
-        },
-    }

@@ -1,6 +1,6 @@
 """tokenizer.json as a class of transformers changes it while loading."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -13,18 +13,11 @@ from tokmend.loaders.built_in import BuiltIn
 from tokmend.processes.guard import StepError, guarded
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import Recipe, TokenizerClass, class_option
-from tokmend.tokenizer.pipeline import (
-    SEQUENCE_KEYS,
-    Pipeline,
-    load_native,
-    load_parts,
-    model_type,
-    pipeline,
-    step_types,
-    steps,
-)
+from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
+from tokmend.tokenizer.pipeline import Pipeline, load_native, load_parts
+from tokmend.tokenizer.steps import model_type, step_types, steps
 from tokmend.tokenizer.tokens import role_tokens
-from tokmend.tokenizer.vocabulary import tokenizer_vocabulary
 
 _CHARSMAP = "_spm_precompiled_charsmap"
 _MODEL_OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges", "unk_id")
@@ -42,10 +35,6 @@ def variant(bundle: Bundle, model: Any = None, **components: Any) -> Pipeline:
         added = original.native.get_added_tokens_decoder()
         native.add_tokens([added[token_id] for token_id in sorted(added)])
     return Pipeline(native, name)
-
-
-def sequence(component: str, members: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    return {"type": "Sequence", SEQUENCE_KEYS[component]: list(members)}
 
 
 def differences(
@@ -94,7 +83,7 @@ def rebuilt(bundle: Bundle, recipe: Recipe) -> Pipeline | None:
     return bundle.fact(TOKENIZER, (rebuilt, repr(recipe), repr(options)), build)
 
 
-def is_byte_level(recipe: Recipe) -> bool:
+def builds_byte_level(recipe: Recipe) -> bool:
     return (recipe.decoder or {}).get("type") == "ByteLevel"
 
 
@@ -112,7 +101,7 @@ def _keeps_model(bundle: Bundle, recipe: Recipe) -> bool:
     if wanted.get("byte_fallback"):
         # Where only the file's flag is off, the class is right and `byte-fallback-lost` reports.
         return "<0x41>" in tokenizer_vocabulary(bundle).ids
-    if is_byte_level(recipe):
+    if builds_byte_level(recipe):
         return "ByteLevel" in step_types(bundle, "pre_tokenizer")
     return not model.get("byte_fallback")
 

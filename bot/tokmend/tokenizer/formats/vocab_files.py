@@ -1,0 +1,65 @@
+"""vocab.json with merges.txt, and vocab.txt: tables that a class builds a tokenizer around."""
+
+from collections.abc import Iterable
+
+from tokmend.core.folders import MERGES_TXT, VOCAB_JSON, VOCAB_TXT
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.byte_tokens import SYMBOLS
+from tokmend.tokenizer.formats.base import Format
+from tokmend.tokenizer.formats.wrong_formats import wrong_format
+from tokmend.tokenizer.merges import Merges
+from tokmend.tokenizer.vocabulary import Vocabulary, is_id_table
+
+
+class VocabJson(Format):
+    @staticmethod
+    def files(bundle: Bundle) -> Iterable[str]:
+        return filter(bundle.has, [VOCAB_JSON])
+
+    def vocabulary(self) -> Vocabulary | None:
+        """None if it is no flat table, as in multilingual CTC models."""
+
+        def read() -> Vocabulary | None:
+            file = self.bundle.json(self.file)
+            if isinstance(file.parsed.data, list) or not is_id_table(file.data):
+                return None
+            return Vocabulary(self.file, (), mapped=file.data)
+
+        return self.bundle.fact(self.file, VocabJson, read)
+
+    def merges(self) -> Merges | None:
+        return text_merges(self.bundle)
+
+    def byte_tokens(self) -> tuple[str, ...] | None:
+        has_space = self.bundle.has(MERGES_TXT) and self.bundle.json(self.file).has("Ġ")
+        return SYMBOLS if has_space else None
+
+
+class VocabTxt(Format):
+    @staticmethod
+    def files(bundle: Bundle) -> Iterable[str]:
+        return filter(bundle.has, [VOCAB_TXT])
+
+    def vocabulary(self) -> Vocabulary:
+        def read() -> Vocabulary:
+            return Vocabulary(self.file, (), text_lines(self.bundle, self.file))
+
+        return self.bundle.fact(self.file, VocabTxt, read)
+
+
+def text_merges(bundle: Bundle) -> Merges | None:
+    """Those of merges.txt, without a byte order mark or blank lines at the end."""
+    if not bundle.has(MERGES_TXT):
+        return None
+    lines = text_lines(bundle, MERGES_TXT)
+    while lines and not lines[-1].strip():
+        lines.pop()
+    return Merges(MERGES_TXT, (), [*(line.lstrip("\ufeff") for line in lines[:1]), *lines[1:]])
+
+
+def text_lines(bundle: Bundle, name: str) -> list[str]:
+    """Split on line feeds only: other line breaks, such as U+2028, are tokens."""
+    if wrong_format(bundle, name):
+        raise UnreadableError(f"{name} is not what its name says")
+    lines = bundle.text(name).replace("\r\n", "\n").split("\n")
+    return lines[:-1] if lines[-1] == "" else lines
