@@ -7,11 +7,11 @@ from tests.rules.cases import BASES, all_cases
 from tokmend.lint.results import run_rule
 from tokmend.loaders.observing import observe
 from tokmend.processes.guard import StepError
+from tokmend.rules.classes._variants import possible_recipes, rebuilt
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import release, resolved_class
 from tokmend.tokenizer.probes import STANDARD_TEXTS
-from tokmend.tokenizer.variants import possible_recipes, rebuilt
 
 pytestmark = pytest.mark.slow
 

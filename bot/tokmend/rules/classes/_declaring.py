@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import MODEL_CONFIG, TOKENIZER_CONFIG
-from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Loaders
 from tokmend.tokenizer.classes import CLASS_KEY, config_text, release
 
 PLAIN_INPUTS = ("input_ids", "attention_mask")

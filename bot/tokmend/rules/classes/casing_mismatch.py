@@ -1,20 +1,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Aspect, Bundle, Evidence, Fix, Loaders, Problem, Safety, Severity, rule
+from tokmend.rules.classes._variants import differences, variant
 from tokmend.tokenizer.casing import is_cased
 from tokmend.tokenizer.classes import class_name, class_place, resolved_class
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.steps import steps
-from tokmend.tokenizer.variants import differences, variant
 
 _LOWER, _ACCENTS, _CHINESE = "do_lower_case", "strip_accents", "tokenize_chinese_chars"
 _TEXTS = ("The Quick Brown Fox", "café naïve", "你好世界")

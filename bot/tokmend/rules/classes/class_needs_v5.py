@@ -1,10 +1,8 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.text import quote
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
 from tokmend.rules.classes._declaring import (
     PLAIN_INPUTS,
     TRANSFORMERS_4,
@@ -14,7 +12,6 @@ from tokmend.rules.classes._declaring import (
     supports_v4,
 )
 from tokmend.tokenizer.architecture import rejects_type_ids
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import (
     GENERIC,
     V5_GENERIC_NAMES,

@@ -1,14 +1,27 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import quote
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules.base import Aspect, Fix, Problem, rule
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    Loaders,
+    Problem,
+    Safety,
+    Severity,
+    quote,
+    rule,
+)
 from tokmend.rules.classes._declaring import declare, keep_prefix_space
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules.classes._variants import (
+    builds_byte_level,
+    differences,
+    possible_recipes,
+    rebuilt,
+)
 from tokmend.tokenizer.classes import (
     GENERIC,
     LLAMA,
@@ -29,7 +42,6 @@ from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.probes import CONTROL_TEXTS, STANDARD_TEXTS
 from tokmend.tokenizer.steps import model_type
 from tokmend.tokenizer.tokens import token_table
-from tokmend.tokenizer.variants import builds_byte_level, differences, possible_recipes, rebuilt
 
 _V5 = Loaders("transformers", since=(5,))
 _EARLY_V5 = Loaders("transformers", since=(5,), below=(5, 22))

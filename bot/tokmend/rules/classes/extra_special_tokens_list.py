@@ -1,12 +1,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.findings import Safety, Severity
-from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.edits import AppendItem, Edit, RemoveValue, RenameKey, SetValue
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, rule
 from tokmend.rules.classes._declaring import supports_v4
-from tokmend.tokenizer.bundle import Bundle, JsonFile
+from tokmend.tokenizer.bundle import JsonFile
 from tokmend.tokenizer.entries import token_entry
 from tokmend.tokenizer.tokens import (
     config_added_tokens,

@@ -1,12 +1,9 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.edits import RemoveValue
-from tokmend.rules.base import Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, rule
 
 # Transformers finds these files in the repo by itself.
 _PATH_KEYS = (

@@ -1,15 +1,13 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import MERGES_TXT, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules.base import Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, rule
+from tokmend.rules.classes._variants import builds_byte_level
 from tokmend.tokenizer.classes import resolved_class
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
 from tokmend.tokenizer.steps import step_types
-from tokmend.tokenizer.variants import builds_byte_level
 
 _KEY = "clean_up_tokenization_spaces"
 _TEXT, _CLEANED = "if a != b , run ./test", "if a!= b, run./test"

@@ -1,11 +1,9 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import MODEL_CONFIG, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, rule
 from tokmend.tokenizer.architecture import usable_positions
-from tokmend.tokenizer.bundle import Bundle
 
 _KEY, _OLD_KEY = "model_max_length", "max_len"
 # Transformers takes anything above this for "no limit", and saves 1e30 to say so.

@@ -2,11 +2,9 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.loaders import Loaders
-from tokmend.rules.base import Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, rule
+from tokmend.rules.classes._variants import differences, possible_recipes, rebuilt, variant
 from tokmend.tokenizer.classes import LLAMA, TokenizerClass, class_place, resolved_class
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
@@ -14,7 +12,6 @@ from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS
 from tokmend.tokenizer.steps import sequence, steps
 from tokmend.tokenizer.tokens import pipeline_added_tokens
-from tokmend.tokenizer.variants import differences, possible_recipes, rebuilt, variant
 
 _FLAG = "add_prefix_space"
 _WORD = "the"

@@ -1,13 +1,11 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import is_id
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, rule
 from tokmend.rules.classes._declaring import PLAIN_INPUTS, supports_v4
 from tokmend.tokenizer.architecture import has_head, rejects_type_ids
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import GENERIC, class_place, resolved_class
 from tokmend.tokenizer.formats import pipeline
 

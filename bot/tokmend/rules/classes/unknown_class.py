@@ -3,14 +3,12 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import quote
 from tokmend.processes.guard import StepError
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, quote, rule
 from tokmend.rules.classes._declaring import TRANSFORMERS_4, declare
-from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.rules.classes._variants import possible_recipes, rebuilt
+from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.classes import (
     TokenizerClass,
     class_name,
@@ -27,7 +25,6 @@ from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import probe_texts
 from tokmend.tokenizer.steps import flatten_steps
 from tokmend.tokenizer.tokens import pipeline_added_tokens
-from tokmend.tokenizer.variants import possible_recipes, rebuilt
 
 _TEXT_STEPS = ("normalizer", "pre_tokenizer", "decoder")
 _WORD_LIMIT = "max_input_chars_per_word"

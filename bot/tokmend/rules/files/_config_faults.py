@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER_CONFIG
-from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.pointers import is_id
-from tokmend.rules.base import Problem
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Loaders, Problem
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.tokens import ROLES, role_tokens
 

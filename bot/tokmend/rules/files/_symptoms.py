@@ -1,8 +1,7 @@
 """What follows when a whole file is unusable."""
 
 from tokmend.core import folders
-from tokmend.core.loaders import Loaders
-from tokmend.rules.base import LOAD_FAILURE
+from tokmend.rules import LOAD_FAILURE, Loaders
 
 
 def symptoms_of(name: str) -> tuple[str, ...]:

@@ -1,11 +1,9 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
 from tokmend.core.text import shorten
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError, guarded
-from tokmend.rules.base import Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
 from tokmend.tokenizer.formats import main_format, pipeline
 from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS, STANDARD_TEXTS

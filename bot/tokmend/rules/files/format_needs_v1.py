@@ -1,10 +1,7 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
-from tokmend.rules.base import LOAD_FAILURE, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import LOAD_FAILURE, Bundle, Loaders, Problem, Severity, rule
 
 
 @rule(Severity.ERROR)

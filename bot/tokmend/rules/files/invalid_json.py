@@ -1,14 +1,12 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER, VOCAB_JSON
-from tokmend.core.text import quote
 from tokmend.jsonedit.edits import Splice
 from tokmend.jsonedit.parsing import JsonFlaw, RepeatedKey
 from tokmend.jsonedit.spans import line_and_column
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
 from tokmend.rules.files._symptoms import broken_by, symptoms_of
-from tokmend.tokenizer.bundle import Bundle, JsonFile
+from tokmend.tokenizer.bundle import JsonFile
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 
 

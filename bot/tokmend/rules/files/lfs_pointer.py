@@ -1,9 +1,7 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Severity
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Problem, Severity, rule
 from tokmend.rules.files._symptoms import broken_by, symptoms_of
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.formats.wrong_formats import LFS_POINTER, wrong_format
 
 

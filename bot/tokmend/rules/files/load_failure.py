@@ -2,16 +2,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.findings import Severity
 from tokmend.core.folders import TOKENIZER, VOCAB_TXT
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import quote, shorten
+from tokmend.core.text import shorten
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError, guarded
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Loaders, Problem, Severity, quote, rule
 from tokmend.rules.files._config_faults import config_failures
 from tokmend.rules.files._symptoms import broken_by
-from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.formats.sentencepiece import (
     load_sentencepiece,

@@ -4,13 +4,9 @@ from functools import partial
 from typing import Any
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import MERGES_TXT, TEKKEN, TOKENIZER, TOKENIZER_CONFIG, VOCAB_JSON
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import Edit
-from tokmend.rules.base import Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, counted, quote, rule
 from tokmend.tokenizer.classes import GENERIC, class_name, config_text, resolved_class
 from tokmend.tokenizer.conversion import BERT_ROLES, conversion, fill_settings
 from tokmend.tokenizer.formats import main_format, pipeline

@@ -1,9 +1,8 @@
 """What the rules on real loaders share."""
 
 from tokmend.core import folders
-from tokmend.core.findings import Evidence
 from tokmend.loaders.survey import Verdict
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Evidence
 
 
 def evidence_of(verdict: Verdict) -> Evidence:

@@ -1,12 +1,10 @@
 from collections.abc import Iterator, Sequence
 
 from tokmend.core import folders
-from tokmend.core.findings import Severity
-from tokmend.core.text import counted, listed
+from tokmend.core.text import listed
 from tokmend.loaders.survey import Verdict
-from tokmend.rules.base import Needs, Problem, rule
+from tokmend.rules import Bundle, Needs, Problem, Severity, counted, rule
 from tokmend.rules.loaders._problems import place
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.formats import pipeline
 
 

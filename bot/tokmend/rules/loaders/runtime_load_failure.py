@@ -1,11 +1,9 @@
 from collections.abc import Iterator, Sequence
 
-from tokmend.core.findings import Severity
 from tokmend.core.text import listed, shorten
 from tokmend.loaders.survey import Verdict
-from tokmend.rules.base import Needs, Problem, rule
+from tokmend.rules import Bundle, Needs, Problem, Severity, rule
 from tokmend.rules.loaders._problems import evidence_of, place
-from tokmend.tokenizer.bundle import Bundle
 
 
 @rule(Severity.WARNING, needs=Needs.LOADERS)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle
 from tokmend.tokenizer.steps import steps
 
 _BYTE_FALLBACK = {"type": "ByteFallback"}

@@ -5,7 +5,7 @@ from typing import Any
 
 from tokmend.core.folders import MODEL_CONFIG, SENTENCE_CONFIG, TOKENIZER_CONFIG
 from tokmend.jsonedit.pointers import is_id
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle
 from tokmend.tokenizer.model_config import config_value
 
 # transformers writes about 1e30 for "no limit".

@@ -1,12 +1,9 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.edits import SetValue
+from tokmend.rules import Bundle, Evidence, Fix, Loaders, Problem, Safety, Severity, rule
 from tokmend.rules._oldest import supports_tokenizers_below
-from tokmend.rules.base import Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS
 from tokmend.tokenizer.steps import model_type

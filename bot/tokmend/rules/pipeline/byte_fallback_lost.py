@@ -2,14 +2,24 @@ from collections.abc import Iterator
 from functools import partial
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted, quote, show_value
+from tokmend.core.text import show_value
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules.base import ENCODE_FAILURE, Aspect, Fix, Problem, rule
+from tokmend.rules import (
+    ENCODE_FAILURE,
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    Loaders,
+    Problem,
+    Safety,
+    Severity,
+    counted,
+    quote,
+    rule,
+)
 from tokmend.rules.pipeline._byte_decoder import byte_aware_decoder
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.byte_tokens import BYTE_PIECES
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.formats.sentencepiece import (

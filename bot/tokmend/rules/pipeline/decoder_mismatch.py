@@ -3,15 +3,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.text import quote
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import follow
 from tokmend.processes.guard import StepError
-from tokmend.rules.base import Aspect, Fix, Problem, rule
+from tokmend.rules import Aspect, Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
 from tokmend.rules.pipeline._byte_decoder import byte_aware_decoder
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import probe_texts

@@ -1,14 +1,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath
+from tokmend.rules import LOAD_FAILURE, Bundle, Fix, Loaders, Problem, Safety, Severity, rule
 from tokmend.rules._oldest import supports_tokenizers_below
-from tokmend.rules.base import LOAD_FAILURE, Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.steps import steps
 
 _NEW_DIALECT = (0, 19)

@@ -1,13 +1,20 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import quote
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    Loaders,
+    Problem,
+    Safety,
+    Severity,
+    quote,
+    rule,
+)
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.framing import framing_template
 from tokmend.tokenizer.model_config import declared_class

@@ -2,14 +2,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath, follow
-from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    Loaders,
+    Problem,
+    Safety,
+    Severity,
+    counted,
+    quote,
+    rule,
+)
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.steps import steps

@@ -1,14 +1,22 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.text import counted
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.jsonedit.pointers import is_id
 from tokmend.processes.guard import StepError
-from tokmend.rules.base import ENCODE_FAILURE, Aspect, Fix, Problem, rule
+from tokmend.rules import (
+    ENCODE_FAILURE,
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    Problem,
+    Safety,
+    Severity,
+    counted,
+    rule,
+)
 from tokmend.rules.pipeline._lengths import has_fixed_shape, is_read_by_transformers
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.tokens import role_tokens

@@ -1,13 +1,10 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.text import counted
 from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.jsonedit.pointers import is_id
-from tokmend.rules.base import Aspect, Fix, Problem, rule
+from tokmend.rules import Aspect, Bundle, Evidence, Fix, Problem, Safety, Severity, counted, rule
 from tokmend.rules.pipeline._lengths import declared_limit, has_fixed_shape, is_read_by_transformers
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.formats import pipeline
 
 _PATH = ("truncation", "max_length")

@@ -3,12 +3,11 @@ from collections.abc import Iterator
 
 import msgspec
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TEKKEN, TOKENIZER
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import follow
-from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.rules import Aspect, Bundle, Evidence, Fix, Problem, Safety, Severity, rule
+from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import STANDARD_TEXTS

@@ -5,8 +5,8 @@ from typing import Any
 
 from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG
 from tokmend.jsonedit.pointers import JsonPath, is_id
+from tokmend.rules import Bundle
 from tokmend.tokenizer.architecture import has_head
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import config_text
 from tokmend.tokenizer.model_config import config_value
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from tokmend.core.folders import VOCAB_TXT, is_sentencepiece
-from tokmend.tokenizer.bundle import Bundle, derived
+from tokmend.rules import Bundle
+from tokmend.tokenizer.bundle import derived
 from tokmend.tokenizer.classes import GENERIC, LLAMA, resolved_class
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import base_vocabulary, main_format

@@ -1,11 +1,18 @@
 from collections.abc import Iterator, Sequence
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import quote
-from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    Loaders,
+    Problem,
+    Safety,
+    Severity,
+    quote,
+    rule,
+)
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.classes import GENERIC, config_text, effective_roles, resolved_class
 from tokmend.tokenizer.formats import pipeline

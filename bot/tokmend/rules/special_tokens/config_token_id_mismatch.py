@@ -2,15 +2,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import MODEL_CONFIG
-from tokmend.core.text import quote
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
 from tokmend.rules.special_tokens._config_ids import IdSetting, id_settings, roles_in_use
 from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
 from tokmend.tokenizer.architecture import COUNT_FROM_PAD
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.classes import config_text, effective_roles
 from tokmend.tokenizer.framing import framing

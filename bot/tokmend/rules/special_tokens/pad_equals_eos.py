@@ -1,9 +1,6 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Severity
-from tokmend.core.text import quote
-from tokmend.rules.base import Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Problem, Severity, quote, rule
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.tokens import role_tokens
 

@@ -1,11 +1,8 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Safety, Severity
-from tokmend.core.text import quote
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
 from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.tokens import role_tokens, roles_in, token_table
 

@@ -1,9 +1,6 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
-from tokmend.core.text import counted, quote
-from tokmend.rules.base import Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Evidence, Problem, Severity, counted, quote, rule
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens
 

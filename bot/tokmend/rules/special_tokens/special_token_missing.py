@@ -1,12 +1,8 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted, quote
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, counted, quote, rule
 from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import (
     class_place,
     default_roles,

@@ -1,12 +1,8 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Severity
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import by_key
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Loaders, Problem, Severity, counted, quote, rule
 from tokmend.rules.special_tokens._names import name_conflicts
-from tokmend.tokenizer.bundle import Bundle
 
 
 @rule(Severity.ERROR)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tokmend.jsonedit.edits import Edit, SetValue, Splice
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle
 from tokmend.tokenizer.chat.templates import ChatTemplate, all_templates
 
 # Pieces of text, by the offset in the template at which they go.

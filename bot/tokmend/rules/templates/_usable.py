@@ -1,6 +1,7 @@
 """The template that the rules on rendered chats judge."""
 
-from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.rules import Bundle
+from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.chat.rendering import ASKED, Chat, default_chat
 from tokmend.tokenizer.chat.sandbox import Cause, Failure
 

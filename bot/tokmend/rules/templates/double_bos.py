@@ -1,10 +1,7 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
-from tokmend.core.text import quote
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Evidence, Problem, Severity, quote, rule
 from tokmend.rules.templates._usable import usable_chat
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.markers import markers_in
 from tokmend.tokenizer.chat.rendering import ASKED
 from tokmend.tokenizer.classes import effective_roles

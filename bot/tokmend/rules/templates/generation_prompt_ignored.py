@@ -2,12 +2,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Safety, Severity
-from tokmend.core.text import quote
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
 from tokmend.rules.templates._rewriting import Insertions, body, edits_to_copies, inserted
 from tokmend.rules.templates._usable import usable_chat
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.rendering import (
     ANSWER,
     ANSWERED,

@@ -1,12 +1,8 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted, quote
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, counted, quote, rule
 from tokmend.rules.templates._usable import usable_chat
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import main_format, pipeline
 from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens

@@ -1,12 +1,10 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER_CONFIG
 from tokmend.core.text import shared_length
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, rule
 from tokmend.rules.templates._tool_calls import ARGUMENTS, render_tool_call
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.rendering import ASKED, QUESTION, SAMPLE_CHATS, Renderer, chat_with
 from tokmend.tokenizer.chat.sandbox import Cause, Failure
 from tokmend.tokenizer.chat.templates import (

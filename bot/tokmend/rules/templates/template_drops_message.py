@@ -1,9 +1,7 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
 from tokmend.rules.templates._usable import is_embedder, usable_chat
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.rendering import ANSWERED, ASKED, CONTINUED, INSTRUCTED, Renderer, Turn
 
 

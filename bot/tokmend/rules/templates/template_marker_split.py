@@ -1,11 +1,8 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
-from tokmend.core.text import counted, quote
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Evidence, Problem, Severity, counted, quote, rule
 from tokmend.rules.templates._usable import usable_chat
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.markers import markers_in, turn_end
 from tokmend.tokenizer.chat.rendering import ANSWER, ANSWERED, Chat
 from tokmend.tokenizer.classes import effective_roles

@@ -2,12 +2,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tokmend.core.findings import Evidence, Severity
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import quote, shorten
-from tokmend.rules.base import Problem, rule
+from tokmend.core.text import shorten
+from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, quote, rule
 from tokmend.rules.templates._tool_calls import render_tool_offer
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.rendering import QUESTION, SAMPLE_CHATS, Renderer, chat_with
 from tokmend.tokenizer.chat.sandbox import Cause, Failure, program
 from tokmend.tokenizer.chat.templates import (

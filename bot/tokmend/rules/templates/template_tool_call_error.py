@@ -2,15 +2,13 @@ import json
 import re
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
 from tokmend.rules.templates._tool_calls import (
     ARGUMENTS,
     ARGUMENTS_AS_TEXT,
     render_tool_call,
     render_tool_offer,
 )
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.rendering import Renderer, chat_with
 from tokmend.tokenizer.chat.sandbox import Cause, Failure
 from tokmend.tokenizer.chat.templates import DEFAULT, TOOL_USE, templates_in_use

@@ -2,13 +2,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.findings import Evidence, Safety, Severity
-from tokmend.core.text import quote
 from tokmend.jsonedit.edits import AppendItem, Edit, SetValue
 from tokmend.jsonedit.pointers import JsonPath, is_id
-from tokmend.rules.base import Fix, Problem, rule
+from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
 from tokmend.rules.templates._usable import is_embedder, usable_chat
-from tokmend.tokenizer.bundle import Bundle, JsonFile
+from tokmend.tokenizer.bundle import JsonFile
 from tokmend.tokenizer.chat.markers import TurnEnd, markers_in, turn_end
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.classes import effective_roles

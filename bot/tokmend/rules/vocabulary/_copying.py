@@ -5,11 +5,9 @@ from functools import partial
 
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER, VOCAB_JSON, VOCAB_TXT
-from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import AppendItem, Edit, SetValue, Splice
 from tokmend.processes.guard import StepError
-from tokmend.rules.base import Aspect, Fix
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Aspect, Bundle, Fix, counted, quote
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import working_pipeline
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary

@@ -1,9 +1,8 @@
 """Compare the merges of tokenizer.json with merges.txt."""
 
-from tokmend.core.findings import Evidence
 from tokmend.core.folders import MERGES_TXT
 from tokmend.processes.guard import StepError, guarded
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Evidence
 from tokmend.tokenizer.formats import main_format, pipeline
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.formats.vocab_files import text_merges

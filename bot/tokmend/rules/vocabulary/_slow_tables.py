@@ -8,7 +8,7 @@ from itertools import compress, filterfalse
 from operator import ne
 
 from tokmend.core.folders import is_sentencepiece
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle
 from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
 from tokmend.tokenizer.model_config import declared_class
 from tokmend.tokenizer.probes import spread

@@ -1,10 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
-from tokmend.core.text import quote
-from tokmend.rules.base import Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Evidence, Problem, Severity, quote, rule
 from tokmend.tokenizer.byte_tokens import SYMBOLS
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.steps import step_types

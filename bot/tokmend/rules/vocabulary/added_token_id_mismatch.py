@@ -1,11 +1,8 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.text import counted, quote
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Evidence, Problem, Safety, Severity, counted, quote, rule
 from tokmend.rules.vocabulary._copying import copying_fix, obstacle
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.tokens import assigned_ids, pipeline_added_tokens
 
 

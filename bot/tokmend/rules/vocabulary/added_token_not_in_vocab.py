@@ -1,11 +1,8 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.text import counted, quote
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Problem, Safety, Severity, counted, quote, rule
 from tokmend.rules.vocabulary._copying import copying_fix, obstacle, outside_tokens
-from tokmend.tokenizer.bundle import Bundle
 
 
 @rule(Severity.NOTE, fix=Safety.UNSAFE)

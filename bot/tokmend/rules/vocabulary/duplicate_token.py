@@ -1,10 +1,7 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import is_sentencepiece
-from tokmend.core.text import quote
-from tokmend.rules.base import Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Evidence, Problem, Severity, quote, rule
 from tokmend.tokenizer.formats import formats_in, main_format
 from tokmend.tokenizer.tokens import assigned_ids, pipeline_added_tokens
 from tokmend.tokenizer.vocabulary import Vocabulary

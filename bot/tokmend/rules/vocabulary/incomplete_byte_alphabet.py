@@ -1,12 +1,8 @@
 from collections.abc import Iterator
 from functools import cache
 
-from tokmend.core.findings import Evidence, Severity
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted
 from tokmend.processes.guard import StepError
-from tokmend.rules.base import Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, counted, rule
 from tokmend.tokenizer.byte_tokens import BYTE_PIECES, SYMBOLS
 from tokmend.tokenizer.formats import base_vocabulary, front_end, main_format, working_pipeline
 from tokmend.tokenizer.pipeline import Pipeline

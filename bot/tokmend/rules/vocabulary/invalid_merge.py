@@ -2,11 +2,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.findings import Severity
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted, printable, shorten
-from tokmend.rules.base import LOAD_FAILURE, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.core.text import printable, shorten
+from tokmend.rules import LOAD_FAILURE, Bundle, Loaders, Problem, Severity, counted, rule
 from tokmend.tokenizer.formats import suspect_merges
 from tokmend.tokenizer.merges import MergeRules, Merges, as_pair, holds_space, is_header
 

@@ -1,13 +1,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
-from tokmend.rules.base import LOAD_FAILURE, Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import (
+    LOAD_FAILURE,
+    Bundle,
+    Fix,
+    Loaders,
+    Problem,
+    Safety,
+    Severity,
+    counted,
+    quote,
+    rule,
+)
 from tokmend.tokenizer.formats import suspect_merges
 from tokmend.tokenizer.merges import MergeRules, Pair, holds_space, is_header, recover_pairs
 from tokmend.tokenizer.steps import steps

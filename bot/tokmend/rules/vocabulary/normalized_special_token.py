@@ -1,12 +1,20 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules.base import Aspect, Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    Loaders,
+    Problem,
+    Safety,
+    Severity,
+    counted,
+    quote,
+    rule,
+)
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import front_end, working_pipeline
 from tokmend.tokenizer.pipeline import Pipeline

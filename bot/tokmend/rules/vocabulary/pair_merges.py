@@ -1,13 +1,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.edits import SetValue
+from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, rule
 from tokmend.rules._oldest import supports_tokenizers_below
-from tokmend.rules.base import Fix, Problem, rule
-from tokmend.tokenizer.bundle import Bundle
 
 _PATH = ("model", "merges")
 _READS_PAIRS = (0, 20)

@@ -1,13 +1,9 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON, VOCAB_TXT
-from tokmend.core.loaders import Loaders
-from tokmend.core.text import counted, quote
-from tokmend.rules.base import Problem, rule
+from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, counted, quote, rule
 from tokmend.rules.vocabulary._slow_merges import merge_difference
 from tokmend.rules.vocabulary._slow_tables import Disagreement, disagreements
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.formats.sentencepiece import USUAL_NAMES, SentencepieceFile
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.formats.vocab_files import VocabJson, VocabTxt

@@ -1,15 +1,24 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.folders import TOKENIZER, VOCAB_TXT
-from tokmend.core.text import quote
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import is_id
 from tokmend.processes.guard import StepError
-from tokmend.rules.base import ENCODE_FAILURE, LOAD_FAILURE, Aspect, Fix, Problem, rule
+from tokmend.rules import (
+    ENCODE_FAILURE,
+    LOAD_FAILURE,
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    Problem,
+    Safety,
+    Severity,
+    quote,
+    rule,
+)
 from tokmend.rules.vocabulary._copying import copying_fix, outside_tokens
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import wordpiece_unknown
 from tokmend.tokenizer.formats import pipeline, working_pipeline
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary

@@ -1,10 +1,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tokmend.core.findings import Severity
-from tokmend.core.text import counted
-from tokmend.rules.base import Problem, rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Problem, Severity, counted, rule
 from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.tokens import config_added_tokens, legacy_added_tokens, pipeline_added_tokens
 

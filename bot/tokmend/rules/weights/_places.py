@@ -1,7 +1,7 @@
 """Where a finding about a token points."""
 
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle
 from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens, token_table
 
 

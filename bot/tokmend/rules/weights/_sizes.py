@@ -4,7 +4,7 @@ import re
 
 from tokmend.core.embeddings import EmbeddingTable
 from tokmend.jsonedit.pointers import JsonPath, is_id
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle
 from tokmend.tokenizer.model_config import config_value
 
 MODALITY = re.compile(r"vision|visual|image|img|video|audio|speech|(?<![a-z])[be]o[ia](?![a-z])")

@@ -1,9 +1,7 @@
 from collections.abc import Iterator
 
-from tokmend.core.findings import Evidence, Severity
-from tokmend.core.text import counted, quote
 from tokmend.jsonedit.pointers import is_id
-from tokmend.rules.base import Needs, Problem, rule
+from tokmend.rules import Bundle, Evidence, Needs, Problem, Severity, counted, quote, rule
 from tokmend.rules.weights._places import place_of
 from tokmend.rules.weights._sizes import (
     MODALITY,
@@ -13,7 +11,6 @@ from tokmend.rules.weights._sizes import (
     is_multimodal,
     padded_sizes,
 )
-from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.entries import TokenEntry, token_entry
 from tokmend.tokenizer.formats import base_vocabulary, working_pipeline
 from tokmend.tokenizer.model_config import declared_class

@@ -3,12 +3,10 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from tokmend.core.embeddings import EmbeddingTable
-from tokmend.core.findings import Evidence, Severity
-from tokmend.core.text import counted, quote
-from tokmend.rules.base import Needs, Problem, rule
+from tokmend.rules import Bundle, Evidence, Needs, Problem, Severity, counted, quote, rule
 from tokmend.rules.weights._places import place_of
 from tokmend.rules.weights._sizes import embedding_table
-from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.embedding_sample import Sample, choose_sample
 from tokmend.tokenizer.tokens import TokenTable, token_table

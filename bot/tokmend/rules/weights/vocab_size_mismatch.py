@@ -1,12 +1,10 @@
 from collections.abc import Iterator
 
 from tokmend.core.embeddings import EmbeddingTable
-from tokmend.core.findings import Safety, Severity
 from tokmend.core.folders import MODEL_CONFIG
-from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.rules.base import Fix, Needs, Problem, rule
+from tokmend.rules import Bundle, Fix, Needs, Problem, Safety, Severity, counted, quote, rule
 from tokmend.rules.weights._sizes import (
     declared_size,
     embedding_table,
@@ -14,7 +12,6 @@ from tokmend.rules.weights._sizes import (
     is_multimodal,
     padded_sizes,
 )
-from tokmend.tokenizer.bundle import Bundle
 
 # Models that pad their table round it up to a multiple of at least this.
 _PADDING_STEP = 64

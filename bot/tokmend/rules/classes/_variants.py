@@ -5,13 +5,12 @@ from typing import Any
 
 import msgspec
 
-from tokmend.core.findings import Evidence
 from tokmend.core.folders import TOKENIZER
 from tokmend.loaders import compare
 from tokmend.loaders.answers import Observation
 from tokmend.loaders.built_in import BuiltIn
 from tokmend.processes.guard import StepError, guarded
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.rules import Bundle, Evidence
 from tokmend.tokenizer.classes import Recipe, TokenizerClass, class_option
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
