@@ -1,6 +1,5 @@
 """The repos that the benchmark serves."""
 
-import asyncio
 import json
 import random
 import string
@@ -11,8 +10,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from tokmend.core.folders import is_sentencepiece
 from tokmend.core.targets import HubTarget
-from tokmend.hub.reader import HubReader
-from tokmend.store.file_cache import FileCache
+from tokmend.settings import Settings
+from tokmend.targets.session import open_session
 
 BASES = {
     "gpt2": "openai-community/gpt2",
@@ -28,13 +27,9 @@ _NEVER_READ = {"README.md": b"# A model", ".gitattributes": b"", "model.safetens
 @cache
 def real_files(base):
     """A real repo's tokenizer files, from the Hub that the environment names."""
-
-    async def fetch():
-        async with HubReader(FileCache()) as reader:
-            root = (await reader.snapshot(HubTarget(BASES[base]))).folders[0]
-        return root.files
-
-    return {name: Path(file.path).read_bytes() for name, file in asyncio.run(fetch()).items()}
+    with open_session(Settings()) as session:
+        root = session.read(HubTarget(BASES[base])).folders[0]
+    return {name: Path(file.path).read_bytes() for name, file in root.files.items()}
 
 
 def fine_tune(files, number):

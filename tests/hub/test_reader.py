@@ -10,6 +10,9 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.targets import HubTarget
 from tokmend.hub.listing import Query
+from tokmend.settings import Settings
+from tokmend.settings.scan import ScanSettings
+from tokmend.targets.session import open_session
 
 FILES = {**CLEAN, "spiece.model": b"pieces", "a b#c/vocab.txt": b"[UNK]\n", "config.json": b""}
 WEIGHTS = {"model.safetensors": bytes(range(200))}
@@ -198,7 +201,12 @@ def test_an_oversize_file_is_refused_before_any_download(hub, monkeypatch):
 def test_shared_files_are_downloaded_once_within_the_concurrency(hub):
     hub.switches.latency = 0.01
     targets = [HubTarget(hub.add_repo(f"acme/{n}", fine_tune(n)).name) for n in range(12)]
-    with_reader(lambda reader: asyncio.gather(*map(reader.snapshot, targets)), concurrency=4)
+
+    async def fetch_all():
+        await asyncio.gather(*(session.fetch(target, None) for target in targets))
+
+    with open_session(Settings(scan=ScanSettings(concurrency=4))) as session:
+        session.run(fetch_all())
     assert len(hub.downloads) == len(CLEAN) + 12
     assert hub.peak_in_flight == 4
 

@@ -29,7 +29,7 @@ def stage(hub, warm_workers, empty_database, tmp_path, monkeypatch):
     stage = Stage(hub, str(shutil.copy(empty_database, tmp_path / "stage.db")), warm_workers)
     monkeypatch.setenv("HF_TOKEN", stage.token)
     monkeypatch.setattr("tokmend.hub.transport.FIRST_BACKOFF_SECONDS", 0)
-    for module in ("tokmend.crawl.scan", "tokmend.workers.pool"):
+    for module in ("tokmend.targets.session", "tokmend.workers.pool"):
         monkeypatch.setattr(f"{module}.LocalWorkers", lambda size: nullcontext(warm_workers))
     yield stage
     stage.close()

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tokmend.api.checking import check
+from tokmend.core.arguments import StrPath
 from tokmend.core.errors import TokmendError, unknown_name
 from tokmend.core.findings import Severity, Status, TargetResult
 from tokmend.core.folders import TOKENIZER
 from tokmend.settings import load_settings
 from tokmend.settings.loading import find_settings
-from tokmend.targets.session import StrPath
 
 T = TypeVar("T")
 

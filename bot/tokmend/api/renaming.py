@@ -1,6 +1,5 @@
 """Rename tokens at their ids: in a folder, in a copy, or in a pull request."""
 
-import asyncio
 import re
 from collections.abc import Iterable, Mapping
 from os import fspath
@@ -8,17 +7,19 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tokmend.api.checking import resolve_plan
 from tokmend.api.fixing import before_and_after
-from tokmend.changes.rename.job import FolderRename, RenamedToken, RenameRequest, rename_tokens
+from tokmend.changes.rename.job import RenamedToken, RenameRequest, rename_tokens
 from tokmend.changes.rename.plan import Pair, require_usable_names
+from tokmend.core.arguments import StrPath, option
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.patches import Change, LoaderOutcome, Patch
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.targets import HubTarget, parse_target
 from tokmend.core.text import counted, quote
+from tokmend.lint.selection import LintPlan
+from tokmend.settings import settings_for
 from tokmend.targets.saving import require_destination, save
-from tokmend.targets.session import Session, StrPath, open_session, run_to_end, settings_for
+from tokmend.targets.session import open_session
 
 
 class RenamePull(Struct, frozen=True):
@@ -67,18 +68,20 @@ def rename(
     require_usable_names(pairs)
     _require_one_destination(target, output, dry_run, pr, submit)
     settings = settings_for(target, config)
-    plan = resolve_plan(settings, runtimes=runtimes, corpus=corpus)
+    plan = LintPlan.resolve(settings, runtimes=runtimes, corpus=corpus)
     destination, saves = None if output is None else Path(output), not (dry_run or pr)
 
-    async def run() -> tuple[Snapshot, list[FolderRename]]:
-        async with open_session(settings) as session:
-            snapshot = await session.snapshot(target)
-            if saves:
-                require_destination(snapshot, destination)
-            request = RenameRequest(pairs, plan.options_for(snapshot.repo or fspath(target)))
-            return snapshot, await _rename_all(session, snapshot, request)
-
-    snapshot, renames = run_to_end(run())
+    with open_session(settings) as session:
+        snapshot = session.read(target)
+        if saves:
+            require_destination(snapshot, destination)
+        request = RenameRequest(pairs, plan.options_for(snapshot.repo or fspath(target)))
+        # A repo may keep copies of its tokenizer in several folders, and they change together.
+        renames = session.map(rename_tokens, snapshot.folders, request)
+    if not renames:
+        raise RefusedError("there is no tokenizer here")
+    if not any(each.tokens for each in renames):
+        raise RefusedError(f"there is no token {quote(pairs[0][0])}")
     patch = sum((each.patch for each in renames), Patch())
     return RenameResult(
         target=fspath(target),
@@ -106,31 +109,17 @@ def _require_one_destination(
     target: StrPath, output: StrPath | None, dry_run: bool, pr: bool, submit: bool
 ) -> None:
     if submit and not pr:
-        raise TokmendError("--submit opens a pull request, so it needs --pr")
+        raise TokmendError(f"{option('submit')} opens a pull request, so it needs {option('pr')}")
     if submit and dry_run:
-        raise TokmendError("--diff writes nothing, so it cannot go with --submit")
+        raise TokmendError(
+            f"{option('dry_run')} writes nothing, so it cannot go with {option('submit')}"
+        )
     if pr and output is not None:
-        raise TokmendError("choose one of --pr and --output")
-    if pr and not (isinstance(target, str) and isinstance(parse_target(target), HubTarget)):
-        raise TokmendError(f"--pr needs a Hub repo, and {fspath(target)} is on this machine")
-
-
-async def _rename_all(
-    session: Session, snapshot: Snapshot, request: RenameRequest
-) -> list[FolderRename]:
-    """A repo may keep copies of its tokenizer in several folders, and they change together."""
-    if not snapshot.folders:
-        raise RefusedError("there is no tokenizer here")
-    jobs = [session.workers.submit(rename_tokens, folder, request) for folder in snapshot.folders]
-    outcomes = await asyncio.gather(*map(asyncio.wrap_future, jobs), return_exceptions=True)
-    renames = []
-    for outcome in outcomes:
-        if isinstance(outcome, BaseException):
-            raise outcome
-        renames.append(outcome)
-    if not any(each.tokens for each in renames):
-        raise RefusedError(f"there is no token {quote(request.pairs[0][0])}")
-    return renames
+        raise TokmendError(f"choose one of {option('pr')} and {option('output')}")
+    if pr and not isinstance(parse_target(target), HubTarget):
+        raise TokmendError(
+            f"{option('pr')} needs a Hub repo, and {fspath(target)} is on this machine"
+        )
 
 
 def _pull_request(

@@ -6,11 +6,13 @@ Command modules import the rest of tokmend inside their functions, so `--help` s
 import importlib
 import os
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from tokmend.cli.options import Exit
+from tokmend.core.arguments import on_command_line
 from tokmend.core.errors import TokmendError
 from tokmend.core.text import printable
 
@@ -44,12 +46,13 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _global_options(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    pass
+    context.call_on_close(partial(on_command_line.reset, on_command_line.set(True)))
 
 
 def main() -> None:

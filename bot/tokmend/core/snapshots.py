@@ -17,7 +17,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     root: str | None = None
     # For a file target: the one file to report on. Its neighbours are read for context.
     only_file: str | None = None
-    # For a folder tree: why some part of it could not be read.
+    # Why some part, such as a subfolder or the weights, could not be read.
     unread: tuple[tuple[Status, str], ...] = ()
 
 

@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
+from tokmend.core.arguments import StrPath
 from tokmend.core.errors import TokmendError
 from tokmend.core.folders import is_tokenizer_file
 
@@ -31,8 +32,10 @@ class HubTarget(Struct, frozen=True):
         return not self.path or f"{prefix}/".startswith(f"{self.path}/")
 
 
-def parse_target(typed: str) -> Path | HubTarget:
+def parse_target(typed: StrPath) -> Path | HubTarget:
     """What is on disk wins; what can be neither stays a path, which is then not found."""
+    if not isinstance(typed, str):
+        return Path(typed)
     for text in (typed, typed.strip()):
         if text and os.path.lexists(path := os.path.expanduser(text)):  # noqa: PTH111
             return Path(path)

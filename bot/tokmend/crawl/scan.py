@@ -1,6 +1,5 @@
 """Scan repos on the Hub into the database."""
 
-import asyncio
 import sys
 import threading
 import time
@@ -16,14 +15,13 @@ from tokmend.crawl.scope import Scope
 from tokmend.crawl.sources import Sources
 from tokmend.crawl.summary import ScanResult
 from tokmend.crawl.visits import Visitor
-from tokmend.hub.reader import HubReader
 from tokmend.lint.selection import LintPlan, fingerprint
 from tokmend.processes.signals import stop_on_signals
 from tokmend.settings.model import Settings
 from tokmend.store.database import Store
-from tokmend.store.file_cache import FileCache
 from tokmend.store.recording import ScanRecorder, prune_scans
-from tokmend.workers.pool import LocalWorkers, Workers
+from tokmend.targets.session import Session, open_session
+from tokmend.workers.pool import Workers
 
 # Fine-tunes wait for the analysis of their tokenizer; this many let fetching go on meanwhile.
 _WAITING_REPOS = 256
@@ -45,12 +43,10 @@ def scan(
     scope = Scope(targets, settings)
     with ExitStack() as stack:
         stop = stop or stack.enter_context(stop_on_signals())
-        cache = FileCache()
-        stack.callback(cache.close)
-        workers = stack.enter_context(_workers(settings))
-        result = asyncio.run(_scan(database, scope, plan, workers, cache, stop))
+        session = stack.enter_context(open_session(settings, _cluster(settings, stack)))
+        result = session.run(_scan(database, scope, plan, session, stop))
         if not stop.is_set():
-            cache.trim(settings.scan.cache_bytes)
+            session.cache.trim(settings.scan.cache_bytes)
     if result.complete and settings.scan.keep_scans:
         prune_scans(database, settings.scan.keep_scans)
     return result
@@ -60,25 +56,21 @@ async def _scan(
     database: Store,
     scope: Scope,
     plan: LintPlan,
-    workers: Workers,
-    cache: FileCache,
+    session: Session,
     stop: threading.Event,
 ) -> ScanResult:
     started, options = time.monotonic(), scope.settings
-    concurrency = options.concurrency
-    async with HubReader(cache, concurrency=concurrency, reserve=options.quota_reserve) as reader:
-        recorder = ScanRecorder.start(database, scope.describe())
-        if recorder.checkpoint:
-            print(f"Resuming scan {recorder.scan_id}.", file=sys.stderr)
-        ledger = Ledger(recorder)
-        sources = Sources(scope, reader, ledger.start_position(fingerprint(plan.options)))
-        visitor = Visitor(
-            reader, workers, plan, ledger, concurrency=concurrency, memo_dir=cache.results_dir
-        )
-        width = concurrency + 2 * workers.size + _WAITING_REPOS
-        pipeline = Pipeline(sources, visitor, ledger, Progress(reader.quota), width)
-        with progress_display() as show:
-            ended = await pipeline.run(stop, show, cache, options.cache_bytes)
+    reader = session.reader
+    recorder = ScanRecorder.start(database, scope.describe())
+    if recorder.checkpoint:
+        print(f"Resuming scan {recorder.scan_id}.", file=sys.stderr)
+    ledger = Ledger(recorder)
+    sources = Sources(scope, reader, ledger.start_position(fingerprint(plan.options)))
+    visitor = Visitor(session, plan, ledger, options.concurrency)
+    width = options.concurrency + 2 * session.workers.size + _WAITING_REPOS
+    pipeline = Pipeline(sources, visitor, ledger, Progress(reader.quota), width)
+    with progress_display() as show:
+        ended = await pipeline.run(stop, show, session.cache, options.cache_bytes)
     if ended and not scope.is_filtered:
         for owner in sources.listed_owners:
             recorder.mark_missing(owner)
@@ -97,9 +89,9 @@ async def _scan(
     )
 
 
-def _workers(settings: Settings) -> Workers:
-    if settings.scan.cluster:
-        from tokmend.workers.cluster import ClusterWorkers
+def _cluster(settings: Settings, stack: ExitStack) -> Workers | None:
+    if not settings.scan.cluster:
+        return None
+    from tokmend.workers.cluster import ClusterWorkers
 
-        return ClusterWorkers(settings.scan.cluster)
-    return LocalWorkers(settings.workers)
+    return stack.enter_context(ClusterWorkers(settings.scan.cluster))

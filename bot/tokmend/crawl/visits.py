@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
 
 from cachetools import LRUCache
 from msgspec.structs import replace
@@ -18,30 +17,19 @@ from tokmend.core.targets import HubTarget
 from tokmend.crawl.ledger import Ledger
 from tokmend.crawl.scope import label
 from tokmend.hub.manifest import Manifest
-from tokmend.hub.reader import HubReader
+from tokmend.lint.job import AnalysisRequest
 from tokmend.lint.selection import LintPlan, fingerprint, unselected
 from tokmend.targets.checking import check_snapshot
-from tokmend.workers.pool import Workers
+from tokmend.targets.session import Session
 
 
 class Visitor:
-    def __init__(
-        self,
-        reader: HubReader,
-        workers: Workers,
-        plan: LintPlan,
-        ledger: Ledger,
-        *,
-        concurrency: int,
-        memo_dir: Path,
-    ) -> None:
-        self._reader = reader
-        self._workers = workers
+    def __init__(self, session: Session, plan: LintPlan, ledger: Ledger, concurrency: int) -> None:
+        self._session = session
         self._plan = plan
         self._ledger = ledger
-        self._memo_dir = memo_dir
         self._fetching = asyncio.Semaphore(concurrency)
-        self._pioneers = _Pioneers(2 * workers.size)
+        self._pioneers = _Pioneers(2 * session.workers.size)
         self._rule_sets: dict[object, tuple[str, tuple[str, ...]]] = {}
 
     def is_current(self, name: str, known: KnownRepo | None) -> bool:
@@ -70,7 +58,7 @@ class Visitor:
     async def _visit_by_name(self, target: HubTarget, fetching: AsyncExitStack) -> RepoOutcome:
         asked = label(target)
         try:
-            info, manifest = await self._reader.describe(target.name, target.revision)
+            info, manifest = await self._session.reader.describe(target.name, target.revision)
         except NotCheckedError as error:
             return self._failure(RepoInfo(name=asked), error.status, str(error))
         name = label(HubTarget(info.name, target.revision))
@@ -93,20 +81,14 @@ class Visitor:
         if known and known.revision == info.revision:
             manifest = Manifest.decode(known.manifest) or manifest
         recorded = replace(info, name=name)
+        options, memo_dir = self._plan.options_for(info.name), str(self._session.cache.results_dir)
+        request = AnalysisRequest(options=options, identify=True, memo_dir=memo_dir)
         try:
             async with (
-                self._reader.checkout(info, manifest) as (snapshot, manifest),
+                self._session.checkout(info, manifest, options) as (snapshot, manifest),
                 self._pioneers.turn(snapshot, make_way=fetching.aclose),
             ):
-                result, tokenizers = await check_snapshot(
-                    name,
-                    snapshot,
-                    self._plan.options_for(info.name),
-                    self._workers,
-                    reader=self._reader,
-                    memo_dir=self._memo_dir,
-                    identify=True,
-                )
+                result, tokenizers = await check_snapshot(self._session, name, snapshot, request)
         except NotCheckedError as error:
             return self._failure(recorded, error.status, str(error))
         except Exception as error:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
-from typing import Self
 from urllib.parse import quote
 
 from yarl import URL
@@ -28,7 +27,7 @@ _MAX_TREE_PAGES = 500
 
 
 class HubReader:
-    """An async context manager. The endpoint and the token come from the environment.
+    """Takes the endpoint and the token from the environment. Close its `transport` after use.
 
     A repo that cannot be read raises NotCheckedError. Any other TokmendError, such as a
     rejected token, would befall every repo.
@@ -43,16 +42,9 @@ class HubReader:
     ) -> None:
         self.quota = Quota(reserve)
         self._cache = cache
-        self._concurrency = concurrency
+        self.transport = Transport(self.quota, concurrency)
+        self.downloads = Downloads(self.transport, cache)
         self._trees_awaited = 0
-
-    async def __aenter__(self) -> Self:
-        self.transport = Transport(self.quota, self._concurrency)
-        self.downloads = Downloads(self.transport, self._cache)
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.transport.close()
 
     def pages(self, query: listing.Query, cursor: str | None = None) -> AsyncIterator[listing.Page]:
         return listing.pages(self.transport, query, cursor)
@@ -67,12 +59,6 @@ class HubReader:
         url = self.transport.url(path, [("blobs", "true")])
         model, _ = await self.transport.get_json(url, Model)
         return model.info(name), model.manifest()
-
-    async def snapshot(self, target: HubTarget) -> Snapshot:
-        """The target's tokenizers, with their files verified and in the cache."""
-        info, manifest = await self.describe(target.name, target.revision)
-        async with self.checkout(info, manifest, target) as (snapshot, _):
-            return snapshot
 
     async def read_range(
         self, repo: str, revision: str, path: str, start: int, length: int

@@ -45,8 +45,11 @@ class Transport:
         self._token = None if self._endpoint.user else environment.read_token()
         self._slots = asyncio.Semaphore(concurrency)
         self._proxies: dict[URL, str | None] = {}
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
         patience = os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "")
-        self._session = aiohttp.ClientSession(
+        return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": environment.USER_AGENT, "Accept-Encoding": "gzip"},

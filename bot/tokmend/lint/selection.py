@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 import tokmend
+from tokmend.core.arguments import StrPath, as_list
 from tokmend.core.errors import unknown_name
 from tokmend.core.loaders import Runtime, Version, parse_version
 from tokmend.core.options import LintOptions
@@ -36,21 +37,21 @@ class LintPlan:
         select: Iterable[str] | None = (),
         ignore: Iterable[str] | None = (),
         runtimes: Iterable[str] | None = (),
-        corpus: Path | None = None,
+        corpus: StrPath | None = None,
         weights: bool = False,
     ) -> "LintPlan":
         """Flags replace the file's `select`, `runtimes` and `corpus`, and add to its `ignore`."""
         lint = settings.lint
-        asked = rule_names(select or ())
-        ignored = {*rule_names(lint.ignore)} - {*asked} | {*rule_names(ignore or ())}
+        asked = rule_names(as_list(select))
+        ignored = {*rule_names(lint.ignore)} - {*asked} | {*rule_names(as_list(ignore))}
         selected = asked or rule_names(lint.select)
         severity = {n: level for key, level in lint.severity.items() for n in rule_names([key])}
         repo_ignores = tuple(
             (each, rule_names(each.rules) or tuple(all_rules())) for each in lint.repo_ignores
         )
         corpus = corpus or (settings.path(lint.corpus) if lint.corpus else None)
-        texts = tuple(filter(str.strip, read_typed(corpus).split("\n"))) if corpus else ()
-        ready = _prepare(tuple(runtimes or ()) or lint.runtimes)
+        texts = tuple(filter(str.strip, read_typed(Path(corpus)).split("\n"))) if corpus else ()
+        ready = _prepare(tuple(as_list(runtimes)) or lint.runtimes)
         options = LintOptions(
             select=selected or None,
             ignore=tuple(sorted(ignored)),

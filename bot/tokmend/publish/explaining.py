@@ -14,10 +14,10 @@ from tokmend.publish.opening import make_offer
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
-from tokmend.publish.session import StoppedError
 from tokmend.store.database import Store
 from tokmend.store.pull_queries import find_repo, scan_status
 from tokmend.store.pull_records import ScannedRepo, owner_of
+from tokmend.targets.session import StoppedError
 
 
 def named_repo(database: Store, typed: str) -> ScannedRepo:

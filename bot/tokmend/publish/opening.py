@@ -25,12 +25,12 @@ from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
 from tokmend.publish.repairing import basis_of, edits_of
-from tokmend.publish.session import StoppedError
 from tokmend.publish.writing import LoggedWriter
 from tokmend.rules.registry import all_rules
 from tokmend.store.pull_queries import fixable_repos, unscanned
 from tokmend.store.pull_records import Pull, PullState, ScannedRepo, owner_of
 from tokmend.store.pulls import PullStore
+from tokmend.targets.session import StoppedError
 
 _log = logging.getLogger(__name__)
 

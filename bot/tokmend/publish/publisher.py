@@ -14,11 +14,12 @@ from tokmend.hub.threads import Account
 from tokmend.hub.writer import Failure, WriteError
 from tokmend.lint.selection import LintPlan, rule_names
 from tokmend.publish.repairing import Repairer
-from tokmend.publish.session import HubSession, StoppedError
+from tokmend.publish.session import HubSession
 from tokmend.publish.writing import LoggedWriter
 from tokmend.settings.publish import PublishSettings
 from tokmend.store.database import Store
 from tokmend.store.pulls import PullStore, open_pull_store
+from tokmend.targets.session import StoppedError
 from tokmend.workers.pool import Workers
 
 _MOST_FAILURES_IN_A_ROW = 10
@@ -74,13 +75,13 @@ def start_publisher(
     everything that is done with one Publisher.
     """
     settings = tidy_settings(settings)
-    with HubSession(stop) as hub:
+    with HubSession(stop, workers) as hub:
         with suppress(StoppedError):
             account = account or hub.account(to_write=submit)
         writer = None
         if submit and account:
             writer = LoggedWriter(database, account, clock, settings.timeout_seconds)
-        repairer = Repairer(hub, workers)
+        repairer = Repairer(hub.session)
         yield Publisher(database, settings, plan, hub, repairer, clock, account, writer)
 
 

@@ -1,52 +1,36 @@
 """The publisher's reads of the Hub: one at a time, and cut short by a request to stop."""
 
-import asyncio
 import logging
 import threading
-from collections.abc import Callable, Coroutine
-from contextlib import ExitStack, closing
-from typing import Any, Self, TypeVar
+from collections.abc import Callable
+from typing import Self
 
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.hub import discussions, environment
-from tokmend.hub.reader import HubReader
 from tokmend.hub.threads import Account, Thread
-from tokmend.store.file_cache import FileCache
-
-T = TypeVar("T")
+from tokmend.settings import Settings
+from tokmend.targets.session import open_session
+from tokmend.workers.pool import Workers
 
 _log = logging.getLogger(__name__)
-
-_STOP_POLL_SECONDS = 0.2
-
-
-class StoppedError(Exception):
-    """The run was asked to stop. Nothing is half done."""
 
 
 class HubSession:
     """A context manager. A repo that cannot be read raises NotCheckedError."""
 
-    def __init__(self, stop: threading.Event | None = None) -> None:
-        self.stop = stop or threading.Event()
+    def __init__(self, stop: threading.Event | None = None, workers: Workers | None = None) -> None:
+        self._opened = open_session(Settings(), workers, stop)
 
     def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            self._runner = stack.enter_context(asyncio.Runner())
-            self.reader = HubReader(stack.enter_context(closing(FileCache())))
-            self._runner.run(self.reader.__aenter__())
-            stack.callback(lambda: self._runner.run(self.reader.__aexit__()))
-            self._stack = stack.pop_all()
+        self.session = session = self._opened.__enter__()
+        self.stop, self.run, self.reader = session.stop, session.run, session.reader
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
-
-    def run(self, step: Coroutine[Any, Any, T]) -> T:
-        return self._runner.run(self._unless_stopped(step))
+        self._opened.__exit__(None, None, None)
 
     def account(self, *, to_write: bool) -> Account | None:
         """The token's account, after checking its rights. Reading needs no token."""
@@ -87,14 +71,3 @@ class HubSession:
 
     def thread(self, repo: str, number: int) -> Thread | None:
         return self.run(discussions.read_thread(self.reader.transport, repo, number))
-
-    async def _unless_stopped(self, step: Coroutine[Any, Any, T]) -> T:
-        task = asyncio.ensure_future(step)
-        try:
-            while not self.stop.is_set():
-                if (await asyncio.wait([task], timeout=_STOP_POLL_SECONDS))[0]:
-                    return task.result()
-            raise StoppedError
-        finally:
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)

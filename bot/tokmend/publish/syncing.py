@@ -19,9 +19,9 @@ from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
 from tokmend.publish.repairing import basis_of, edits_of
-from tokmend.publish.session import StoppedError
 from tokmend.publish.withdrawing import withdraw
 from tokmend.store.pull_records import Pull, PullState, ScannedRepo, Withdrawal, owner_of
+from tokmend.targets.session import StoppedError
 
 
 def sync_pulls(publisher: Publisher) -> Iterator[PullEvent]:

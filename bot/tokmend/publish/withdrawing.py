@@ -13,9 +13,9 @@ from tokmend.publish.events import Action, PullEvent, held
 from tokmend.publish.following import news_of, recover_all_pulls, refresh, unreadable
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.publisher import Publisher
-from tokmend.publish.session import StoppedError
 from tokmend.store.pull_queries import followed_repos
 from tokmend.store.pull_records import Pull, ScannedRepo, Withdrawal
+from tokmend.targets.session import StoppedError
 
 
 def recall(

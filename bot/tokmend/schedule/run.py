@@ -17,7 +17,7 @@ from tokmend.lint.selection import LintPlan
 from tokmend.publish.events import Action, PullEvent
 from tokmend.publish.opening import open_pulls
 from tokmend.publish.publisher import start_publisher, tidy_settings
-from tokmend.publish.session import HubSession, StoppedError
+from tokmend.publish.session import HubSession
 from tokmend.publish.syncing import sync_pulls
 from tokmend.report.slack import slack_text
 from tokmend.schedule.reports import report_files, save_report
@@ -27,6 +27,7 @@ from tokmend.settings.run import parse_duration
 from tokmend.store import run_news, runs
 from tokmend.store.database import Store, open_database
 from tokmend.store.pull_queries import owners_with_pulls
+from tokmend.targets.session import StoppedError
 from tokmend.workers.pool import LocalWorkers
 
 # The rest of a time budget is kept for the pull requests.

@@ -1,5 +1,6 @@
 """Find and read the settings file."""
 
+import logging
 import os
 import re
 import tomllib
@@ -8,17 +9,22 @@ from typing import Any
 
 import msgspec
 from msgspec import inspect
+from msgspec.structs import replace
 
+from tokmend.core.arguments import StrPath, choose, option
 from tokmend.core.errors import TokmendError, unknown_name
+from tokmend.core.targets import parse_target
 from tokmend.core.user_files import read_typed
 from tokmend.settings.model import Settings
+
+_log = logging.getLogger(__name__)
 
 _LOADER_ONLY = "directory"
 
 
-def load_settings(path: Path | None = None) -> Settings:
+def load_settings(path: StrPath | None = None) -> Settings:
     """Read `path`, or else the nearest tokmend.toml or `[tool.tokmend]` from here upwards."""
-    path = path or find_settings(Path.cwd())
+    path = Path(path) if path else find_settings(Path.cwd())
     if path is None:
         return Settings()
     table = _read_table(path)
@@ -28,6 +34,21 @@ def load_settings(path: Path | None = None) -> Settings:
         return msgspec.convert(tidied, Settings, strict=False)
     except (msgspec.ValidationError, TokmendError) as error:
         raise TokmendError(f"{path}: {str(error).replace('`$.', '`')}") from None
+
+
+def settings_for(target: StrPath, config: StrPath | None) -> Settings:
+    """Read the named file; else the nearest above a local target; else the nearest above here."""
+    parsed = None if config else parse_target(target)
+    found = find_settings(parsed) if isinstance(parsed, Path) else None
+    settings = load_settings(config or found)
+    if found is None or Path.cwd().is_relative_to(found.parent.resolve()):
+        return settings
+    # The file may have come with a download, which must not install loaders or read other files.
+    if settings.lint.runtimes or settings.lint.corpus:
+        _log.warning(
+            "Ignoring runtimes and corpus in %s; %s accepts them.", found, option("config")
+        )
+    return replace(settings, workers=None, lint=replace(settings.lint, runtimes=(), corpus=None))
 
 
 def find_settings(start: Path) -> Path | None:
@@ -68,19 +89,13 @@ def _tidy(value: Any, expected: inspect.Type, where: str) -> Any:
             items = value if isinstance(value, list) else [value]
             return [_tidy(item, expected.item_type, where) for item in items]
         case inspect.EnumType(), str():
-            return _choice(value, [member.value for member in expected.cls], where)
+            return choose(f"{where} value", value, map(str, expected.cls))
         case inspect.LiteralType(), str():
-            return _choice(value, list(map(str, expected.values)), where)
+            return choose(f"{where} value", value, map(str, expected.values))
         case inspect.StrType(), int() | float() if not isinstance(value, bool):
             # TOML reads 0.20 as the number 0.2, which would be another version.
             raise TokmendError(f"write the value of {where} in quotes")
     return value
-
-
-def _choice(value: str, choices: list[str], where: str) -> str:
-    if (choice := value.strip().lower()) not in choices:
-        raise unknown_name(f"{where} value", value, choices, f"Use {', '.join(choices)}.")
-    return choice
 
 
 def _tidy_table(table: dict[str, Any], expected: inspect.StructType, where: str) -> dict[str, Any]:

@@ -1,58 +1,55 @@
-"""Analyse a snapshot's tokenizers in the workers."""
+"""Lint the tokenizers of targets."""
 
 import asyncio
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from os import fspath
 
+from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Finding, Skipped, Status, TargetResult, TokenizerIdentity
-from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError, Snapshot
-from tokmend.hub.weights import attach_embeddings
 from tokmend.lint.job import AnalysisRequest, analyse
-from tokmend.targets.embedding_rows import row_chooser
-from tokmend.workers.pool import Workers
+from tokmend.lint.selection import LintPlan
+from tokmend.targets.session import Session
 
-if TYPE_CHECKING:
-    from tokmend.hub.reader import HubReader
+_TARGETS_AT_ONCE = 8
+
+
+async def check_targets(
+    session: Session, targets: Iterable[tuple[StrPath, LintPlan]]
+) -> list[TargetResult]:
+    turn = asyncio.Semaphore(_TARGETS_AT_ONCE)
+
+    async def check(target: StrPath, plan: LintPlan) -> TargetResult:
+        typed = fspath(target)
+        async with turn:
+            try:
+                snapshot = await session.fetch(target, plan.options)
+            except NotCheckedError as error:
+                return TargetResult(target=typed, status=error.status, reason=str(error))
+            request = AnalysisRequest(options=plan.options_for(snapshot.repo or typed), locate=True)
+            return (await check_snapshot(session, typed, snapshot, request))[0]
+
+    return await asyncio.gather(*(check(target, plan) for target, plan in targets))
 
 
 async def check_snapshot(
-    target: str,
-    snapshot: Snapshot,
-    options: LintOptions,
-    workers: Workers,
-    *,
-    reader: "HubReader | None" = None,
-    locate: bool = False,
-    memo_dir: Path | None = None,
-    identify: bool = False,
+    session: Session, target: str, snapshot: Snapshot, request: AnalysisRequest
 ) -> tuple[TargetResult, tuple[TokenizerIdentity, ...]]:
-    """A folder that cannot be checked decides the status; the others' findings are kept."""
-    request = AnalysisRequest(
-        options=options,
-        locate=locate,
-        identify=identify,
-        memo_dir=str(memo_dir) if memo_dir else None,
-    )
+    """Lint each folder. One that cannot be checked decides the status; other findings are kept."""
     status, reason = Status.CHECKED if snapshot.folders else Status.NO_TOKENIZER, None
     if snapshot.unread:
         status, reason = snapshot.unread[0]
-    try:
-        snapshot = await attach_embeddings(snapshot, reader, row_chooser(workers, options))
-    except NotCheckedError as error:
-        status, reason = error.status, str(error)
     findings: list[Finding] = []
     skipped: list[Skipped] = []
     identities = []
-    jobs = [asyncio.wrap_future(workers.submit(analyse, f, request)) for f in snapshot.folders]
-    analyses = await asyncio.gather(*jobs, return_exceptions=True)
-    for folder, analysis in zip(snapshot.folders, analyses, strict=True):
+    jobs = await session.attempt(analyse, snapshot.folders, request)
+    for folder, job in zip(snapshot.folders, jobs, strict=True):
         where = f"{folder.prefix}: " if folder.prefix else ""
-        if isinstance(analysis, NotCheckedError):
-            status, reason = analysis.status, f"{where}{analysis}"
+        try:
+            analysis = job.result()
+        except NotCheckedError as error:
+            status, reason = error.status, f"{where}{error}"
             continue
-        if isinstance(analysis, BaseException):
-            raise analysis
         if analysis.failure:
             status, reason = Status.ERROR, f"{where}{analysis.failure}"
         findings += (each for each in analysis.findings if snapshot.only_file in (None, each.file))

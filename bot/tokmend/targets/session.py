@@ -1,22 +1,28 @@
-"""What commands that read targets share: settings, workers, and files on this machine."""
+"""The one way from a target to its files, and from them to a job on each tokenizer."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
-from os import PathLike, fspath
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
+from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Status
+from tokmend.core.folders import Folder
+from tokmend.core.options import LintOptions
+from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget, parse_target
-from tokmend.core.text import printable
-from tokmend.settings import Settings, load_settings
-from tokmend.settings.loading import find_settings
+from tokmend.hub.manifest import Manifest
+from tokmend.hub.weights import attach_embeddings
+from tokmend.settings import Settings
+from tokmend.store.file_cache import FileCache
+from tokmend.targets.embedding_rows import row_chooser
 from tokmend.targets.local import local_snapshot
 from tokmend.workers.pool import LocalWorkers, Workers
 
@@ -24,80 +30,126 @@ if TYPE_CHECKING:
     from tokmend.hub.reader import HubReader
 
 T = TypeVar("T")
+Request = TypeVar("Request")
 
-_log = logging.getLogger(__name__)
+_STOP_POLL_SECONDS = 0.2
 
-StrPath = str | PathLike[str]
+
+class StoppedError(Exception):
+    """The session was asked to stop. Nothing is half done."""
 
 
 class Session:
-    def __init__(self, workers: Workers, stack: AsyncExitStack) -> None:
+    """Workers, the Hub and the file cache, around an event loop in a thread of its own.
+
+    So `read`, `map` and `run` block, and work in any thread and in a notebook's running loop.
+    The coroutines are for use inside `run`, to work on many targets at once.
+    """
+
+    def __init__(
+        self, settings: Settings, workers: Workers, stop: threading.Event, stack: ExitStack
+    ) -> None:
         self.workers = workers
-        # Set by the first Hub target; a local check never loads the network code.
-        self.reader: HubReader | None = None
+        self.stop = stop
+        self._settings = settings
         self._stack = stack
-        self._opening = asyncio.Lock()
+        self._thread = stack.enter_context(ThreadPoolExecutor(1, "tokmend-session"))
+        self._runner = asyncio.Runner()
+        self._loop = self._thread.submit(self._runner.get_loop).result()
+        stack.callback(self._thread.submit, self._runner.close)
 
-    async def snapshot(self, target: StrPath, *, in_part: bool = False) -> Snapshot:
-        """Raises NotCheckedError; with `in_part`, not for a part of a folder tree.
+    @cached_property
+    def cache(self) -> FileCache:
+        return self._stack.enter_context(closing(FileCache()))
 
-        A path object is never taken for a repo's name.
-        """
-        parsed = parse_target(target) if isinstance(target, str) else Path(target)
-        if isinstance(parsed, Path):
-            snapshot = local_snapshot(parsed)
-            if snapshot.unread and not in_part:
-                raise NotCheckedError(*snapshot.unread[0])
-            return snapshot
-        try:
-            return await self._hub_snapshot(parsed)
-        except NotCheckedError as error:
-            if "://" in fspath(target) or error.status is not Status.NOT_FOUND:
-                raise
-            # The user may have meant a folder, and mistyped it.
-            reason = f"there is no such file or folder, and on the Hub: {error}"
-            raise NotCheckedError(error.status, reason) from None
-
-    async def _hub_snapshot(self, target: HubTarget) -> Snapshot:
+    @cached_property
+    def reader(self) -> "HubReader":
+        # A local check never loads the network code.
         from tokmend.hub.reader import HubReader
-        from tokmend.store.file_cache import FileCache
 
-        async with self._opening:
-            if self.reader is None:
-                self.reader = await self._stack.enter_async_context(HubReader(FileCache()))
-        return await self.reader.snapshot(target)
+        scan = self._settings.scan
+        reader = HubReader(self.cache, concurrency=scan.concurrency, reserve=scan.quota_reserve)
+        self._stack.callback(self._thread.submit, self._runner.run, reader.transport.close())
+        return reader
+
+    def run(self, step: Coroutine[Any, Any, T]) -> T:
+        """Run a coroutine to its end. `stop` and Ctrl-C cancel it, and wait for its clean-up."""
+        task = self._loop.create_task(step)
+        running = self._thread.submit(self._loop.run_until_complete, task)
+        try:
+            while not self.stop.is_set():
+                if wait([running], _STOP_POLL_SECONDS).done:
+                    return running.result()
+            raise StoppedError
+        finally:
+            self._loop.call_soon_threadsafe(task.cancel)
+            wait([running])
+
+    def read(self, target: StrPath | HubTarget, options: LintOptions | None = None) -> Snapshot:
+        """Fetch a whole target, with what the rules in `options` need, or raise NotCheckedError."""
+        snapshot = self.run(self.fetch(target, options))
+        if snapshot.unread:
+            raise NotCheckedError(*snapshot.unread[0])
+        return snapshot
+
+    def map(
+        self, job: Callable[[Folder, Request], T], folders: Iterable[Folder], request: Request
+    ) -> list[T]:
+        """Run a job on each folder in the workers, and raise the first folder's failure."""
+        return [done.result() for done in self.run(self.attempt(job, folders, request))]
+
+    async def attempt(
+        self, job: Callable[[Folder, Request], T], folders: Iterable[Folder], request: Request
+    ) -> list[asyncio.Future[T]]:
+        """Run a job on each folder. Each finished future holds a result or a failure."""
+        jobs = [asyncio.wrap_future(self.workers.submit(job, each, request)) for each in folders]
+        await asyncio.gather(*jobs, return_exceptions=True)
+        return jobs
+
+    async def fetch(self, target: StrPath | HubTarget, options: LintOptions | None) -> Snapshot:
+        """Like `read`, but a part that cannot be read is listed in `unread`."""
+        parsed = target if isinstance(target, HubTarget) else parse_target(target)
+        if isinstance(parsed, Path):
+            return await self._complete(local_snapshot(parsed), options)
+        try:
+            info, manifest = await self.reader.describe(parsed.name, parsed.revision)
+            async with self.checkout(info, manifest, options, parsed) as (snapshot, _):
+                return snapshot
+        except NotCheckedError as error:
+            if error.status is Status.NOT_FOUND and isinstance(target, str) and "://" not in target:
+                # The user may have meant a folder, and mistyped it.
+                reason = f"there is no such file or folder, and on the Hub: {error}"
+                raise NotCheckedError(error.status, reason) from None
+            raise
+
+    @asynccontextmanager
+    async def checkout(
+        self,
+        info: RepoInfo,
+        manifest: Manifest | None,
+        options: LintOptions | None,
+        target: HubTarget | None = None,
+    ) -> AsyncIterator[tuple[Snapshot, Manifest]]:
+        """Fetch a listed repo, and keep its files from eviction inside the block."""
+        async with self.reader.checkout(info, manifest, target) as (snapshot, manifest):
+            yield await self._complete(snapshot, options), manifest
+
+    async def _complete(self, snapshot: Snapshot, options: LintOptions | None) -> Snapshot:
+        """Attach what the rules need besides a tokenizer's files. Every snapshot passes here."""
+        if options is None:
+            return snapshot
+        reader = self.reader if snapshot.repo else None
+        try:
+            return await attach_embeddings(snapshot, reader, row_chooser(self.workers, options))
+        except NotCheckedError as error:
+            return replace(snapshot, unread=((error.status, str(error)), *snapshot.unread))
 
 
-@asynccontextmanager
-async def open_session(settings: Settings) -> AsyncIterator[Session]:
-    async with AsyncExitStack() as stack:
-        yield Session(stack.enter_context(LocalWorkers(settings.workers)), stack)
-
-
-def settings_for(target: StrPath, config: StrPath | None) -> Settings:
-    """The named file; else the nearest above a local target; else the nearest above here."""
-    if config is not None:
-        return load_settings(Path(config))
-    parsed = parse_target(target) if isinstance(target, str) else Path(target)
-    found = find_settings(parsed) if isinstance(parsed, Path) else None
-    settings = load_settings(found)
-    if found is None or Path.cwd().is_relative_to(found.parent.resolve()):
-        return settings
-    # The file may have come with a download, which must not install loaders or read other files.
-    if settings.lint.runtimes or settings.lint.corpus:
-        _log.warning(
-            "Ignoring runtimes and corpus in %s; --config accepts them.", printable(str(found))
-        )
-    return replace(settings, workers=None, lint=replace(settings.lint, runtimes=(), corpus=None))
-
-
-def run_to_end(work: Coroutine[Any, Any, T]) -> T:
-    """Also works where an event loop is already running, as in a notebook."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, work).result()
-    return asyncio.run(work)
+@contextmanager
+def open_session(
+    settings: Settings, workers: Workers | None = None, stop: threading.Event | None = None
+) -> Iterator[Session]:
+    """Start a session, with local workers unless the caller has its own."""
+    with ExitStack() as stack:
+        workers = workers or stack.enter_context(LocalWorkers(settings.workers))
+        yield Session(settings, workers, stop or threading.Event(), stack)

@@ -59,18 +59,19 @@ def check(
     config: options.Config = None,
 ) -> None:
     """Lint tokenizers. Needs no database and no token."""
-    from tokmend.api.checking import check_all, resolve_plan
+    from tokmend.api.checking import check_all
     from tokmend.cli.verdicts import choose, exit_code, threshold
     from tokmend.core.findings import Severity
     from tokmend.report.baseline import Baseline
-    from tokmend.targets.session import settings_for
+    from tokmend.settings import settings_for
     from tokmend.targets.writing import write_output
 
     format_ = choose("--format", format_, FORMATS)
     planned = [(each, settings_for(each, config)) for each in _gather(targets, from_file)]
     limits = [threshold(fail_on, settings.lint.fail_on) for _, settings in planned]
     known = Baseline(baseline) if baseline else None
-    found = check_all(planned, lambda s: resolve_plan(s, select, ignore, runtime, corpus, weights))
+    lint = {"select": select, "ignore": ignore, "runtimes": runtime, "corpus": corpus}
+    found = check_all(planned, weights=weights, **lint)
     results = known.new_only(found) if known else found
     text = _render(results, format_, notes=notes or bool(select) or Severity.NOTE in limits)
     if output:

@@ -38,7 +38,7 @@ def fix(
     """Repair tokenizers. Only fixes that pass verification are written."""
     from tokmend.api import fixing
     from tokmend.cli.verdicts import choose, exit_code, threshold
-    from tokmend.targets.session import settings_for
+    from tokmend.settings import settings_for
 
     format_ = choose("--format", format_, options.TEXT_OR_JSON)
     limit = threshold(fail_on, settings_for(target, config).lint.fail_on)

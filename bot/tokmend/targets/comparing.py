@@ -1,0 +1,53 @@
+"""Compare the tokenizers of two targets."""
+
+from os import fspath
+
+from tokmend.compare.differences import DiffRequest, DiffResult, compare
+from tokmend.core.arguments import StrPath
+from tokmend.core.findings import Status
+from tokmend.core.folders import TOKENIZER, Folder
+from tokmend.core.options import LintOptions
+from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.targets.session import Session
+
+
+def diff_targets(
+    session: Session, before: StrPath, after: StrPath, options: LintOptions
+) -> DiffResult:
+    targets, found = (fspath(before), fspath(after)), []
+    try:
+        for old, new in _pairs(_read(session, before), _read(session, after)):
+            request = DiffRequest(before=old, after=new, targets=targets, options=options)
+            found += session.map(compare, [max(filter(None, (old, new)), key=Folder.size)], request)
+    except NotCheckedError as error:
+        return DiffResult(*targets, error.status, reason=str(error))
+    same = all(each.same for each in found)
+    return DiffResult(*targets, Status.CHECKED, same=same, tokenizers=tuple(found))
+
+
+def _read(session: Session, target: StrPath) -> Snapshot:
+    try:
+        snapshot = session.read(target)
+        if not snapshot.folders:
+            raise NotCheckedError(Status.NO_TOKENIZER, "there is no tokenizer")
+    except NotCheckedError as error:
+        raise NotCheckedError(error.status, f"{fspath(target)}: {error}") from None
+    return snapshot
+
+
+def _pairs(before: Snapshot, after: Snapshot) -> list[tuple[Folder | None, Folder | None]]:
+    """Tokenizers are matched by their folder; a target's only one is matched wherever it lies."""
+    old, new = before.folders, after.folders
+    if any(each.only_file == TOKENIZER or each.folders[0].alias for each in (before, after)):
+        return [(_alone(old[0]), _alone(new[0]))]
+    if len(old) == len(new) == 1:
+        return [(old[0], new[0])]
+    olds, news = ({folder.prefix: folder for folder in side} for side in (old, new))
+    return [(olds.get(prefix), news.get(prefix)) for prefix in sorted({*olds, *news})]
+
+
+def _alone(folder: Folder) -> Folder:
+    """When one side is a tokenizer.json, the files beside either side's play no part."""
+    if TOKENIZER not in folder.files:
+        return folder
+    return Folder(files={TOKENIZER: folder.files[TOKENIZER]}, alias=TOKENIZER)
