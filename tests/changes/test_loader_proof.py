@@ -2,19 +2,22 @@ import json
 
 import pytest
 from msgspec.structs import replace
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from tests.loaders.fixtures import SLOW, V4, V5, bundle_of, part
 from tests.rules.cases import BASES, folder_of
 from tests.support import FOUNDING, read_tree, write_tree
+from tokmend.changes.findings import State
+from tokmend.changes.fixes import verify_fix
 from tokmend.changes.job import RepairRequest, repair
-from tokmend.changes.loader_proof import prove_on_loaders
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import Finding, Safety, Severity
 from tokmend.core.options import LintOptions
 from tokmend.jsonedit.edits import SetValue, WriteFile
+from tokmend.lint.results import Reported
 from tokmend.loaders.environments import built_in
-from tokmend.rules.base import Fix
-from tokmend.tokenizer.patching import apply_edits
+from tokmend.rules.base import Aspect, Fix
+from tokmend.rules.registry import all_rules
 
 RAW = replace(built_in("tokenizers"), spec="raw")
 PIECES = replace(built_in("sentencepiece"), spec="pieces")
@@ -22,10 +25,18 @@ FINDING = Finding(rule="any", severity=Severity.WARNING, file="", pointer="", me
 TEXTS = ["The fox, \u4000!"]
 
 
-def prove(base, *edits, runtimes=(RAW,), finding=FINDING):
-    before = bundle_of(BASES / base, *runtimes)
-    fix = Fix(summary="", edits=lambda: edits, safety=Safety.SAFE)
-    return prove_on_loaders(before, apply_edits(before, list(edits)), finding, fix, TEXTS)
+def prove(base, *edits, runtimes=(RAW,), finding=FINDING, safety=Safety.UNSAFE):
+    """Verify edits that declare every change, so that only the real loaders can object."""
+    before = State.of(bundle_of(BASES / base, *runtimes))
+    fix = Fix(
+        summary="",
+        edits=edits,
+        safety=safety,
+        may_change=~Aspect.NOTHING,
+        probes=TEXTS,
+        reveals=all_rules(),
+    )
+    return verify_fix(before, Reported(finding, ()), fix)[1]
 
 
 def put(*path, value):
@@ -37,9 +48,10 @@ def effects(outcomes):
 
 
 def test_an_edit_that_no_loader_notices_stays_safe():
-    proof = prove("bert", put("normalizer", "strip_accents", value=True), runtimes=(RAW, PIECES))
-    assert (proof.safety, effects(proof.outcomes)) == ("safe", {"raw": "unchanged"})
-    assert "Not checked on pieces: there is no sentencepiece model." in proof.sentences
+    edit = put("normalizer", "strip_accents", value=True)
+    proof = prove("bert", edit, runtimes=(RAW, PIECES), safety=Safety.SAFE)
+    assert (proof.safety, effects(proof.loaders)) == ("safe", {"raw": "unchanged"})
+    assert "Not checked on pieces: there is no sentencepiece model." in proof.proof
 
 
 @pytest.mark.parametrize(
@@ -50,12 +62,20 @@ def test_an_edit_that_no_loader_notices_stays_safe():
         (put("model", "vocab", "unheard", value=len(part("bert", "model", "vocab"))), "vocab_size"),
     ],
 )
-def test_other_ids_decoded_text_or_sizes_are_not_safe(edit, subject):
+def test_other_ids_decoded_text_or_sizes_are_shown(edit, subject):
     proof = prove("bert", edit)
-    (outcome,) = proof.outcomes
+    (outcome,) = proof.loaders
     assert (proof.safety, outcome.effect) == ("unsafe", "changed")
     assert outcome.before.startswith(subject) and outcome.before != outcome.after
-    assert proof.sentences[-1].startswith(f"It is not safe: under raw, {subject}")
+
+
+def test_a_fix_that_a_real_loader_notices_is_not_safe():
+    model = ModelProto.FromString((BASES / "llama" / "tokenizer.model").read_bytes())
+    model.normalizer_spec.add_dummy_prefix = False
+    edit = WriteFile("tokenizer.model", model.SerializeToString())
+    proof = prove("llama", edit, runtimes=(PIECES,), safety=Safety.SAFE)
+    assert proof.safety == "unsafe"
+    assert proof.proof[-1].startswith('It is not safe: under pieces, "The fox')
 
 
 def test_a_loader_that_stops_loading_refuses_the_fix():
@@ -64,15 +84,15 @@ def test_a_loader_that_stops_loading_refuses_the_fix():
 
 
 def test_a_text_that_stops_encoding_refuses_the_fix():
-    with pytest.raises(RefusedError, match='raw would fail on "The fox'):
+    with pytest.raises(RefusedError, match='would fail on "The fox'):
         prove("bert", put("model", "unk_token", value="[NONE]"))
 
 
 def test_a_loader_that_showed_the_defect_and_does_not_change_ignores_the_fix():
     edit = SetValue("tokenizer_config.json", ("do_lower_case",), False)
     proof = prove("bert", edit, finding=replace(FINDING, runtimes=("raw",)))
-    assert effects(proof.outcomes) == {"raw": "ignored"}
-    assert "The fix is ignored by raw." in proof.sentences
+    assert effects(proof.loaders) == {"raw": "ignored"}
+    assert "The fix is ignored by raw." in proof.proof
 
 
 def repaired(directory, *runtimes):
@@ -103,7 +123,7 @@ def test_a_chat_that_stops_rendering_refuses_the_fix(real_runtimes):
 def test_losing_the_slow_class_is_a_change_and_no_breakage(real_runtimes):
     edit = SetValue("tokenizer_config.json", ("tokenizer_class",), "PreTrainedTokenizerFast")
     proof = prove("llama", edit, runtimes=(real_runtimes[SLOW],))
-    assert effects(proof.outcomes) == {SLOW: "changed"}
+    assert effects(proof.loaders) == {SLOW: "changed"}
 
 
 @pytest.mark.slow

@@ -119,7 +119,7 @@ def test_a_role_token_stays_a_control_piece_and_the_proof_says_so(run):
     assert (pieces(after).bos_id(), pieces(after).id_to_piece(1)) == (1, "<bos>")
     assert fast(after).encode("").tokens == ["<bos>"]
     assert b"<s>" not in after[TOKENIZER] + after[CONFIG]
-    assert "never matches text" in " ".join(patch.applied[0].proof)
+    assert "never matches text" in " ".join(patch.requested[0].proof)
 
 
 def test_unigram_tokens_swap(renamed):
@@ -144,7 +144,7 @@ def test_an_unused_word_piece_is_registered(newline, renamed):
 def test_vocab_txt_without_tokenizer_json_is_proved_by_encoding(run):
     patch = run(without(BERT, TOKENIZER), {"[unused0]": "[ENT]"}).patch
     assert patch.files.keys() == {"vocab.txt", CONFIG}
-    assert 'Under tokenizers, "[ENT]" encodes to 1.' in patch.applied[0].proof
+    assert 'Under tokenizers, "[ENT]" encodes to 1.' in patch.requested[0].proof
 
 
 def test_a_role_that_the_class_supplied_is_written_out(renamed):
@@ -200,16 +200,20 @@ def test_a_template_that_awaited_the_new_name_is_no_obstacle(run):
     files = changed(files, "generation_config.json", eos_token_id=2)
     result = run(files, {"<reserved_7>": "<|im_start|>", "<reserved_8>": "<|im_end|>"})
     assert [token.id for token in result.tokens] == [100, 101]
-    assert "turn-end-not-stop-token" in result.notes[0]
+    assert "turn-end-not-stop-token" in result.patch.requested[0].notes[0]
 
 
 def test_files_that_are_not_read_are_named(run):
-    (note,) = run(CHAT | {"processor_config.json": "{}"}, {"<|im_start|>": "<a>"}).notes
+    (note,) = (
+        run(CHAT | {"processor_config.json": "{}"}, {"<|im_start|>": "<a>"})
+        .patch.requested[0]
+        .notes
+    )
     assert note.startswith("processor_config.json was not read")
 
 
 def test_a_word_that_becomes_special_is_pointed_out(run):
-    (note,) = run(BERT, {"[unused0]": "covid"}).notes
+    (note,) = run(BERT, {"[unused0]": "covid"}).patch.requested[0].notes
     assert "skip_special_tokens" in note
 
 

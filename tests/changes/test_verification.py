@@ -6,8 +6,9 @@ import pytest
 
 from tests.rules.cases import BASES, folder_of
 from tests.support import read_tree, write_tree
+from tokmend.changes.findings import State
+from tokmend.changes.fixes import verify_fix
 from tokmend.changes.job import RepairRequest, repair
-from tokmend.changes.verify import State, verify
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import Safety
 from tokmend.core.options import LintOptions
@@ -28,8 +29,8 @@ def broken(directory, **files):
 def attempt(directory, *edits, **declared):
     state = State.of(Bundle(broken(directory)))
     (reported,) = (r for r in state.diagnosis.reported if r.key[0] == "missing-post-processor")
-    fix = Fix(summary="Test.", edits=lambda: edits, **{"may_change": Aspect.FRAMING, **declared})
-    return verify(state, reported, fix)[1]
+    fix = Fix(summary="Test.", edits=edits, **{"may_change": Aspect.FRAMING, **declared})
+    return verify_fix(state, reported, fix)[1]
 
 
 def test_the_right_fix_passes_with_its_evidence(tmp_path):
@@ -48,7 +49,7 @@ def test_the_right_fix_passes_with_its_evidence(tmp_path):
         (SetValue(TOKENIZER, ("normalizer", "lowercase"), False), "would change from"),
         (SetValue(TOKENIZER, ("decoder", "cleanup"), False), "would change from"),
         (SetValue(TOKENIZER, ("model", "vocab", "zzzz"), 101), "vocab_size would change"),
-        (SetValue(TOKENIZER, ("model", "vocab", "zzzz"), 500), "would cause vocab-holes"),
+        (SetValue(TOKENIZER, ("model", "vocab", "[unused0]"), 500), "would cause vocab-holes"),
         (WriteFile("tokenizer_config.json", b"{"), "would cause invalid-json"),
     ],
 )

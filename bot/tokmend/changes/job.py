@@ -1,22 +1,19 @@
 """Repair as a job for a limited worker: verified fixes, one by one, to a fixed point."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from msgspec import Struct
 
-from tokmend.changes.verify import State, load_failure, verify, with_every_rule
+from tokmend.changes.findings import State, load_failure, with_every_rule
+from tokmend.changes.fixes import fix_for, verify_fix
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import Safety
 from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
 from tokmend.lint.engine import diagnose, in_target
-from tokmend.lint.results import Reported, to_reported
-from tokmend.processes.guard import StepError
-from tokmend.rules.base import Fix
-from tokmend.rules.registry import all_rules
-from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.lint.results import Reported
+from tokmend.tokenizer.bundle import Bundle
 
 _MOST_FIXES = 64
 
@@ -81,20 +78,10 @@ def _candidates(state: State, request: RepairRequest) -> Iterator[Reported]:
 
 
 def _attempt(state: State, reported: Reported, request: RepairRequest) -> tuple[State, AppliedFix]:
-    after, fixed = verify(state, reported, _fix_for(state.bundle, reported))
+    after, fixed = verify_fix(state, reported, fix_for(state.bundle, reported))
     if not request.wants(fixed.finding.rule, fixed.safety):
         raise RefusedError("it changes what a loader that worked gives, so it is not safe")
     return after, fixed
-
-
-def _fix_for(bundle: Bundle, reported: Reported) -> Fix:
-    """Results are kept as plain data, so the rule runs again to give its edits."""
-    rule = all_rules()[reported.finding.rule]
-    with suppress(UnreadableError, StepError):
-        for problem in rule.check(bundle):
-            if problem.fix and to_reported(rule, problem).key == reported.key:
-                return problem.fix
-    raise RefusedError("the rule no longer offers this fix")
 
 
 def _final_failure(result: Bundle, applied: list[AppliedFix]) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokmend.core.errors import RefusedError
+from tokmend.core.patches import Change
 from tokmend.jsonedit.parsing import Replacement
 from tokmend.jsonedit.pointers import JsonPath
 
@@ -57,6 +58,8 @@ class WriteFile:
 
     file: str
     content: bytes
+    # What differs in the file, where its bytes say nothing to a reader.
+    changes: tuple[Change, ...] = ()
 
 
 JsonEdit = SetValue | RemoveValue | AppendItem | RenameKey

@@ -1,15 +1,15 @@
 """What a rule is, and what it reports."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 from inspect import cleandoc
 
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.loaders import Loaders
-from tokmend.jsonedit.edits import Edit
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.operation import Aspect as Aspect
+from tokmend.tokenizer.operation import Operation
 
 LOAD_FAILURE = "load-failure"
 ENCODE_FAILURE = "encode-failure"
@@ -24,40 +24,12 @@ class Needs(Flag):
     LOADERS = auto()
 
 
-class Aspect(Flag):
-    """What a fix may change in tokenizer.json's own pipeline. Any other change refuses it."""
-
-    NOTHING = 0
-    # The ids of a text, without the post-processor's tokens.
-    IDS = auto()
-    # What the post-processor adds: its tokens and type ids.
-    FRAMING = auto()
-    # The text that the same ids decode to.
-    DECODED = auto()
-    # The number of tokens, with or without the added ones.
-    SIZE = auto()
-    # The saved padding and truncation.
-    LENGTH = auto()
-
-
 @dataclass(frozen=True, kw_only=True)
-class Fix:
-    # What changes, as a sentence in the imperative. An unsafe fix says what behaves differently.
-    summary: str
-    # Called only when the fix is wanted. It may raise RefusedError.
-    edits: Callable[[], Iterable[Edit]]
+class Fix(Operation):
+    """The operation that mends a problem. What real loaders make of it decides its level."""
+
     safety: Safety = Safety.UNSAFE
-    may_change: Aspect = Aspect.NOTHING
-    # Narrows IDS and DECODED to the probe texts that it accepts.
-    only_texts: Callable[[str], bool] | None = None
-    # Narrows IDS to the encodings that, after the fix, hold one of these ids.
-    only_ids: Container[int] | None = None
-    # Texts that exercise the edit; the evidence's texts are probed too.
-    probes: Callable[[], Iterable[str]] = tuple
-    # The fix's own proof on the repaired bundle: it yields sentences or raises RefusedError.
-    prove: Callable[[Bundle], Iterable[str]] = lambda repaired: ()
-    # The old values are private, so descriptions of the change leave them out.
-    conceal: bool = False
+    on_every_loader: bool = False
 
 
 @dataclass(frozen=True)

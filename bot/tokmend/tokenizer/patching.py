@@ -51,7 +51,9 @@ def _edited(bundle: Bundle, name: str, edits: list[Edit]) -> bytes:
 def describe_edits(bundle: Bundle, edits: Iterable[Edit]) -> Iterator[Change]:
     """`bundle` is the one before the edits. A long run of like edits becomes one change."""
     for run in by_key(edits, _run_key).values():
-        if len(run) > _LONGEST_RUN_SHOWN:
+        if isinstance(run[0], WriteFile) and run[0].changes:
+            yield from run[0].changes
+        elif len(run) > _LONGEST_RUN_SHOWN:
             yield _describe(bundle, run[0], len(run))
         else:
             yield from (_describe(bundle, edit, 1) for edit in run)

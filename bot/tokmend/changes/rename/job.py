@@ -1,32 +1,34 @@
-"""Renaming as a job for a limited worker."""
+"""Renaming as an operation, and as a job for a limited worker."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 
 from msgspec import Struct
 
 from tokmend.changes.rename.edits import text_edits
 from tokmend.changes.rename.models import model_edits
-from tokmend.changes.rename.plan import Pair, Plan, make_plan
-from tokmend.changes.rename.proof import Proof
+from tokmend.changes.rename.plan import Pair, Plan, make_plan, vocabularies
 from tokmend.changes.rename.templates import prove_templates
-from tokmend.changes.verify import State, load_failure, require_no_new_findings, with_every_rule
-from tokmend.core.errors import RefusedError, TokmendError
-from tokmend.core.findings import Finding, Safety, Severity
-from tokmend.core.folders import Folder
+from tokmend.changes.requested import carry_out
+from tokmend.changes.trials import fast_pipeline
+from tokmend.core.errors import RefusedError
+from tokmend.core.folders import Folder, is_sentencepiece
 from tokmend.core.options import LintOptions
-from tokmend.core.patches import AppliedFix, Patch
-from tokmend.core.text import printable, quote
-from tokmend.processes.guard import StepError, guarded, renew_allowance
-from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.core.patches import Patch
+from tokmend.core.text import counted, printable, quote
+from tokmend.processes.guard import StepError
+from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
-from tokmend.tokenizer.patching import apply_edits, describe_edits
+from tokmend.tokenizer.operation import Aspect, Operation
+from tokmend.tokenizer.probes import STANDARD_TEXTS
 from tokmend.tokenizer.tokens import token_table
 
 # Files that may name tokens, and that tokmend never reads.
 _UNREAD = ("processor_config.json", "tokenization_*.py", "*.gguf", "*.tiktoken", "*.model.v*")
-_STOP_RULE = "turn-end-not-stop-token"
+_MARKER = re.compile(r"[<\[].*[>\]]")
 
 
 class RenameRequest(Struct, frozen=True):
@@ -45,86 +47,84 @@ class RenamedToken(Struct, frozen=True):
 class FolderRename(Struct, frozen=True):
     """Empty for a folder that has none of the tokens."""
 
-    tokens: tuple[RenamedToken, ...] = ()
-    patch: Patch = Patch()
-    notes: tuple[str, ...] = ()
+    tokens: tuple[RenamedToken, ...]
+    patch: Patch
 
 
 def rename_tokens(folder: Folder, request: RenameRequest) -> FolderRename:
     """Raises RefusedError unless the rename is proved."""
-    try:
-        with guarded("rename"):
-            return _rename(Bundle(folder, with_every_rule(request.options)), request.pairs)
-    except StepError as error:
-        cause = error.__cause__
-        if isinstance(cause, TokmendError) and not isinstance(cause, RefusedError):
-            raise cause from None
-        is_explained = isinstance(cause, RefusedError | UnreadableError)
-        reason = str(error) if is_explained else f"the rename cannot be verified: {error}"
-        raise RefusedError(f"in {folder.prefix}: {reason}" if folder.prefix else reason) from None
+    tokens: list[RenamedToken] = []
+
+    def planner(bundle: Bundle) -> Operation | None:
+        if (plan := make_plan(bundle, request.pairs)) is None:
+            return None
+        tokens.extend(RenamedToken(a, b, plan.ids[a], folder.prefix) for a, b in request.pairs)
+        return _operation(bundle, plan)
+
+    patch = carry_out(folder, request.options, [planner])
+    return FolderRename(tuple(tokens), patch)
 
 
-def _rename(before: Bundle, pairs: tuple[Pair, ...]) -> FolderRename:
-    if (plan := make_plan(before, pairs)) is None:
-        return FolderRename()
-    edits, models = list(text_edits(before, plan)), list(model_edits(before, plan))
-    after = apply_edits(before, [*edits, *(edit for edit, _ in models)])
-    if failure := load_failure(after):
-        raise RefusedError(f"the result would not load: {failure}")
-    renew_allowance()
-    proof = Proof(before, after, plan)
-    sentences = [
-        proof.tables(),
-        *proof.on_built_in_loaders(),
-        *prove_templates(before, after, plan),
-    ]
-    revealed = _require_no_new_findings(before, after, plan)
-    folder = before.folder
-    tokens = tuple(RenamedToken(old, new, plan.ids[old], folder.prefix) for old, new in pairs)
-    summary = "; ".join(f"{quote(t.old)} becomes {quote(t.new)} at id {t.id}" for t in tokens)
-    applied = AppliedFix(
-        # A pull request is described fix by fix, and this is the heading of its one section.
-        finding=Finding(
-            rule="rename",
-            severity=Severity.NOTE,
-            file=folder.path_of(token_table(before).base.file),
-            pointer="",
-            message=summary,
-        ),
-        safety=Safety.UNSAFE,
-        summary=f"{summary}.",
-        changes=(*describe_edits(before, edits), *(c for _, changes in models for c in changes)),
-        proof=(*map(printable, sentences), "The rename causes no new error or warning."),
-        loaders=tuple(proof.on_runtimes()),
-    )
-    files = {folder.path_of(name): content for name, content in after.changed.items()}
-    notes = (*revealed, *_special_words(plan), *_unread_files(folder))
-    return FolderRename(tokens, Patch(files=files, applied=(applied,)), notes)
-
-
-def _require_no_new_findings(before: Bundle, after: Bundle, plan: Plan) -> list[str]:
-    """Returns what the rename only brings to light."""
-    old, new = State.of(before), State.of(after)
+def _operation(bundle: Bundle, plan: Plan) -> Operation:
+    pairs = list(plan.names.items())
+    subject = " to ".join(map(quote, pairs[0])) if len(pairs) == 1 else counted(len(pairs), "token")
+    told = (f"{quote(old)} becomes {quote(new)} at id {plan.ids[old]}" for old, new in pairs)
+    spellings = list(_spellings(bundle, plan))
+    # Everyday text must stay as it is even if a name occurs in it.
+    everyday, names = {*STANDARD_TEXTS, *spellings}, {*plan.names, *plan.names.values()}
     # A template that wrote the new name all along never had a stop token for it.
-    chats = "".join(chat_probe_texts(before))
-    awaited = any(name in chats for name in plan.names.values() if name not in plan.names)
-    reported = new.diagnosis.reported
-    revealed = [each for each in reported if awaited and each.finding.rule == _STOP_RULE]
-    caused = [each for each in reported if each not in revealed]
-    require_no_new_findings(old, replace(new, diagnosis=replace(new.diagnosis, reported=caused)))
-    return [f"{each.finding.message}; see `tokmend rules {_STOP_RULE}`" for each in revealed]
+    chats = "".join(chat_probe_texts(bundle))
+    awaited = any(name in chats for name in names - plan.names.keys())
+    return Operation(
+        title=f"Rename {subject} in the tokenizer",
+        summary=f"{'; '.join(told)}.",
+        edits=[*text_edits(bundle, plan), *model_edits(bundle, plan)],
+        may_change=Aspect.IDS | Aspect.SPELLING,
+        only_texts=lambda text: text not in everyday and any(name in text for name in names),
+        matches={new: None if old in plan.unregistered else old for old, new in pairs},
+        probes=spellings,
+        prove=partial(_prove, bundle, plan),
+        reveals=("turn-end-not-stop-token",) if awaited else (),
+        notes=list(_notes(bundle.folder, plan)),
+    )
 
 
-def _special_words(plan: Plan) -> Iterator[str]:
+def _spellings(bundle: Bundle, plan: Plan) -> Iterator[str]:
+    """The ordinary texts, other than its own name, that a vocabulary token may stand for."""
+    loaded = fast_pipeline(bundle)
+    for old in sorted(plan.unregistered):
+        word = old.removeprefix("##").removesuffix("</w>").replace("▁", " ")
+        spellings = {word, word.title()} if word.isalpha() else {word}
+        with suppress(StepError):
+            spellings.add(loaded.decode([plan.ids[old]]) if loaded else word)
+        # A lone character is in no probe text by chance, and is never just a label.
+        for text in sorted(spellings - {old} if len(old) > 1 else spellings):
+            yield from (text, f"a{text}", f"a {text.strip()} b")
+
+
+def _prove(before: Bundle, plan: Plan, after: Bundle) -> Iterator[str]:
+    """Each file has the new names at the old ids, and nothing else differs."""
+    old, new = token_table(before), token_table(after)
+    tables = zip(vocabularies(before), vocabularies(after), strict=True)
+    sides = [(was.file, was.ids, now.ids) for was, now in tables]
+    for place, was, now in (*sides, ("the configs", old.all_ids(), new.all_ids())):
+        if {plan.names.get(token, token): i for token, i in was.items()} != now:
+            raise RefusedError(f"the other tokens of {place} would not keep their ids")
+    yield f"The size stays {old.size:,}, and every other token keeps its id."
+    if not (fast_pipeline(after) or any(map(is_sentencepiece, after.changed))):
+        if words := [old for old in plan.unregistered if not _MARKER.fullmatch(old)]:
+            raise RefusedError(f"ordinary text may need {quote(min(words))}")
+        yield "No built-in loader reads these files."
+    yield from prove_templates(before, after, plan)
+
+
+def _notes(folder: Folder, plan: Plan) -> Iterator[str]:
     for old, new in plan.names.items():
         if old in plan.unregistered and new.isalnum():
             yield (
                 f"{quote(new)} is now a special token: it also matches inside longer words, "
                 "and `skip_special_tokens` drops it"
             )
-
-
-def _unread_files(folder: Folder) -> Iterator[str]:
     for name in folder.others:
         if any(fnmatchcase(name, pattern) for pattern in _UNREAD):
             yield f"{printable(folder.path_of(name))} was not read, and may hold an old name"

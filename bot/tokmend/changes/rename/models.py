@@ -15,8 +15,7 @@ from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
 _ROLE_FIELDS = ("unk_piece", "bos_piece", "eos_piece", "pad_piece")
 
 
-def model_edits(bundle: Bundle, plan: Plan) -> Iterator[tuple[WriteFile, list[Change]]]:
-    """Each edit with its description, since the bytes say nothing to a reader."""
+def model_edits(bundle: Bundle, plan: Plan) -> Iterator[WriteFile]:
     for table in vocabularies(bundle):
         held = [old for old in plan.names if old in table.ids]
         if not held or not is_sentencepiece(table.file):
@@ -36,7 +35,7 @@ def model_edits(bundle: Bundle, plan: Plan) -> Iterator[tuple[WriteFile, list[Ch
                 _make_matchable(spec, piece)
             place = f"piece {table.ids[old]}"
             changes.append(Change(bundle.folder.path_of(table.file), place, before, _shown(piece)))
-        yield WriteFile(table.file, model.SerializeToString()), changes
+        yield WriteFile(table.file, model.SerializeToString(), tuple(changes))
 
 
 def _make_matchable(spec: Any, piece: Any) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tokmend.changes.verify import load_failure
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import is_sentencepiece
 from tokmend.core.text import quote
@@ -86,8 +85,6 @@ def vocabularies(bundle: Bundle) -> list[Vocabulary]:
 def make_plan(bundle: Bundle, pairs: Sequence[Pair]) -> Plan | None:
     """None if the folder has none of the tokens."""
     names = dict(pairs)
-    if failure := load_failure(bundle):
-        raise RefusedError(f"the tokenizer does not load ({failure}); run `tokmend check` first")
     if not vocabularies(bundle) and not any(
         e.content in names for e in config_added_tokens(bundle)
     ):

@@ -129,7 +129,7 @@ def _casing_fix(bundle: Bundle, lowers: bool, file_lowers: bool) -> Fix | None:
     action = "Lower-case text" if wanted else "Keep the case of text"
     return Fix(
         summary=f"{action} in every loader; capitals and accents get other ids, and {_LEARNED}.",
-        edits=lambda: edits,
+        edits=edits,
         may_change=Aspect.IDS if edits_file else Aspect.NOTHING,
     )
 
@@ -161,5 +161,5 @@ def _following_file(key: str, value: Any) -> Fix:
     return Fix(
         summary=f"Set {key} as tokenizer.json has it; transformers then gives that file's ids, "
         f"and {_LEARNED}.",
-        edits=lambda: [SetValue(TOKENIZER_CONFIG, (key,), value)],
+        edits=[SetValue(TOKENIZER_CONFIG, (key,), value)],
     )

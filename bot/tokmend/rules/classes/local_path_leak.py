@@ -64,7 +64,7 @@ def local_path_leak(bundle: Bundle) -> Iterator[Problem]:
         count=len(keys),
         fix=Fix(
             summary=f"Remove {names}, which loading does not need.",
-            edits=lambda: [RemoveValue(TOKENIZER_CONFIG, (key,)) for key in keys],
+            edits=[RemoveValue(TOKENIZER_CONFIG, (key,)) for key in keys],
             safety=Safety.SAFE,
             conceal=True,
         ),

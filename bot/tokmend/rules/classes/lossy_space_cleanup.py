@@ -39,7 +39,7 @@ def lossy_space_cleanup(bundle: Bundle) -> Iterator[Problem]:
         evidence=[Evidence(_TEXT, _CLEANED, _TEXT, "transformers 4")],
         fix=Fix(
             summary=f"Set {_KEY} to false; ids stay the same, and decoded text keeps its spaces.",
-            edits=lambda: [SetValue(TOKENIZER_CONFIG, (_KEY,), False)],
+            edits=[SetValue(TOKENIZER_CONFIG, (_KEY,), False)],
         ),
     )
 

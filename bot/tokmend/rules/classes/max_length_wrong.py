@@ -48,6 +48,6 @@ def max_length_wrong(bundle: Bundle) -> Iterator[Problem]:
         f"{state}, but the model has positions for only {usable:,} tokens",
         fix=Fix(
             summary=f"Set {key} to {usable}; truncation=True then cuts longer texts there.",
-            edits=lambda: [SetValue(TOKENIZER_CONFIG, (key,), usable)],
+            edits=[SetValue(TOKENIZER_CONFIG, (key,), usable)],
         ),
     )

@@ -51,7 +51,7 @@ def token_type_ids(bundle: Bundle) -> Iterator[Problem]:
         kept = [name for name in inputs if name != _TYPE_IDS]
         fix = Fix(
             summary=f"Name the model's inputs without {_TYPE_IDS}; the ids stay the same.",
-            edits=lambda: [SetValue(TOKENIZER_CONFIG, (_KEY,), kept)],
+            edits=[SetValue(TOKENIZER_CONFIG, (_KEY,), kept)],
             safety=Safety.SAFE,
         )
         message = f"{who.format(4)} returns {_TYPE_IDS}, which this model has no use for"
@@ -59,7 +59,7 @@ def token_type_ids(bundle: Bundle) -> Iterator[Problem]:
     elif _TYPE_IDS not in inputs and _needs_type_ids(bundle):
         fix = Fix(
             summary=f"Add {_TYPE_IDS} to the model's inputs; its results on pairs of texts change.",
-            edits=lambda: [SetValue(TOKENIZER_CONFIG, (_KEY,), [*inputs, _TYPE_IDS])],
+            edits=[SetValue(TOKENIZER_CONFIG, (_KEY,), [*inputs, _TYPE_IDS])],
         )
         message = f"{who.format(5)} omits {_TYPE_IDS}, which this model needs for pairs of texts"
         yield Problem(*place, message, fix=fix)

@@ -90,9 +90,9 @@ def _fix(bundle: Bundle, meant: str) -> Fix:
     if loaded and "token_type_ids" in loaded.input_names and not names_inputs:
         summary += " (the class also returns token_type_ids)"
     if is_safe:
-        return Fix(summary=f"{summary}.", edits=lambda: edits, safety=Safety.SAFE)
+        return Fix(summary=f"{summary}.", edits=edits, safety=Safety.SAFE)
     effect = "transformers 5 then uses that class's pipeline and special tokens, not its fallback's"
-    return Fix(summary=f"{summary}; {effect}.", edits=lambda: edits)
+    return Fix(summary=f"{summary}; {effect}.", edits=edits)
 
 
 def _same_in_v5(bundle: Bundle, meant: str) -> bool:

@@ -59,7 +59,7 @@ def _flawed(bundle: Bundle, file: JsonFile, flaw: JsonFlaw) -> Problem:
     fix = Fix(
         summary="Remove what JSON does not allow; no value changes.",
         safety=Safety.SAFE,
-        edits=lambda: [Splice(name, *replacement) for replacement in flaw.repair],
+        edits=[Splice(name, *replacement) for replacement in flaw.repair],
     )
     return Problem(
         name,

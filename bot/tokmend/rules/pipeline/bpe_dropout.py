@@ -45,7 +45,7 @@ def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
             evidence=[Evidence(text, "ids that vary from call to call", loaded.encode(text))],
             fix=Fix(
                 summary="Turn dropout off; a text then always gets the same ids, in training too.",
-                edits=lambda: edits,
+                edits=edits,
             ),
             breaks=[Loaders("tokenizers", since=(1,))],
         )
@@ -54,6 +54,6 @@ def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
             TOKENIZER,
             _PATH,
             "tokenizers below 0.20 cannot load a dropout of 0.0",
-            fix=Fix(summary="Write no dropout as null.", edits=lambda: edits, safety=Safety.SAFE),
+            fix=Fix(summary="Write no dropout as null.", edits=edits, safety=Safety.SAFE),
             breaks=[Loaders("tokenizers", below=_READS_ZERO)],
         )

@@ -74,7 +74,7 @@ def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
         edits=partial(_edits, bundle),
         may_change=Aspect.IDS | Aspect.DECODED,
         only_ids={ids.get(piece, -1) for piece in BYTE_PIECES},
-        probes=lambda: _RARE_TEXTS,
+        probes=_RARE_TEXTS,
         prove=partial(_prove, name),
     )
     actual = loaded.ids_or_error(text)

@@ -74,7 +74,7 @@ def decoder_mismatch(bundle: Bundle) -> Iterator[Problem]:
     subject = "the decoder does not" if loaded.native.decoder else "there is no decoder to"
     fix = Fix(
         summary="Use the decoder that inverts the pipeline; ids stay, and decoded text changes.",
-        edits=lambda: [SetValue(TOKENIZER, ("decoder",), decoder)],
+        edits=[SetValue(TOKENIZER, ("decoder",), decoder)],
         may_change=Aspect.DECODED,
     )
     yield Problem(

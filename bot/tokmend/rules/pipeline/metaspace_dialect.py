@@ -91,6 +91,6 @@ def _fails_on_old(found: Steps) -> Problem:
 def _set(found: Steps, key: str, value: object, summary: str) -> Fix:
     return Fix(
         summary=summary,
-        edits=lambda: [SetValue(TOKENIZER, (*path, key), value) for path in found],
+        edits=[SetValue(TOKENIZER, (*path, key), value) for path in found],
         safety=Safety.SAFE,
     )

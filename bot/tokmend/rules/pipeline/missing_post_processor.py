@@ -75,7 +75,7 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
         fix=Fix(
             summary=f"Add a post-processor: every encoding gains {quote(first)} (id {first_id}) "
             f"and {quote(last)} (id {last_id}).",
-            edits=lambda: [SetValue(TOKENIZER, ("post_processor",), template)],
+            edits=[SetValue(TOKENIZER, ("post_processor",), template)],
             may_change=Aspect.FRAMING,
         ),
         alters=[Loaders("transformers")],

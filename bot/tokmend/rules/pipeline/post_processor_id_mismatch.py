@@ -69,7 +69,7 @@ def post_processor_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     only_renamed = all(e.id in added_ids and loaded.id_of(e.token) is None for e in wrong)
     fix = Fix(
         summary=f"Write the real id of {counted(len(wrong), 'token')}; every encoding changes.",
-        edits=lambda: [SetValue(TOKENIZER, e.path, loaded.id_of(e.token)) for e in wrong],
+        edits=[SetValue(TOKENIZER, e.path, loaded.id_of(e.token)) for e in wrong],
         may_change=Aspect.FRAMING,
     )
     yield Problem(

@@ -74,9 +74,9 @@ def tekken_regex(bundle: Bundle) -> Iterator[Problem]:
             evidence=[evidence],
             fix=Fix(
                 summary="Use Tekken's pattern; quoted and mixed-case words then get other ids.",
-                edits=lambda: [SetValue(TOKENIZER, path, wanted)],
+                edits=[SetValue(TOKENIZER, path, wanted)],
                 may_change=Aspect.IDS,
-                probes=lambda: _TEXTS,
+                probes=_TEXTS,
             ),
         )
 

@@ -136,6 +136,6 @@ def _fix(bundle: Bundle, conflicts: Sequence[Conflict]) -> Fix | None:
     return Fix(
         summary=f"Make the post-processor {' and '.join(changes)}; every text's ids change "
         "accordingly in the loaders that follow tokenizer.json.",
-        edits=lambda: edits,
+        edits=edits,
         may_change=Aspect.FRAMING,
     )

@@ -163,7 +163,7 @@ def _fix(bundle: Bundle, role: str, right: int, faults: list[_Fault]) -> Fix | N
     token = quote(token_table(bundle).token_of(right))
     return Fix(
         summary=f"Make {role}_token_id name {token}, id {right}; {_EFFECTS[role]}.",
-        edits=lambda: edits,
+        edits=edits,
     )
 
 

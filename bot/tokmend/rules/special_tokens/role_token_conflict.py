@@ -53,5 +53,5 @@ def _fix(bundle: Bundle, used: TokenEntry, unused: TokenEntry) -> Fix | None:
     return Fix(
         summary=f"Set {unused.path[0]} to {quote(used.content)} in {unused.file}; transformers "
         "behaves as before, and readers of that file get the same token.",
-        edits=lambda: [SetValue(unused.file, unused.content_path, used.content)],
+        edits=[SetValue(unused.file, unused.content_path, used.content)],
     )

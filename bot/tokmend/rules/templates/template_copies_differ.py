@@ -92,7 +92,7 @@ def _file_only(bundle: Bundle, files: dict[str, ChatTemplate]) -> Problem:
     value = files[DEFAULT].text if list(files) == [DEFAULT] else named
     fix = Fix(
         summary=f"Copy the chat template into {TOKENIZER_CONFIG}. The file still comes first.",
-        edits=lambda: [SetValue(TOKENIZER_CONFIG, (KEY,), value)],
+        edits=[SetValue(TOKENIZER_CONFIG, (KEY,), value)],
         safety=Safety.SAFE,
     )
     return Problem(

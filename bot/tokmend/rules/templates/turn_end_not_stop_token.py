@@ -127,5 +127,5 @@ def _fix(file: JsonFile, path: JsonPath, end: TurnEnd) -> Fix | None:
         return None
     return Fix(
         summary=f"Add {end.id} to {_KEY}, so that generation also stops on {quote(end.token)}.",
-        edits=lambda: [edit],
+        edits=[edit],
     )

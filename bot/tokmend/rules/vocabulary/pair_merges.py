@@ -40,7 +40,7 @@ def pair_merges(bundle: Bundle) -> Iterator[Problem]:
             count=len(joined),
             fix=Fix(
                 summary="Write each merge as one string.",
-                edits=lambda: [SetValue(TOKENIZER, _PATH, joined)],
+                edits=[SetValue(TOKENIZER, _PATH, joined)],
                 safety=Safety.SAFE,
             ),
             breaks=[Loaders("tokenizers", below=_READS_PAIRS)],

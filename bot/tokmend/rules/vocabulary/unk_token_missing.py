@@ -162,7 +162,7 @@ def _empty_roles(bundle: Bundle) -> Iterator[Problem]:
     names = ", ".join(f"{role} to {quote(token)}" for role, token in meant.items())
     fix = Fix(
         summary=f"Set {names}, as the other files have it.",
-        edits=lambda: [SetValue(e.file, e.content_path, meant[str(e.path[0])]) for e in empty],
+        edits=[SetValue(e.file, e.content_path, meant[str(e.path[0])]) for e in empty],
     )
     yield Problem(
         empty[0].file,

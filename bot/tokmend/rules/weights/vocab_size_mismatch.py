@@ -81,6 +81,6 @@ def _fix(bundle: Bundle, table: EmbeddingTable, path: JsonPath, size: int) -> Fi
         paths.append(("vocab_size",))
     return Fix(
         summary=f"Set {path[-1]} to {table.rows}, the size of the weights, so that they load.",
-        edits=lambda: [SetValue(MODEL_CONFIG, each, table.rows) for each in paths],
+        edits=[SetValue(MODEL_CONFIG, each, table.rows) for each in paths],
         safety=Safety.SAFE,
     )

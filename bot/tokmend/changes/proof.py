@@ -1,0 +1,89 @@
+"""Say what the trials of a verified operation showed."""
+
+from collections.abc import Container, Iterator, Sequence
+
+from tokmend.changes.expectations import side_of, subject_of, told
+from tokmend.changes.trials import Trial
+from tokmend.core.patches import LoaderEffect, LoaderOutcome
+from tokmend.core.text import counted, printable, quote, shorten, show_value
+from tokmend.loaders.answers import Ids, Observation
+from tokmend.loaders.compare import Kind
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats import main_format, working_pipeline
+
+
+def built_in_sentences(before: Bundle, after: Bundle, trials: Sequence[Trial]) -> Iterator[str]:
+    file = main_format(after).file
+    if working_pipeline(after) and not working_pipeline(before):
+        was = "did not load" if before.has(file) else "was absent"
+        yield f"{file} {was} before, and loads now."
+    elif working_pipeline(after) and not trials:
+        yield f"{file} loads, and is not changed."
+    for trial in trials:
+        texts, found = trial.after.encoded, [each for each in trial.differences if not each.mended]
+        changed = len({each.subject for each in found} & texts.keys())
+        probed = counted(len(texts), "probe text")
+        effect = f"{changed} of {probed} change, all as declared"
+        yield f"Under {trial.loader}, {effect if changed else f'{probed} give what they gave'}."
+        yield from (f"{told(each, 'changes')}." for each in found if each.kind is Kind.SIZE)
+
+
+def loader_sentences(
+    trials: Sequence[Trial], outcomes: Sequence[LoaderOutcome], texts: Sequence[str]
+) -> Iterator[str]:
+    probed = counted(len(texts), "probe text")
+    wording = {
+        LoaderEffect.UNCHANGED: f"Sizes, and the ids and decoded text of {probed}, are the same on",
+        LoaderEffect.NOW_LOADS: "The tokenizer now loads on",
+        LoaderEffect.CHANGED: "Behaviour changes on",
+        LoaderEffect.IGNORED: "The fix is ignored by",
+        LoaderEffect.STILL_FAILS: "The tokenizer still fails on",
+    }
+    for effect, words in wording.items():
+        if specs := [each.loader for each in outcomes if each.effect is effect]:
+            yield f"{words} {', '.join(specs)}."
+    yield from (f"Not checked on {t.loader}: {t.after.skipped}." for t in trials if not t.applies)
+
+
+def outcome_of(
+    trial: Trial, built_in: Sequence[Trial], showed_defect: Container[str], matched: str
+) -> LoaderOutcome:
+    """The row of one real loader. `matched` says what the operation's tokens encode to."""
+    name, old, new = trial.loader, trial.before, trial.after
+    if matched:
+        return LoaderOutcome(name, "loads", matched, LoaderEffect.CHANGED)
+    if trial.differences:
+        shown = min(trial.differences, key=lambda each: each.mended)
+        sides = (f"{subject_of(shown)}: {side_of(shown, s)}" for s in (shown.before, shown.after))
+        return LoaderOutcome(name, next(sides), next(sides), LoaderEffect.CHANGED)
+    if not old.works:
+        effect = LoaderEffect.NOW_LOADS if new.works else LoaderEffect.STILL_FAILS
+        return LoaderOutcome(name, _state(old), _state(new), effect)
+    if not trial.by_pieces and (ignored := _ignored(trial, built_in, showed_defect)):
+        return LoaderOutcome(name, *ignored, LoaderEffect.IGNORED)
+    return LoaderOutcome(name, "loads", "loads, the same", LoaderEffect.UNCHANGED)
+
+
+def _ignored(
+    trial: Trial, built_in: Sequence[Trial], showed_defect: Container[str]
+) -> tuple[str, str] | None:
+    """The row's sides for a loader that gives what it gave, if it should not have."""
+    intended: dict[str, Ids | str] = {
+        found.subject: found.after
+        for each in built_in
+        for found in each.differences
+        if found.kind in (Kind.IDS, Kind.SPECIAL_TOKENS)
+    }
+    if not intended:
+        return ("shows the defect", "still shows it") if trial.loader in showed_defect else None
+    missed = [text for text, ids in intended.items() if trial.after.encoded[text].ids != ids]
+    # One that gave the right ids all along may still differ on a few texts, for its own reasons.
+    if 2 * len(missed) <= len(intended):
+        return None
+    shown = f"{quote(missed[0], 40)}: {show_value(trial.after.encoded[missed[0]].shown)}"
+    return shown, f"{shown}, not {show_value(intended[missed[0]])}"
+
+
+def _state(observation: Observation) -> str:
+    state = "loads" if observation.works else observation.skipped or f"fails: {observation.failure}"
+    return printable(shorten(state, 120))

@@ -1,0 +1,97 @@
+"""Observe each loader before and after an operation."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from tokmend.core.folders import MERGES_TXT, VOCAB_JSON, VOCAB_TXT, blob_id
+from tokmend.loaders.answers import Loader, Observation
+from tokmend.loaders.built_in import BuiltIn, BuiltInPieces
+from tokmend.loaders.compare import Difference, differences
+from tokmend.loaders.observing import observe_both
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.conversion import BERT_ROLES, byte_level_tokenizer, wordpiece_tokenizer
+from tokmend.tokenizer.formats import main_format, pipeline, working_pipeline
+from tokmend.tokenizer.formats.sentencepiece import (
+    SentencepieceFile,
+    load_sentencepiece,
+    sentencepiece_names,
+)
+from tokmend.tokenizer.pipeline import Pipeline, load_native
+from tokmend.tokenizer.tokens import token_table
+
+
+@dataclass(frozen=True)
+class Trial:
+    loader: str
+    before: Observation
+    after: Observation
+    # The id that the loader should have for a token afterwards; None if it has no such token.
+    id_of: Callable[[str], int | None]
+    # It reads a sentencepiece model, and no other file.
+    by_pieces: bool = False
+
+    @property
+    def applies(self) -> bool:
+        return not (self.before.skipped and self.after.skipped)
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        return list(differences(self.before, self.after))
+
+
+def file_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator[Trial]:
+    """That of tokenizer.json or its like, if it is edited and loads on both sides."""
+    both_load, file = working_pipeline(before) and working_pipeline(after), main_format(after).file
+    if both_load and before.content_id(file) != after.content_id(file):
+        yield from _fast_trials(before, after, texts)
+
+
+def built_in_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator[Trial]:
+    """Those of tokenizer.json or its stand-in, and of each sentencepiece model that is edited."""
+    yield from _fast_trials(before, after, texts)
+    for name in filter(after.changed.__contains__, sentencepiece_names(before)):
+        sides = (BuiltInPieces(load_sentencepiece(each, name)) for each in (before, after))
+        was, now = (_observe(side, texts) for side in sides)
+        yield Trial(f"sentencepiece ({name})", was, now, _piece_ids(after, name), True)
+
+
+def real_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator[Trial]:
+    def id_of(token: str) -> int | None:
+        return token_table(after).id_of(token)
+
+    for runtime in before.options.runtimes:
+        was, now = observe_both(before, after, runtime, texts)
+        by_pieces = runtime.library == "sentencepiece" and now.works
+        ids = _piece_ids(after, sentencepiece_names(after)[0]) if by_pieces else id_of
+        yield Trial(runtime.spec, was, now, ids, by_pieces)
+
+
+def fast_pipeline(bundle: Bundle) -> Pipeline | None:
+    """That of tokenizer.json, or the one that transformers would build from the vocabulary."""
+    if loaded := pipeline(bundle):
+        return loaded
+    table, roles = token_table(bundle), BERT_ROLES | effective_roles(bundle)
+    if table.base.file == VOCAB_JSON and bundle.has(MERGES_TXT) and "Ġ" in table.base.ids:
+        content = byte_level_tokenizer(bundle, framed=False)
+    elif table.base.file == VOCAB_TXT and None not in map(table.id_of, roles.values()):
+        content = wordpiece_tokenizer(bundle, roles, bundle.tokenizer_config.data)
+    else:
+        return None
+    return Pipeline(load_native(content, blob_id(content)), blob_id(content))
+
+
+def _fast_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator[Trial]:
+    if (old := fast_pipeline(before)) and (new := fast_pipeline(after)):
+        was, now = (_observe(BuiltIn(each), texts) for each in (old, new))
+        yield Trial("tokenizers", was, now, new.id_of)
+
+
+def _observe(loader: Loader, texts: Sequence[str]) -> Observation:
+    return Observation.of(loader, texts, "round_trip", traits=True)
+
+
+def _piece_ids(bundle: Bundle, name: str) -> Callable[[str], int | None]:
+    table = SentencepieceFile(bundle, name).vocabulary()
+    return (table.ids if table else {}).get
