@@ -1,4 +1,4 @@
-"""Facts from config.json, and the tokenizer class that the files declare."""
+"""Facts from config.json."""
 
 from typing import Any
 
@@ -15,12 +15,6 @@ def config_value(bundle: Bundle, key: str) -> tuple[JsonPath, Any]:
         if (value := bundle.config.get(section, key)) is not None:
             return (section, key), value
     return (key,), bundle.config.get(key)
-
-
-def declared_class(bundle: Bundle) -> str | None:
-    """`tokenizer_class`, from tokenizer_config.json or else config.json."""
-    name = bundle.tokenizer_config.get("tokenizer_class") or bundle.config.get("tokenizer_class")
-    return name if isinstance(name, str) else None
 
 
 def has_remote_tokenizer(bundle: Bundle) -> bool:

@@ -17,21 +17,17 @@ SEQUENCE_KEYS = {
 
 def steps(bundle: Bundle, component: str) -> list[tuple[JsonPath, dict[str, Any]]]:
     """The steps of the normalizer, pre_tokenizer, post_processor or decoder, with their paths."""
-    return flatten_steps(component, bundle.tokenizer.get(component))
+    return list(flatten_steps((component,), bundle.tokenizer.get(component)))
 
 
-def flatten_steps(component: str, value: Any) -> list[tuple[JsonPath, dict[str, Any]]]:
-    def flatten(path: JsonPath, step: Any) -> Iterator[tuple[JsonPath, dict[str, Any]]]:
-        if not isinstance(step, dict):
-            return
-        inner = step.get(SEQUENCE_KEYS[component])
-        if not isinstance(inner, list):
-            yield path, step
-            return
-        for index, each in enumerate(inner):
-            yield from flatten((*path, SEQUENCE_KEYS[component], index), each)
-
-    return list(flatten((component,), value))
+def flatten_steps(path: JsonPath, step: Any) -> Iterator[tuple[JsonPath, dict[str, Any]]]:
+    """The steps within a Sequence, or else the step. `path` starts with the component."""
+    key = SEQUENCE_KEYS[str(path[0])]
+    if isinstance(step, dict) and isinstance(step.get(key), list):
+        for index, each in enumerate(step[key]):
+            yield from flatten_steps((*path, key, index), each)
+    elif isinstance(step, dict):
+        yield path, step
 
 
 def step_types(bundle: Bundle, component: str) -> list[str]:

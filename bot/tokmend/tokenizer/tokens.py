@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tokmend.core.folders import ADDED_TOKENS, TOKENIZER_CONFIG
-from tokmend.jsonedit.pointers import is_id
+from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.tokenizer.bundle import Bundle, JsonFile, UnreadableError, derived
 from tokmend.tokenizer.entries import TokenEntry, token_entry
 from tokmend.tokenizer.formats import base_vocabulary, main_format
@@ -154,3 +154,14 @@ def token_table(bundle: Bundle) -> TokenTable:
     missing = (e.content for e in named if e.content not in added and e.content not in base.ids)
     appended = {token: next_id + n for n, token in enumerate(dict.fromkeys(filter(None, missing)))}
     return TokenTable(base, added, appended)
+
+
+def place_of(bundle: Bundle, token: str) -> tuple[str, JsonPath]:
+    """The entry that gives a token its id."""
+    base = token_table(bundle).base
+    if token in base.ids:
+        return base.file, base.path_of(token)
+    for entry in (*pipeline_added_tokens(bundle), *config_added_tokens(bundle)):
+        if entry.content == token:
+            return entry.file, entry.path
+    return bundle.added_tokens.name, (token,)

@@ -129,7 +129,7 @@ def _acting_steps(loaded: Pipeline, component: str) -> list[dict[str, Any]]:
     """A component's steps as the library spells them, without the options that move no id."""
     native = getattr(loaded.native, component)
     saved = json.loads(native.__getstate__()) if native else None
-    found = [step for _, step in flatten_steps(component, saved)]
+    found = [step for _, step in flatten_steps((component,), saved)]
     idle = (
         ("trim_offsets", "use_regex", "add_prefix_space")
         if component == "decoder"

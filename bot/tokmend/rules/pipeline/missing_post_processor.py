@@ -15,9 +15,9 @@ from tokmend.rules import (
     quote,
     rule,
 )
+from tokmend.tokenizer.classes import class_name
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.framing import framing_template
-from tokmend.tokenizer.model_config import declared_class
 from tokmend.tokenizer.steps import model_type, step_types
 from tokmend.tokenizer.tokens import role_tokens
 
@@ -50,7 +50,7 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
         "TemplateProcessing"
     }:
         return
-    name = declared_class(bundle) or ""
+    name = class_name(bundle) or ""
     roberta = bool(_ROBERTA_CLASSES.fullmatch(name))
     if not (roberta or _BERT_CLASSES.fullmatch(name) or model_type(bundle) == "WordPiece"):
         return

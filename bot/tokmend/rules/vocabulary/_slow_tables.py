@@ -9,8 +9,8 @@ from operator import ne
 
 from tokmend.core.folders import is_sentencepiece
 from tokmend.rules import Bundle
+from tokmend.tokenizer.classes import class_name
 from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
-from tokmend.tokenizer.model_config import declared_class
 from tokmend.tokenizer.probes import spread
 from tokmend.tokenizer.tokens import (
     assigned_ids,
@@ -73,7 +73,7 @@ def _offset(bundle: Bundle, fast: Vocabulary, slow: Vocabulary) -> int:
     sample = ((i, (slow.listed or ())[i]) for i in spread(range(slow.count), 101))
     shifts = Counter(fast.ids[piece] - index for index, piece in sample if piece in fast.ids)
     usual = max(shifts, key=shifts.__getitem__, default=0)
-    return 0 if usual and (declared_class(bundle) or "").startswith(_UNSHIFTED) else usual
+    return 0 if usual and (class_name(bundle) or "").startswith(_UNSHIFTED) else usual
 
 
 def _differences(

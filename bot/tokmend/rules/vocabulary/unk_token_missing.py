@@ -25,7 +25,7 @@ from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.formats.vocab_files import VocabTxt
 from tokmend.tokenizer.model_config import config_value
 from tokmend.tokenizer.probes import CONTROL_TEXTS, RARE_TEXTS
-from tokmend.tokenizer.steps import model_type, step_types
+from tokmend.tokenizer.steps import is_byte_level, model_type
 from tokmend.tokenizer.tokens import roles_in, token_table
 
 _UNKNOWN = re.compile(r"[<\[]\|?unk(nown)?\|?[>\]]", re.IGNORECASE)
@@ -95,9 +95,8 @@ def _raising_text(bundle: Bundle) -> Evidence | None:
 
 
 def _dropping(bundle: Bundle) -> Iterator[Problem]:
-    kinds = step_types(bundle, "pre_tokenizer") + step_types(bundle, "normalizer")
     # Bytes that are missing from such models are for `incomplete-byte-alphabet` to report.
-    if "ByteLevel" in kinds or "<0x41>" in tokenizer_vocabulary(bundle).ids:
+    if is_byte_level(bundle) or "<0x41>" in tokenizer_vocabulary(bundle).ids:
         return
     loaded = pipeline(bundle)
     for text in _UNSEEN_TEXTS[:2]:

@@ -2,7 +2,6 @@ from collections.abc import Iterator
 
 from tokmend.jsonedit.pointers import is_id
 from tokmend.rules import Bundle, Evidence, Needs, Problem, Severity, counted, quote, rule
-from tokmend.rules.weights._places import place_of
 from tokmend.rules.weights._sizes import (
     MODALITY,
     declared_size,
@@ -11,14 +10,15 @@ from tokmend.rules.weights._sizes import (
     is_multimodal,
     padded_sizes,
 )
+from tokmend.tokenizer.classes import class_name
 from tokmend.tokenizer.entries import TokenEntry, token_entry
 from tokmend.tokenizer.formats import base_vocabulary, working_pipeline
-from tokmend.tokenizer.model_config import declared_class
 from tokmend.tokenizer.tokens import (
     TokenTable,
     assigned_ids,
     config_added_tokens,
     legacy_added_tokens,
+    place_of,
     token_table,
 )
 
@@ -66,7 +66,7 @@ def _row_count(bundle: Bundle) -> tuple[int, str] | None:
 
 
 def _is_ctc(bundle: Bundle) -> bool:
-    return "CTC" in f"{bundle.config.get('architectures')} {declared_class(bundle)}"
+    return "CTC" in f"{bundle.config.get('architectures')} {class_name(bundle)}"
 
 
 def _beyond(bundle: Bundle, rows: int) -> dict[str, int]:
