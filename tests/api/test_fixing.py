@@ -49,7 +49,7 @@ def test_a_hub_cache_is_checked_but_only_fixed_into_a_copy(tmp_path):
 def test_a_hub_repo_is_fixed_into_a_whole_copy(hub, tmp_path):
     files = {f"tok/{name}": content for name, content in read_tree(BROKEN).items()}
     hub.add_repo("acme/bpe", files | {"model.safetensors": b"weights"})
-    with pytest.raises(tokmend.TokmendError, match="--output"):
+    with pytest.raises(tokmend.TokmendError, match="`output`"):
         tokmend.fix("acme/bpe")
 
     tokmend.fix("acme/bpe", output=tmp_path / "copy")

@@ -3,8 +3,8 @@ import random
 import pytest
 
 from tokmend.core.errors import TokmendError
+from tokmend.core.target_lists import read_hub_targets, read_targets
 from tokmend.settings.scan import parse_size
-from tokmend.targets.lists import read_hub_targets, read_targets
 
 TARGETS = ["acme", "acme/bert@v1", "https://huggingface.co/lab/t5#files", "my runs/step 5"]
 

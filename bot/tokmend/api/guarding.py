@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tokmend.api.checking import check
-from tokmend.core.arguments import StrPath
-from tokmend.core.errors import TokmendError, unknown_name
+from tokmend.core.arguments import StrPath, choose
+from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Severity, Status, TargetResult
 from tokmend.core.folders import TOKENIZER
 from tokmend.settings import load_settings
@@ -40,16 +40,14 @@ def guard(
     `model`, that model's configs are checked against it; its weights are not saved.
     """
     config = config or find_settings(Path.cwd())
-    level = (fail_on or load_settings(Path(config) if config else None).lint.fail_on).lower()
-    if level not in list(Severity):
-        raise unknown_name("fail_on value", level, list(Severity), "Use error, warning or note.")
+    level = choose("fail_on value", fail_on or load_settings(config).lint.fail_on, Severity)
     with tempfile.TemporaryDirectory(prefix="tokmend-") as scratch:
         folder = _saved(tokenizer, model, Path(scratch))
         result = check(folder, ignore=ignore, runtimes=runtimes, config=config)
     if result.status is not Status.CHECKED:
         reason = result.reason or "there is no tokenizer"
         raise CheckFailedError(f"the tokenizer could not be checked: {reason}", result)
-    if failing := [f for f in result.findings if f.severity.rank >= Severity(level).rank]:
+    if failing := [f for f in result.findings if f.severity >= level]:
         lines = (f"\n  {f.severity}[{f.rule}] {f.file}: {f.message}" for f in failing)
         raise CheckFailedError("the tokenizer has defects:" + "".join(lines), result)
     return tokenizer

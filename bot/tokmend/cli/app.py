@@ -14,6 +14,7 @@ import typer
 from tokmend.cli.options import Exit
 from tokmend.core.arguments import on_command_line
 from tokmend.core.errors import TokmendError
+from tokmend.core.logs import stderr_logs
 from tokmend.core.text import printable
 
 # In the order of `--help`.
@@ -53,6 +54,7 @@ def _global_options(
     ] = False,
 ) -> None:
     context.call_on_close(partial(on_command_line.reset, on_command_line.set(True)))
+    context.with_resource(stderr_logs())
 
 
 def main() -> None:

@@ -42,4 +42,4 @@ def choose(kind: str, typed: str, choices: Iterable[Choice]) -> Choice:
 
 def as_list(names: Iterable[str] | None) -> list[str]:
     """Take a lone name as a list of one."""
-    return [names] if isinstance(names, str) else list(names or ())
+    return [names] if isinstance(names, str) else list(() if names is None else names)

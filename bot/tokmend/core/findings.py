@@ -7,6 +7,8 @@ from msgspec import Struct
 
 
 class Severity(StrEnum):
+    """Equal to its string, and ordered by rank: an error is the greatest."""
+
     ERROR = "error"
     WARNING = "warning"
     NOTE = "note"
@@ -15,6 +17,18 @@ class Severity(StrEnum):
     def rank(self) -> int:
         """Higher is worse."""
         return _RANKS[self]
+
+    def __lt__(self, other: str) -> bool:
+        return self.rank < Severity(other).rank
+
+    def __le__(self, other: str) -> bool:
+        return self.rank <= Severity(other).rank
+
+    def __gt__(self, other: str) -> bool:
+        return self.rank > Severity(other).rank
+
+    def __ge__(self, other: str) -> bool:
+        return self.rank >= Severity(other).rank
 
 
 _RANKS = {Severity.NOTE: 1, Severity.WARNING: 2, Severity.ERROR: 3}
@@ -110,4 +124,4 @@ class TargetResult(Struct, frozen=True, kw_only=True):
 
 
 def reaches(findings: Iterable[Finding], threshold: Severity) -> bool:
-    return any(finding.severity.rank >= threshold.rank for finding in findings)
+    return any(finding.severity >= threshold for finding in findings)

@@ -1,32 +1,51 @@
-"""Logs on standard error, for people or as JSON lines."""
+"""Show the standard library's log records on standard error, for people or as JSON lines."""
 
 import io
 import json
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from datetime import UTC, datetime
-from typing import Literal, TextIO
+from typing import Any, TextIO
 
 from tokmend.core.text import printable
 
-Level = Literal["info", "warning", "error"]
+
+def event(name: str, **fields: object) -> dict[str, Any]:
+    """The `extra` of a record, which only JSON lines show."""
+    return {"event": name, "fields": fields}
 
 
-def log(level: Level, event: str, message: str, **fields: object) -> None:
-    """`event` and `fields` show only inside `json_logs`."""
-    if isinstance(sys.stderr, _JsonLines):
-        sys.stderr.emit(level, event, message, fields)
-    else:
-        prefix = "" if level == "info" else f"{level}: "
-        print(prefix + printable(message), file=sys.stderr, flush=True)
+@contextmanager
+def stderr_logs() -> Iterator[None]:
+    """For the command line; a library leaves its logs to the caller."""
+    logger, handler = logging.getLogger("tokmend"), _Handler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
 
 
 @contextmanager
 def json_logs() -> Iterator[None]:
-    """Whatever else is written to standard error, by a library too, becomes JSON as well."""
+    """Turn the logs into JSON, and whatever else is written to standard error too."""
     with _JsonLines(sys.stderr) as lines, redirect_stderr(lines):
         yield
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        level, message = record.levelname.lower(), record.getMessage()
+        if isinstance(sys.stderr, _JsonLines):
+            extra = event("output") | vars(record)
+            sys.stderr.emit(level, extra["event"], message, extra["fields"])
+        else:
+            prefix = "" if level == "info" else f"{level}: "
+            print(prefix + printable(message), file=sys.stderr, flush=True)
 
 
 class _JsonLines(io.StringIO):
@@ -35,7 +54,7 @@ class _JsonLines(io.StringIO):
         self._stream = stream
         self._unfinished = ""
 
-    def emit(self, level: Level, event: str, message: str, fields: dict[str, object]) -> None:
+    def emit(self, level: str, event: str, message: str, fields: dict[str, object]) -> None:
         time = datetime.now(UTC).isoformat(timespec="milliseconds")
         record = {"time": time, "level": level, "event": event, "message": message, **fields}
         self._stream.write(json.dumps(record) + "\n")

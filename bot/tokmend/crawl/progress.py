@@ -1,11 +1,13 @@
 """How far a scan is, and how long it will take."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from tokmend.core.arguments import on_command_line
 from tokmend.hub.quota import Quota
 
 _LOG_EVERY_SECONDS = 30
@@ -54,8 +56,8 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def progress_display() -> Iterator[Callable[[Progress], None]]:
-    """A bar on a terminal; in a log, a line now and then."""
-    if not sys.stderr.isatty():
+    """Show a bar to a command on a terminal; otherwise log a line now and then."""
+    if not (on_command_line.get() and sys.stderr.isatty()):
         yield _Lines()
         return
     from rich import console, progress
@@ -78,4 +80,4 @@ class _Lines:
     def __call__(self, progress: Progress) -> None:
         if time.monotonic() - self._last >= _LOG_EVERY_SECONDS:
             self._last = time.monotonic()
-            print(f"Scanning: {progress.describe()}", file=sys.stderr, flush=True)
+            logging.getLogger(__name__).info("Scanning: %s", progress.describe())

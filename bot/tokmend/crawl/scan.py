@@ -1,6 +1,6 @@
 """Scan repos on the Hub into the database."""
 
-import sys
+import logging
 import threading
 import time
 from collections.abc import Sequence
@@ -8,15 +8,14 @@ from contextlib import ExitStack
 
 from msgspec.structs import asdict
 
-from tokmend.crawl.ledger import Ledger
-from tokmend.crawl.pipeline import Pipeline
+from tokmend.crawl.crawler import Crawler
 from tokmend.crawl.progress import Progress, progress_display
 from tokmend.crawl.scope import Scope
 from tokmend.crawl.sources import Sources
 from tokmend.crawl.summary import ScanResult
 from tokmend.crawl.visits import Visitor
+from tokmend.crawl.writer import BatchWriter
 from tokmend.lint.selection import LintPlan, fingerprint
-from tokmend.processes.signals import stop_on_signals
 from tokmend.settings.model import Settings
 from tokmend.store.database import Store
 from tokmend.store.recording import ScanRecorder, prune_scans
@@ -37,12 +36,11 @@ def scan(
 ) -> ScanResult:
     """Scan `targets` or, without any, those of the settings. An unfinished scan is resumed.
 
-    Setting `stop` ends the scan early, with all finished work stored. Without that argument,
-    Ctrl-C and SIGTERM do so.
+    Setting `stop` ends the scan early, with all finished work stored.
     """
     scope = Scope(targets, settings)
     with ExitStack() as stack:
-        stop = stop or stack.enter_context(stop_on_signals())
+        stop = stop or threading.Event()
         session = stack.enter_context(open_session(settings, _cluster(settings, stack)))
         result = session.run(_scan(database, scope, plan, session, stop))
         if not stop.is_set():
@@ -63,14 +61,14 @@ async def _scan(
     reader = session.reader
     recorder = ScanRecorder.start(database, scope.describe())
     if recorder.checkpoint:
-        print(f"Resuming scan {recorder.scan_id}.", file=sys.stderr)
-    ledger = Ledger(recorder)
-    sources = Sources(scope, reader, ledger.start_position(fingerprint(plan.options)))
-    visitor = Visitor(session, plan, ledger, options.concurrency)
+        logging.getLogger(__name__).info("Resuming scan %d.", recorder.scan_id)
+    writer = BatchWriter(recorder)
+    sources = Sources(scope, reader, writer.start_position(fingerprint(plan.options)))
+    visitor = Visitor(session, plan, writer, options.concurrency)
     width = options.concurrency + 2 * session.workers.size + _WAITING_REPOS
-    pipeline = Pipeline(sources, visitor, ledger, Progress(reader.quota), width)
+    crawler = Crawler(sources, visitor, writer, Progress(reader.quota), width)
     with progress_display() as show:
-        ended = await pipeline.run(stop, show, session.cache, options.cache_bytes)
+        ended = await crawler.run(stop, show, session.cache, options.cache_bytes)
     if ended and not scope.is_filtered:
         for owner in sources.listed_owners:
             recorder.mark_missing(owner)
@@ -81,7 +79,7 @@ async def _scan(
     return ScanResult(
         **asdict(summary),
         problems=tuple(problems),
-        failures=tuple(pipeline.failures),
+        failures=tuple(crawler.failures),
         requests=reader.transport.sent,
         downloads=reader.downloads.count,
         downloaded_bytes=reader.downloads.bytes,

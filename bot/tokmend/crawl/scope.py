@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from tokmend.core.arguments import on_command_line, option
 from tokmend.core.errors import TokmendError
+from tokmend.core.target_lists import read_hub_targets
 from tokmend.core.targets import HubTarget, parse_hub_target
 from tokmend.settings.model import Settings
-from tokmend.targets.lists import read_hub_targets
 
 _DEFAULT_BRANCH = (None, "main", "refs/heads/main")
 
@@ -27,7 +28,7 @@ class Scope:
         if not self.whole_hub and not targets:
             raise TokmendError(
                 "nothing to scan. Name an owner or a repo, set `targets` under [scan], "
-                "or give --all for the whole Hub."
+                f"or give {option('whole_hub')} for the whole Hub."
             )
         distinct = {label(target).lower(): target for target in map(_whole_repo, targets)}
         chosen = [target for _, target in sorted(distinct.items())]
@@ -71,7 +72,8 @@ def label(target: HubTarget) -> str:
 def _whole_repo(typed: str) -> HubTarget:
     if typed.strip().startswith(("/", ".", "~")):
         raise TokmendError(
-            f"'{typed}' is a path. Give a list with --from-file, or a folder to `tokmend check`."
+            f"'{typed}' is a path, and a scan takes owners and repos. `check` takes a folder"
+            + (", and --from-file a list." if on_command_line.get() else ".")
         )
     target = parse_hub_target(typed)
     return HubTarget(target.name, None if target.revision in _DEFAULT_BRANCH else target.revision)

@@ -14,8 +14,8 @@ from tokmend.core.folders import SPECIAL_TOKENS_MAP, TOKENIZER_CONFIG, defines_t
 from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget
-from tokmend.crawl.ledger import Ledger
 from tokmend.crawl.scope import label
+from tokmend.crawl.writer import BatchWriter
 from tokmend.hub.manifest import Manifest
 from tokmend.lint.job import AnalysisRequest
 from tokmend.lint.selection import LintPlan, fingerprint, unselected
@@ -24,12 +24,14 @@ from tokmend.targets.session import Session
 
 
 class Visitor:
-    def __init__(self, session: Session, plan: LintPlan, ledger: Ledger, concurrency: int) -> None:
+    def __init__(
+        self, session: Session, plan: LintPlan, writer: BatchWriter, concurrency: int
+    ) -> None:
         self._session = session
         self._plan = plan
-        self._ledger = ledger
+        self._writer = writer
         self._fetching = asyncio.Semaphore(concurrency)
-        self._pioneers = _Pioneers(2 * session.workers.size)
+        self._turns = _VocabularyTurns(2 * session.workers.size)
         self._rule_sets: dict[object, tuple[str, tuple[str, ...]]] = {}
 
     def is_current(self, name: str, known: KnownRepo | None) -> bool:
@@ -62,7 +64,7 @@ class Visitor:
         except NotCheckedError as error:
             return self._failure(RepoInfo(name=asked), error.status, str(error))
         name = label(HubTarget(info.name, target.revision))
-        known = (await self._ledger.known([name])).get(name.lower())
+        known = (await self._writer.known([name])).get(name.lower())
         same = known and known.revision == info.revision and not info.disabled
         if same and self.is_current(name, known):
             outcome = self._outcome(replace(info, name=name), None)
@@ -86,7 +88,7 @@ class Visitor:
         try:
             async with (
                 self._session.checkout(info, manifest, options) as (snapshot, manifest),
-                self._pioneers.turn(snapshot, make_way=fetching.aclose),
+                self._turns.take(snapshot, make_way=fetching.aclose),
             ):
                 result, tokenizers = await check_snapshot(self._session, name, snapshot, request)
         except NotCheckedError as error:
@@ -116,7 +118,7 @@ class Visitor:
         return self._rule_sets[key]
 
 
-class _Pioneers:
+class _VocabularyTurns:
     """Lets the first repo with a new vocabulary go alone; the others then reuse its results."""
 
     def __init__(self, at_once: int) -> None:
@@ -124,7 +126,7 @@ class _Pioneers:
         self._analysed = LRUCache[frozenset[str], asyncio.Event](10_000)
 
     @asynccontextmanager
-    async def turn(
+    async def take(
         self, snapshot: Snapshot, make_way: Callable[[], Awaitable[None]]
     ) -> AsyncIterator[None]:
         """`make_way` lets another repo be fetched, so downloads never run far ahead of workers."""

@@ -5,6 +5,7 @@ whole, however an earlier attempt ended.
 """
 
 import fcntl
+import logging
 import shutil
 import sys
 from collections.abc import Iterable
@@ -86,7 +87,9 @@ def _is_ready(spec: Spec, directory: Path) -> bool:
 
 
 def _build(spec: Spec, directory: Path, tokenizers: Version | None, lock: int) -> None:
-    sys.stderr.write(f"Installing {spec.library} {spec.release}; later runs reuse it.\n")
+    logging.getLogger(__name__).info(
+        "Installing %s %s; later runs reuse it.", spec.library, spec.release
+    )
     partial = directory.with_name(f"{directory.name}.partial")
     try:
         for leftover in (partial, directory):

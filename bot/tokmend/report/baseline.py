@@ -60,7 +60,7 @@ class Baseline:
 
     def _covers(self, target: str, finding: Finding) -> bool:
         return any(
-            known.severity.rank >= finding.severity.rank and known.count >= finding.count
+            known.severity >= finding.severity and known.count >= finding.count
             for known in self._known.get(_key(target, finding), ())
         )
 

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 from rich.cells import cell_len, set_cell_size
 
-from tokmend.core.errors import unknown_name
+from tokmend.core.arguments import choose
 from tokmend.core.text import printable
 
 FORMATS = ("table", "json", "jsonl", "csv")
@@ -32,9 +32,7 @@ _RAW_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 def parse_format(typed: str, known: Sequence[str] = FORMATS) -> str:
     name = typed.strip().lower()
-    if (name := _ALIASES.get(name, name)) not in known:
-        raise unknown_name("format", typed, known, f"Use {', '.join(known)}.")
-    return name
+    return choose("format", _ALIASES.get(name, typed), known)
 
 
 def write_rows(rows: Iterable[Row], columns: Sequence[str], format: str, out: TextIO) -> None:

@@ -3,7 +3,6 @@
 import importlib
 from collections.abc import Iterator
 
-from tokmend.rules.base import Rule
 from tokmend.rules.registry import all_rules
 
 
@@ -15,7 +14,8 @@ def rule_list() -> str:
     )
 
 
-def rule_page(rule: Rule, level: int = 1) -> str:
+def rule_page(name: str, level: int = 1) -> str:
+    rule = all_rules()[name]
     summary, _, sections = rule.docs.partition("\n\n")
     facts = f"Default severity: {rule.severity}. Fix: {rule.fix or 'none'}."
     sections = f"\n{sections}".replace("\n## ", f"\n{'#' * (level + 1)} ")
@@ -39,4 +39,4 @@ def _reference_lines() -> Iterator[str]:
             link, summary = f"[{rule.name}](#{rule.name})", rule.summary.replace("|", "\\|")
             yield f"| {link} | {rule.severity} | {rule.fix or ''} | {summary} |"
         yield ""
-    yield "\n\n".join(rule_page(rule, level=2) for rule in rules)
+    yield "\n\n".join(rule_page(rule.name, level=2) for rule in rules)

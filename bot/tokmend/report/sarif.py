@@ -47,7 +47,7 @@ def _rule(rule: Rule) -> dict[str, Any]:
     return {
         "id": rule.name,
         "shortDescription": {"text": rule.summary},
-        "help": {"text": rule.docs, "markdown": rule_page(rule)},
+        "help": {"text": rule.docs, "markdown": rule_page(rule.name)},
         "defaultConfiguration": {"level": rule.severity},
     }
 

@@ -1,5 +1,6 @@
 """One scheduled run: scan, sync, open, report, and tell the webhook."""
 
+import logging
 import math
 import threading
 from time import monotonic
@@ -7,10 +8,9 @@ from time import monotonic
 from msgspec.structs import asdict, replace
 
 from tokmend.core.errors import TokmendError
-from tokmend.core.logs import Level, log
+from tokmend.core.logs import event
 from tokmend.crawl.scan import scan
 from tokmend.crawl.scope import Scope
-from tokmend.crawl.summary import describe_gaps
 from tokmend.hub.threads import Account
 from tokmend.hub.webhook import Webhook
 from tokmend.lint.selection import LintPlan
@@ -29,6 +29,8 @@ from tokmend.store.database import Store, open_database
 from tokmend.store.pull_queries import owners_with_pulls
 from tokmend.targets.session import StoppedError
 from tokmend.workers.pool import LocalWorkers
+
+_log = logging.getLogger(__name__)
 
 # The rest of a time budget is kept for the pull requests.
 _SCAN_SHARE = 0.75
@@ -108,10 +110,10 @@ class _Run:
         mode = "Submitting" if submit else "Previewing"
         who = f"as {name}" if name else "without a token"
         message = f"{mode} {who}, with the database {self._database.name}."
-        log("info", "start", message, account=name)
+        _log.info(message, extra=event("start", account=name))
         if not self._settings.publish.allow:
             hint = "No owner may get pull requests; `allow` under [publish] names them."
-            log("warning" if submit else "info", "publish", hint)
+            _log.log(logging.WARNING if submit else logging.INFO, hint, extra=event("publish"))
 
     def _scan_and_publish(self, plan: LintPlan) -> bool:
         """Whether both came to their end."""
@@ -122,8 +124,8 @@ class _Run:
             self._publish(plan)
         stop = self._until(_SCAN_SHARE if publishing else 1)
         scanned = self._result.scan = scan(self._database, (), self._settings, plan, stop=stop)
-        for gap in describe_gaps(scanned):
-            log("warning", "scan", gap)
+        for gap in scanned.gaps():
+            _log.warning(gap, extra=event("scan"))
         cut_short = not scanned.complete and stop.is_set()
         return (not publishing or self._publish(plan)) and not cut_short
 
@@ -161,8 +163,8 @@ class _Run:
         self._result.outcomes.append(outcome)
         # The same repos are held day after day, so the summary only counts them.
         if outcome.action is not Action.HELD:
-            level: Level = "warning" if outcome.action is Action.FAILED else "info"
-            log(level, "pull-request", outcome.line(), **asdict(outcome))
+            level = logging.WARNING if outcome.action is Action.FAILED else logging.INFO
+            _log.log(level, outcome.line(), extra=event("pull-request", **asdict(outcome)))
 
     def _announce(self) -> None:
         if not self._webhook:
@@ -181,6 +183,6 @@ class _Run:
     def _until(self, share: float) -> threading.Event:
         return _Deadline(self._stop, self._started + share * self._budget)
 
-    def _fail(self, event: str, message: str) -> None:
+    def _fail(self, step: str, message: str) -> None:
         self._result.problems.append(message)
-        log("error", event, message)
+        _log.error(message, extra=event(step))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tokmend.core.text import printable
-from tokmend.crawl.summary import ScanResult, describe
+from tokmend.crawl.summary import ScanResult
 from tokmend.publish.events import Action, PullEvent, count_actions
 
 _ENDINGS = {
@@ -60,7 +60,7 @@ class RunResult:
     def as_text(self) -> str:
         lines = []
         if self.scan:
-            lines += [describe(self.scan), f"Pull requests: {count_actions(self.outcomes)}."]
+            lines += [str(self.scan), f"Pull requests: {count_actions(self.outcomes)}."]
         if gates := self._gates():
             lines.append(f"Held by: {', '.join(f'{n:,} {gate}' for gate, n in gates.items())}.")
         if self.scan and not self.submit:

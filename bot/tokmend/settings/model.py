@@ -1,9 +1,11 @@
 """The whole settings file."""
 
+from os import fspath
 from pathlib import Path
 
 from msgspec import field
 
+from tokmend.core.arguments import StrPath
 from tokmend.settings.lint import LintSettings
 from tokmend.settings.publish import PublishSettings
 from tokmend.settings.run import RunSettings
@@ -32,8 +34,8 @@ class Settings(Section, frozen=True, kw_only=True):
         """A path in the file is relative to the file, wherever the command runs."""
         return Path(self.directory) / Path(written).expanduser()
 
-    def database(self, flag: str | None = None) -> str:
+    def database(self, flag: StrPath | None = None) -> str:
         """The path or URL to open, given the value of `--db`."""
         if flag:
-            return flag
+            return fspath(flag)
         return self.db if "://" in self.db else str(self.path(self.db))

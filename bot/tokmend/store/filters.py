@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Text, func, or_, select, type_coerce
 
-from tokmend.core.errors import TokmendError, unknown_name
+from tokmend.core.arguments import choose
+from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Severity
 from tokmend.core.targets import parse_hub_target
 from tokmend.store.columns import now
@@ -116,12 +117,6 @@ class FindingFilter(Struct, frozen=True, kw_only=True):
             resolved = since.condition(connection, column.resolved_scan, column.resolved_at)
             return [*conditions, column.resolved_scan.is_not(None), resolved]
         return [*conditions, column.resolved_scan.is_(None)]
-
-
-def choose(kind: str, typed: str, known: Sequence[str]) -> str:
-    if (name := typed.strip().lower()) not in known:
-        raise unknown_name(kind, typed, map(str, known), f"Use {', '.join(known)}.")
-    return name
 
 
 def split_commas(typed: Iterable[str] | None) -> tuple[str, ...]:

@@ -15,9 +15,10 @@ from sqlalchemy import (
     select,
 )
 
+from tokmend.core.arguments import choose
 from tokmend.core.findings import Severity
 from tokmend.store.causes import SharedCause, find_causes
-from tokmend.store.filters import FindingFilter, choose
+from tokmend.store.filters import FindingFilter
 from tokmend.store.queries import find
 from tokmend.store.schema import findings, repos
 

@@ -7,8 +7,9 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, case, exists, func, select
 
+from tokmend.core.arguments import choose
 from tokmend.core.findings import Evidence, Severity, Status
-from tokmend.store.filters import Condition, FindingFilter, choose
+from tokmend.store.filters import Condition, FindingFilter
 from tokmend.store.schema import findings, repos
 
 

@@ -71,7 +71,7 @@ def _rules(
     connection: Connection, new: ColumnElement[bool], least: Severity
 ) -> tuple[RuleNews, ...]:
     kind = findings.c.rule, findings.c.severity
-    severities = [severity.value for severity in Severity if severity.rank >= least.rank]
+    severities = [severity.value for severity in Severity if severity >= least]
     counts = select(*kind, func.count(findings.c.repo_id.distinct())).group_by(*kind)
     counts = counts.where(new, findings.c.severity.in_(severities))
     most_used = select(repos.c.name).order_by(

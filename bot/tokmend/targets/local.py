@@ -67,10 +67,8 @@ def _file_snapshot(path: Path) -> Snapshot:
     if folders.is_tokenizer_file(name):
         templates = (root / folders.NAMED_TEMPLATES_DIR).glob("*")
         near = [each.relative_to(root).as_posix() for each in (*root.iterdir(), *templates)]
-        found = tuple(_folder(root, plan) for plan in plan_folders(filter(_is_text, near)))
+        found = tuple(_folder(root, plan) for plan in plan_folders(near))
         return Snapshot(folders=found, root=str(root), only_file=name)
-    if not _is_text(str(path)):
-        raise NotCheckedError(Status.ERROR, "the path is not valid UTF-8")
     lone = Folder(files=_sized({folders.TOKENIZER: path}), alias=name)
     return Snapshot(folders=(lone,), root=str(root))
 
@@ -93,8 +91,7 @@ def _walk(root: Path, on_error: Callable[[OSError], None]) -> Iterator[str]:
     for directory, subdirectories, names in os.walk(root, onerror=on_error, followlinks=True):
         subdirectories[:] = [n for n in sorted(subdirectories) if is_searched(Path(directory, n))]
         prefix = Path(directory).relative_to(root).as_posix()
-        paths = (posixpath.normpath(f"{prefix}/{name}") for name in names)
-        yield from filter(_is_text, paths)
+        yield from (posixpath.normpath(f"{prefix}/{name}") for name in names)
 
 
 def _is_text(path: str) -> bool:
@@ -103,7 +100,7 @@ def _is_text(path: str) -> bool:
 
 def _folder(root: Path, plan: FolderPlan) -> Folder:
     files = _sized({name: root / plan.prefix / name for name in plan.wanted})
-    return Folder(prefix=plan.prefix, files=files, others=plan.others)
+    return Folder(prefix=plan.prefix, files=files, others=tuple(filter(_is_text, plan.others)))
 
 
 def file_ref(path: Path) -> FileRef:
@@ -115,6 +112,9 @@ def file_ref(path: Path) -> FileRef:
 def _sized(paths: dict[str, Path]) -> dict[str, FileRef]:
     files = {name: file_ref(path) for name, path in paths.items()}
     for path in paths.values():
+        if not _is_text(whole := str(path.absolute())):
+            shown = os.fsencode(whole).decode(errors="backslashreplace")
+            raise NotCheckedError(Status.ERROR, f"the path {shown} is not UTF-8; rename it")
         if not path.is_file():
             raise NotCheckedError(Status.ERROR, f"{path} is not a regular file")
     if reason := oversize_reason({str(paths[name]): file.size for name, file in files.items()}):

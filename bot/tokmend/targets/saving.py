@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from tokmend.core.arguments import option
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, defines_tokenizer
 from tokmend.core.snapshots import Snapshot
@@ -17,12 +18,12 @@ def require_destination(snapshot: Snapshot, output: Path | None) -> Path:
         if _file_to_copy(snapshot, output):
             return output
         if str(output) == STDOUT or (output.exists() and not output.is_dir()):
-            raise TokmendError(f"--output must be a folder for this target, and {output} is not")
+            raise TokmendError(f"{option('output')} must be a folder for this target, not {output}")
         destination = output
     elif snapshot.root is None:
         raise TokmendError(
             f"{snapshot.repo} is on the Hub, so it cannot be changed in place. "
-            "Use --diff to see the change, or --output DIR to save a changed copy."
+            f"Use {option('dry_run')} to see the change, or {option('output')} for a copy."
         )
     else:
         destination = Path(snapshot.root)
@@ -30,7 +31,7 @@ def require_destination(snapshot: Snapshot, output: Path | None) -> Path:
         if _in_hub_cache(destination / folder.prefix):
             raise RefusedError(
                 f"{destination / folder.prefix} is in a Hugging Face cache, whose files must match "
-                "their commit. Use --output DIR to save a changed copy."
+                f"their commit. Use {option('output')} to save a changed copy."
             )
     if output is not None:
         _require_no_other_tokenizer(snapshot, output)
@@ -47,7 +48,7 @@ def _require_no_other_tokenizer(snapshot: Snapshot, output: Path) -> None:
         if others and not folder.alias:
             raise RefusedError(
                 f"{output / folder.prefix} holds another tokenizer's {others[0]}; "
-                "choose an empty folder for --output"
+                f"choose an empty folder for {option('output')}"
             )
 
 

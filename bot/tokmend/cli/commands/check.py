@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokmend.cli import options
+from tokmend.core.arguments import choose
 from tokmend.core.errors import TokmendError
 
 if TYPE_CHECKING:
@@ -60,13 +61,13 @@ def check(
 ) -> None:
     """Lint tokenizers. Needs no database and no token."""
     from tokmend.api.checking import check_all
-    from tokmend.cli.verdicts import choose, exit_code, threshold
+    from tokmend.cli.exits import exit_code, threshold
     from tokmend.core.findings import Severity
     from tokmend.report.baseline import Baseline
     from tokmend.settings import settings_for
     from tokmend.targets.writing import write_output
 
-    format_ = choose("--format", format_, FORMATS)
+    format_ = choose("--format value", format_, FORMATS)
     planned = [(each, settings_for(each, config)) for each in _gather(targets, from_file)]
     limits = [threshold(fail_on, settings.lint.fail_on) for _, settings in planned]
     known = Baseline(baseline) if baseline else None
@@ -87,7 +88,7 @@ def check(
 
 
 def _gather(arguments: list[str] | None, files: list[str] | None) -> list[str]:
-    from tokmend.targets.lists import STDIN, read_targets
+    from tokmend.core.target_lists import STDIN, read_targets
 
     typed = [
         t for each in arguments or () for t in (read_targets(each) if each == STDIN else [each])

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tokmend.cli import options
+from tokmend.core.arguments import choose
 
 
 def register(app: typer.Typer) -> None:
@@ -25,12 +26,11 @@ def diff(
     import msgspec
 
     from tokmend.api import comparing
-    from tokmend.cli.verdicts import choose
     from tokmend.core.findings import Status
     from tokmend.report.check_json import dump
     from tokmend.report.diff_text import diff_text
 
-    format_ = choose("--format", format_, options.TEXT_OR_JSON)
+    format_ = choose("--format value", format_, options.TEXT_OR_JSON)
     result = comparing.diff(before, after, runtimes=runtime or (), corpus=corpus, config=config)
     typer.echo(dump(msgspec.to_builtins(result)) if format_ == "json" else diff_text(result))
     if result.status is not Status.CHECKED:

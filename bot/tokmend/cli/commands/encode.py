@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tokmend.cli import options
+from tokmend.core.arguments import choose
 
 
 def register(app: typer.Typer) -> None:
@@ -24,11 +25,10 @@ def encode(
     import msgspec
 
     from tokmend.api import encoding
-    from tokmend.cli.verdicts import choose
     from tokmend.report.check_json import dump
     from tokmend.report.encode_text import encode_text
 
-    format_ = choose("--format", format_, options.TEXT_OR_JSON)
+    format_ = choose("--format value", format_, options.TEXT_OR_JSON)
     result = encoding.encode(target, text, runtimes=runtime or (), config=config)
     typer.echo(dump(msgspec.to_builtins(result)) if format_ == "json" else encode_text(result))
     if not result.encodings:

@@ -7,6 +7,7 @@ import typer
 
 from tokmend.cli import options
 from tokmend.cli.stored import Format, Owners, Repos, open_stored, warn_of_gaps
+from tokmend.core.arguments import choose
 
 if TYPE_CHECKING:
     from tokmend.store.database import Store
@@ -65,7 +66,7 @@ def findings(
     """
     from tokmend.report.finding_list import write_findings, write_groups
     from tokmend.report.formats import parse_format
-    from tokmend.store.filters import FindingFilter, Since, choose, split_commas
+    from tokmend.store.filters import FindingFilter, Since, split_commas
     from tokmend.store.groups import GROUP_COLUMNS, group_findings
     from tokmend.store.queries import find
 

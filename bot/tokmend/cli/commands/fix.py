@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokmend.cli import options
+from tokmend.core.arguments import choose
 
 if TYPE_CHECKING:
     from tokmend.api.fixing import FixResult
@@ -37,10 +38,10 @@ def fix(
 ) -> None:
     """Repair tokenizers. Only fixes that pass verification are written."""
     from tokmend.api import fixing
-    from tokmend.cli.verdicts import choose, exit_code, threshold
+    from tokmend.cli.exits import exit_code, threshold
     from tokmend.settings import settings_for
 
-    format_ = choose("--format", format_, options.TEXT_OR_JSON)
+    format_ = choose("--format value", format_, options.TEXT_OR_JSON)
     limit = threshold(fail_on, settings_for(target, config).lint.fail_on)
     result = fixing.fix(
         target,

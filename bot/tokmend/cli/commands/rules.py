@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from tokmend.core.arguments import choose
+
 
 def register(app: typer.Typer) -> None:
     app.command()(rules)
@@ -16,18 +18,17 @@ def rules(
     ] = "text",
 ) -> None:
     """List the rules, or explain one."""
-    from tokmend.cli.verdicts import choose
-    from tokmend.lint.selection import rule_names
+    import msgspec
+
+    from tokmend.api.rules import list_rules
     from tokmend.report.check_json import dump
     from tokmend.report.rule_docs import rule_list, rule_page, rule_reference
-    from tokmend.rules.registry import all_rules
 
-    format_ = choose("--format", format_, ("text", "json", "markdown"))
-    chosen = [all_rules()[name] for name in (rule_names([rule]) if rule else all_rules())]
+    format_ = choose("--format value", format_, ("text", "json", "markdown"))
+    chosen = list_rules(rule or ())
     if format_ == "json":
-        fields = ("name", "severity", "fix", "summary", "docs")
-        typer.echo(dump([{field: getattr(each, field) for field in fields} for each in chosen]))
+        typer.echo(dump(msgspec.to_builtins(chosen)))
     elif rule:
-        typer.echo("\n\n".join(map(rule_page, chosen)))
+        typer.echo("\n\n".join(rule_page(each.name) for each in chosen))
     else:
         typer.echo(rule_reference() if format_ == "markdown" else rule_list())

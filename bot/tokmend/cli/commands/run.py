@@ -1,5 +1,6 @@
 """`tokmend run`: the entry for a scheduler."""
 
+import logging
 import os
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +9,7 @@ import typer
 
 from tokmend.cli import options
 from tokmend.cli.options import Exit
+from tokmend.core.arguments import choose
 from tokmend.core.errors import TokmendError
 
 if TYPE_CHECKING:
@@ -55,12 +57,12 @@ def run(
     """Scan, follow and open pull requests, and report, all from one settings file."""
     import json
 
-    from tokmend.cli.verdicts import choose, threshold
-    from tokmend.core.logs import json_logs, log
+    from tokmend.cli.exits import threshold
+    from tokmend.core.logs import event, json_logs
     from tokmend.processes.signals import stop_on_signals
     from tokmend.settings import load_settings
 
-    log_format = log_format and choose("--log-format", log_format, ("text", "json"))
+    log_format = log_format and choose("--log-format value", log_format, ("text", "json"))
     with stop_on_signals() as stop, ExitStack() as logs:
         try:
             try:
@@ -78,7 +80,9 @@ def run(
         except Exception as error:
             if log_format != "json" or os.environ.get("TOKMEND_DEBUG"):
                 raise
-            log("error", "fatal", str(error), kind=type(error).__name__)
+            logging.getLogger(__name__).error(
+                error, extra=event("fatal", kind=type(error).__name__)
+            )
             raise typer.Exit(Exit.FATAL) from None
         print(json.dumps(result.as_json()) if log_format == "json" else result.as_text())
     raise typer.Exit(_exit_code(result, limit, exit_zero))

@@ -2,16 +2,12 @@
 
 import shlex
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from tokmend.cli import options
 from tokmend.cli.options import Exit
-from tokmend.core.errors import TokmendError
-
-if TYPE_CHECKING:
-    from tokmend.settings.model import Settings
 
 
 def register(app: typer.Typer) -> None:
@@ -79,47 +75,40 @@ def scan(
     config: options.Config = None,
 ) -> None:
     """Check Hub repos and store the findings; unchanged repos are skipped."""
-    from tokmend.cli.verdicts import threshold
-    from tokmend.crawl.scan import scan as run_scan
-    from tokmend.crawl.scope import Scope
-    from tokmend.crawl.summary import describe, describe_gaps
-    from tokmend.lint.selection import LintPlan
-    from tokmend.settings.loading import load_settings
-    from tokmend.store.database import open_database
+    from tokmend.api import scanning
+    from tokmend.cli.exits import threshold
+    from tokmend.processes.signals import stop_on_signals
+    from tokmend.settings import load_settings
 
     typed = _gather(targets or [], from_file or [])
-    if whole_hub and typed:
-        raise TokmendError("--all covers the whole Hub, so it takes no targets")
-    flags = {
-        "include": include and tuple(include),
-        "exclude": exclude and tuple(exclude),
-        "search": search,
-        "tags": tags and tuple(tags),
-        "base_model": base_model,
-        "top": top,
-        "cluster": cluster,
-        "concurrency": concurrency,
-        "quota_reserve": quota_reserve,
-        "cache_size": cache_size,
-    }
-    settings = _override(load_settings(config), flags, workers, whole_hub)
-    scope = Scope(typed, settings)
-    if (search or tags or base_model or top) and not (scope.owners or scope.whole_hub):
-        raise TokmendError("--search, --tag, --base-model and --top need an owner, or --all")
-    limit = threshold(fail_on, settings.lint.fail_on)
-    plan = LintPlan.resolve(
-        settings,
-        select=select or (),
-        ignore=ignore or (),
-        runtimes=runtimes or (),
-        corpus=corpus,
-        weights=weights,
-    )
-    with open_database(settings.database(db)) as database:
-        result = run_scan(database, typed, settings, plan)
-    for line in describe_gaps(result):
+    limit = threshold(fail_on, load_settings(config).lint.fail_on)
+    with stop_on_signals() as stop:
+        result = scanning.scan(
+            typed,
+            db=db,
+            whole_hub=whole_hub,
+            include=include or (),
+            exclude=exclude or (),
+            search=search,
+            tags=tags or (),
+            base_model=base_model,
+            top=top,
+            select=select or (),
+            ignore=ignore or (),
+            runtimes=runtimes,
+            corpus=corpus,
+            weights=weights,
+            workers=workers,
+            cluster=cluster,
+            concurrency=concurrency,
+            quota_reserve=quota_reserve,
+            cache_size=cache_size,
+            config=config,
+            stop=stop,
+        )
+    for line in result.gaps():
         print(line, file=sys.stderr)
-    print(describe(result))
+    print(result)
     if any(result.severities.values()):
         # A URL may hold a password, so it is not repeated.
         flag = f" --db {'URL' if '://' in db else shlex.quote(db)}" if db else ""
@@ -132,25 +121,10 @@ def scan(
 def _gather(arguments: list[str], files: list[str]) -> list[str]:
     from pathlib import Path
 
-    from tokmend.targets.lists import STDIN, read_hub_targets
+    from tokmend.core.target_lists import STDIN, read_hub_targets
 
     typed = []
     for text in arguments:
         is_list = text == STDIN or (text.lower().endswith(".txt") and Path(text).is_file())
         typed += read_hub_targets(text) if is_list else [text]
     return typed + [target for file in files for target in read_hub_targets(file)]
-
-
-def _override(
-    settings: "Settings", flags: dict[str, Any], workers: int | None, whole_hub: bool
-) -> "Settings":
-    from msgspec.structs import replace
-
-    given = {name: value for name, value in flags.items() if value is not None}
-    if whole_hub:
-        given |= {"whole_hub": True, "targets": (), "targets_file": None}
-    try:
-        count = settings.workers if workers is None else workers
-        return replace(settings, scan=replace(settings.scan, **given), workers=count)
-    except ValueError as error:
-        raise TokmendError(str(error)) from None

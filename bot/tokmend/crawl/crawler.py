@@ -7,11 +7,11 @@ from collections.abc import Callable
 from tokmend.core.findings import TargetResult
 from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
 from tokmend.core.targets import HubTarget
-from tokmend.crawl.ledger import Ledger, Tally
 from tokmend.crawl.progress import Progress
 from tokmend.crawl.scope import label
 from tokmend.crawl.sources import Batch, Sources
 from tokmend.crawl.visits import Visitor
+from tokmend.crawl.writer import BatchCount, BatchWriter
 from tokmend.store.file_cache import FileCache
 
 _TICK_SECONDS = 0.25
@@ -19,19 +19,24 @@ _TICK_SECONDS = 0.25
 _LISTED_AHEAD = 4000
 _FAILURES_KEPT = 10
 
-_Work = tuple[RepoInfo | HubTarget, KnownRepo | None, Tally]
+_Work = tuple[RepoInfo | HubTarget, KnownRepo | None, BatchCount]
 
 
-class Pipeline:
+class Crawler:
     def __init__(
-        self, sources: Sources, visitor: Visitor, ledger: Ledger, progress: Progress, width: int
+        self,
+        sources: Sources,
+        visitor: Visitor,
+        writer: BatchWriter,
+        progress: Progress,
+        width: int,
     ) -> None:
         """`width` is how many repos may be under way at once."""
         # The first few repos that could not be checked.
         self.failures: list[TargetResult] = []
         self._sources = sources
         self._visitor = visitor
-        self._ledger = ledger
+        self._writer = writer
         self._progress = progress
         self._width = width
         self._queue: asyncio.Queue[_Work] = asyncio.Queue(_LISTED_AHEAD)
@@ -57,18 +62,18 @@ class Pipeline:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            await self._ledger.flush()
+            await self._writer.flush()
 
     async def _feed(self) -> None:
         async for batch in self._sources.batches():
             await self._take(batch)
-            await self._ledger.keep_up()
+            await self._writer.keep_up()
         self._progress.listing = False
         await self._queue.join()
 
     async def _take(self, batch: Batch) -> None:
         names = [info.name for info in batch.listed]
-        known = await self._ledger.known(
+        known = await self._writer.known(
             [*names, *map(label, batch.named if batch.revisited else ())]
         )
         named = [
@@ -77,28 +82,28 @@ class Pipeline:
             if not self._visitor.is_current(target.name, known.get(label(target).lower()))
         ]
         self._progress.skipped += len(batch.named) - len(named)
-        tally = self._ledger.open(len(batch.listed) + len(named), batch.position)
-        work: list[_Work] = [(target, None, tally) for target in named]
+        count = self._writer.open(len(batch.listed) + len(named), batch.position)
+        work: list[_Work] = [(target, None, count) for target in named]
         for info in batch.listed:
             stored = known.get(info.name.lower())
             if outcome := self._visitor.settle(info, stored):
-                self._ledger.add(tally, outcome)
+                self._writer.add(count, outcome)
                 self._progress.skipped += 1
             else:
-                work.append((info, stored, tally))
+                work.append((info, stored, count))
         self._progress.queued += len(work)
         for item in work:
             await self._queue.put(item)
 
     async def _work(self) -> None:
         while True:
-            repo, known, tally = await self._queue.get()
-            self._note(tally, await self._visitor.visit(repo, known))
-            await self._ledger.keep_up()
+            repo, known, count = await self._queue.get()
+            self._note(count, await self._visitor.visit(repo, known))
+            await self._writer.keep_up()
             self._queue.task_done()
 
-    def _note(self, tally: Tally, outcome: RepoOutcome) -> None:
-        self._ledger.add(tally, outcome)
+    def _note(self, count: BatchCount, outcome: RepoOutcome) -> None:
+        self._writer.add(count, outcome)
         self._progress.finished += 1
         result = outcome.result
         if result and not result.status.is_verdict and len(self.failures) < _FAILURES_KEPT:
@@ -107,7 +112,7 @@ class Pipeline:
     async def _store(self) -> None:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            await self._ledger.flush()
+            await self._writer.flush()
 
     async def _watch(self, stop: threading.Event, show: Callable[[Progress], None]) -> None:
         while not stop.is_set():

@@ -16,7 +16,7 @@ _BACKLOG = 1000
 
 
 @dataclass
-class Tally:
+class BatchCount:
     """The progress of one batch."""
 
     size: int
@@ -25,11 +25,11 @@ class Tally:
     errors: int = 0
 
 
-class Ledger:
+class BatchWriter:
     def __init__(self, recorder: ScanRecorder) -> None:
         self._recorder = recorder
         self._outcomes: list[RepoOutcome] = []
-        self._open: deque[Tally] = deque()
+        self._open: deque[BatchCount] = deque()
         self._stuck = False
         self._write: asyncio.Future[None] | None = None
 
@@ -43,14 +43,14 @@ class Ledger:
     async def known(self, names: Sequence[str]) -> dict[str, KnownRepo]:
         return await asyncio.to_thread(self._recorder.known, names) if names else {}
 
-    def open(self, size: int, position: Position | None) -> Tally:
-        self._open.append(tally := Tally(size, position))
-        return tally
+    def open(self, size: int, position: Position | None) -> BatchCount:
+        self._open.append(count := BatchCount(size, position))
+        return count
 
-    def add(self, tally: Tally, outcome: RepoOutcome) -> None:
+    def add(self, count: BatchCount, outcome: RepoOutcome) -> None:
         self._outcomes.append(outcome)
-        tally.done += 1
-        tally.errors += bool(outcome.result and outcome.result.status is Status.ERROR)
+        count.done += 1
+        count.errors += bool(outcome.result and outcome.result.status is Status.ERROR)
 
     async def keep_up(self) -> None:
         """Hold the caller back while the database is behind."""
@@ -74,9 +74,9 @@ class Ledger:
     def _advance(self) -> str | None:
         position = None
         while self._open and self._open[0].done == self._open[0].size:
-            tally = self._open.popleft()
+            count = self._open.popleft()
             # A page that mostly failed met an outage, so a resumed scan starts there again.
-            self._stuck |= tally.errors * 2 > tally.size
-            if tally.position and not self._stuck:
-                position = tally.position
+            self._stuck |= count.errors * 2 > count.size
+            if count.position and not self._stuck:
+                position = count.position
         return msgspec.json.encode(position).decode() if position else None

@@ -1,0 +1,24 @@
+"""List the rules."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from tokmend.core.arguments import as_list
+from tokmend.core.findings import Safety, Severity
+from tokmend.lint.selection import rule_names
+from tokmend.rules.registry import all_rules
+
+
+class RuleInfo(Struct, frozen=True):
+    name: str
+    severity: Severity
+    fix: Safety | None
+    summary: str
+    docs: str
+
+
+def list_rules(names: Iterable[str] = ()) -> list[RuleInfo]:
+    """Describe every rule, or the named ones. `docs` is a rule's page in Markdown."""
+    rules = (all_rules()[name] for name in rule_names(as_list(names)) or all_rules())
+    return [RuleInfo(each.name, each.severity, each.fix, each.summary, each.docs) for each in rules]
