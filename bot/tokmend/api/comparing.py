@@ -1,12 +1,14 @@
-"""Compare two tokenizers, or two revisions of one."""
+"""Compare two tokenizers, or the loaders of one on a text."""
 
 from collections.abc import Iterable
 
 from tokmend.compare.differences import DiffResult
+from tokmend.compare.encodings import EncodeRequest, EncodeResult
 from tokmend.core.arguments import StrPath
 from tokmend.lint.selection import LintPlan
 from tokmend.settings import settings_for
 from tokmend.targets.comparing import diff_targets
+from tokmend.targets.encoding import encode_target
 from tokmend.targets.session import open_session
 
 
@@ -26,3 +28,16 @@ def diff(
     options = LintPlan.resolve(settings, runtimes=runtimes, corpus=corpus).options
     with open_session(settings) as session:
         return diff_targets(session, before, after, options)
+
+
+def encode(
+    target: StrPath, text: str, *, runtimes: Iterable[str] = (), config: StrPath | None = None
+) -> EncodeResult:
+    """Encode a text with each tokenizer of a target: by its own file, and under each runtime.
+
+    A target that cannot be read is a result with that status; only wrong use raises TokmendError.
+    """
+    settings = settings_for(target, config)
+    request = EncodeRequest(text, LintPlan.resolve(settings, runtimes=runtimes).options.runtimes)
+    with open_session(settings) as session:
+        return encode_target(session, target, request)

@@ -17,7 +17,7 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.logs import stderr_logs
 from tokmend.core.text import printable
 
-# In the order of `--help`.
+# In the order of `--help`. Each is a module with a function, or a group, of its own name.
 _COMMANDS = (
     *("check", "fix", "rename", "encode", "diff", "rules"),
     *("scan", "findings", "show", "sql", "report", "prune", "run", "pr"),
@@ -34,7 +34,11 @@ app = typer.Typer(
 )
 
 for name in _COMMANDS:
-    importlib.import_module(f"tokmend.cli.commands.{name}").register(app)
+    command = getattr(importlib.import_module(f"tokmend.cli.commands.{name}"), name)
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=name)
+    else:
+        app.command()(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -53,6 +57,7 @@ def _global_options(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
+    importlib.import_module("tokmend.api")  # It refuses an unsupported platform.
     context.call_on_close(partial(on_command_line.reset, on_command_line.set(True)))
     context.with_resource(stderr_logs())
 

@@ -32,6 +32,10 @@ Database = Annotated[
         help="A SQLite path or a SQLAlchemy URL. Default: tokmend.db.",
     ),
 ]
+FromFile = Annotated[
+    list[str] | None,
+    typer.Option("--from-file", metavar="FILE", help="A list of targets, one a line."),
+]
 Select = Annotated[
     list[str] | None,
     typer.Option("--select", metavar="RULE", help="Only these rules. Repeat, or use commas."),

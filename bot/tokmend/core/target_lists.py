@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from tokmend.core.errors import TokmendError
@@ -14,6 +15,16 @@ STDIN = "-"
 _COMMENT = re.compile(r"(^|\s)#.*")
 # Joined files leave a BOM in the middle, and web pages a zero-width space.
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a"))
+
+
+def gather_targets(arguments: Iterable[str], files: Iterable[str], *, hub: bool) -> list[str]:
+    """A command's targets: its arguments, where `-` is a list, and then the lists in files."""
+    read = read_hub_targets if hub else read_targets
+    targets = []
+    for text in arguments:
+        is_list = text == STDIN or (hub and text.lower().endswith(".txt") and Path(text).is_file())
+        targets += read(text) if is_list else [text]
+    return targets + [target for file in files for target in read(file)]
 
 
 def read_targets(source: str | Path) -> list[str]:

@@ -48,15 +48,13 @@ _LONGEST_NAME = 200
 
 
 async def attach_embeddings(
-    snapshot: Snapshot, reader: "HubReader | None", choose_rows: ChooseRows | None
+    snapshot: Snapshot, reader: "HubReader | None", choose_rows: ChooseRows
 ) -> Snapshot:
-    """Set each folder's `embeddings`. Without `choose_rows`, nothing is read.
+    """Set each folder's `embeddings`.
 
     Absent or malformed weights give a reason in place of a table. A read that fails, and so might
     work another time, raises NotCheckedError. A local snapshot needs no reader.
     """
-    if choose_rows is None:
-        return snapshot
     folders = []
     for folder in snapshot.folders:
         try:

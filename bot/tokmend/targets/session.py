@@ -5,7 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,9 +20,12 @@ from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget, parse_target
 from tokmend.hub.manifest import Manifest
 from tokmend.hub.weights import attach_embeddings
+from tokmend.lint.needs import asked_for
+from tokmend.lint.selection import selected_rules
+from tokmend.rules.base import Needs
 from tokmend.settings import Settings
 from tokmend.store.file_cache import FileCache
-from tokmend.targets.embedding_rows import row_chooser
+from tokmend.targets.embedding_rows import wanted_rows
 from tokmend.targets.local import local_snapshot
 from tokmend.workers.pool import LocalWorkers, Workers
 
@@ -136,13 +139,19 @@ class Session:
 
     async def _complete(self, snapshot: Snapshot, options: LintOptions | None) -> Snapshot:
         """Attach what the rules need besides a tokenizer's files. Every snapshot passes here."""
-        if options is None:
+        if options is None or not _is_needed(Needs.WEIGHTS, options):
             return snapshot
         reader = self.reader if snapshot.repo else None
+        choose_rows = partial(self.workers.submit, wanted_rows)
         try:
-            return await attach_embeddings(snapshot, reader, row_chooser(self.workers, options))
+            return await attach_embeddings(snapshot, reader, choose_rows)
         except NotCheckedError as error:
             return replace(snapshot, unread=((error.status, str(error)), *snapshot.unread))
+
+
+def _is_needed(need: Needs, options: LintOptions) -> bool:
+    rules = selected_rules(options)
+    return need in asked_for(options) and any(need in rule.needs | rule.uses for rule in rules)
 
 
 @contextmanager

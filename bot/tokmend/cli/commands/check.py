@@ -17,10 +17,6 @@ FORMATS = ("text", "json", "sarif", "github")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(check)
-
-
 def check(
     targets: Annotated[
         list[str] | None,
@@ -30,10 +26,7 @@ def check(
             "- reads a list from standard input.",
         ),
     ] = None,
-    from_file: Annotated[
-        list[str] | None,
-        typer.Option("--from-file", metavar="FILE", help="A list of targets, one a line."),
-    ] = None,
+    from_file: options.FromFile = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
     runtime: options.Runtimes = None,
@@ -63,12 +56,15 @@ def check(
     from tokmend.api.checking import check_all
     from tokmend.cli.exits import exit_code, threshold
     from tokmend.core.findings import Severity
+    from tokmend.core.target_lists import gather_targets
     from tokmend.report.baseline import Baseline
     from tokmend.settings import settings_for
     from tokmend.targets.writing import write_output
 
     format_ = choose("--format value", format_, FORMATS)
-    planned = [(each, settings_for(each, config)) for each in _gather(targets, from_file)]
+    if not (typed := gather_targets(targets or (), from_file or (), hub=False)):
+        raise TokmendError("give a target: a folder (`.` for this one), a file or owner/name")
+    planned = [(each, settings_for(each, config)) for each in typed]
     limits = [threshold(fail_on, settings.lint.fail_on) for _, settings in planned]
     known = Baseline(baseline) if baseline else None
     lint = {"select": select, "ignore": ignore, "runtimes": runtime, "corpus": corpus}
@@ -85,18 +81,6 @@ def check(
         typer.echo(f"Left out as in the baseline: {accepted:,}.", err=True)
     judged = zip(results, limits, strict=True)
     raise typer.Exit(max(exit_code(each.status, each.findings, limit) for each, limit in judged))
-
-
-def _gather(arguments: list[str] | None, files: list[str] | None) -> list[str]:
-    from tokmend.core.target_lists import STDIN, read_targets
-
-    typed = [
-        t for each in arguments or () for t in (read_targets(each) if each == STDIN else [each])
-    ]
-    typed += [target for file in files or () for target in read_targets(file)]
-    if not typed:
-        raise TokmendError("give a target: a folder (`.` for this one), a file or owner/name")
-    return typed
 
 
 def _render(results: "list[TargetResult]", format_: str, *, notes: bool) -> str:

@@ -8,10 +8,6 @@ from tokmend.cli import options
 from tokmend.core.arguments import choose
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(diff)
-
-
 def diff(
     before: Annotated[
         str, typer.Argument(metavar="BEFORE", help="A folder, a file or owner/name[@revision].")

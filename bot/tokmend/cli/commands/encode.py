@@ -8,10 +8,6 @@ from tokmend.cli import options
 from tokmend.core.arguments import choose
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(encode)
-
-
 def encode(
     target: options.Target,
     text: Annotated[
@@ -24,12 +20,12 @@ def encode(
     """Show a text's tokens, ids and spans under each loader."""
     import msgspec
 
-    from tokmend.api import encoding
+    from tokmend.api import comparing
     from tokmend.report.check_json import dump
     from tokmend.report.encode_text import encode_text
 
     format_ = choose("--format value", format_, options.TEXT_OR_JSON)
-    result = encoding.encode(target, text, runtimes=runtime or (), config=config)
+    result = comparing.encode(target, text, runtimes=runtime or (), config=config)
     typer.echo(dump(msgspec.to_builtins(result)) if format_ == "json" else encode_text(result))
     if not result.encodings:
         raise typer.Exit(options.Exit.NOT_CHECKED)

@@ -38,10 +38,6 @@ Limit = Annotated[
 ]
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(findings)
-
-
 def findings(
     owner: Owners = None,
     repo: Repos = None,

@@ -13,10 +13,6 @@ if TYPE_CHECKING:
     from tokmend.api.fixing import FixResult
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(fix)
-
-
 def fix(
     target: options.Target,
     select: options.Select = None,

@@ -37,10 +37,6 @@ _LIST_COLUMNS = ("repo", "state", "url", "rules", "confirmed", "created_at", "re
 pr = typer.Typer(help="Open, follow and withdraw pull requests.", no_args_is_help=True)
 
 
-def register(app: typer.Typer) -> None:
-    app.add_typer(pr, name="pr")
-
-
 @pr.command("open")
 def open_(
     db: Database = None,

@@ -9,10 +9,6 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.text import counted
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(prune)
-
-
 def prune(
     keep: Annotated[
         int | None,

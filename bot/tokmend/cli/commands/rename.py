@@ -12,10 +12,6 @@ if TYPE_CHECKING:
     from tokmend.api.renaming import RenamePull, RenameResult
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(rename)
-
-
 def rename(
     target: options.Target,
     names: Annotated[

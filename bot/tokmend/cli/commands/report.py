@@ -34,10 +34,6 @@ When = Annotated[
 _EXTENSIONS = {".html": "html", ".htm": "html", ".csv": "csv", ".json": "json"}
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(report)
-
-
 def report(
     format: Format = None,
     output: Output = None,

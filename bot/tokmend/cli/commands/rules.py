@@ -7,10 +7,6 @@ import typer
 from tokmend.core.arguments import choose
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(rules)
-
-
 def rules(
     rule: Annotated[str | None, typer.Argument(metavar="[RULE]", help="A rule to explain.")] = None,
     format_: Annotated[

@@ -41,10 +41,6 @@ ExitZero = Annotated[
 ]
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(run)
-
-
 def run(
     config: options.Config = None,
     db: options.Database = None,

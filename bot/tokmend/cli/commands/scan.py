@@ -9,9 +9,7 @@ import typer
 from tokmend.cli import options
 from tokmend.cli.options import Exit
 
-
-def register(app: typer.Typer) -> None:
-    app.command()(scan)
+_OWN = ("targets", "from_file", "fail_on", "runtimes")
 
 
 def _option(flag: str, metavar: str, text: str) -> Any:
@@ -19,6 +17,7 @@ def _option(flag: str, metavar: str, text: str) -> Any:
 
 
 def scan(
+    context: typer.Context,
     targets: Annotated[
         list[str] | None,
         typer.Argument(
@@ -27,9 +26,7 @@ def scan(
             "Default: the targets in the settings.",
         ),
     ] = None,
-    from_file: Annotated[
-        list[str] | None, _option("--from-file", "FILE", "A list of targets, one a line.")
-    ] = None,
+    from_file: options.FromFile = None,
     whole_hub: Annotated[bool, typer.Option("--all", help="Every model repo on the Hub.")] = False,
     include: Annotated[
         list[str] | None, _option("--include", "PATTERN", "Only repos that match. Repeatable.")
@@ -77,35 +74,16 @@ def scan(
     """Check Hub repos and store the findings; unchanged repos are skipped."""
     from tokmend.api import scanning
     from tokmend.cli.exits import threshold
+    from tokmend.core.target_lists import gather_targets
     from tokmend.processes.signals import stop_on_signals
     from tokmend.settings import load_settings
 
-    typed = _gather(targets or [], from_file or [])
+    typed = gather_targets(targets or (), from_file or (), hub=True)
     limit = threshold(fail_on, load_settings(config).lint.fail_on)
+    # Every other flag is the keyword of the same name.
+    keywords = {name: value for name, value in context.params.items() if name not in _OWN}
     with stop_on_signals() as stop:
-        result = scanning.scan(
-            typed,
-            db=db,
-            whole_hub=whole_hub,
-            include=include or (),
-            exclude=exclude or (),
-            search=search,
-            tags=tags or (),
-            base_model=base_model,
-            top=top,
-            select=select or (),
-            ignore=ignore or (),
-            runtimes=runtimes,
-            corpus=corpus,
-            weights=weights,
-            workers=workers,
-            cluster=cluster,
-            concurrency=concurrency,
-            quota_reserve=quota_reserve,
-            cache_size=cache_size,
-            config=config,
-            stop=stop,
-        )
+        result = scanning.scan(typed, runtimes=runtimes, stop=stop, **keywords)
     for line in result.gaps():
         print(line, file=sys.stderr)
     print(result)
@@ -116,15 +94,3 @@ def scan(
     if not result.covered:
         raise typer.Exit(Exit.NOT_CHECKED)
     raise typer.Exit(Exit.FINDINGS if result.reaches(limit) else Exit.FINE)
-
-
-def _gather(arguments: list[str], files: list[str]) -> list[str]:
-    from pathlib import Path
-
-    from tokmend.core.target_lists import STDIN, read_hub_targets
-
-    typed = []
-    for text in arguments:
-        is_list = text == STDIN or (text.lower().endswith(".txt") and Path(text).is_file())
-        typed += read_hub_targets(text) if is_list else [text]
-    return typed + [target for file in files for target in read_hub_targets(file)]

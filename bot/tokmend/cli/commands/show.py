@@ -9,10 +9,6 @@ from tokmend.cli import options
 from tokmend.cli.stored import Format, open_stored
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(show)
-
-
 def show(
     repo: Annotated[str, typer.Argument(metavar="REPO", help="A scanned repo's name or URL.")],
     format: Format = "table",

@@ -18,10 +18,6 @@ Parameters = Annotated[
 ]
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(sql)
-
-
 def sql(
     query: Query,
     param: Parameters = None,
