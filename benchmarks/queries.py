@@ -4,7 +4,6 @@ The findings are synthetic and seeded, and go in through the recorder that a sca
 """
 
 import argparse
-import io
 import random
 import resource
 import statistics
@@ -15,7 +14,7 @@ from pathlib import Path
 
 from tokmend.core.findings import Evidence, Finding, Safety, Severity, Status, TargetResult
 from tokmend.core.repos import RepoInfo, RepoOutcome
-from tokmend.report.render import write_report
+from tokmend.report.render import render_report
 from tokmend.store.columns import batches
 from tokmend.store.database import Store, open_database
 from tokmend.store.details import repo_details
@@ -101,7 +100,7 @@ def measure_reads(database: Store, count: int) -> None:
             return group_findings(connection, FindingFilter(), "rule")
 
     def report_one_owner() -> None:
-        write_report(database, "html", io.StringIO(), FindingFilter(owners=("owner-1",)))
+        render_report(database, "html", FindingFilter(owners=("owner-1",)))
 
     measure("one repo from current_findings", look_up_in_view, runs=101)
     measure("one repo in full, as `show` reads it", look_up_in_full, runs=101)

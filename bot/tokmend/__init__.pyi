@@ -1,6 +1,8 @@
 from .api.checking import check as check
 from .api.comparing import diff as diff
 from .api.comparing import encode as encode
+from .api.database import Database as Database
+from .api.database import PruneResult as PruneResult
 from .api.fixing import FixResult as FixResult
 from .api.fixing import fix as fix
 from .api.guarding import CheckFailedError as CheckFailedError
@@ -10,6 +12,7 @@ from .api.renaming import RenameResult as RenameResult
 from .api.renaming import rename as rename
 from .api.rules import RuleInfo as RuleInfo
 from .api.rules import list_rules as list_rules
+from .api.running import run as run
 from .api.scanning import scan as scan
 from .changes.rename.job import RenamedToken as RenamedToken
 from .compare.differences import DiffResult as DiffResult
@@ -36,5 +39,8 @@ from .core.patches import LoaderOutcome as LoaderOutcome
 from .core.patches import RefusedFix as RefusedFix
 from .core.snapshots import NotCheckedError as NotCheckedError
 from .crawl.summary import ScanResult as ScanResult
+from .schedule.summary import RunResult as RunResult
+from .store.details import RepoDetails as RepoDetails
+from .store.queries import StoredFinding as StoredFinding
 
 __version__: str

@@ -124,7 +124,7 @@ def test_wrong_use_names_the_cause(run):
         "show acme": "is an owner",
         "show acme/*": "not an owner or a repo",
         "sql ;": "empty",
-        "sql SELECT(:a)": "--param a=VALUE",
+        "sql SELECT(:a)": "a value for :a; give it with --param",
         "sql SELECT(1) -p a=1": "no parameter :a",
         "sql SELECT(nothing)": "the query failed",
     }.items():

@@ -134,7 +134,7 @@ def test_pull_requests_go_first_when_scans_keep_being_stopped(acme):
     for _ in range(3):
         stop = threading.Event()
         acme.fail("list", delay=0.6, call=lambda request, stop=stop: stop.set())
-        assert running.run(load_settings(), None, stop).status == "stopped"
+        assert running.run_once(load_settings(), None, stop).status == "stopped"
         opened.append(len(acme.prs()))
     assert opened == [0, 0, 1]
 

@@ -16,7 +16,6 @@ from tests.store.estate import (
     scan,
     stored,
 )
-from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Skipped, Status
 from tokmend.core.repos import KnownRepo
 from tokmend.store.filters import Since
@@ -168,8 +167,6 @@ def test_pruning_keeps_current_findings_and_unfinished_scans(database):
     assert query(database, "SELECT content_id FROM tokenizers") == [("new",)]
     assert ScanRecorder.start(database, "long").checkpoint == "here"
     assert scan(database).scan_id == 5
-    with pytest.raises(TokmendError, match="at least 1"):
-        prune_scans(database, 0)
 
 
 def test_random_histories_leave_each_repos_latest_verdict(database):

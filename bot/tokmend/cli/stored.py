@@ -9,11 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tokmend.core.text import counted
-
 if TYPE_CHECKING:
-    from tokmend.store.database import Store
-    from tokmend.store.filters import FindingFilter
+    from tokmend import Database
 
 Format = Annotated[
     str, typer.Option("--format", metavar="FORMAT", help="table, json, jsonl or csv.")
@@ -28,30 +25,14 @@ Repos = Annotated[
 
 
 @contextmanager
-def open_stored(db: str | None, config: Path | None) -> Iterator["Store"]:
+def open_stored(db: str | None, config: Path | None) -> Iterator["Database"]:
     """Open the database of an earlier scan; a reader never creates one."""
-    from tokmend.settings.loading import load_settings
-    from tokmend.store.database import open_database
+    from tokmend.api.database import Database
 
-    with open_database(load_settings(config).database(db), create=False) as database:
+    with Database(db, config=config) as database:
         try:
             yield database
             sys.stdout.flush()
         except BrokenPipeError:
             # `| head` has read enough. Typer would exit with 1, which stands for findings.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def warn_of_gaps(database: "Store", wanted: "FindingFilter") -> None:
-    """An empty list must not pass for a clean bill of health."""
-    from tokmend.store.queries import count_statuses
-
-    with database.read() as connection:
-        statuses = count_statuses(connection, wanted)
-    sys.stdout.flush()
-    if not any(statuses.values()):
-        print("note: no scanned repo matches.", file=sys.stderr)
-    elif count := sum(count for status, count in statuses.items() if not status.is_verdict):
-        query = "SELECT repo, status, reason FROM coverage WHERE status <> 'checked'"
-        note = f'{counted(count, "repo")} could not be checked; `tokmend sql` lists them: "{query}"'
-        print(f"note: {note}", file=sys.stderr)

@@ -11,6 +11,8 @@ from decimal import Decimal
 from itertools import chain, islice
 from typing import Any, TextIO
 
+from msgspec import Struct
+from msgspec.structs import asdict
 from rich.cells import cell_len, set_cell_size
 
 from tokmend.core.arguments import choose
@@ -31,13 +33,15 @@ _RAW_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def parse_format(typed: str, known: Sequence[str] = FORMATS) -> str:
-    name = typed.strip().lower()
-    return choose("format", _ALIASES.get(name, typed), known)
+    return choose("format", _ALIASES.get(typed.strip().lower(), typed), known)
 
 
 def write_rows(rows: Iterable[Row], columns: Sequence[str], format: str, out: TextIO) -> None:
     """Stream rows. A table and CSV show `columns`; JSON shows each row whole."""
-    match parse_format(format):
+    format, rest = parse_format(format), iter(rows)
+    # A query that fails does so before any header is written.
+    rows = chain(list(islice(rest, 1)), rest)
+    match format:
         case "table":
             width = shutil.get_terminal_size().columns if out.isatty() else None
             out.writelines(table_lines(rows, columns, width))
@@ -62,7 +66,7 @@ def to_json(value: object) -> str:
     return _RAW_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-def json_array(rows: Iterable[Row]) -> Iterator[str]:
+def json_array(rows: Iterable[object]) -> Iterator[str]:
     """An array with one row a line."""
     empty = True
     for row in rows:
@@ -84,6 +88,8 @@ def _plain(value: object) -> object:
             return value.hex()
         case Mapping():
             return dict(value)
+        case Struct():
+            return asdict(value)
     return str(value)
 
 

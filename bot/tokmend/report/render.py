@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TextIO
 
 from msgspec.structs import replace
 
 from tokmend import __version__
 from tokmend.core.findings import Severity
-from tokmend.report.finding_list import finding_row, write_findings
+from tokmend.report.finding_list import write_findings
 from tokmend.report.formats import json_array, parse_format, to_json
 from tokmend.report.html import TABLE_LIMIT, render_html
 from tokmend.report.markdown import LISTED, render_markdown
@@ -19,25 +20,19 @@ from tokmend.store.overview import Overview, gather
 from tokmend.store.queries import StoredFinding, find
 
 REPORT_FORMATS = ("html", "markdown", "csv", "json")
+EXTENSIONS = {".html": "html", ".htm": "html", ".md": "markdown", ".csv": "csv", ".json": "json"}
+
+
+def format_of(path: Path) -> str | None:
+    return EXTENSIONS.get(path.suffix.lower())
 
 
 def render_report(
     database: Store, format: str, scope: FindingFilter | None = None, since: Since | None = None
 ) -> str:
-    out = io.StringIO()
-    write_report(database, format, out, scope, since)
-    return out.getvalue()
-
-
-def write_report(
-    database: Store,
-    format: str,
-    out: TextIO,
-    scope: FindingFilter | None = None,
-    since: Since | None = None,
-) -> None:
     """By default, of every repo, with what is new and resolved in the latest scan."""
     scope, since = scope or FindingFilter(), since or Since()
+    out = io.StringIO()
     with database.read() as connection:
         match parse_format(format, REPORT_FORMATS):
             case "html":
@@ -54,6 +49,7 @@ def write_report(
                 }
                 overview = gather(connection, scope, since, 0)
                 _write_json(overview, {k: find(connection, f) for k, f in filters.items()}, out)
+    return out.getvalue()
 
 
 def _write_json(overview: Overview, lists: dict[str, Iterable[StoredFinding]], out: TextIO) -> None:
@@ -71,7 +67,7 @@ def _write_json(overview: Overview, lists: dict[str, Iterable[StoredFinding]], o
     for name, rows in {
         "causes": map(cause_row, overview.causes),
         "rules": overview.rules,
-        **{name: map(finding_row, findings) for name, findings in lists.items()},
+        **lists,
         "not_checked": overview.not_checked,
         "skipped": overview.skipped,
         "drift": overview.drift,

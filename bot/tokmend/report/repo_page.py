@@ -8,30 +8,24 @@ from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Status
 from tokmend.core.text import counted, listed, printable
 from tokmend.report import wording
-from tokmend.report.finding_list import finding_row, write_findings
-from tokmend.report.formats import to_json
+from tokmend.report.finding_list import write_findings
+from tokmend.report.formats import parse_format, to_json
 from tokmend.report.links import repo_url
 from tokmend.store.details import RepoDetails
 from tokmend.store.queries import StoredFinding
 
 
 def write_repo(details: RepoDetails, format: str, out: TextIO) -> None:
-    if format == "table":
+    if (format := parse_format(format)) == "table":
         out.writelines(f"{printable(line)}\n" for line in _page(details))
     elif format == "csv":
         write_findings(details.findings, format, out)
     else:
-        document = details.repo | {
-            "findings": list(map(finding_row, details.findings)),
-            "resolved": list(map(finding_row, details.resolved)),
-            "history": details.history,
-            "pull_requests": details.pull_requests,
-        }
-        out.write(f"{to_json(document)}\n")
+        out.write(f"{to_json(details)}\n")
 
 
 def _page(details: RepoDetails) -> Iterator[str]:
-    yield details.repo["repo"]
+    yield details.repo
     yield from _labelled(_facts(details))
     for finding in details.findings:
         yield ""
@@ -53,24 +47,23 @@ def _labelled(pairs: list[tuple[str, object]]) -> Iterator[str]:
 
 
 def _facts(details: RepoDetails) -> list[tuple[str, object]]:
-    repo = details.repo
-    checked = repo["checked_at"] and wording.minute(repo["checked_at"])
+    checked = wording.minute(details.checked_at) if details.checked_at else ""
     findings = checked and counted(len(details.findings), "current finding")
-    if checked and not Status(repo["status"]).is_verdict:
+    if checked and not details.status.is_verdict:
         findings += ", from before the failed attempt"
     skipped: dict[str, list[str]] = {}
-    for skip in repo["skipped"]:
-        skipped.setdefault(skip["reason"], []).append(skip["rule"])
-    relation = f" ({repo['base_relation']})" if repo["base_relation"] else ""
+    for skip in details.skipped:
+        skipped.setdefault(skip.reason, []).append(skip.rule)
+    relation = f" ({details.base_relation})" if details.base_relation else ""
     return [
-        ("Link", repo_url(repo["repo"])),
-        ("Status", ": ".join(filter(None, (repo["status"], repo["reason"])))),
-        ("Commit", checked and f"{(repo['revision'] or 'unknown')[:12]}, analysed {checked}"),
-        ("Downloads", repo["downloads"] is not None and f"{repo['downloads']:,}"),
-        ("Access", ", ".join(kind for kind in ("private", "gated") if repo[kind])),
-        ("Formerly", repo["former_name"]),
-        ("Base model", repo["base_model"] and repo["base_model"] + relation),
-        ("Id drift", repo["drift"]),
+        ("Link", repo_url(details.repo)),
+        ("Status", ": ".join(filter(None, (details.status, details.reason)))),
+        ("Commit", checked and f"{(details.revision or 'unknown')[:12]}, analysed {checked}"),
+        ("Downloads", details.downloads is not None and f"{details.downloads:,}"),
+        ("Access", ", ".join(kind for kind in ("private", "gated") if getattr(details, kind))),
+        ("Formerly", details.former_name),
+        ("Base model", details.base_model and details.base_model + relation),
+        ("Id drift", details.drift),
         *(("Not run", f"{listed(rules)}: {reason}") for reason, rules in skipped.items()),
         ("Findings", findings),
     ]

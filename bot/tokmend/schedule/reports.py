@@ -4,12 +4,10 @@ import os
 from pathlib import Path
 
 from tokmend.core.errors import TokmendError
-from tokmend.report.render import render_report
+from tokmend.report.render import EXTENSIONS, render_report
 from tokmend.settings import Settings
 from tokmend.store.database import Store
 from tokmend.targets.writing import write_output
-
-_FORMATS = {".html": "html", ".md": "markdown", ".csv": "csv", ".json": "json"}
 
 
 def report_files(settings: Settings, database: Store) -> dict[Path, str]:
@@ -20,15 +18,15 @@ def report_files(settings: Settings, database: Store) -> dict[Path, str]:
     else:
         paths = [stored.with_name(f"{stored.stem}-report.html")] if stored else []
     for path in paths:
-        if path.suffix.lower() not in _FORMATS:
-            raise TokmendError(f"the report {path} must end in one of {', '.join(_FORMATS)}")
-        if path.is_dir() or (stored and path.resolve() == stored.resolve()):
+        if path.suffix.lower() not in EXTENSIONS:
+            raise TokmendError(f"the report {path} must end in one of {', '.join(EXTENSIONS)}")
+        if path.is_dir() or database.is_at(path):
             kind = "a folder" if path.is_dir() else "the database"
             raise TokmendError(f"the report {path} is {kind}; give it another name")
         folder = next(parent for parent in path.resolve().parents if parent.exists())
         if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
             raise TokmendError(f"cannot write the report {path}: {folder} is not a writable folder")
-    return {path: _FORMATS[path.suffix.lower()] for path in paths}
+    return {path: EXTENSIONS[path.suffix.lower()] for path in paths}
 
 
 def save_report(database: Store, path: Path, format: str) -> None:

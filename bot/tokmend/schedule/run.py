@@ -7,6 +7,7 @@ from time import monotonic
 
 from msgspec.structs import asdict, replace
 
+from tokmend.core.arguments import StrPath, option
 from tokmend.core.errors import TokmendError
 from tokmend.core.logs import event
 from tokmend.crawl.scan import scan
@@ -50,11 +51,12 @@ class _Deadline(threading.Event):
         return self._stop.is_set() or monotonic() >= self._moment
 
 
-def run(settings: Settings, db: str | None, stop: threading.Event) -> RunResult:
+def run_once(settings: Settings, db: StrPath | None, stop: threading.Event) -> RunResult:
     """Whatever can be found wrong in the settings raises before the scan starts."""
     if not settings.scan.has_targets:
         raise TokmendError(
-            'nothing to scan. Give --config a settings file with targets = ["OWNER"] under [scan].'
+            f"nothing to scan. Give {option('config')} a settings file "
+            'with targets = ["OWNER"] under [scan].'
         )
     Scope((), settings)  # Raises for a wrong target.
     settings = replace(settings, publish=tidy_settings(settings.publish))

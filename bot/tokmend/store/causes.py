@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 from sqlalchemy import Connection, select
 
-from tokmend.core.findings import Severity, Status
+from tokmend.core.findings import Status
 from tokmend.store.queries import StoredFinding, select_findings
 from tokmend.store.repo_rows import repo_key
 from tokmend.store.schema import findings, repos
@@ -101,7 +101,7 @@ class CauseFinder:
             self._causes.values(),
             key=lambda cause: (
                 not cause.is_live,
-                -Severity(cause.example.severity).rank,
+                -cause.example.severity.rank,
                 -cause.downloads,
                 -len(cause.repos),
             ),

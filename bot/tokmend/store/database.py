@@ -11,6 +11,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
+from tokmend.core.arguments import option
 from tokmend.core.errors import TokmendError
 from tokmend.store import upgrading
 
@@ -54,6 +55,9 @@ class Store:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    def is_at(self, path: Path) -> bool:
+        return self.is_sqlite and path.exists() and path.samefile(self.name)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -133,7 +137,7 @@ def _printable_name(url: URL) -> str:
 
 def _prepare_file(path: Path, create: bool) -> None:
     if path.is_dir():
-        raise TokmendError(f"{path} is a folder; give --db a file name, such as {path}/tokmend.db")
+        raise TokmendError(f"{path} is a folder; name a file, such as {path}/tokmend.db")
     if path.exists():
         return
     if not create:
@@ -147,7 +151,7 @@ def _prepare_file(path: Path, create: bool) -> None:
 def _nothing_stored(name: str) -> TokmendError:
     return TokmendError(
         f"there is no tokmend database at {name}. "
-        "Run `tokmend scan OWNER` first, or name another with --db."
+        f"Run `tokmend scan OWNER` first, or name another with {option('db')}."
     )
 
 

@@ -1,22 +1,20 @@
 """What is stored about repos besides their findings: status, drift, history and pull requests."""
 
+from datetime import datetime
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert
 from sqlalchemy import Connection, Select, column, func, select, table
 
 from tokmend.core.errors import TokmendError
+from tokmend.core.findings import Skipped, Status
 from tokmend.store.columns import JsonText, Timestamp
 from tokmend.store.filters import Condition, FindingFilter, typed_key
 from tokmend.store.queries import StoredFinding, select_findings
-from tokmend.store.schema import findings, repo_history, repos
+from tokmend.store.schema import MOST_USED, findings, repo_history, repos
 
 Record = dict[str, Any]
 
-_REPO = (
-    *("owner", "status", "reason", "revision", "checked_at", "skipped", "downloads"),
-    *("private", "gated", "base_model", "base_relation", "former_name"),
-)
 _drift = table("id_drift", *map(column, ("repo", "base_model", "drift", "downloads")))
 _pulls = table(
     "pull_requests",
@@ -28,7 +26,22 @@ _pulls = table(
 
 
 class RepoDetails(Struct, frozen=True):
-    repo: Record
+    """One repo in full. The fields are those of `show --format json`."""
+
+    repo: str
+    owner: str
+    status: Status
+    reason: str | None
+    revision: str | None
+    checked_at: datetime | None
+    skipped: tuple[Skipped, ...]
+    downloads: int | None
+    private: bool | None
+    gated: bool | None
+    base_model: str | None
+    base_relation: str | None
+    former_name: str | None
+    drift: str | None
     findings: list[StoredFinding]
     resolved: list[StoredFinding]
     history: list[Record]
@@ -42,8 +55,7 @@ def records(connection: Connection, query: Select[Any]) -> list[Record]:
 def drifted(connection: Connection, *scope: Condition) -> list[Record]:
     """Repos whose ids differ from their base model's, most downloaded first."""
     query = select(_drift).join(repos, repos.c.name == _drift.c.repo).where(*scope)
-    most_used = func.coalesce(repos.c.downloads, 0).desc()
-    return records(connection, query.order_by(most_used, repos.c.key))
+    return records(connection, query.order_by(MOST_USED, repos.c.key))
 
 
 def pull_requests(connection: Connection, *scope: Condition) -> list[Record]:
@@ -57,23 +69,23 @@ def pull_requests(connection: Connection, *scope: Condition) -> list[Record]:
 def repo_details(connection: Connection, typed: str) -> RepoDetails:
     repo_id = _look_up(connection, typed)
     this = repos.c.id == repo_id
-    described = select(repos.c.name.label("repo"), *(repos.c[name] for name in _REPO)).where(this)
-    repo = records(connection, described)[0]
-    repo["skipped"] = repo["skipped"] or []
-    repo["drift"] = next((row["drift"] for row in drifted(connection, this)), None)
+    row = connection.execute(select(repos).where(this)).one()
     stored = list(select_findings(connection, findings.c.repo_id == repo_id))
     entries = (
         select(*(c for c in repo_history.c if c.name not in ("id", "repo_id")))
         .where(repo_history.c.repo_id == repo_id)
         .order_by(repo_history.c.id)
     )
-    return RepoDetails(
-        repo=repo,
-        findings=[finding for finding in stored if finding.resolved_scan is None],
-        resolved=[finding for finding in stored if finding.resolved_scan is not None],
-        history=records(connection, entries),
-        pull_requests=pull_requests(connection, this),
-    )
+    details = {
+        "repo": row.name,
+        "skipped": row.skipped or (),
+        "drift": next((each["drift"] for each in drifted(connection, this)), None),
+        "findings": [finding for finding in stored if finding.resolved_scan is None],
+        "resolved": [finding for finding in stored if finding.resolved_scan is not None],
+        "history": records(connection, entries),
+        "pull_requests": pull_requests(connection, this),
+    }
+    return convert({str(key): value for key, value in row._mapping.items()} | details, RepoDetails)
 
 
 def _look_up(connection: Connection, typed: str) -> int:

@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, Self
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, Text, func, or_, select, type_coerce
 
-from tokmend.core.arguments import choose
+from tokmend.core.arguments import as_list, choose
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Severity
 from tokmend.core.targets import parse_hub_target
@@ -18,6 +18,8 @@ from tokmend.store.repo_rows import repo_key
 from tokmend.store.schema import findings, repos, scans
 
 Condition = ColumnElement[bool]
+Names = Iterable[str] | None
+When = str | int | date
 
 _FIXES = {"safe": ("safe",), "unsafe": ("unsafe",), "any": ("safe", "unsafe"), "none": ()}
 _AGO = re.compile(r"(\d{1,4}) *(h|hours?|d|days?|w|weeks?)(?: ago)?")
@@ -31,8 +33,8 @@ class Since(Struct, frozen=True):
     moment: datetime | None = None
 
     @classmethod
-    def parse(cls, typed: str) -> Self:
-        text = typed.strip().lower()
+    def parse(cls, typed: When) -> Self:
+        text = str(typed).strip().lower()
         if text in ("last", "latest"):
             return cls()
         if re.fullmatch("[0-9]{1,7}", text):
@@ -90,11 +92,32 @@ class FindingFilter(Struct, frozen=True, kw_only=True):
     # Turns the query from current findings to resolved ones.
     resolved_since: Since | None = None
 
-    def __post_init__(self) -> None:
-        for severity in self.severities:
-            choose("severity", severity, list(Severity))
-        for fix in self.fixes:
-            choose("kind of fix", fix, list(_FIXES))
+    @classmethod
+    def parse(
+        cls,
+        *,
+        owner: Names = None,
+        repo: Names = None,
+        rule: Names = None,
+        severity: Names = None,
+        fix: Names = None,
+        runtime: Names = None,
+        tokenizer: Names = None,
+        fixable: bool = False,
+        new_since: When | None = None,
+        resolved_since: When | None = None,
+    ) -> Self:
+        return cls(
+            owners=_split(owner),
+            repos=_split(repo),
+            rules=tuple(name.lower().replace("_", "-") for name in _split(rule)),
+            severities=tuple(choose("severity", each, Severity) for each in _split(severity)),
+            fixes=tuple(choose("kind of fix", f, _FIXES) for f in _split(fix) or ["any"] * fixable),
+            runtimes=_split(runtime),
+            tokenizers=_split(tokenizer),
+            new_since=None if new_since is None else Since.parse(new_since),
+            resolved_since=None if resolved_since is None else Since.parse(resolved_since),
+        )
 
     def on_repos(self) -> list[Condition]:
         return _any_of_each(
@@ -106,8 +129,8 @@ class FindingFilter(Struct, frozen=True, kw_only=True):
         column = findings.c
         conditions = _any_of_each(
             [column.rule == rule for rule in self.rules],
-            [column.severity == severity.strip().lower() for severity in self.severities],
-            [_fix_matches(fix.strip().lower()) for fix in self.fixes],
+            [column.severity == severity for severity in self.severities],
+            map(_fix_matches, self.fixes),
             map(_runtime_matches, self.runtimes),
             [column.tokenizer.startswith(start, autoescape=True) for start in self.tokenizers],
         )
@@ -119,8 +142,8 @@ class FindingFilter(Struct, frozen=True, kw_only=True):
         return [*conditions, column.resolved_scan.is_(None)]
 
 
-def split_commas(typed: Iterable[str] | None) -> tuple[str, ...]:
-    return tuple(part.strip() for text in typed or () for part in text.split(",") if part.strip())
+def _split(typed: Names) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, ",".join(as_list(typed)).split(","))))
 
 
 def typed_key(typed: str) -> str:

@@ -1,11 +1,13 @@
 """Reconcile fresh findings with stored ones: confirm, add and resolve."""
 
+import json
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
+from msgspec.structs import asdict
 from sqlalchemy import Connection, select
 
-from tokmend.core.findings import Evidence, Finding
+from tokmend.core.findings import Finding
 from tokmend.core.repos import RepoOutcome
 from tokmend.store.columns import storable
 from tokmend.store.repo_rows import Values, differences, update_rows
@@ -64,16 +66,8 @@ def _columns(finding: Finding) -> Values:
         "runtimes": list(finding.runtimes),
         "count": finding.count,
         "help": storable(finding.help),
-        "evidence": list(map(_evidence, finding.evidence)),
-    }
-
-
-def _evidence(evidence: Evidence) -> Values:
-    sides = {"actual": evidence.actual, "expected": evidence.expected}
-    return {
-        "text": evidence.text,
-        **{name: list(side) if isinstance(side, tuple) else side for name, side in sides.items()},
-        "loader": evidence.loader,
+        # As it reads back, with lists for tuples, so that an unchanged row is not rewritten.
+        "evidence": json.loads(json.dumps(list(map(asdict, finding.evidence)))),
     }
 
 

@@ -46,6 +46,7 @@ def group_findings(
     connection: Connection, wanted: FindingFilter, by: str, sort: str = "severity"
 ) -> list[Group]:
     """Rows with GROUP_COLUMNS[by]. A repo's downloads count once in each group."""
+    by = choose("grouping", by, GROUP_COLUMNS)
     order = _order(by, sort)
     if by == "cause":
         groups = list(map(cause_row, find_causes(connection, find(connection, wanted))))
@@ -118,4 +119,4 @@ def _order(by: str, sort: str) -> Callable[[Group], tuple[Any, ...]]:
         "downloads": lambda group: (-group["downloads"], -worst(group), name(group)),
         GROUP_COLUMNS[by][0]: lambda group: (name(group), -worst(group)),
     }
-    return orders[choose("order for these groups", sort, list(orders))]
+    return orders[choose("order for these groups", sort, orders)]

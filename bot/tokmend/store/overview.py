@@ -14,7 +14,7 @@ from tokmend.store.details import Record, drifted, pull_requests, records
 from tokmend.store.filters import FindingFilter, Since, latest_scan
 from tokmend.store.groups import Group, group_findings
 from tokmend.store.queries import StoredFinding, count_statuses, find
-from tokmend.store.schema import findings, repos, scans
+from tokmend.store.schema import MOST_USED, findings, repos, scans
 
 _VERDICTS = [status.value for status in Status if status.is_verdict]
 _CHANGES_LISTED = 100
@@ -147,8 +147,7 @@ def _scans(connection: Connection, scope: FindingFilter) -> list[Record]:
 def _not_checked(connection: Connection, scope: FindingFilter) -> list[Record]:
     query = select(repos.c.name.label("repo"), repos.c.status, repos.c.reason, repos.c.downloads)
     query = query.where(repos.c.status.not_in(_VERDICTS), *scope.on_repos())
-    most_used = func.coalesce(repos.c.downloads, 0).desc()
-    return records(connection, query.order_by(most_used, repos.c.key))
+    return records(connection, query.order_by(MOST_USED, repos.c.key))
 
 
 def _count_partly_checked(connection: Connection, scope: FindingFilter) -> int:

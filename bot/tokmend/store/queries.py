@@ -1,16 +1,16 @@
 """List stored findings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert
 from sqlalchemy import ColumnElement, Connection, case, exists, func, select
 
 from tokmend.core.arguments import choose
-from tokmend.core.findings import Evidence, Severity, Status
+from tokmend.core.findings import Evidence, Safety, Severity, Status
 from tokmend.store.filters import Condition, FindingFilter
-from tokmend.store.schema import findings, repos
+from tokmend.store.schema import MOST_USED, findings, repos
 
 
 class StoredFinding(Struct, frozen=True):
@@ -19,16 +19,16 @@ class StoredFinding(Struct, frozen=True):
     repo: str
     owner: str
     rule: str
-    severity: str
+    severity: Severity
     file: str
     pointer: str
     message: str
-    fix: str | None
+    fix: Safety | None
     count: int
     help: str
     downloads: int | None
     # Of the repo's latest attempt; after a failed one, the finding is from `revision`.
-    status: str
+    status: Status
     revision: str | None
     private: bool | None
     base_model: str | None
@@ -67,27 +67,26 @@ _COLUMNS: dict[str, ColumnElement[Any]] = {
     "repo": repos.c.name,
     "inherited_from": _inherited_from(),
 }
-_FINDINGS = select(
-    *(_COLUMNS[name].label(name) for name in StoredFinding.__struct_fields__)
-).join_from(findings, repos)
+_FIELDS = StoredFinding.__struct_fields__
+_FINDINGS = select(*(_COLUMNS[name].label(name) for name in _FIELDS)).join_from(findings, repos)
 
 _WORST = severity_rank(findings.c.severity).desc()
-_MOST_USED = func.coalesce(repos.c.downloads, 0).desc()
 _ORDERS: dict[str, tuple[ColumnElement[Any], ...]] = {
-    "severity": (_WORST, _MOST_USED, repos.c.key),
-    "downloads": (_MOST_USED, repos.c.key, _WORST),
+    "severity": (_WORST, MOST_USED, repos.c.key),
+    "downloads": (MOST_USED, repos.c.key, _WORST),
     "repo": (repos.c.key, _WORST),
-    "rule": (findings.c.rule, _MOST_USED, repos.c.key),
-    "newest": (findings.c.first_scan.desc(), _WORST, _MOST_USED, repos.c.key),
+    "rule": (findings.c.rule, MOST_USED, repos.c.key),
+    "newest": (findings.c.first_scan.desc(), _WORST, MOST_USED, repos.c.key),
 }
 
 
 def select_findings(
     connection: Connection, *conditions: Condition, sort: str = "severity", limit: int | None = None
 ) -> Iterator[StoredFinding]:
-    order = _ORDERS[choose("order", sort, list(_ORDERS))]
+    order = _ORDERS[choose("order", sort, _ORDERS)]
     query = _FINDINGS.where(*conditions).order_by(*order, findings.c.id).limit(limit)
-    return map(_finding, connection.execute(query.execution_options(yield_per=1000)))
+    rows = connection.execute(query.execution_options(yield_per=1000))
+    return (convert(dict(zip(_FIELDS, row, strict=True)), StoredFinding) for row in rows)
 
 
 def find(
@@ -110,16 +109,3 @@ def count_statuses(connection: Connection, wanted: FindingFilter) -> dict[Status
     query = select(repos.c.status, func.count()).where(*wanted.on_repos()).group_by(repos.c.status)
     counts = {row[0]: row[1] for row in connection.execute(query)}
     return {status: counts.get(status, 0) for status in Status}
-
-
-def _finding(row: Sequence[Any]) -> StoredFinding:
-    *plain, runtimes, evidence = row
-    values: list[Any] = [*plain, tuple(runtimes), tuple(map(_evidence, evidence))]
-    return StoredFinding(*values)
-
-
-def _evidence(stored: dict[str, Any]) -> Evidence:
-    fields: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
-    }
-    return Evidence(**fields)

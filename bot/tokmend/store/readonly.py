@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from tokmend.core.arguments import option
 from tokmend.core.errors import TokmendError
 from tokmend.store.database import LOCK_WAIT_SECONDS, Store
 
@@ -32,7 +33,7 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 
 
 @contextmanager
-def run_query(database: Store, query: str, parameters: Mapping[str, str]) -> Iterator[Result]:
+def run_query(database: Store, query: str, parameters: Mapping[str, object]) -> Iterator[Result]:
     """The column names and a stream of rows. `:name` in the query stands for a parameter."""
     query = _NO_BREAK_SPACE.sub(lambda match: " " if match[1] else match[0], query)
     query = query.strip("\ufeff \t\r\n;")
@@ -40,7 +41,9 @@ def run_query(database: Store, query: str, parameters: Mapping[str, str]) -> Ite
         raise TokmendError("the query is empty. Try: SELECT * FROM rule_summary")
     used = {match[1] for match in _PARAMETER.finditer(query) if match[1]}
     if missing := sorted(used - set(parameters)):
-        raise TokmendError(f"the query needs a value: add --param {missing[0]}=VALUE")
+        raise TokmendError(
+            f"the query needs a value for :{missing[0]}; give it with {option('params')}"
+        )
     if unused := sorted(set(parameters) - used):
         raise TokmendError(f"the query has no parameter :{unused[0]}")
     run = _on_sqlite if database.is_sqlite else _on_postgres
@@ -62,7 +65,7 @@ def _distinct(names: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def _on_sqlite(database: Store, query: str, parameters: Mapping[str, str]) -> Iterator[Any]:
+def _on_sqlite(database: Store, query: str, parameters: Mapping[str, object]) -> Iterator[Any]:
     uri = f"{Path(database.name).absolute().as_uri()}?mode=ro"
     try:
         with closing(sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT_SECONDS)) as connection:
@@ -73,7 +76,7 @@ def _on_sqlite(database: Store, query: str, parameters: Mapping[str, str]) -> It
             # Returning to Python now and then lets Ctrl-C stop a long query.
             connection.set_progress_handler(lambda: 0, 100_000)
             yield connection.execute(query, {k: _typed(v) for k, v in parameters.items()})
-    except (sqlite3.Error, UnicodeEncodeError) as error:
+    except (sqlite3.Error, UnicodeEncodeError, OverflowError) as error:
         code = getattr(error, "sqlite_errorcode", 0)
         refused = code in (sqlite3.SQLITE_AUTH, sqlite3.SQLITE_READONLY) or re.search(
             "not authorized|one statement|cannot modify", str(error)
@@ -91,16 +94,16 @@ def _authorize(action: int, subject: str | None, *_: str | None) -> int:
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
-def _typed(value: str) -> str | int | float:
+def _typed(value: object) -> object:
     """SQLite ranks any text above any number, so `count(*) > :n` needs a real number."""
-    if not _NUMBER.fullmatch(value):
+    if not isinstance(value, str) or not _NUMBER.fullmatch(value):
         return value
     number = float(value) if "." in value else int(value)
     return number if str(number) == value else value
 
 
 @contextmanager
-def _on_postgres(database: Store, query: str, parameters: Mapping[str, str]) -> Iterator[Any]:
+def _on_postgres(database: Store, query: str, parameters: Mapping[str, object]) -> Iterator[Any]:
     import psycopg
 
     marked = _PARAMETER.sub(

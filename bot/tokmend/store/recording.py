@@ -226,8 +226,6 @@ def prune_scans(database: Store, keep: int) -> int:
 
     Current findings, repos, pull requests and unfinished scans stay. Returns how many went.
     """
-    if keep < 1:
-        raise TokmendError("keep at least 1 scan")
     with database.write() as connection:
         newest_first = select(scans.c.id).order_by(scans.c.id.desc())
         last = connection.scalar(newest_first.offset(min(keep, 2**31 - 1)).limit(1))

@@ -11,7 +11,7 @@ from tokmend.store.database import Store
 from tokmend.store.pull_records import PullState
 from tokmend.store.pull_tables import pulls
 from tokmend.store.run_tables import announced_pulls, run_state
-from tokmend.store.schema import findings, repos
+from tokmend.store.schema import MOST_USED, findings, repos
 
 _EXAMPLES = 3
 _WORTH_TELLING = (PullState.OPEN, PullState.MERGED, PullState.DECLINED, PullState.WITHDRAWN)
@@ -74,9 +74,7 @@ def _rules(
     severities = [severity.value for severity in Severity if severity >= least]
     counts = select(*kind, func.count(findings.c.repo_id.distinct())).group_by(*kind)
     counts = counts.where(new, findings.c.severity.in_(severities))
-    most_used = select(repos.c.name).order_by(
-        func.coalesce(repos.c.downloads, 0).desc(), repos.c.key
-    )
+    most_used = select(repos.c.name).order_by(MOST_USED, repos.c.key)
     rules = []
     for rule, severity, count in connection.execute(counts).all():
         hit = select(findings.c.repo_id).where(new, kind[0] == rule, kind[1] == severity)

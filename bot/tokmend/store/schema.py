@@ -3,7 +3,7 @@
 Scan numbers in other tables are not foreign keys, because they outlive pruned scans.
 """
 
-from sqlalchemy import Boolean, Column, ForeignKey, Index, LargeBinary, MetaData, Table, text
+from sqlalchemy import Boolean, Column, ForeignKey, Index, LargeBinary, MetaData, Table, func, text
 
 from tokmend.store.columns import AnyText, Count, JsonText, RowId, Timestamp
 
@@ -81,6 +81,8 @@ repos = Table(
     Column("owner_key", AnyText, nullable=False, index=True),
     Column("base_key", AnyText),
 )
+
+MOST_USED = func.coalesce(repos.c.downloads, 0).desc()
 
 # Apart from `repos`, which stays narrow and so is quick to join.
 manifests = Table(

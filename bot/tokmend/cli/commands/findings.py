@@ -1,16 +1,14 @@
 """`tokmend findings`: filter, sort and group what scans have stored."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from tokmend.cli import options
-from tokmend.cli.stored import Format, Owners, Repos, open_stored, warn_of_gaps
-from tokmend.core.arguments import choose
-
-if TYPE_CHECKING:
-    from tokmend.store.database import Store
+from tokmend.cli.stored import Format, Owners, Repos, open_stored
+from tokmend.core.findings import Status
+from tokmend.core.text import counted
 
 
 def _option(flag: str, metavar: str, help: str) -> Any:
@@ -60,43 +58,28 @@ def findings(
 
     Repeat a filter, or use commas, to allow several values.
     """
+    from tokmend.api.database import Filters
     from tokmend.report.finding_list import write_findings, write_groups
-    from tokmend.report.formats import parse_format
-    from tokmend.store.filters import FindingFilter, Since, split_commas
-    from tokmend.store.groups import GROUP_COLUMNS, group_findings
-    from tokmend.store.queries import find
 
-    format = parse_format(format)
-    by = None if group_by is None else choose("grouping", group_by, list(GROUP_COLUMNS))
-    with open_stored(db, config) as database, database.read() as connection:
-        wanted = FindingFilter(
-            owners=split_commas(owner),
-            repos=split_commas(repo),
-            rules=_rule_names(database, split_commas(rule)),
-            severities=split_commas(severity),
-            fixes=split_commas(fix) or (("any",) if fixable else ()),
-            runtimes=split_commas(runtime),
-            tokenizers=split_commas(tokenizer),
-            new_since=None if new_since is None else Since.parse(new_since),
-            resolved_since=None if resolved_since is None else Since.parse(resolved_since),
-        )
-        if by:
-            groups = group_findings(connection, wanted, by, sort)
-            write_groups(groups[:limit], by, format, sys.stdout)
+    wanted = Filters(owner=owner, repo=repo, rule=rule, severity=severity, fix=fix, fixable=fixable)
+    wanted |= Filters(runtime=runtime, tokenizer=tokenizer)
+    wanted |= Filters(new_since=new_since, resolved_since=resolved_since)
+    with open_stored(db, config) as database:
+        if group_by is None:
+            found = database.iter_findings(sort=sort, limit=limit, **wanted)
+            write_findings(found, format, sys.stdout)
         else:
-            write_findings(find(connection, wanted, sort, limit), format, sys.stdout)
-        warn_of_gaps(database, wanted)
+            groups = database.findings(group_by=group_by, sort=sort, limit=limit, **wanted)
+            write_groups(groups, group_by, format, sys.stdout)
+        sys.stdout.flush()
+        _warn_of_gaps(database.coverage(owner=owner, repo=repo))
 
 
-def _rule_names(database: "Store", typed: tuple[str, ...]) -> tuple[str, ...]:
-    """A stored rule may come from another release; any other name must be one of today's."""
-    from tokmend.store.queries import is_stored_rule
-
-    names = tuple(name.lower().replace("_", "-") for name in typed)
-    with database.read() as connection:
-        stored = tuple(name for name in names if is_stored_rule(connection, name))
-    if stored == names:
-        return names
-    from tokmend.lint.selection import rule_names
-
-    return stored + rule_names(name for name in names if name not in stored)
+def _warn_of_gaps(statuses: dict[Status, int]) -> None:
+    """An empty list must not pass for a clean bill of health."""
+    if not any(statuses.values()):
+        print("note: no scanned repo matches.", file=sys.stderr)
+    elif count := sum(count for status, count in statuses.items() if not status.is_verdict):
+        query = "SELECT repo, status, reason FROM coverage WHERE status <> 'checked'"
+        note = f'{counted(count, "repo")} could not be checked; `tokmend sql` lists them: "{query}"'
+        print(f"note: {note}", file=sys.stderr)

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from tokmend.cli import options
-from tokmend.core.errors import TokmendError
 from tokmend.core.text import counted
 
 
@@ -28,22 +27,11 @@ def prune(
     config: options.Config = None,
 ) -> None:
     """Forget old scans and shrink the file cache."""
-    from tokmend.settings.loading import load_settings
-    from tokmend.settings.scan import parse_size
-    from tokmend.store.database import open_database
-    from tokmend.store.file_cache import FileCache
-    from tokmend.store.recording import prune_scans
+    from tokmend.api import database
 
-    settings = load_settings(config)
-    try:
-        cache_bytes = parse_size(settings.scan.cache_size if cache_size is None else cache_size)
-    except ValueError as error:
-        raise TokmendError(str(error)) from None
-    if (keep := settings.scan.keep_scans if keep is None else keep) is None:
+    result = database.prune(database.load_settings(config), db, keep, cache_size)
+    if result.scans is None:
         print("Kept every scan; --keep-scans N forgets the older ones.")
     else:
-        with open_database(settings.database(db), create=False) as database:
-            print(f"Forgot {counted(prune_scans(database, keep), 'scan')}.")
-    cache = FileCache()
-    print(f"Freed {cache.trim(cache_bytes) / 2**20:,.1f} MB of the file cache.")
-    cache.close()
+        print(f"Forgot {counted(result.scans, 'scan')}.")
+    print(f"Freed {result.freed_bytes / 2**20:,.1f} MB of the file cache.")

@@ -8,7 +8,6 @@ import typer
 
 from tokmend.cli import options
 from tokmend.cli.stored import Owners, Repos, open_stored
-from tokmend.core.errors import TokmendError
 
 Format = Annotated[
     str | None,
@@ -31,8 +30,6 @@ When = Annotated[
     ),
 ]
 
-_EXTENSIONS = {".html": "html", ".htm": "html", ".csv": "csv", ".json": "json"}
-
 
 def report(
     format: Format = None,
@@ -44,21 +41,7 @@ def report(
     config: options.Config = None,
 ) -> None:
     """Report what to fix first, what changed and what could not be checked."""
-    from tokmend.report.render import render_report, write_report
-    from tokmend.store.filters import FindingFilter, Since, split_commas
-    from tokmend.targets.writing import write_output
-
-    format = format or _EXTENSIONS.get(output.suffix.lower() if output else "", "markdown")
-    scope, start = (
-        FindingFilter(owners=split_commas(owner), repos=split_commas(repo)),
-        Since.parse(since),
-    )
     with open_stored(db, config) as database:
-        if output is None or str(output) == "-":
-            write_report(database, format, sys.stdout, scope, start)
-            return
-        output = output.expanduser()
-        if database.is_sqlite and output.exists() and output.samefile(database.name):
-            raise TokmendError(f"{output} is the database; give --output another name")
-        write_output(output, render_report(database, format, scope, start).encode())
+        database.report(format, output=output or "-", owner=owner, repo=repo, since=since)
+    if output and str(output) != "-":
         print(f"Wrote {output}", file=sys.stderr)

@@ -10,12 +10,10 @@ import typer
 from tokmend.cli import options
 from tokmend.cli.options import Exit
 from tokmend.core.arguments import choose
-from tokmend.core.errors import TokmendError
 
 if TYPE_CHECKING:
+    from tokmend import RunResult
     from tokmend.core.findings import Severity
-    from tokmend.schedule.summary import RunResult
-    from tokmend.settings import Settings
 
 Submit = Annotated[
     bool | None,
@@ -56,22 +54,20 @@ def run(
     from tokmend.cli.exits import threshold
     from tokmend.core.logs import event, json_logs
     from tokmend.processes.signals import stop_on_signals
-    from tokmend.settings import load_settings
 
     log_format = log_format and choose("--log-format value", log_format, ("text", "json"))
     with stop_on_signals() as stop, ExitStack() as logs:
+        from tokmend.api.running import run_once, run_settings
+
         try:
             try:
-                settings = _override(load_settings(config), submit, time_budget)
+                settings = run_settings(config, submit, time_budget)
                 log_format = log_format or settings.run.log_format
             finally:
                 # An error in the settings is logged as JSON too, if the flag asks for that.
                 if log_format == "json":
                     logs.enter_context(json_logs())
             limit = threshold(fail_on, settings.lint.fail_on)
-
-            from tokmend.schedule.run import run as run_once
-
             result = run_once(settings, db, stop)
         except Exception as error:
             if log_format != "json" or os.environ.get("TOKMEND_DEBUG"):
@@ -82,17 +78,6 @@ def run(
             raise typer.Exit(Exit.FATAL) from None
         print(json.dumps(result.as_json()) if log_format == "json" else result.as_text())
     raise typer.Exit(_exit_code(result, limit, exit_zero))
-
-
-def _override(settings: "Settings", submit: bool | None, time_budget: str | None) -> "Settings":
-    from msgspec.structs import replace
-
-    flags = {"submit": submit, "time_budget": time_budget}
-    given = {name: value for name, value in flags.items() if value is not None}
-    try:
-        return replace(settings, run=replace(settings.run, **given))
-    except ValueError as error:
-        raise TokmendError(str(error)) from None
 
 
 def _exit_code(result: "RunResult", limit: "Severity", exit_zero: bool) -> Exit:

@@ -16,10 +16,7 @@ def show(
     config: options.Config = None,
 ) -> None:
     """Show one repo's findings, evidence, history and pull requests."""
-    from tokmend.report.formats import parse_format
     from tokmend.report.repo_page import write_repo
-    from tokmend.store.details import repo_details
 
-    format = parse_format(format)
-    with open_stored(db, config) as database, database.read() as connection:
-        write_repo(repo_details(connection, repo), format, sys.stdout)
+    with open_stored(db, config) as database:
+        write_repo(database.show(repo), format, sys.stdout)

@@ -31,14 +31,12 @@ def sql(
     pull_requests.
     """
     from tokmend.core.user_files import MAX_USER_FILE_BYTES, decode_typed
-    from tokmend.report.formats import parse_format, write_rows
-    from tokmend.store.readonly import run_query
+    from tokmend.report.formats import write_rows
 
-    format = parse_format(format)
     parameters = dict(map(_parameter, param or ()))
     if query == "-":
         query = decode_typed(sys.stdin.buffer.read(MAX_USER_FILE_BYTES), "standard input")
-    with open_stored(db, config) as database, run_query(database, query, parameters) as result:
+    with open_stored(db, config) as database, database.stream_sql(query, parameters) as result:
         columns, rows = result
         write_rows(rows, columns, format, sys.stdout)
 
