@@ -7,6 +7,11 @@ from .api.fixing import FixResult as FixResult
 from .api.fixing import fix as fix
 from .api.guarding import CheckFailedError as CheckFailedError
 from .api.guarding import guard as guard
+from .api.publishing import explain_pull_request as explain_pull_request
+from .api.publishing import list_pull_requests as list_pull_requests
+from .api.publishing import open_pull_requests as open_pull_requests
+from .api.publishing import sync_pull_requests as sync_pull_requests
+from .api.publishing import withdraw_pull_requests as withdraw_pull_requests
 from .api.renaming import RenamePull as RenamePull
 from .api.renaming import RenameResult as RenameResult
 from .api.renaming import rename as rename
@@ -39,6 +44,11 @@ from .core.patches import LoaderOutcome as LoaderOutcome
 from .core.patches import RefusedFix as RefusedFix
 from .core.snapshots import NotCheckedError as NotCheckedError
 from .crawl.summary import ScanResult as ScanResult
+from .publish.events import Action as Action
+from .publish.events import PatchGroup as PatchGroup
+from .publish.events import PublishResult as PublishResult
+from .publish.events import PullEvent as PullEvent
+from .publish.policy import Gate as Gate
 from .schedule.summary import RunResult as RunResult
 from .store.details import RepoDetails as RepoDetails
 from .store.queries import StoredFinding as StoredFinding

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tokmend.crawl.scan import scan
 from tokmend.lint.selection import LintPlan
-from tokmend.publish.explaining import explain, named_repo
+from tokmend.publish.explaining import explain
 from tokmend.publish.opening import open_pulls
 from tokmend.publish.publisher import start_publisher
 from tokmend.publish.syncing import sync_pulls
@@ -112,11 +112,11 @@ class Stage:
 
     def recall(self, name=None, rules=(), submit=True):
         with self.publisher(submit) as publisher:
-            return list(recall(publisher, name and named_repo(publisher.database, name), rules))
+            return list(recall(publisher, name, rules))
 
     def why(self, name, **terms):
         with self.publisher(False, **terms) as publisher:
-            return list(explain(publisher, named_repo(publisher.database, name)))
+            return list(explain(publisher, name))
 
     def rows(self):
         return sorted(

@@ -1,9 +1,12 @@
+import asyncio
 import json
 import re
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
+import tokmend
 from tests.loaders.fixtures import V4
 from tests.support import FOUNDING
 from tokmend.cli.app import app
@@ -104,3 +107,25 @@ def test_an_old_client_is_refused_before_any_write(stage, hub, monkeypatch):
     with pytest.raises(TokmendError, match=r"huggingface_hub 1\.0"):
         stage.open()
     assert not hub.writes
+
+
+def test_the_library_previews_opens_lists_and_withdraws(stage, hub):
+    stage.add("acme/one", "acme/two")
+    db, heard = Path(stage.location), []
+
+    async def in_a_notebook():
+        return tokmend.open_pull_requests(db=db, allow="acme", on_event=heard.append)
+
+    preview = asyncio.run(in_a_notebook())
+    assert list(preview.events) == heard
+    assert [list(patch.repos) for patch in preview.patches] == [["acme/one", "acme/two"]]
+    assert not hub.writes
+    assert tokmend.open_pull_requests(db=db, allow=["acme"], submit=True).summary() == "2 opened"
+    hub.merge("acme/one", 1)
+    assert tokmend.sync_pull_requests(db=db).summary() == "1 merged"
+    tokmend.withdraw_pull_requests("acme/two", db=db, submit=True)
+    assert [row["repo"] for row in tokmend.list_pull_requests(db=db, state="withdrawn")] == [
+        "acme/two"
+    ]
+    with pytest.raises(TokmendError, match="with `allow`"):
+        tokmend.open_pull_requests(db=db)

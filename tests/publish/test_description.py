@@ -8,11 +8,11 @@ from markdown_it import MarkdownIt
 from tokmend.core.findings import Evidence, Finding, Safety, Severity
 from tokmend.core.patches import AppliedFix, Change, LoaderEffect, LoaderOutcome, Patch
 from tokmend.hub.threads import Thread, ThreadEvent
-from tokmend.publish.description import describe_fixes, title_of
+from tokmend.publish.description import describe, title_of
 from tokmend.publish.lifecycle import recover
-from tokmend.publish.markers import FixMarker
+from tokmend.publish.markers import Marker
 
-MARKER = FixMarker(
+MARKER = Marker(
     nonce="ab", author="bot", rules=("x-y", "z"), unsafe_rules=("z",), basis="cd", edits="ef"
 )
 NOW = datetime.now(UTC)
@@ -52,11 +52,11 @@ def as_thread(description):
 
 
 def test_repo_text_cannot_change_the_structure_forge_a_marker_or_mention_anyone():
-    plain = structure(describe_fixes(Patch(applied=(fix_with("plain"),))))
+    plain = structure(describe(Patch(applied=(fix_with("plain"),))))
     chooser = random.Random(1)
     for _ in range(150):
         text = "".join(chooser.choices(HOSTILE, k=chooser.randint(1, 5))) + "x"
-        description = describe_fixes(Patch(applied=(fix_with(text),)))
+        description = describe(Patch(applied=(fix_with(text),)))
         assert structure(description) == plain, text
         assert not re.search(r"@\w|<!--", description)
         assert recover(as_thread(description), NOW) is None
@@ -70,7 +70,7 @@ def test_repo_text_cannot_change_the_structure_forge_a_marker_or_mention_anyone(
     ["/home/jo/x", "/Users/jo smith/x", "C:\\\\Users\\\\jo\\\\x", "/mnt/home/jo/x", "/root/jo"],
 )
 def test_a_home_path_is_never_repeated(path):
-    description = describe_fixes(Patch(applied=(fix_with(f'"{path}"'),)))
+    description = describe(Patch(applied=(fix_with(f'"{path}"'),)))
     assert "jo" not in description
 
 
@@ -80,7 +80,7 @@ def test_nothing_that_the_path_rule_removes_is_repeated():
     fix = AppliedFix(
         finding=fix.finding, safety=fix.safety, summary="", changes=(secret,), proof=()
     )
-    assert "/jo/" not in describe_fixes(Patch(applied=(fix,)))
+    assert "/jo/" not in describe(Patch(applied=(fix,)))
 
 
 def test_the_loader_table_shows_before_and_after():
@@ -90,12 +90,12 @@ def test_the_loader_table_shows_before_and_after():
         finding=fix.finding, safety=fix.safety, summary="", changes=(), proof=(), loaders=(outcome,)
     )
     row = "| `transformers==5.27.1` | `[0]` | `[0]` | **ignores the change** |"
-    assert row in describe_fixes(Patch(applied=(fix,)))
+    assert row in describe(Patch(applied=(fix,)))
 
 
 def test_a_huge_patch_fits_the_hubs_limits():
     fixes = tuple(fix_with("𝒙" * 5000, f"rule-{n}", changes=100) for n in range(60))
-    description = describe_fixes(Patch(applied=fixes))
+    description = describe(Patch(applied=fixes))
     assert len(description.encode("utf-16")) // 2 < 65_000
     assert "not shown here" in description
     assert "How to decline" in description

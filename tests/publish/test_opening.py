@@ -197,7 +197,6 @@ def test_a_preview_groups_patches_and_needs_no_token_or_writer(stage, hub, monke
         ["acme/one", "acme/two", "acme/three"],
         ["acme/unlike"],
     )
-    assert "\n".join(preview.lines()).count("How to decline") == 2
     written = read_tree(tmp_path / "patches" / shared.name)
     assert written["after/tokenizer_config.json"].decode() == config_json(broken=False)
     assert written["before/tokenizer_config.json"].decode() == config_json(broken=True)

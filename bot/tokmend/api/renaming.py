@@ -1,6 +1,5 @@
 """Rename tokens at their ids: in a folder, in a copy, or in a pull request."""
 
-import re
 from collections.abc import Iterable, Mapping
 from os import fspath
 from pathlib import Path
@@ -12,12 +11,14 @@ from tokmend.changes.rename.job import RenamedToken, RenameRequest, rename_token
 from tokmend.changes.rename.plan import Pair, require_usable_names
 from tokmend.core.arguments import StrPath, option
 from tokmend.core.errors import RefusedError, TokmendError
+from tokmend.core.findings import Status
 from tokmend.core.patches import Change, LoaderOutcome, Patch
-from tokmend.core.snapshots import Snapshot
+from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.targets import HubTarget, parse_target
-from tokmend.core.text import counted, quote
+from tokmend.core.text import quote
 from tokmend.lint.selection import LintPlan
-from tokmend.settings import settings_for
+from tokmend.publish.proposals import Proposal
+from tokmend.settings import Settings, settings_for
 from tokmend.targets.saving import require_destination, save
 from tokmend.targets.session import open_session
 
@@ -83,6 +84,10 @@ def rename(
     if not any(each.tokens for each in renames):
         raise RefusedError(f"there is no token {quote(pairs[0][0])}")
     patch = sum((each.patch for each in renames), Patch())
+    pull_request = None
+    if pr:
+        proposal = Proposal.of(target, snapshot, patch, sorted(pairs))
+        pull_request = _pull_request(proposal, settings, plan, submit)
     return RenameResult(
         target=fspath(target),
         tokens=tuple(token for each in renames for token in each.tokens),
@@ -92,7 +97,7 @@ def rename(
         notes=tuple(note for each in patch.requested for note in each.notes),
         files=before_and_after(snapshot, patch),
         written=save(snapshot, patch.files, destination) if saves else (),
-        pull_request=_pull_request(fspath(target), snapshot, patch, pairs, submit) if pr else None,
+        pull_request=pull_request,
     )
 
 
@@ -123,20 +128,15 @@ def _require_one_destination(
 
 
 def _pull_request(
-    target: str, snapshot: Snapshot, patch: Patch, pairs: tuple[Pair, ...], submit: bool
+    proposal: Proposal, settings: Settings, plan: LintPlan, submit: bool
 ) -> RenamePull:
-    from tokmend.publish.description import describe_change
+    from tokmend.api.publishing import propose
+    from tokmend.publish.description import describe, title_of
 
-    subject = " to ".join(map(quote, pairs[0])) if len(pairs) == 1 else counted(len(pairs), "token")
-    title, description = f"Rename {subject} in the tokenizer", describe_change(patch)
-    if not submit:
-        return RenamePull(title, description)
-    from tokmend.publish.single import open_patch
-
-    parsed = parse_target(target)
-    assert isinstance(parsed, HubTarget) and snapshot.repo and snapshot.revision
-    # A commit is no branch; publishing refuses it unless it is the head of main.
-    is_branch = parsed.revision and not re.fullmatch("[0-9a-f]{40}", parsed.revision)
-    branch = str(parsed.revision) if is_branch else "main"
-    opened = open_patch(snapshot.repo, snapshot.revision, patch, title, branch=branch)
-    return RenamePull(title, description, opened.url, opened.is_new)
+    decision = propose([proposal], settings, plan, submit=submit).events[-1]
+    if decision.action == "failed":
+        raise NotCheckedError(Status.ERROR, str(decision.reason))
+    if decision.gate and not decision.url:
+        raise RefusedError(str(decision.reason))
+    text = title_of(proposal.patch), describe(proposal.patch)
+    return RenamePull(*text, decision.url, is_new=decision.action == "opened")

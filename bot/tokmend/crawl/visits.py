@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 from cachetools import LRUCache
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from tokmend.crawl.scope import label
 from tokmend.crawl.writer import BatchWriter
 from tokmend.hub.manifest import Manifest
 from tokmend.lint.job import AnalysisRequest
-from tokmend.lint.selection import LintPlan, fingerprint, unselected
+from tokmend.lint.selection import LintPlan, extra_inputs, fingerprint, unselected
 from tokmend.targets.checking import check_snapshot
 from tokmend.targets.session import Session
 
@@ -32,11 +33,13 @@ class Visitor:
         self._writer = writer
         self._fetching = asyncio.Semaphore(concurrency)
         self._turns = _VocabularyTurns(2 * session.workers.size)
-        self._rule_sets: dict[object, tuple[str, tuple[str, ...]]] = {}
+        self._rule_sets: dict[object, dict[str, Any]] = {}
 
     def is_current(self, name: str, known: KnownRepo | None) -> bool:
         """Whether the repo has a verdict from today's rules and settings."""
-        return bool(known and known.settled and known.fingerprint == self._rules(name)[0])
+        return bool(
+            known and known.settled and known.fingerprint == self._rules(name)["fingerprint"]
+        )
 
     def settle(self, info: RepoInfo, known: KnownRepo | None) -> RepoOutcome | None:
         """The outcome of a listed repo, if the listing alone decides it."""
@@ -106,15 +109,18 @@ class Visitor:
         return self._outcome(info, TargetResult(target=info.name, status=status, reason=reason))
 
     def _outcome(self, info: RepoInfo, result: TargetResult | None) -> RepoOutcome:
-        digest, left_out = self._rules(info.name)
-        return RepoOutcome(info=info, result=result, fingerprint=digest, unselected=left_out)
+        return RepoOutcome(info=info, result=result, **self._rules(info.name))
 
-    def _rules(self, name: str) -> tuple[str, tuple[str, ...]]:
+    def _rules(self, name: str) -> dict[str, Any]:
         options = self._plan.options_for(name.partition("@")[0])
         # Only these differ from repo to repo.
         key = (options.select, options.ignore)
         if key not in self._rule_sets:
-            self._rule_sets[key] = fingerprint(options), unselected(options)
+            self._rule_sets[key] = {
+                "fingerprint": fingerprint(options),
+                "unselected": unselected(options),
+                "inputs": extra_inputs(options),
+            }
         return self._rule_sets[key]
 
 

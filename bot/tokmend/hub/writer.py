@@ -69,7 +69,7 @@ class HubWriter:
             environment.endpoint(), self._token, library_name="tokmend", library_version=__version__
         )
 
-    def upload(self, repo: str, files: Mapping[str, bytes], branch: str = "main") -> Upload:
+    def upload(self, repo: str, files: Mapping[str, bytes], branch: str) -> Upload:
         """Send the large files ahead. Owners see nothing of this, and it is safe to repeat."""
         with self._calling():
             operations = [CommitOperationAdd(path, content) for path, content in files.items()]
@@ -142,7 +142,7 @@ class HubWriter:
             return self._error(Failure.DISCUSSIONS_OFF, "discussions are turned off")
         if 400 <= status < 500 and status not in (408, 499):
             return self._error(Failure.REFUSED, f"the Hub refuses ({said})")
-        return self._error(Failure.UNCLEAR, f"no clear answer ({said})")
+        return self._error(Failure.UNCLEAR, f"no clear answer ({said}); it may still land")
 
     def _error(self, failure: Failure, reason: str) -> WriteError:
         return WriteError(

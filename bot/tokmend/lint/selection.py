@@ -16,7 +16,7 @@ from tokmend.core.loaders import Runtime, Version, parse_version
 from tokmend.core.options import LintOptions
 from tokmend.core.user_files import read_typed
 from tokmend.lint.needs import asked_for
-from tokmend.rules.base import Rule
+from tokmend.rules.base import Needs, Rule
 from tokmend.rules.registry import all_rules
 from tokmend.settings import Settings
 from tokmend.settings.lint import RepoIgnore
@@ -103,6 +103,18 @@ def selected_rules(options: LintOptions) -> list[Rule]:
 
 def unselected(options: LintOptions) -> tuple[str, ...]:
     return tuple(sorted(all_rules().keys() - {rule.name for rule in selected_rules(options)}))
+
+
+def extra_inputs(options: LintOptions) -> dict[str, tuple[str, ...]]:
+    """By rule, what it reads in this run besides the files: `weights`, or the loaders' specs."""
+    given = {
+        Needs.WEIGHTS: ("weights",) if options.weights else (),
+        Needs.LOADERS: tuple(runtime.spec for runtime in options.runtimes),
+    }
+    return {
+        rule.name: tuple(name for need in rule.needs | rule.uses for name in given.get(need, ()))
+        for rule in selected_rules(options)
+    }
 
 
 def fingerprint(options: LintOptions) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from tokmend import __version__
 from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Evidence, Safety
-from tokmend.core.patches import AppliedFix, Change, LoaderEffect, Patch
-from tokmend.core.text import counted, markdown_code, markdown_text, shorten
+from tokmend.core.patches import AppliedFix, Change, LoaderEffect, Patch, Verified
+from tokmend.core.text import counted, markdown_code, markdown_text, printable, shorten
 from tokmend.publish import markers
 from tokmend.publish.lifecycle import WITHDRAWAL_REASONS
 from tokmend.publish.policy import OPT_OUT_FILE, OPT_OUT_TAG
@@ -47,22 +47,20 @@ def rules_of(patch: Patch, safety: Safety | None = None) -> tuple[str, ...]:
 
 
 def title_of(patch: Patch) -> str:
-    return shorten(f"{markers.TITLE_PREFIX}: {', '.join(rules_of(patch))}", MAX_TITLE)
+    fixes = f"{markers.TITLE_PREFIX}: {', '.join(rules_of(patch))}"
+    return shorten(printable(patch.requested[0].title) if patch.requested else fixes, MAX_TITLE)
 
 
-def describe_fixes(patch: Patch) -> str:
+def describe(patch: Patch) -> str:
     """The description, without its marker. It draws on this one repo's patch alone."""
+    if patch.requested:
+        closing = "To decline, close this pull request."
+        return "\n\n".join([*_sections(patch.requested), closing, _SIGNATURE])
     effect = "Every loader that worked before gives the same ids, text and sizes."
     if rules_of(patch, Safety.UNSAFE):
         effect = "**This changes the tokenizer's behaviour**, as shown below."
     opening = f"This repairs {counted(len(patch.applied), 'defect')} in the tokenizer. {effect}"
-    return "\n\n".join([opening, *_sections(patch.applied, True), _HOW_TO_DECLINE, _SIGNATURE])
-
-
-def describe_change(patch: Patch) -> str:
-    """The same for a change that a user asked for, such as a rename."""
-    closing = "To decline, close this pull request."
-    return "\n\n".join([*_sections(patch.applied, False), closing, _SIGNATURE])
+    return "\n\n".join([opening, *_sections(patch.applied), _HOW_TO_DECLINE, _SIGNATURE])
 
 
 def withdrawal_comment(why: Withdrawal, recalled: Sequence[str]) -> str:
@@ -70,26 +68,26 @@ def withdrawal_comment(why: Withdrawal, recalled: Sequence[str]) -> str:
     return f"{text}\n\n{markers.withdrawal_line(why, recalled)}"
 
 
-def _sections(fixes: Sequence[AppliedFix], is_defect: bool) -> Iterator[str]:
+def _sections(fixes: Sequence[Verified]) -> Iterator[str]:
     room = _MAX_FIXES_BYTES
     for index, fix in enumerate(fixes):
-        section = "\n\n".join(_section(fix, is_defect))
+        section = "\n\n".join(_section(fix))
         if (room := room - len(section.encode())) < 0:
             yield f"The diff also has {counted(len(fixes) - index, 'fix', 'fixes')} not shown here."
             return
         yield section
 
 
-def _section(fix: AppliedFix, is_defect: bool) -> Iterator[str]:
-    finding = fix.finding
-    private = finding.rule == _PRIVATE_RULE
-    yield f"## {_code(finding.rule)} in {_code(finding.file)}"
-    if is_defect:
+def _section(fix: Verified) -> Iterator[str]:
+    private = isinstance(fix, AppliedFix) and fix.finding.rule == _PRIVATE_RULE
+    if isinstance(fix, AppliedFix):
+        finding = fix.finding
+        yield f"## {_code(finding.rule)} in {_code(finding.file)}"
         message = "A path on the author's machine is published." if private else finding.message
         yield f"**What is wrong** ({finding.severity}): {_text(message)}"
-    if is_defect and finding.evidence and not private:
-        yield _examples(finding.evidence, "Gets", "Should get")
-    yield f"**What changes** ({fix.safety}): {_text(fix.summary)}"
+        if finding.evidence and not private:
+            yield _examples(finding.evidence, "Gets", "Should get")
+    yield f"**What changes**: {_text(fix.summary)}"
     if fix.changes:
         rows = [_change_row(change, private) for change in fix.changes]
         yield _table(("File", "JSON path", "Before", "After"), rows, _MAX_ROWS)

@@ -1,15 +1,13 @@
 """What the publisher did about one repo or pull request."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct
 
 from tokmend.core.text import printable
 from tokmend.publish.policy import Gate, Hold
-
-_SHOWN_BY_GATE = 25
 
 
 class Action(StrEnum):
@@ -41,24 +39,36 @@ class PullEvent(Struct, frozen=True):
         return printable(" ".join([f"{self.action:<14} {self.repo} ", *filter(None, details)]))
 
 
+class PatchGroup(Struct):
+    """One distinct patch of a preview."""
+
+    name: str
+    title: str
+    description: str
+    # Each repo that gets it, with the reason why it waits for a later run, if it does.
+    repos: dict[str, str | None] = {}
+
+
+class PublishResult(Struct, frozen=True):
+    events: tuple[PullEvent, ...]
+    patches: tuple[PatchGroup, ...] = ()
+    # True when it was asked to stop early. The same call carries on.
+    stopped: bool = False
+
+    @property
+    def failed(self) -> bool:
+        """Whether the Hub failed for some repo. A gate that holds is no failure."""
+        return any(event.action is Action.FAILED for event in self.events)
+
+    def summary(self) -> str:
+        return count_actions(self.events)
+
+
 def held(repo: str, hold: Hold) -> PullEvent:
     unknown = hold.gate in (Gate.NOT_CHECKED, Gate.HUB_FAILURE, Gate.COUNT_UNKNOWN)
     rules = (hold.rule,) if hold.rule else ()
     action = Action.FAILED if unknown else Action.HELD
-    return PullEvent(repo, action, rules, gate=hold.gate, reason=hold.reason)
-
-
-def lines(events: Iterable[PullEvent]) -> Iterator[str]:
-    """A line for each event as it comes, but only a few for each gate."""
-    by_gate: Counter[Gate] = Counter()
-    for event in events:
-        if event.gate:
-            by_gate[event.gate] += 1
-        if not event.gate or by_gate[event.gate] <= _SHOWN_BY_GATE:
-            yield event.line()
-    for gate, count in by_gate.items():
-        if count > _SHOWN_BY_GATE:
-            yield f"… and {count - _SHOWN_BY_GATE:,} more at [{gate}]; see `tokmend pr why REPO`"
+    return PullEvent(repo, action, rules, hold.url, hold.gate, hold.reason)
 
 
 def count_actions(events: Iterable[PullEvent]) -> str:

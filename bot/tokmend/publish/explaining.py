@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
-from tokmend.core.targets import parse_hub_target
 from tokmend.publish import gates
 from tokmend.publish.events import Action, PullEvent, held
 from tokmend.publish.gates import Offer
@@ -14,21 +12,14 @@ from tokmend.publish.opening import make_offer
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
-from tokmend.store.database import Store
-from tokmend.store.pull_queries import find_repo, scan_status
-from tokmend.store.pull_records import ScannedRepo, owner_of
+from tokmend.store.pull_queries import named_repo, scan_status
+from tokmend.store.pull_records import owner_of
 from tokmend.targets.session import StoppedError
 
 
-def named_repo(database: Store, typed: str) -> ScannedRepo:
-    name = parse_hub_target(typed).name
-    if (repo := find_repo(database, name)) is None:
-        raise TokmendError(f"{name} is not in the database; run `tokmend scan {name}` first")
-    return repo
-
-
-def explain(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:
+def explain(publisher: Publisher, name: str) -> Iterator[PullEvent]:
     """Every gate that holds, or else what would be opened. `publisher` is a preview."""
+    repo = named_repo(publisher.database, name)
     status, why = scan_status(publisher.database, repo)
     if status not in (Status.CHECKED, Status.ERROR):
         yield held(repo.name, Hold(Gate.NOTHING_TO_FIX, f"its status is {status}: {why or ''}"))
@@ -42,9 +33,8 @@ def explain(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:
     with publisher.records() as records:
         clearance = gates.judge(publisher, records, Offer(repo, publisher.settings))
         last = records.last_hold(repo)
-    holds = [
-        held(repo.name, hold) for hold in (*clearance.holds, *clearance.rules.values()) if hold
-    ]
+    by_rule = filter(None, (clearance.rules or {}).values())
+    holds = [held(repo.name, hold) for hold in (*clearance.holds, *by_rule)]
     yield from holds
     if decision not in holds and not (decision.action is Action.WOULD_OPEN and clearance.holds):
         yield decision

@@ -1,7 +1,7 @@
 """How a pull request's record follows what the Hub shows. Pure."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import asdict, replace
@@ -47,7 +47,7 @@ def reconcile(
 
 def record_of(thread: Thread, pulls: Sequence[Pull]) -> Pull | None:
     """The number alone is not enough: a repo that is made anew starts counting again."""
-    marker = markers.fix_marker(thread)
+    marker = markers.marker_of(thread)
     for pull in pulls:
         if marker and pull.nonce != markers.UNKNOWN_NONCE:
             is_same = marker.nonce == pull.nonce
@@ -61,13 +61,13 @@ def record_of(thread: Thread, pulls: Sequence[Pull]) -> Pull | None:
 
 def recover(thread: Thread, now: datetime) -> Pull | None:
     """A record made from the Hub alone, if the pull request is recognisably tokmend's."""
-    if (marker := markers.fix_marker(thread) or markers.from_title(thread)) is None:
+    if (marker := markers.marker_of(thread) or markers.from_title(thread)) is None:
         return None
     pull = submitting(marker, thread.title, thread.created_at)
     return update_record(replace(pull, author=thread.author, recovered=True), thread, now)
 
 
-def submitting(marker: markers.FixMarker, title: str, now: datetime) -> Pull:
+def submitting(marker: markers.Marker, title: str, now: datetime) -> Pull:
     return Pull(state=PullState.SUBMITTING, title=title, created_at=now, **asdict(marker))
 
 
@@ -79,7 +79,7 @@ def of_other_operators(
         pull
         for thread in threads
         if record_of(thread, stored) is None
-        and (marker := markers.fix_marker(thread))
+        and (marker := markers.marker_of(thread))
         and marker.author.lower() == thread.author.lower()
         and (pull := recover(thread, now))
     ]
@@ -117,7 +117,7 @@ def hands_off(thread: Thread, account: Account | None) -> str | None:
     """Why tokmend must not close this pull request, if it must not."""
     if account and not account.is_named(thread.author):
         return "another account opened it"
-    if markers.fix_marker(thread) is None:
+    if markers.marker_of(thread) is None:
         return "its marker was removed"
     # tokmend commits once, so a second commit is someone else's even under the same account.
     commits = [event for event in thread.events if event.kind == "commit"]
@@ -128,10 +128,12 @@ def hands_off(thread: Thread, account: Account | None) -> str | None:
     return None
 
 
-def twins(live: Sequence[Thread], account: Account | None) -> list[Thread]:
-    """All but one of a repo's live pull requests. Every publisher picks the same one to keep."""
-    ranked = sorted(live, key=lambda thread: (not hands_off(thread, account), thread.number))
-    return [thread for thread in ranked[1:] if not hands_off(thread, account)]
+def twins(live: Sequence[tuple[Pull, Thread]], account: Account | None) -> Iterator[Thread]:
+    """All but one live pull request for the fixes, and for each edit. Every publisher agrees."""
+    for request in {pull.request for pull, _ in live}:
+        alike = (thread for pull, thread in live if pull.request == request)
+        ranked = sorted(alike, key=lambda thread: (not hands_off(thread, account), thread.number))
+        yield from (thread for thread in ranked[1:] if not hands_off(thread, account))
 
 
 def _absent(pull: Pull, now: datetime) -> Pull:

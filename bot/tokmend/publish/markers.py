@@ -5,12 +5,14 @@ Released markers stay on the Hub for ever, so a field may be added but never cha
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
+import msgspec
 from msgspec import Struct
 
 from tokmend.hub.threads import Thread
 from tokmend.rules.registry import all_rules
-from tokmend.store.pull_records import Withdrawal
+from tokmend.store.pull_records import VerifiedWith, Withdrawal
 
 # Besides its own account's pull requests, tokmend reads those with a title that starts so.
 TITLE_PREFIX = "Fix tokenizer"
@@ -19,59 +21,63 @@ UNKNOWN_NONCE = "unknown"
 _LINE = re.compile(r"^<!-- tokmend:([a-z]+)((?: [a-z]+=[\w.,-]*)*) -->[ \t\r]*$", re.M | re.A)
 
 
-class FixMarker(Struct, frozen=True, kw_only=True):
+class Marker(Struct, frozen=True, kw_only=True):
+    """Enough to rebuild a pull request's record. The fields are those of `Pull`."""
+
     nonce: str
     # A marker that names another account than the pull request's author is a copy.
     author: str
-    rules: tuple[str, ...]
-    unsafe_rules: tuple[str, ...]
-    basis: str
-    edits: str
+    rules: tuple[str, ...] = ()
+    unsafe_rules: tuple[str, ...] = ()
+    basis: str = ""
+    edits: str = ""
+    options: VerifiedWith | None = None
+    request: str = ""
+    digest: str = ""
 
     def line(self) -> str:
         return _line(
-            "fix",
+            "change" if self.request else "fix",
             nonce=self.nonce,
             by=self.author,
             rules=",".join(self.rules),
             unsafe=",".join(self.unsafe_rules),
             basis=self.basis,
             edits=self.edits,
+            options=msgspec.msgpack.encode(self.options).hex(),
+            request=self.request,
+            digest=self.digest,
         )
 
 
-def fix_marker(thread: Thread) -> FixMarker | None:
-    fields = _fields("fix", _description(thread))
+def marker_of(thread: Thread) -> Marker | None:
+    fields = _fields("fix", text := _description(thread))
+    if not fields and (fields := _fields("change", text)):
+        # In 0.1.0, a rename's marker had the digest alone.
+        fields = dict.fromkeys(("nonce", "request"), fields.get("digest", "")) | fields
     if not fields.get("nonce"):
         return None
-    return FixMarker(
+    options = None
+    with suppress(ValueError):
+        packed = bytes.fromhex(fields.get("options", ""))
+        options = msgspec.msgpack.decode(packed, type=VerifiedWith)
+    return Marker(
         nonce=fields["nonce"],
         author=fields.get("by", ""),
         rules=_names(fields.get("rules", "")),
         unsafe_rules=_names(fields.get("unsafe", "")),
-        basis=fields.get("basis", ""),
-        edits=fields.get("edits", ""),
+        options=options,
+        **{name: fields.get(name, "") for name in ("basis", "edits", "request", "digest")},
     )
 
 
-def from_title(thread: Thread) -> FixMarker | None:
+def from_title(thread: Thread) -> Marker | None:
     """What is left to go by once the description is hidden or edited."""
     prefix, _, listed = thread.title.partition(": ")
     rules = tuple(name for name in listed.split(", ") if name in all_rules())
     if prefix != TITLE_PREFIX or not rules:
         return None
-    return FixMarker(
-        nonce=UNKNOWN_NONCE, author=thread.author, rules=rules, unsafe_rules=(), basis="", edits=""
-    )
-
-
-def change_line(digest: str) -> str:
-    """Marks a change that a user asked for by name, such as a rename."""
-    return _line("change", digest=digest)
-
-
-def change_digest(thread: Thread) -> str | None:
-    return _fields("change", _description(thread)).get("digest")
+    return Marker(nonce=UNKNOWN_NONCE, author=thread.author, rules=rules)
 
 
 def withdrawal_line(why: Withdrawal, rules: Iterable[str] = ()) -> str:

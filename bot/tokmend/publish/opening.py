@@ -2,32 +2,31 @@
 
 import logging
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from tokmend.changes.job import RepairRequest
 from tokmend.core.findings import Safety
-from tokmend.core.patches import Patch
 from tokmend.core.repos import RepoInfo
-from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.core.snapshots import NotCheckedError
 from tokmend.hub.refusals import HubRefusalError
 from tokmend.hub.writer import Failure, Upload, WriteError
 from tokmend.publish import description, gates, lifecycle, policy
 from tokmend.publish.events import Action, PullEvent, held
 from tokmend.publish.following import Listing, hear_owner, recover_pulls, refresh, unreadable
 from tokmend.publish.gates import Offer
-from tokmend.publish.markers import FixMarker
+from tokmend.publish.markers import Marker
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
+from tokmend.publish.proposals import Proposal, basis_of, edits_of
 from tokmend.publish.publisher import Publisher
-from tokmend.publish.repairing import basis_of, edits_of
+from tokmend.publish.repairing import verified_with
 from tokmend.publish.writing import LoggedWriter
 from tokmend.rules.registry import all_rules
-from tokmend.store.pull_queries import fixable_repos, unscanned
+from tokmend.store.pull_queries import enter_repo, fixable_repos, unscanned
 from tokmend.store.pull_records import Pull, PullState, ScannedRepo, owner_of
 from tokmend.store.pulls import PullStore
 from tokmend.targets.session import StoppedError
@@ -44,12 +43,6 @@ class _HeldError(Exception):
         self.hold = hold
 
 
-class _Proposal(Struct, frozen=True):
-    offer: Offer
-    snapshot: Snapshot
-    patch: Patch
-
-
 def open_pulls(
     publisher: Publisher, preview: Preview | None = None, *, again: bool = False
 ) -> Iterator[PullEvent]:
@@ -63,6 +56,18 @@ def open_pulls(
             yield from recover_pulls(publisher, sorted(set(map(owner_of, settings.allow))))
         for repo in repos:
             yield from make_offer(publisher, Offer(repo, settings, again=again), preview)
+
+
+def open_proposals(
+    publisher: Publisher, proposals: Sequence[Proposal], preview: Preview
+) -> Iterator[PullEvent]:
+    """Offer patches that the operator made for repos by name, which allows those repos."""
+    with suppress(StoppedError):
+        for proposal in proposals:
+            info = publisher.hub.info(proposal.snapshot.repo or "")
+            terms = replace(publisher.settings, allow=(info.name.lower(),))
+            offer = Offer(enter_repo(publisher.database, info), terms, edit=proposal)
+            yield from make_offer(publisher, offer, preview)
 
 
 def make_offer(publisher: Publisher, offer: Offer, preview: Preview) -> Iterator[PullEvent]:
@@ -103,14 +108,14 @@ def _decide(
     info = publisher.hub.info(offer.repo.name)
     for _ in range(_ATTEMPTS):
         began = publisher.clock()
-        proposal = _propose(publisher, offer, info, news)
+        offer, proposal = _propose(publisher, offer, info, news)
         if (writer := publisher.writer) is None:
-            return _preview(publisher, proposal, preview)
-        upload = writer.upload(info.name, proposal.patch.files)
+            return _preview(publisher, offer, proposal, preview)
+        upload = writer.upload(info.name, proposal.patch.files, proposal.branch)
         before, info = info, publisher.hub.info(info.name)
         same_head = (info.name, info.revision) == (before.name, before.revision)
-        if same_head and (publisher.clock() - began < _FRESH or _still_clear(publisher, proposal)):
-            return _submit(publisher, writer, proposal, upload)
+        if same_head and (publisher.clock() - began < _FRESH or _still_clear(publisher, offer)):
+            return _submit(publisher, writer, offer, proposal, upload)
     raise _HeldError(Hold(Gate.NOT_CHECKED, "the repo keeps changing; the next run tries again"))
 
 
@@ -121,7 +126,7 @@ def _cap(publisher: Publisher, records: PullStore, offer: Offer) -> Hold | None:
 
 def _propose(
     publisher: Publisher, offer: Offer, info: RepoInfo, news: list[PullEvent]
-) -> _Proposal:
+) -> tuple[Offer, Proposal]:
     # With both ids known, two different ones under one name mean that the name was reused.
     if info.name == offer.repo.name and len({info.hub_id, offer.repo.hub_id} - {None}) > 1:
         raise _HeldError(Hold(Gate.NOT_CHECKED, "the name now belongs to another repo; scan again"))
@@ -132,6 +137,12 @@ def _propose(
     with publisher.records() as records:
         clearance = gates.judge(publisher, records, offer, listing.foreign)
         _require(clearance.first or _cap(publisher, records, offer))
+    if edit := offer.edit:
+        head = info if edit.branch == "main" else publisher.hub.info(info.name, edit.branch)
+        if publisher.writer and head.revision != (made_on := edit.snapshot.revision):
+            reason = f"the change was made on {made_on}, which is not the head of {edit.branch}"
+            raise _HeldError(Hold(Gate.NOT_VERIFIED, reason))
+        return offer, edit
     # One fix can bring another defect to light, so the last scan's rules are not the limit.
     request = RepairRequest(
         options=publisher.plan.options_for(info.name),
@@ -143,7 +154,7 @@ def _propose(
     snapshot = publisher.repairer.snapshot(info, request.options)
     patch = publisher.repairer.patch(snapshot, request)
     if patch.files:
-        return _Proposal(offer, snapshot, patch)
+        return offer, Proposal(snapshot, patch)
     if patch.refused:
         refused = patch.refused[0]
         raise _HeldError(Hold(Gate.NOT_VERIFIED, refused.reason, refused.finding.rule))
@@ -161,13 +172,14 @@ def _listing(publisher: Publisher, repo: ScannedRepo) -> Listing:
         return Listing([], [], [])
 
 
-def _still_clear(publisher: Publisher, proposal: _Proposal) -> bool:
-    listing = refresh(publisher, proposal.offer.repo)
-    return not listing.live and all(pull.state is not PullState.OPEN for pull in listing.foreign)
+def _still_clear(publisher: Publisher, offer: Offer) -> bool:
+    foreign = refresh(publisher, offer.repo).foreign
+    with publisher.records() as records:
+        return not gates.judge(publisher, records, offer, foreign).first
 
 
-def _preview(publisher: Publisher, proposal: _Proposal, preview: Preview) -> PullEvent:
-    repo, rules = proposal.offer.repo, description.rules_of(proposal.patch)
+def _preview(publisher: Publisher, offer: Offer, proposal: Proposal, preview: Preview) -> PullEvent:
+    repo, rules = offer.repo, description.rules_of(proposal.patch)
     with publisher.records() as records:
         later = gates.caps(publisher, records, repo, preview.owners)
     preview.add(proposal.snapshot, proposal.patch, later)
@@ -177,25 +189,33 @@ def _preview(publisher: Publisher, proposal: _Proposal, preview: Preview) -> Pul
 
 
 def _submit(
-    publisher: Publisher, writer: LoggedWriter, proposal: _Proposal, upload: Upload
+    publisher: Publisher, writer: LoggedWriter, offer: Offer, proposal: Proposal, upload: Upload
 ) -> PullEvent:
-    repo, patch = proposal.offer.repo, proposal.patch
-    marker = FixMarker(
+    repo, patch = offer.repo, proposal.patch
+    marker = Marker(
         nonce=secrets.token_hex(12),
         author=writer.account.name,
         rules=description.rules_of(patch),
         unsafe_rules=description.rules_of(patch, Safety.UNSAFE),
         basis=basis_of(proposal.snapshot),
         edits=edits_of(patch),
+        options=verified_with(publisher.plan.options),
+        request=proposal.request_digest,
+        digest=proposal.files_digest,
     )
-    text = f"{description.describe_fixes(patch)}\n\n{marker.line()}"
-    pull = _claim(publisher, proposal.offer, marker, description.title_of(patch))
+    text = f"{description.describe(patch)}\n\n{marker.line()}"
+    pull = _claim(publisher, offer, marker, description.title_of(patch))
     try:
         opened = writer.open_pull(upload, proposal.snapshot.revision or "", pull.title, text)
     except WriteError as error:
         publisher.submitted += error.failure is Failure.UNCLEAR
         with publisher.records(write=True) as records:
             records.advance(repo, pull, _after_failure(publisher, pull, error))
+        # An edit may have no later run to find it.
+        if offer.edit and error.failure is Failure.UNCLEAR:
+            for found, _ in refresh(publisher, repo).live:
+                if found.nonce == pull.nonce:
+                    return PullEvent(repo.name, Action.OPENED, url=found.url)
         raise
     publisher.submitted += 1
     with publisher.records(write=True) as records:
@@ -204,7 +224,7 @@ def _submit(
     return PullEvent(repo.name, Action.OPENED, pull.rules, opened.url)
 
 
-def _claim(publisher: Publisher, offer: Offer, marker: FixMarker, title: str) -> Pull:
+def _claim(publisher: Publisher, offer: Offer, marker: Marker, title: str) -> Pull:
     """The gates once more, in the transaction that stores the attempt: one publisher wins."""
     with publisher.records(write=True) as records:
         clearance = gates.judge(publisher, records, offer)

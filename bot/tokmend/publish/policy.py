@@ -46,6 +46,8 @@ class Hold(Struct, frozen=True):
     reason: str
     # None when it holds the whole repo back.
     rule: str | None = None
+    # The pull request that is open already.
+    url: str | None = None
 
 
 def operator_hold(repo: str, settings: PublishSettings) -> Hold | None:
@@ -67,16 +69,23 @@ def marker_hold(info: RepoInfo) -> Hold | None:
     return None
 
 
-def history_hold(pulls: Sequence[Pull], owner_opted_out: bool) -> Hold | None:
+def reply_hold(pulls: Sequence[Pull], owner_opted_out: bool) -> Hold | None:
     if asked := next((pull for pull in pulls if pull.opt_out), None):
         return Hold(Gate.OPTED_OUT, f"the owner opted out in a reply on {asked.url}")
     if owner_opted_out:
         return Hold(Gate.OPTED_OUT, "the owner opted out for all its repos in a reply")
+    return None
+
+
+def history_hold(pulls: Sequence[Pull]) -> Hold | None:
+    """`pulls` are those for the repo's fixes, or those for one edit."""
     for pull in pulls:
         if pull.state is PullState.OPEN:
-            return Hold(Gate.ALREADY_OPEN, f"a pull request is already open: {pull.url}")
+            return Hold(Gate.ALREADY_OPEN, "a pull request is already open", url=pull.url)
         if pull.state is PullState.SUBMITTING:
             return Hold(Gate.SUBMITTING, "an earlier submission may still show up on the Hub")
+    if declined := [pull for pull in pulls if pull.request and pull.state is PullState.DECLINED]:
+        return Hold(Gate.DECLINED, f"this change was closed in {declined[0].url}; reopen it there")
     return None
 
 

@@ -1,41 +1,30 @@
 """Review once, apply to many: repos that get the same patch are shown together."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
 from tokmend.core.patches import Patch
 from tokmend.core.snapshots import Snapshot
-from tokmend.core.text import counted, printable
-from tokmend.publish.description import describe_fixes, title_of
+from tokmend.publish.description import describe, title_of
+from tokmend.publish.events import PatchGroup
 from tokmend.publish.policy import Hold
 from tokmend.store.pull_records import owner_of
 from tokmend.targets.writing import write_files
-
-
-@dataclass
-class Group:
-    name: str
-    title: str
-    description: str
-    # Each repo, with the cap that makes it wait for a later run.
-    repos: dict[str, Hold | None] = field(default_factory=dict)
 
 
 class Preview:
     """Given a `folder`, it writes each group's files, text and list of repos there."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self.groups: dict[str, Group] = {}
+        self.groups: dict[str, PatchGroup] = {}
         # The owner of each pull request that would be opened now.
         self.owners: list[str] = []
         self._folder = folder
 
     def add(self, snapshot: Snapshot, patch: Patch, later: Hold | None) -> None:
-        repo, text = snapshot.repo or "", describe_fixes(patch)
+        repo, text = snapshot.repo or "", describe(patch)
         originals = {
             folder.path_of(name): file
             for folder in snapshot.folders
@@ -45,8 +34,8 @@ class Preview:
         before = {path: file.content_id for path, file in originals.items()}
         whole = msgspec.msgpack.encode((before, patch.files, text), order="sorted")
         name = hashlib.sha256(whole).hexdigest()[:12]
-        group = self.groups.setdefault(name, Group(name, title_of(patch), text))
-        group.repos[repo] = later
+        group = self.groups.setdefault(name, PatchGroup(name, title_of(patch), text))
+        group.repos[repo] = later.reason if later else None
         if later is None:
             self.owners.append(owner_of(repo))
         if self._folder is None:
@@ -57,10 +46,3 @@ class Preview:
             files |= {f"after/{path}": content for path, content in patch.files.items()}
             files |= {f"before/{p}": Path(file.path).read_bytes() for p, file in originals.items()}
         write_files(self._folder / name, files)
-
-    def lines(self) -> Iterator[str]:
-        for group in self.groups.values():
-            yield f"=== Patch {group.name}, for {counted(len(group.repos), 'repo')} ==="
-            for repo, later in group.repos.items():
-                yield printable(f"  {repo} (later: {later.reason})" if later else f"  {repo}")
-            yield f"\n# {group.title}\n\n{group.description}\n"

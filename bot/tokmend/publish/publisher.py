@@ -62,7 +62,7 @@ def start_publisher(
     database: Store,
     settings: PublishSettings,
     plan: LintPlan,
-    workers: Workers,
+    workers: Workers | None = None,
     *,
     submit: bool,
     account: Account | None = None,

@@ -1,19 +1,24 @@
 """Repair a repo's head in the limited workers."""
 
 import hashlib
-import json
-from collections.abc import Iterable
 
 import msgspec
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from tokmend.changes.job import RepairRequest, repair
+from tokmend.core.errors import TokmendError
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import Patch
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.targets import HubTarget
 from tokmend.lint.job import AnalysisRequest, analyse
+from tokmend.lint.selection import unselected
+from tokmend.loaders.environments import prepare_runtimes
+from tokmend.rules.base import Needs
+from tokmend.rules.registry import all_rules
+from tokmend.store.pull_records import Pull, VerifiedWith
 from tokmend.targets.session import Session
 
 
@@ -35,23 +40,42 @@ class Repairer:
     def unchecked_rules(self, snapshot: Snapshot, options: LintOptions) -> set[str]:
         """The rules that cannot run on these files, so that their silence means nothing."""
         analyses = self._session.map(analyse, snapshot.folders, AnalysisRequest(options=options))
-        return {each.rule for analysis in analyses for each in analysis.skipped}
+        return {each.rule for analysis in analyses for each in analysis.skipped}.union(
+            unselected(options)
+        )
 
 
-def basis_of(snapshot: Snapshot) -> str:
-    """A digest of a repo's tokenizer files, which other commits leave as it is."""
-    return _digest(
-        (folder.path_of(name), file.content_id)
-        for folder in snapshot.folders
-        for name, file in folder.files.items()
+def verified_with(options: LintOptions) -> VerifiedWith:
+    return VerifiedWith(
+        weights=options.weights,
+        corpus=bool(options.corpus),
+        runtimes=tuple(runtime.spec for runtime in options.runtimes),
+        oldest_tokenizers=options.oldest_tokenizers,
+        oldest_transformers=options.oldest_transformers,
     )
 
 
-def edits_of(patch: Patch) -> str:
-    """A digest of what a patch sets, which does not depend on the rest of the files."""
-    changes = (change for fix in patch.applied for change in fix.changes)
-    return _digest((each.file, each.pointer, repr(each.after), str(each.count)) for each in changes)
-
-
-def _digest(items: Iterable[tuple[str, ...]]) -> str:
-    return hashlib.sha256(json.dumps(sorted(items)).encode()).hexdigest()[:16]
+def options_for_pull(pull: Pull, today: LintOptions) -> LintOptions | None:
+    """Today's options, widened to those that verified the pull request. None if they cannot be."""
+    rules = all_rules()
+    then = pull.options or VerifiedWith(
+        weights=any(Needs.WEIGHTS in rules[name].needs for name in pull.rules if name in rules)
+    )
+    missing = [spec for spec in then.runtimes if spec not in verified_with(today).runtimes]
+    # What a marker on the Hub says must not install anything.
+    if (missing and pull.recovered) or (then.corpus and not today.corpus):
+        return None
+    try:
+        added = prepare_runtimes(missing) if missing else ()
+    except TokmendError:
+        return None
+    return replace(
+        today,
+        # A rule that is ignored today has not thereby been fixed.
+        select=None,
+        ignore=(),
+        weights=today.weights or then.weights,
+        runtimes=(*today.runtimes, *added),
+        oldest_tokenizers=then.oldest_tokenizers or today.oldest_tokenizers,
+        oldest_transformers=then.oldest_transformers or today.oldest_transformers,
+    )

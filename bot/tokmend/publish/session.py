@@ -56,8 +56,8 @@ class HubSession:
             )
         return account
 
-    def info(self, repo: str) -> RepoInfo:
-        return self.run(self.reader.repo_info(repo))
+    def info(self, repo: str, branch: str | None = None) -> RepoInfo:
+        return self.run(self.reader.repo_info(repo, branch))
 
     def threads(self, repo: str, wanted: Callable[[Thread], bool]) -> list[Thread]:
         """The wanted pull requests, with their events."""

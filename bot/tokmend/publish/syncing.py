@@ -17,8 +17,9 @@ from tokmend.publish.gates import Offer
 from tokmend.publish.opening import make_offer
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
+from tokmend.publish.proposals import basis_of, edits_of
 from tokmend.publish.publisher import Publisher
-from tokmend.publish.repairing import basis_of, edits_of
+from tokmend.publish.repairing import options_for_pull
 from tokmend.publish.withdrawing import withdraw
 from tokmend.store.pull_records import Pull, PullState, ScannedRepo, Withdrawal, owner_of
 from tokmend.targets.session import StoppedError
@@ -61,7 +62,7 @@ def _tend(
 ) -> Iterator[PullEvent]:
     info = publisher.hub.info(repo.name)
     repo = replace(repo, name=info.name)
-    twins = lifecycle.twins([thread for _, thread in live], publisher.account)
+    twins = list(lifecycle.twins(live, publisher.account))
     for pull, thread in live:
         if thread in twins:
             yield withdraw(publisher, repo, pull, Withdrawal.TWIN)
@@ -75,8 +76,11 @@ def _obsolete(
     publisher: Publisher, info: RepoInfo, pull: Pull, thread: Thread
 ) -> Withdrawal | None:
     conflict = Withdrawal.CONFLICT if thread.conflicted else None
-    # A rule that is ignored today has not thereby been fixed.
-    options = replace(publisher.plan.options, select=None, ignore=())
+    if pull.request:
+        # The operations are not stored, so only the Hub can tell that an edit no longer fits.
+        return conflict if pull.basis else None
+    if (options := options_for_pull(pull, publisher.plan.options)) is None:
+        return conflict
     snapshot = publisher.repairer.snapshot(info, options)
     if basis_of(snapshot) == pull.basis:
         return conflict
@@ -94,7 +98,7 @@ def _obsolete(
 
 def _replacement(publisher: Publisher, repo: ScannedRepo) -> Offer | None:
     with publisher.records() as records:
-        pulls = records.pulls(repo)
+        pulls = [pull for pull in records.pulls(repo) if not pull.request]
     landed = [pull for pull in pulls if pull.number and pull.withdrawal is not Withdrawal.TWIN]
     if not landed or (last := landed[-1]).withdrawal is not Withdrawal.CONFLICT:
         return None
@@ -115,7 +119,7 @@ def _drop_stale_plans(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullE
     with publisher.records() as records:
         pulls = records.pulls(repo)
     for pull in pulls:
-        if pull.state is not PullState.PLANNED:
+        if pull.state is not PullState.PLANNED or pull.request:
             continue
         if not set(pull.rules) & {*repo.safe_rules, *repo.unsafe_rules}:
             yield from _drop(publisher, repo, pull, "the finding is gone")

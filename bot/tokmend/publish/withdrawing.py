@@ -13,15 +13,14 @@ from tokmend.publish.events import Action, PullEvent, held
 from tokmend.publish.following import news_of, recover_all_pulls, refresh, unreadable
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.publisher import Publisher
-from tokmend.store.pull_queries import followed_repos
+from tokmend.store.pull_queries import followed_repos, named_repo
 from tokmend.store.pull_records import Pull, ScannedRepo, Withdrawal
 from tokmend.targets.session import StoppedError
 
 
-def recall(
-    publisher: Publisher, repo: ScannedRepo | None, rules: Sequence[str]
-) -> Iterator[PullEvent]:
+def recall(publisher: Publisher, name: str | None, rules: Sequence[str]) -> Iterator[PullEvent]:
     """Withdraw the open pull requests of a repo, of some rules, or of both at once."""
+    repo = named_repo(publisher.database, name) if name else None
     with suppress(StoppedError):
         if repo is None:
             yield from recover_all_pulls(publisher)
@@ -39,7 +38,8 @@ def _recall_from(
     listing = refresh(publisher, repo)
     yield from listing.news
     for pull, _ in listing.live:
-        if recalled := tuple(rule for rule in pull.rules if not rules or rule in rules):
+        recalled = tuple(rule for rule in pull.rules if not rules or rule in rules)
+        if recalled or not rules:
             yield withdraw(publisher, repo, pull, Withdrawal.RECALLED, recalled)
 
 

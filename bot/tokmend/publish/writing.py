@@ -19,10 +19,10 @@ class LoggedWriter:
         self._clock = clock
         self._writer = HubWriter(timeout)
 
-    def upload(self, repo: str, files: Mapping[str, bytes]) -> Upload:
+    def upload(self, repo: str, files: Mapping[str, bytes], branch: str) -> Upload:
         detail = ", ".join(files)
         with self._attempt(repo, "upload", None, detail):
-            upload = self._writer.upload(repo, files)
+            upload = self._writer.upload(repo, files, branch)
         self._log(repo, "upload", "done", None, detail)
         return upload
 

@@ -52,7 +52,9 @@ def _fresh_rows(checked: dict[int, RepoOutcome]) -> Iterator[Values]:
         contents = {identity.folder: identity.content_id for identity in outcome.tokenizers}
         for finding in outcome.result.findings if outcome.result else ():
             tokenizer = contents.get(_folder_of(finding.file, contents))
-            yield {"repo_id": repo_id, "tokenizer": tokenizer, **_columns(finding)}
+            read = outcome.inputs.get(finding.rule, ())
+            inputs = [name for name in read if name in ("weights", *finding.runtimes)] or None
+            yield {"repo_id": repo_id, "tokenizer": tokenizer, "inputs": inputs} | _columns(finding)
 
 
 def _columns(finding: Finding) -> Values:
@@ -73,7 +75,8 @@ def _columns(finding: Finding) -> Values:
 
 def _was_looked_for(row: Values, outcome: RepoOutcome) -> bool:
     """Only a rule that ran on the finding's folder can say that the finding is gone."""
-    if row["rule"] in outcome.unselected:
+    unread = set(row["inputs"] or ()).difference(outcome.inputs.get(row["rule"], ()))
+    if unread or row["rule"] in outcome.unselected:
         return False
     skips = outcome.result.skipped if outcome.result else ()
     skipped = {storable(skip.folder) for skip in skips if skip.rule == row["rule"]}

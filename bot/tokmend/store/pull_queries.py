@@ -5,15 +5,19 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy import Boolean, ColumnElement, column, exists, func, or_, select, table
 
+from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Safety, Status
-from tokmend.store.columns import JsonText, Timestamp
+from tokmend.core.repos import RepoInfo, RepoOutcome
+from tokmend.core.targets import parse_hub_target
+from tokmend.store.columns import JsonText, Timestamp, now
 from tokmend.store.database import Store
 from tokmend.store.pull_records import PullState, ScannedRepo
 from tokmend.store.pull_tables import pull_repos, pulls
-from tokmend.store.repo_rows import repo_key
-from tokmend.store.schema import findings, repos
+from tokmend.store.repo_rows import repo_key, store_repos
+from tokmend.store.schema import findings, repos, scans
 
 _VIEW = table(
     "pull_requests",
@@ -53,14 +57,24 @@ def unscanned(database: Store, allowed: Collection[str]) -> list[str]:
         ]
 
 
-def find_repo(database: Store, name: str) -> ScannedRepo | None:
-    """By today's name, or else by a former one."""
-    key = repo_key(name)
+def named_repo(database: Store, typed: str) -> ScannedRepo:
+    """The repo with this name or address today, or else formerly."""
+    key = repo_key(name := parse_hub_target(typed).name)
     since_scan = repos.c.id.in_(select(pulls.c.repo_id).where(pulls.c.repo_key == key))
     for named in (repos.c.key == key, since_scan, func.lower(repos.c.former_name) == key):
         if found := _scanned(database, named):
             return found[0]
-    return None
+    raise TokmendError(f"{name} is not in the database; run `tokmend scan {name}` first")
+
+
+def enter_repo(database: Store, info: RepoInfo) -> ScannedRepo:
+    """The repo's row. One that was never scanned gets a row that says so."""
+    # The stored revision is that of the last check, so it must stay.
+    named = RepoOutcome(info=replace(info, revision=None), result=None)
+    with database.write() as connection:
+        last_scan = connection.scalar(select(func.max(scans.c.id))) or 0
+        [row_id] = store_repos(connection, [named], last_scan, now())
+    return _scanned(database, repos.c.id == row_id)[0]
 
 
 def scan_status(database: Store, repo: ScannedRepo) -> tuple[Status, str | None]:

@@ -30,6 +30,16 @@ class OptOut(StrEnum):
     OWNER = "owner"
 
 
+class VerifiedWith(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The options that decide which rules can run."""
+
+    weights: bool = False
+    corpus: bool = False
+    runtimes: tuple[str, ...] = ()
+    oldest_tokenizers: tuple[int, ...] | None = None
+    oldest_transformers: tuple[int, ...] | None = None
+
+
 class Pull(Struct, frozen=True, kw_only=True):
     """tokmend's record of one pull request, or of the attempt to open one."""
 
@@ -45,6 +55,11 @@ class Pull(Struct, frozen=True, kw_only=True):
     # Digests of the tokenizer files that the patch was verified on, and of its changes.
     basis: str = ""
     edits: str = ""
+    # None when an earlier release opened it.
+    options: VerifiedWith | None = None
+    # Digests of the edit that the operator asked for (empty for fixes), and of the new files.
+    request: str = ""
+    digest: str = ""
     number: int | None = None
     url: str | None = None
     reason: str | None = None

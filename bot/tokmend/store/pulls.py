@@ -51,7 +51,8 @@ class PullStore:
     def begin_submission(self, repo: ScannedRepo, pull: Pull) -> Pull:
         """Store the attempt, in place of an earlier one that came to nothing."""
         void = pulls.c.state.in_([PullState.PLANNED, PullState.DROPPED])
-        earlier = select(pulls.c.id).where(_of_repo(repo), void, pulls.c.number.is_(None))
+        alike = pulls.c.number.is_(None), pulls.c.request == pull.request
+        earlier = select(pulls.c.id).where(_of_repo(repo), void, *alike)
         if (row_id := self._connection.scalar(earlier.limit(1))) is None:
             return self._insert(repo, pull)
         values = self._values(pull) | _place(repo)
@@ -117,7 +118,7 @@ class PullStore:
     def _values(self, pull: Pull) -> dict[str, Any]:
         values = msgspec.structs.asdict(pull)
         del values["id"]
-        return values | {"updated_at": self._now}
+        return values | {"options": msgspec.to_builtins(pull.options), "updated_at": self._now}
 
 
 @contextmanager

@@ -141,6 +141,8 @@ findings = Table(
     Column("count", Count, nullable=False),
     Column("help", AnyText, nullable=False),
     Column("evidence", JsonText, nullable=False),
+    # The weights and loaders that showed it, without which no scan can resolve it.
+    Column("inputs", JsonText),
     Index("ix_findings_repo", "repo_id", "rule"),
     # Summaries read this index alone.
     Index(

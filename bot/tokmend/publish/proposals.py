@@ -1,0 +1,63 @@
+"""A verified patch on its way to a pull request, and the digests by which it is known again."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from os import fspath
+from typing import Self
+
+import msgspec
+from msgspec import Struct
+
+from tokmend.core.arguments import StrPath
+from tokmend.core.patches import Patch
+from tokmend.core.snapshots import Snapshot
+from tokmend.core.targets import parse_hub_target
+
+
+class Proposal(Struct, frozen=True):
+    # The Hub repo at the commit that the patch was verified on.
+    snapshot: Snapshot
+    patch: Patch
+    # For an edit, the operations as plain data: equal requests get one pull request a repo.
+    request: object = None
+    branch: str = "main"
+
+    @classmethod
+    def of(cls, target: StrPath, snapshot: Snapshot, patch: Patch, request: object) -> Self:
+        """For the branch that the target names. A commit is no branch, and stands for main."""
+        revision = parse_hub_target(fspath(target)).revision or "main"
+        is_commit = re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", revision)
+        return cls(snapshot, patch, request, "main" if is_commit else revision)
+
+    @property
+    def request_digest(self) -> str:
+        return _packed_digest((self.request, self.branch)) if self.patch.requested else ""
+
+    @property
+    def files_digest(self) -> str:
+        return _packed_digest(self.patch.files)
+
+
+def _packed_digest(value: object) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode(value, order="sorted")).hexdigest()[:24]
+
+
+def basis_of(snapshot: Snapshot) -> str:
+    """A digest of a repo's tokenizer files, which other commits leave as it is."""
+    return _digest(
+        (folder.path_of(name), file.content_id)
+        for folder in snapshot.folders
+        for name, file in folder.files.items()
+    )
+
+
+def edits_of(patch: Patch) -> str:
+    """A digest of what a patch sets, which does not depend on the rest of the files."""
+    changes = (change for fix in patch.applied for change in fix.changes)
+    return _digest((each.file, each.pointer, repr(each.after), str(each.count)) for each in changes)
+
+
+def _digest(items: Iterable[tuple[str, ...]]) -> str:
+    return hashlib.sha256(json.dumps(sorted(items)).encode()).hexdigest()[:16]

@@ -1,0 +1,96 @@
+"""Pull requests for changes that the operator asks for by name."""
+
+import hashlib
+from pathlib import Path
+
+import msgspec
+import pytest
+
+import tokmend
+from tests.publish.stage import MERGE_RULE, repo_files, results
+from tokmend import RefusedError
+
+REPO = "acme/one"
+
+
+@pytest.fixture
+def rename(stage, hub, tmp_path, monkeypatch):
+    """Renames without a database, or with the stage's after `use_database`."""
+    hub.add_repo(REPO, repo_files())
+    (folder := tmp_path / "cwd").mkdir()
+    monkeypatch.chdir(folder)
+
+    def run(new="<d>", target="ACME/one"):
+        return tokmend.rename(target, {"<unk>": new}, pr=True, submit=True).pull_request
+
+    return run
+
+
+def use_database(stage):
+    Path("tokmend.toml").write_text(f"db = {stage.location!r}")
+
+
+def test_the_same_edit_is_opened_once_without_a_database(rename, hub):
+    first, second = rename(), rename()
+    assert (first.is_new, second.is_new, first.url) == (True, False, second.url)
+    assert b"<d>" in hub.files(REPO, "refs/pr/1")["tokenizer.json"]
+    assert rename("<e>").is_new
+    assert not list(Path().iterdir())
+
+
+def test_a_lost_answer_is_looked_up(rename, hub):
+    hub.fail("commit", after=True, status=504)
+    assert rename().url.endswith("/acme/one/discussions/1")
+
+
+def test_a_closed_edit_is_not_repeated_on_other_files(rename, hub):
+    rename()
+    hub.close(REPO, 1)
+    hub.push(REPO, {"tokenizer.json": repo_files()["tokenizer.json"] + "\n"})
+    with pytest.raises(RefusedError, match="was closed in"):
+        rename()
+
+
+def test_an_edit_of_an_older_commit_is_refused(rename, hub):
+    old = hub.repo(REPO).sha
+    hub.push(REPO, {"README.md": "newer"})
+    with pytest.raises(RefusedError, match="not the head of main"):
+        rename(target=f"{REPO}@{old}")
+    assert not hub.writes
+
+
+@pytest.mark.parametrize("how", ["file", "tag", "reply"])
+def test_an_edit_passes_the_owners_opt_outs(rename, hub, how):
+    rename("<e>")
+    if how == "file":
+        hub.push(REPO, {".tokmend-ignore": ""})
+    elif how == "tag":
+        hub.repo(REPO).tags = ("no-tokmend",)
+    else:
+        hub.comment(REPO, 1, "tokmend stop")
+    with pytest.raises(RefusedError, match="opted out"):
+        rename()
+    assert len(hub.prs()) == 1
+
+
+def test_the_marker_of_the_first_release_is_recognised(rename, stage, hub):
+    changed = tokmend.rename(REPO, {"<unk>": "<d>"}, dry_run=True).files
+    files = {path: after for path, (_, after) in changed.items()}
+    digest = hashlib.sha256(msgspec.msgpack.encode(files, order="sorted")).hexdigest()[:24]
+    marker = f"Text\n\n<!-- tokmend:change digest={digest} -->"
+    hub.open_pr(REPO, files, author="bot", title="Rename", description=marker)
+    assert not rename().is_new
+    hub.push(REPO, repo_files(MERGE_RULE))
+    stage.scan()
+    assert results(stage.sync()) == ["found"]
+
+
+def test_an_edit_and_a_fix_do_not_block_each_other(rename, stage, hub):
+    use_database(stage)
+    rename()
+    assert [(row["repo"], row["state"]) for row in stage.rows()] == [(REPO, "open")]
+    hub.push(REPO, {"special_tokens_map.json": '{"pad_token": "a",}'})
+    stage.scan()
+    assert results(stage.open()) == ["opened"]
+    assert stage.sync() == []
+    assert results(stage.recall(REPO)) == ["withdrawn"] * 2
