@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,14 +13,15 @@ import tokmend
 from tests.rules.cases import BASES
 from tokmend.core.errors import TokmendError
 from tokmend.core.paths import cache_dir
-from tokmend.loaders.environments import interpreter, prepare_runtimes
+from tokmend.loaders.environments import prepare_like, prepare_runtimes
 from tokmend.loaders.installer import uv_environment
 
 SPEC = "tokenizers==0.15.2"
 
 
 @pytest.fixture
-def wheels(tmp_path, monkeypatch):
+def wheels(tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO", "tokmend")
     folder = tmp_path / "wheels"
     folder.mkdir()
     settings = tmp_path / "uv.toml"
@@ -46,7 +46,7 @@ def environments():
     return sorted(path.name for path in (cache_dir() / "runtimes").iterdir() if path.is_dir())
 
 
-def test_an_environment_is_made_once_and_kept(wheels, capsys, monkeypatch):
+def test_an_environment_is_made_once_and_kept(wheels, caplog, monkeypatch):
     monkeypatch.setenv("PATH", "")
     folder = wheels()
     (runtime,) = prepare_runtimes([" Tokenizers == 0.15.2 "])
@@ -55,15 +55,15 @@ def test_an_environment_is_made_once_and_kept(wheels, capsys, monkeypatch):
     assert str(cache_dir()).encode() in where
     shutil.rmtree(folder)
     assert prepare_runtimes([SPEC])[0].python == runtime.python
-    assert capsys.readouterr().err.count("Installing") == 1
+    assert caplog.text.count("Installing") == 1
 
 
-def test_runs_at_one_time_share_one_install(wheels, capsys):
+def test_runs_at_one_time_share_one_install(wheels, caplog):
     wheels()
     with ThreadPoolExecutor(3) as threads:
         results = set(threads.map(prepare_runtimes, [[SPEC]] * 3))
     assert len(results) == 1
-    assert capsys.readouterr().err.count("Installing") == 1
+    assert caplog.text.count("Installing") == 1
 
 
 def test_what_an_interrupted_or_damaged_install_left_is_replaced(wheels):
@@ -105,9 +105,8 @@ def test_another_machine_installs_the_same_release(wheels):
     wheels()
     (runtime,) = prepare_runtimes([SPEC])
     shutil.rmtree(cache_dir())
-    assert interpreter(replace(runtime, python="/elsewhere/bin/python")) == runtime.python
+    assert prepare_like(replace(runtime, python="/elsewhere/bin/python")) == runtime
     assert Path(runtime.python).is_file()
-    assert interpreter(replace(runtime, python=sys.executable)) == sys.executable
 
 
 def test_uv_gets_index_settings_and_no_token(monkeypatch):

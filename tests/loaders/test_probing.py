@@ -15,10 +15,10 @@ from tests.rules.cases import BASES
 from tests.support import BAD_FILES
 from tokmend.core.findings import Status
 from tokmend.core.snapshots import NotCheckedError
+from tokmend.loaders.backends import all_backends
 from tokmend.loaders.environments import built_in
-from tokmend.loaders.layout import FOLDER, lay_out
 from tokmend.loaders.observing import observe
-from tokmend.loaders.taming import tamer, without_rare
+from tokmend.loaders.tolerances import simplifier, without_rare
 
 RAW, PIECES = built_in("tokenizers"), built_in("sentencepiece")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -27,7 +27,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def probes_of(pid):
     children = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/children"))
     found = (Path("/proc", child) for each in children for child in each)
-    return {path for path in found if b"probe.py" in (path / "cmdline").read_bytes()}
+    return {path for path in found if b"loaders.probe" in (path / "cmdline").read_bytes()}
 
 
 def test_ids_text_and_sizes():
@@ -99,8 +99,8 @@ def test_a_config_cannot_point_a_loader_at_a_file_of_this_machine(tmp_path):
     private.write_text("not for loaders")
     paths = {"vocab_file": str(private), "merges_file": "../private.txt", "sep_token": "/"}
     bundle = bundle_of(repo(tmp_path / "repo", "bert", tokenizer_config=paths))
-    lay_out(bundle, ["tokenizer_config.json"], tmp_path / "out")
-    written = json.loads((tmp_path / "out" / FOLDER / "tokenizer_config.json").read_text())
+    backend = all_backends()["transformers"]
+    written = json.loads(backend.content(bundle, "tokenizer_config.json", tmp_path / "out"))
     assert "private" not in written["vocab_file"] + written["merges_file"]
     assert written["sep_token"] == "/"
 
@@ -154,7 +154,10 @@ def test_rare_means_controls_and_code_points_that_unicode_added_or_changed():
 
 def test_ports_are_excused_more_than_tokenizers_is():
     text = " Cafe\u0301<s>  x "
-    assert tamer([RAW], ["<s>"])(text) == text
-    assert tamer([replace(RAW, slow=True)], ["<s>", "  "])(text) == "Café  x"
-    assert tamer([PIECES], ["<s>"])(text) == "cafe  x"
-    assert tamer([replace(RAW, slow=True)], ["<s>"])("<s>") == "<s>"
+    raw, slow, pieces = map(
+        all_backends().get, ("tokenizers", "transformers-slow", "sentencepiece")
+    )
+    assert simplifier([raw], ["<s>"])(text) == text
+    assert simplifier([slow], ["<s>", "  "])(text) == "Café  x"
+    assert simplifier([pieces], ["<s>"])(text) == "cafe  x"
+    assert simplifier([slow], ["<s>"])("<s>") == "<s>"

@@ -22,7 +22,12 @@ from tokmend.loaders.specs import NAMED_SETS, parse_spec, parse_specs
 )
 def test_spellings(typed, library, release, slow):
     spec = parse_spec(typed)
-    assert (spec.typed, spec.library, spec.release, spec.slow) == (typed, library, release, slow)
+    assert (spec.typed, spec.backend.library, spec.release, spec.backend.slow) == (
+        typed,
+        library,
+        release,
+        slow,
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from tests.loaders.fixtures import NEW, OLD, SLOW, V4, V5, bundle_of, part, repo
 from tests.rules.cases import BASES
 from tests.support import FOUNDING
 from tokmend.lint.engine import diagnose
-from tokmend.loaders import survey as surveying
+from tokmend.loaders import results
 from tokmend.loaders.environments import built_in
 from tokmend.tokenizer.probes import probe_texts
 
@@ -159,16 +159,16 @@ class TestOnRealLoaders:
     ):
         repo(tmp_path, "bert", tokenizer=None, tokenizer_config={"do_lower_case": False})
         runtimes = [real_runtimes[spec] for spec in (V5, SLOW, V4)]
-        verdicts = surveying.survey(bundle_of(tmp_path, *runtimes))
-        assert [each.reference for each in verdicts] == [V4, V4, None]
+        found = results.loader_results(bundle_of(tmp_path, *runtimes))
+        assert [each.reference for each in found] == [V4, V4, None]
 
     def test_a_missing_slow_class_or_file_is_no_failure(self, tmp_path, real_runtimes):
         (repo(tmp_path / "a", "bert") / "vocab.txt").unlink()
         (repo(tmp_path / "b", "llama") / "tokenizer.model").unlink()
         repo(tmp_path / "c", "chat", tokenizer_config={"tokenizer_class": "GPTNeoXTokenizer"})
         for directory in (*tmp_path.iterdir(), BASES / "chat"):
-            (verdict,) = surveying.survey(bundle_of(directory, real_runtimes[SLOW]))
-            assert verdict.skipped and not verdict.failure
+            (result,) = results.loader_results(bundle_of(directory, real_runtimes[SLOW]))
+            assert result.skipped and not result.failure
 
     def test_a_damaged_sentencepiece_model_fails_the_slow_class(self, tmp_path, real_runtimes):
         (repo(tmp_path, "llama") / "tokenizer.model").write_bytes(b"\n\x05\n")
@@ -190,18 +190,18 @@ class TestOnRealLoaders:
     def test_a_fine_tune_is_probed_again_only_if_its_config_can_matter(
         self, tmp_path, real_runtimes, monkeypatch
     ):
-        def verdict(name, config):
+        def result(name, config):
             directory = repo(tmp_path / name, "bert", config=config)
-            return surveying.survey(bundle_of(directory, real_runtimes[V5], corpus=("unique",)))[0]
+            return results.loader_results(
+                bundle_of(directory, real_runtimes[V5], corpus=("unique",))
+            )[0]
 
-        opened, open_loader = [], surveying.open_loader
-        monkeypatch.setattr(
-            surveying, "open_loader", lambda *a: opened.append(a) or open_loader(*a)
-        )
-        assert not verdict("base", {}).failure
-        assert not verdict("tuned", {"id2label": {"0": "no", "1": "yes"}, "dropout": 0.2}).failure
+        opened, open_loader = [], results.open_loader
+        monkeypatch.setattr(results, "open_loader", lambda *a: opened.append(a) or open_loader(*a))
+        assert not result("base", {}).failure
+        assert not result("tuned", {"id2label": {"0": "no", "1": "yes"}, "dropout": 0.2}).failure
         assert len(opened) == 1
-        assert "hidden_size" in verdict("invalid", {"hidden_size": 0.5}).failure
+        assert "hidden_size" in result("invalid", {"hidden_size": 0.5}).failure
 
     def test_a_fix_is_verified_on_every_loader(self, tmp_path, installed_runtimes):
         result = tokmend.fix(repo(tmp_path, "chat"), runtimes=[OLD, NEW])

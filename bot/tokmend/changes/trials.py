@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tokmend.core.folders import MERGES_TXT, VOCAB_JSON, VOCAB_TXT, blob_id
 from tokmend.loaders.answers import Loader, Observation
+from tokmend.loaders.backends import backend_of
 from tokmend.loaders.built_in import BuiltIn, BuiltInPieces
 from tokmend.loaders.compare import Difference, differences
 from tokmend.loaders.observing import observe_both
@@ -63,7 +64,7 @@ def real_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator
 
     for runtime in before.options.runtimes:
         was, now = observe_both(before, after, runtime, texts)
-        by_pieces = runtime.library == "sentencepiece" and now.works
+        by_pieces = backend_of(runtime).by_pieces and now.works
         ids = _piece_ids(after, sentencepiece_names(after)[0]) if by_pieces else id_of
         yield Trial(runtime.spec, was, now, ids, by_pieces)
 

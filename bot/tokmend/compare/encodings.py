@@ -11,10 +11,8 @@ from tokmend.core.findings import Status
 from tokmend.core.folders import Folder
 from tokmend.core.loaders import Runtime
 from tokmend.jsonedit.pointers import is_id
-from tokmend.loaders.answers import Encoded
-from tokmend.loaders.layout import NotApplicableError
-from tokmend.loaders.loading import Probed, open_loader
-from tokmend.loaders.probe_process import ProbeError
+from tokmend.loaders.answers import Encoded, Loader, LoaderError, NotApplicableError
+from tokmend.loaders.observing import open_loader
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 
@@ -92,13 +90,13 @@ def _encoding(bundle: Bundle, runtime: Runtime, text: str) -> Encoding:
             )
     except NotApplicableError as error:
         return replace(blank, skipped=str(error))
-    except ProbeError as error:
+    except LoaderError as error:
         return replace(blank, error=str(error))
 
 
-def _unknown_id(bundle: Bundle, loader: Probed) -> int | None:
+def _unknown_id(bundle: Bundle, loader: Loader) -> int | None:
     """The model's own, if there is one: a config may name a token that the model never gives."""
-    if loader.runtime.library == "tokenizers" or loader.identity.fast:
+    if loader.identity.fast:
         with suppress(UnreadableError):
             if is_id(listed := bundle.tokenizer.get("model", "unk_id")):
                 return int(listed)
@@ -132,7 +130,7 @@ def _own_places(ids: tuple[int, ...], encoded: Encoded) -> range:
     return range(start, start + count)
 
 
-def _lost(text: str, loader: Probed, unknown: int | None) -> tuple[str, ...]:
+def _lost(text: str, loader: Loader, unknown: int | None) -> tuple[str, ...]:
     """Spans cannot tell: some loaders have none, and BPE shifts them past a dropped character."""
     chars = [char for char in dict.fromkeys(text) if char != " "]
     around, without = [], []

@@ -1,12 +1,10 @@
 """Names for the libraries that load tokenizers, and for ranges of their versions."""
 
 import re
-from typing import Literal
 
 from msgspec import Struct
 
 Version = tuple[int, ...]
-Library = Literal["tokenizers", "transformers", "sentencepiece"]
 
 
 class Runtime(Struct, frozen=True, kw_only=True):
@@ -14,12 +12,12 @@ class Runtime(Struct, frozen=True, kw_only=True):
 
     # As the user typed it, or as the named set lists it.
     spec: str
-    library: Library
+    library: str
     version: Version
     slow: bool = False
     # The version of tokenizers that does the work, if any does.
     tokenizers: Version | None = None
-    # The interpreter of its environment on this machine.
+    # The interpreter of its environment, or the program itself, on this machine.
     python: str = ""
 
 
@@ -29,16 +27,14 @@ class Loaders(Struct, frozen=True):
     A range of tokenizers also covers the fast transformers that run on those versions.
     """
 
-    library: Library
+    library: str
     since: Version = ()
     below: Version | None = None
     slow: bool | None = None
 
     def covers(self, runtime: Runtime) -> bool:
-        if self.library == "tokenizers":
-            version = runtime.tokenizers
-        else:
-            version = runtime.version if runtime.library == self.library else None
+        versions = {runtime.library: runtime.version, "tokenizers": runtime.tokenizers}
+        version = versions.get(self.library)
         return (
             version is not None
             and self.slow in (None, runtime.slow)

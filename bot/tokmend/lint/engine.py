@@ -13,7 +13,7 @@ from tokmend.lint.memo import Memo
 from tokmend.lint.needs import missing
 from tokmend.lint.results import Reported, RuleResult, run_rule
 from tokmend.lint.selection import selected_rules
-from tokmend.loaders.survey import Verdict, survey
+from tokmend.loaders.results import LoaderResult, loader_results
 from tokmend.rules.base import Needs, Rule
 from tokmend.tokenizer.bundle import Bundle
 
@@ -38,7 +38,7 @@ def diagnose(bundle: Bundle, memo: Memo | None = None) -> Diagnosis:
     symptoms = {name for each in found for name in each.explains}
     causes = [each for each in found if each.finding.rule not in symptoms]
     if options.runtimes and (on_loaders or any(e.breaks or e.alters or e.explains for e in causes)):
-        shown = list(zip(options.runtimes, run.verdicts(), strict=True))
+        shown = list(zip(options.runtimes, run.results(), strict=True))
         causes = [attribute(each, shown) for each in causes]
         explained = sorted({spec for each in causes for spec in each.finding.runtimes})
         causes += [each for rule in on_loaders for each in run.rule(rule, explained)]
@@ -57,19 +57,21 @@ class _Run:
         self.skipped: list[Skipped] = []
         self.failed: list[Skipped] = []
 
-    def verdicts(self) -> tuple[Verdict, ...]:
-        return self._memo.get("survey", tuple[Verdict, ...], partial(survey, self._bundle))
+    def results(self) -> tuple[LoaderResult, ...]:
+        return self._memo.get(
+            "loaders", tuple[LoaderResult, ...], partial(loader_results, self._bundle)
+        )
 
     def rule(self, rule: Rule, explained: Sequence[str] = ()) -> tuple[Reported, ...]:
         bundle, on_loaders = self._bundle, Needs.LOADERS in rule.needs
 
         def run() -> RuleResult:
-            left = [[e for e in self.verdicts() if e.spec not in explained]] if on_loaders else []
+            left = [[e for e in self.results() if e.spec not in explained]] if on_loaders else []
             return run_rule(rule, bundle, *left)
 
         key = " ".join((rule.name, *explained))
         result = self._memo.get(key, RuleResult, run, keep=lambda result: not result.failed)
-        lacking = missing(bundle, rule.needs | rule.uses, self.verdicts() if on_loaders else ())
+        lacking = missing(bundle, rule.needs | rule.uses, self.results() if on_loaders else ())
         reason = result.skipped if result.failed else lacking or result.skipped
         if reason and rule.name not in bundle.options.ignore:
             self.skipped.append(Skipped(rule.name, bundle.folder.prefix, printable(reason)))

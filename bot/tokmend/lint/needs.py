@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tokmend.core.options import LintOptions
 from tokmend.core.text import listed
-from tokmend.loaders.survey import Verdict
+from tokmend.loaders.results import LoaderResult
 from tokmend.rules.base import Needs
 from tokmend.tokenizer.bundle import Bundle
 
@@ -14,13 +14,13 @@ def asked_for(options: LintOptions) -> Needs:
     return weights | (Needs.LOADERS if options.runtimes else Needs.NOTHING)
 
 
-def missing(bundle: Bundle, needs: Needs, verdicts: Sequence[Verdict]) -> str | None:
+def missing(bundle: Bundle, needs: Needs, results: Sequence[LoaderResult]) -> str | None:
     """Why something that was asked for is not there, which makes the rule a skipped one."""
     needs &= asked_for(bundle.options)
     if Needs.WEIGHTS in needs and not (bundle.embeddings and bundle.embeddings.table):
         return bundle.embeddings.reason if bundle.embeddings else "the weights were not read"
-    skipped = [each for each in verdicts if each.skipped]
-    if len(skipped) < len(verdicts):
+    skipped = [each for each in results if each.skipped]
+    if len(skipped) < len(results):
         skipped = [each for each in skipped if each.matters]
     if Needs.LOADERS in needs and skipped:
         alike = [each.spec for each in skipped if each.skipped == skipped[0].skipped]

@@ -1,12 +1,37 @@
 """The questions that every loader is asked, and its answers as plain data."""
 
 from collections.abc import Sequence
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
 Part = Literal["tokens", "spans", "decoded", "round_trip"]
 Ids = tuple[int, ...]
+
+
+class NotApplicableError(Exception):
+    """The loader was not run on these files. That is neither a failure nor a pass."""
+
+    def __init__(self, reason: str, *, matters: bool = False) -> None:
+        super().__init__(reason)
+        # People can load the repo this way, so something is left unchecked.
+        self.matters = matters
+
+
+class LoaderError(Exception):
+    """The files made the loader raise an exception of class `kind`, or ended its process."""
+
+    def __init__(self, reason: str, kind: str = "", details: dict[str, Any] | None = None) -> None:
+        super().__init__(reason)
+        self.kind, self.details = kind, details or {}
+
+
+class Identity(Struct, frozen=True):
+    # The class that the library chose.
+    name: str = ""
+    # tokenizers does the work.
+    fast: bool = False
+    unknown_id: int | None = None
 
 
 class Encoded(Struct, frozen=True):
@@ -33,6 +58,8 @@ class Encoded(Struct, frozen=True):
 
 class Loader(Protocol):
     """A tokenizer that some library has open. It runs without padding, truncation or dropout."""
+
+    identity: Identity
 
     def encode(self, texts: Sequence[str], *parts: Part) -> list[Encoded]: ...
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tokmend.loaders.answers import Encoded, Part
+from tokmend.loaders.answers import Encoded, Identity, Part
 from tokmend.loaders.probe import BARE_PAIR, PAIR, PAIR_TEXTS
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.formats.sentencepiece import Sentencepiece
@@ -14,6 +14,8 @@ from tokmend.tokenizer.pipeline import Pipeline
 
 class BuiltIn:
     """A loaded tokenizer.json. Without `special`, its post-processor is left out."""
+
+    identity = Identity(fast=True)
 
     def __init__(self, loaded: Pipeline, *, special: bool = True) -> None:
         self._loaded, self._special = loaded, special
@@ -50,6 +52,8 @@ class BuiltIn:
 
 class BuiltInPieces:
     """A loaded sentencepiece model. It gives ids alone."""
+
+    identity = Identity()
 
     def __init__(self, loaded: Sentencepiece) -> None:
         self._loaded = loaded

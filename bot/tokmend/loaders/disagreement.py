@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from tokmend.core.findings import Evidence
+from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import Encoded, Loader, Observation, Part
+from tokmend.loaders.backends import backend_of
 from tokmend.loaders.compare import differences
-from tokmend.loaders.loading import Probed
-from tokmend.loaders.taming import tamer, token_finder, without_rare
+from tokmend.loaders.tolerances import simplifier, token_finder, without_rare
 from tokmend.processes.guard import renew_allowance
 
 # Converters put such tokens into the vocabulary beside a sentencepiece model's own pieces.
@@ -32,12 +33,14 @@ class Disagreement(Struct, frozen=True):
 
 
 class Comparison:
-    def __init__(self, loader: Probed, reference: Loader, tokens: Sequence[str]) -> None:
+    def __init__(
+        self, loader: Loader, reference: Loader, runtimes: Sequence[Runtime], tokens: Sequence[str]
+    ) -> None:
+        """`runtimes` are those of the loader and, unless it is built in, of the reference."""
         self._loader, self._reference, self._tokens = loader, reference, tokens
-        involved = [each.runtime for each in (loader, reference) if isinstance(each, Probed)]
-        self._tame = tamer(involved, tokens)
-        # Classes add special tokens to a sentencepiece model and may shift its ids.
-        self._by_pieces = loader.runtime.library == "sentencepiece"
+        backends = [backend_of(each) for each in runtimes]
+        self._spec, self._by_pieces = runtimes[0].spec, backends[0].by_pieces
+        self._simplify = simplifier(backends, tokens)
 
     def disagreement(self, texts: Sequence[str]) -> Disagreement | None:
         if self._by_pieces:
@@ -46,10 +49,10 @@ class Comparison:
         if not (found := self._differing(texts)):
             return None
         shortest = sorted(found, key=lambda each: _length(each.text))[:_MOST_EXAMINED]
-        for tame in (self._tame, without_rare, str):
-            if lasting := self._differing([tame(each.text) for each in shortest]):
-                evidence = self._shortened(lasting[0], tame)
-                generic, rare = tame is not self._tame, tame is str
+        for simplify in (self._simplify, without_rare, str):
+            if lasting := self._differing([simplify(each.text) for each in shortest]):
+                evidence = self._shortened(lasting[0], simplify)
+                generic, rare = simplify is not self._simplify, simplify is str
                 return Disagreement(evidence, len(found), len(texts), generic, rare)
         # The loader is random, so no text differs twice.
         return Disagreement(shortest[0], len(found), len(texts), generic=False, rare=False)
@@ -61,9 +64,8 @@ class Comparison:
         got, wanted = (Observation.of(e, texts, *parts) for e in (self._loader, self._reference))
         apart = (each.subject for each in differences(wanted, got) if not each.mended)
         sides = ((text, got.encoded[text], wanted.encoded[text]) for text in apart)
-        spec = self._loader.runtime.spec
         return [
-            Evidence(text, mine.shown, theirs.bare if self._by_pieces else theirs.ids, spec)
+            Evidence(text, mine.shown, theirs.bare if self._by_pieces else theirs.ids, self._spec)
             for text, mine, theirs in sides
             if not self._same(mine, theirs)
         ]
@@ -83,7 +85,7 @@ class Comparison:
             a == b or i == unknown for a, b, i in zip(got.tokens, pieces, got.ids, strict=True)
         )
 
-    def _shortened(self, evidence: Evidence, tame: Callable[[str], str]) -> Evidence:
+    def _shortened(self, evidence: Evidence, simplify: Callable[[str], str]) -> Evidence:
         """Cut out ever smaller stretches for as long as the text still differs."""
         width = len(evidence.text) // 2
         for _ in range(_MOST_ROUNDS):
@@ -92,7 +94,7 @@ class Comparison:
             text = evidence.text
             starts = range(0, len(text), width)[:_MOST_CUTS]
             cuts = (text[:start] + text[start + width :] for start in starts)
-            if shorter := self._differing([cut for cut in cuts if _is_fair(cut, text, tame)]):
+            if shorter := self._differing([cut for cut in cuts if _is_fair(cut, text, simplify)]):
                 evidence = min(shorter, key=lambda each: _length(each.text))
                 width = min(width, len(evidence.text) // 2)
             else:
@@ -100,9 +102,9 @@ class Comparison:
         return evidence
 
 
-def _is_fair(cut: str, text: str, tame: Callable[[str], str]) -> bool:
+def _is_fair(cut: str, text: str, simplify: Callable[[str], str]) -> bool:
     """A shorter text must stay as readable, and must not differ for a lesser reason."""
-    return bool(cut.strip()) and _length(cut) < _length(text) and tame(cut) == cut
+    return bool(cut.strip()) and _length(cut) < _length(text) and simplify(cut) == cut
 
 
 def _length(text: str) -> tuple[bool, bool, int]:

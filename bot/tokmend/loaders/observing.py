@@ -1,26 +1,31 @@
-"""Everything that one real loader shows of a tokenizer, as plain data."""
+"""Run a real loader on a tokenizer, and note everything that it shows."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from tokmend.core.loaders import Runtime
-from tokmend.loaders.answers import Observation
-from tokmend.loaders.layout import NotApplicableError
-from tokmend.loaders.loading import open_loader
-from tokmend.loaders.probe_process import ProbeError
+from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError, Observation
+from tokmend.loaders.backends import backend_of
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.bundle import Bundle
+
+
+def open_loader(bundle: Bundle, runtime: Runtime) -> AbstractContextManager[Loader]:
+    """Raises NotApplicableError, LoaderError if loading fails, or NotCheckedError."""
+    return backend_of(runtime).open(bundle, runtime)
 
 
 def observe(
     bundle: Bundle, runtime: Runtime, texts: Sequence[str], *, any_class: bool = False
 ) -> Observation:
     """Raises NotCheckedError if the runtime itself is at fault."""
+    backend = backend_of(runtime)
     try:
-        with open_loader(bundle, runtime, any_class=any_class) as loader:
-            return Observation.of(loader, texts, "decoded", traits=True)
+        with backend.open(bundle, runtime, any_class=any_class) as loader:
+            return Observation.of(loader, texts if backend.encodes else (), "decoded", traits=True)
     except NotApplicableError as error:
         return Observation(skipped=str(error))
-    except ProbeError as error:
+    except LoaderError as error:
         return Observation(failure=str(error))
 
 

@@ -19,7 +19,7 @@ from tokmend.core.folders import Folder
 from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
 from tokmend.lint.selection import fingerprint
-from tokmend.loaders.environments import interpreter
+from tokmend.loaders.environments import prepare_like
 from tokmend.workers.protocol import Answer, find_job, job_types
 from tokmend.workers.worker import Worker
 
@@ -146,7 +146,7 @@ def _localised(value: Any) -> Any:
 def _installed_here(runtime: Runtime) -> Runtime:
     """Installs it if need be, which must not count against a job's limits."""
     try:
-        return replace(runtime, python=interpreter(replace(runtime, python="")))
+        return prepare_like(runtime)
     except TokmendError as error:
         raise TokmendError(f"on the Dask worker {_dask_worker().address}: {error}") from None
 

@@ -1,14 +1,14 @@
 """What the rules on real loaders share."""
 
 from tokmend.core import folders
-from tokmend.loaders.survey import Verdict
+from tokmend.loaders.results import LoaderResult
 from tokmend.rules import Bundle, Evidence
 
 
-def evidence_of(verdict: Verdict) -> Evidence:
-    if verdict.disagreement:
-        return verdict.disagreement.evidence
-    return Evidence("", str(verdict.failure), loader=verdict.spec)
+def evidence_of(result: LoaderResult) -> Evidence:
+    if result.disagreement:
+        return result.disagreement.evidence
+    return Evidence("", str(result.failure), loader=result.spec)
 
 
 def place(bundle: Bundle) -> str:

@@ -2,14 +2,14 @@ from collections.abc import Iterator, Sequence
 
 from tokmend.core import folders
 from tokmend.core.text import listed
-from tokmend.loaders.survey import Verdict
+from tokmend.loaders.results import LoaderResult
 from tokmend.rules import Bundle, Needs, Problem, Severity, counted, rule
 from tokmend.rules.loaders._problems import place
 from tokmend.tokenizer.formats import pipeline
 
 
 @rule(Severity.WARNING, needs=Needs.LOADERS)
-def runtime_disagreement(bundle: Bundle, verdicts: Sequence[Verdict]) -> Iterator[Problem]:
+def runtime_disagreement(bundle: Bundle, results: Sequence[LoaderResult]) -> Iterator[Problem]:
     """A real loader gives other ids than tokenizer.json, and no other rule explains why.
 
     ## What it finds
@@ -31,7 +31,7 @@ def runtime_disagreement(bundle: Bundle, verdicts: Sequence[Verdict]) -> Iterato
     ## Fix
     None. Only the author knows which ids the model learned.
     """
-    apart = [each for each in verdicts if each.disagreement]
+    apart = [each for each in results if each.disagreement]
     # A difference that any repo would show is left out beside one of the repo's own.
     apart = [each for each in apart if each.disagreement and not each.disagreement.generic] or apart
     if not (found := [each.disagreement for each in apart if each.disagreement]):

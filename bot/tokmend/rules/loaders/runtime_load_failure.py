@@ -1,13 +1,13 @@
 from collections.abc import Iterator, Sequence
 
 from tokmend.core.text import listed, shorten
-from tokmend.loaders.survey import Verdict
+from tokmend.loaders.results import LoaderResult
 from tokmend.rules import Bundle, Needs, Problem, Severity, rule
 from tokmend.rules.loaders._problems import evidence_of, place
 
 
 @rule(Severity.WARNING, needs=Needs.LOADERS)
-def runtime_load_failure(bundle: Bundle, verdicts: Sequence[Verdict]) -> Iterator[Problem]:
+def runtime_load_failure(bundle: Bundle, results: Sequence[LoaderResult]) -> Iterator[Problem]:
     """A real loader fails on the files, and no other rule explains why.
 
     ## What it finds
@@ -24,7 +24,7 @@ def runtime_load_failure(bundle: Bundle, verdicts: Sequence[Verdict]) -> Iterato
     ## Fix
     None. The finding quotes each loader's error.
     """
-    if not (failed := [each for each in verdicts if each.failure]):
+    if not (failed := [each for each in results if each.failure]):
         return
     specs = [each.spec for each in failed]
     action = "use" if any(each.loaded for each in failed) else "load"

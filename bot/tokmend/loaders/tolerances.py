@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
-from tokmend.core.loaders import Runtime
+from tokmend.loaders.backend import Backend
 
 _EMOJI = range(0x1F300, 0x1FB00)
 
@@ -30,19 +30,14 @@ def token_finder(tokens: Sequence[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, marked)) or "(?!)")
 
 
-def is_port(runtime: Runtime) -> bool:
-    """Whether it is another implementation, of which tokenizer.json is a close imitation."""
-    return runtime.slow or runtime.library == "sentencepiece"
-
-
-def tamer(runtimes: Sequence[Runtime], tokens: Sequence[str]) -> Callable[[str], str]:
-    """For a comparison that involves these runtimes."""
-    if not any(map(is_port, runtimes)):
+def simplifier(backends: Sequence[Backend], tokens: Sequence[str]) -> Callable[[str], str]:
+    """For a comparison that involves these backends."""
+    if not any(each.is_port for each in backends):
         return without_rare
-    folds = any(runtime.library == "sentencepiece" for runtime in runtimes)
+    folds = any(each.by_pieces for each in backends)
     finder, whole = token_finder(tokens), set(tokens)
 
-    def tame(text: str) -> str:
+    def simplify(text: str) -> str:
         if text in whole:
             return text
         text = without_rare(finder.sub("", text))
@@ -52,4 +47,4 @@ def tamer(runtimes: Sequence[Runtime], tokens: Sequence[str]) -> Callable[[str],
             text = "".join(char for char in letters if not unicodedata.combining(char))
         return unicodedata.normalize("NFC", text).strip()
 
-    return tame
+    return simplify

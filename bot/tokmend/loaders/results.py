@@ -9,20 +9,18 @@ from msgspec import Struct
 
 from tokmend.core.folders import TOKENIZER, blob_id
 from tokmend.core.loaders import Runtime
-from tokmend.loaders.answers import Loader
+from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError
+from tokmend.loaders.backends import backend_of
 from tokmend.loaders.built_in import BuiltIn
 from tokmend.loaders.disagreement import Comparison, Disagreement
-from tokmend.loaders.layout import NotApplicableError
-from tokmend.loaders.likeness import likeness
-from tokmend.loaders.loading import Probed, open_loader
-from tokmend.loaders.probe_process import ProbeError
+from tokmend.loaders.observing import open_loader
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import named_tokens, probe_texts
 
 
-class Verdict(Struct, frozen=True, kw_only=True):
+class LoaderResult(Struct, frozen=True, kw_only=True):
     """At most one of `skipped`, `failure` and `disagreement` is set."""
 
     spec: str
@@ -37,34 +35,34 @@ class Verdict(Struct, frozen=True, kw_only=True):
     reference: str | None = None
 
 
-_remembered = LRUCache[Hashable, Verdict](1024)
+_remembered = LRUCache[Hashable, LoaderResult](1024)
 
 
 @derived
-def survey(bundle: Bundle) -> tuple[Verdict, ...]:
+def loader_results(bundle: Bundle) -> tuple[LoaderResult, ...]:
     """One for each runtime, in their order. Raises NotCheckedError if a runtime is at fault."""
     with ExitStack() as stack:
-        return tuple(map(_Survey(bundle, stack).verdict, bundle.options.runtimes))
+        return tuple(map(_Run(bundle, stack).result, bundle.options.runtimes))
 
 
-class _Survey:
+class _Run:
     def __init__(self, bundle: Bundle, stack: ExitStack) -> None:
         self._bundle, self._stack = bundle, stack
 
-    def verdict(self, runtime: Runtime) -> Verdict:
+    def result(self, runtime: Runtime) -> LoaderResult:
         try:
-            key = (likeness(self._bundle, runtime), self._question)
+            key = (backend_of(runtime).cache_key(self._bundle, runtime), self._question)
             if key not in _remembered:
-                if (verdict := self._probe(runtime)).failure:
-                    return verdict
-                _remembered[key] = verdict
+                if (result := self._probe(runtime)).failure:
+                    return result
+                _remembered[key] = result
             return _remembered[key]
         except NotApplicableError as error:
-            return Verdict(spec=runtime.spec, skipped=str(error), matters=error.matters)
+            return LoaderResult(spec=runtime.spec, skipped=str(error), matters=error.matters)
 
     @cached_property
     def _question(self) -> Hashable:
-        """All that a verdict depends on besides the files that its own loader reads."""
+        """All that a result depends on besides the files that its own loader reads."""
         bundle = self._bundle
         asked = blob_id(ascii((probe_texts(bundle), named_tokens(bundle))).encode())
         if bundle.has(TOKENIZER):
@@ -72,41 +70,41 @@ class _Survey:
         references = []
         for runtime in _by_seniority(bundle.options.runtimes):
             with suppress(NotApplicableError):
-                references.append(likeness(bundle, runtime))
+                references.append(backend_of(runtime).cache_key(bundle, runtime))
         return asked, *references
 
-    def _probe(self, runtime: Runtime) -> Verdict:
-        bundle, reference, loaded = self._bundle, self._reference, False
-        if isinstance(reference, Probed) and reference.runtime == runtime:
-            return Verdict(spec=runtime.spec)
+    def _probe(self, runtime: Runtime) -> LoaderResult:
+        bundle, (baseline, others), loaded = self._bundle, self._baseline, False
+        if runtime in others:
+            return LoaderResult(spec=runtime.spec)
         try:
             with open_loader(bundle, runtime) as loader:
                 loaded = True
-                if reference is None:
-                    return Verdict(spec=runtime.spec)
-                comparison = Comparison(loader, reference, named_tokens(bundle))
+                if baseline is None or not backend_of(runtime).encodes:
+                    return LoaderResult(spec=runtime.spec)
+                comparison = Comparison(loader, baseline, [runtime, *others], named_tokens(bundle))
                 found = comparison.disagreement(probe_texts(bundle))
-        except ProbeError as error:
-            return Verdict(spec=runtime.spec, failure=str(error), loaded=loaded)
-        against = reference.runtime.spec if isinstance(reference, Probed) else None
-        return Verdict(spec=runtime.spec, disagreement=found, reference=against)
+        except LoaderError as error:
+            return LoaderResult(spec=runtime.spec, failure=str(error), loaded=loaded)
+        against = others[0].spec if others else None
+        return LoaderResult(spec=runtime.spec, disagreement=found, reference=against)
 
     @cached_property
-    def _reference(self) -> Loader | None:
-        """tokenizer.json; without one, the oldest transformers that loads the folder."""
+    def _baseline(self) -> tuple[Loader | None, list[Runtime]]:
+        """tokenizer.json; without one, the oldest runtime that loads the folder."""
         bundle = self._bundle
         if bundle.has(TOKENIZER):
             own = main_format(bundle).load()
-            return BuiltIn(own) if isinstance(own, Pipeline) else None
+            return BuiltIn(own) if isinstance(own, Pipeline) else None, []
         for runtime in _by_seniority(bundle.options.runtimes):
-            with suppress(NotApplicableError, ProbeError):
+            with suppress(NotApplicableError, LoaderError):
                 loader = self._stack.enter_context(open_loader(bundle, runtime))
                 # A loader that dies on a text would have its death blamed on the others.
                 loader.encode(probe_texts(bundle))
-                return loader
-        return None
+                return loader, [runtime]
+        return None, []
 
 
 def _by_seniority(runtimes: Sequence[Runtime]) -> list[Runtime]:
-    candidates = (runtime for runtime in runtimes if runtime.library == "transformers")
+    candidates = (runtime for runtime in runtimes if backend_of(runtime).reads_folder)
     return sorted(candidates, key=lambda runtime: (runtime.version, runtime.slow))

@@ -1,0 +1,235 @@
+"""`AutoTokenizer` of transformers 4 and 5, and the slow classes of 4."""
+
+import json
+import os
+import sys
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from glob import escape
+from pathlib import Path
+from typing import Any
+
+from tokmend.core import folders
+from tokmend.core.loaders import Runtime, Version
+from tokmend.loaders.answers import LoaderError, NotApplicableError
+from tokmend.loaders.backend import Spec
+from tokmend.loaders.backends.sentencepiece import is_sentencepiece_model
+from tokmend.loaders.probe import PAIR, PAIR_TEXTS, Driver, Json, Traits, without_dropout
+from tokmend.loaders.probed import FOLDER, Probed, ProbedBackend
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.formats.wrong_formats import wrong_format
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+
+_REMOTE_CODE = "it needs the repo's own code, which tokmend never runs"
+_NO_SLOW_CLASS = "the tokenizer has no slow class"
+_UNREAD = (folders.GENERATION_CONFIG, folders.SENTENCE_CONFIG)
+# transformers passes their values to the tokenizer class, paths included.
+_ARGUMENT_FILES = (folders.TOKENIZER_CONFIG, folders.SPECIAL_TOKENS_MAP)
+# Training rewrites these and the numbers. A valid config's tokenizer depends on neither.
+_TRAINING_KEYS = ("_name_or_path", "architectures", "dtype", "finetuning_task", "torch_dtype")
+_LABEL_KEYS = ("id2label", "label2id", "problem_type")
+
+
+class TransformersDriver(Driver):
+    @staticmethod
+    def start() -> None:
+        import transformers
+
+        _ = transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast
+
+        original = transformers.PreTrainedTokenizerBase.from_pretrained.__func__
+
+        def from_pretrained(cls: Any, *arguments: Any, **options: Any) -> Any:
+            # Version 4 swallows some errors, such as sentencepiece's, and returns False.
+            if (loaded := original(cls, *arguments, **options)) is False:
+                raise ValueError(f"{cls.__name__} gives False instead of a tokenizer")
+            return loaded
+
+        transformers.PreTrainedTokenizerBase.from_pretrained = classmethod(from_pretrained)
+
+    @staticmethod
+    def explain(error: BaseException) -> Json:
+        """The class, if it came to one, and the files that it looks for, by argument name."""
+        import re
+        import traceback
+
+        if named := re.search(r"Tokenizer class (\w+) does not exist", str(error)):
+            fast = f"{named[1]}Fast"
+            return {"chosen": fast if fast in dir(sys.modules["transformers"]) else ""}
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            chosen: Any = frame.f_locals.get("cls")
+            if names := getattr(chosen, "vocab_files_names", None):
+                wanted = {key: name for key, name in names.items() if isinstance(name, str)}
+                return {"chosen": chosen.__name__, "wanted": wanted}
+        return {}
+
+    @staticmethod
+    def read_config(path: str) -> None:
+        from transformers import AutoConfig
+
+        AutoConfig.from_pretrained(path, trust_remote_code=False)
+
+    def __init__(self, path: str, slow: bool, generic: bool) -> None:
+        import transformers
+
+        opener = transformers.PreTrainedTokenizerFast if generic else transformers.AutoTokenizer
+        choice = {"use_fast": False} if slow else {}
+        self.native = opener.from_pretrained(
+            path, trust_remote_code=False, local_files_only=True, **choice
+        )
+        self.fast = getattr(self.native, "is_fast", False)
+        if self.fast:
+            without_dropout(self.native.backend_tokenizer)
+
+    def identity(self) -> Json:
+        with suppress(Exception):
+            return {"fast": self.fast, "unknown_id": int(self.native.unk_token_id)}
+        return {"fast": self.fast}
+
+    def encode(self, text: str, special: bool) -> Any:
+        return self.native(text, add_special_tokens=special)["input_ids"]
+
+    def decode(self, ids: list[int], skip_special: bool) -> Any:
+        return self.native.decode(ids, skip_special_tokens=skip_special)
+
+    def token(self, token_id: int) -> Any:
+        return self.native.convert_ids_to_tokens(token_id)
+
+    def spans(self, text: str) -> Any:
+        return self.native(text).encodings[0].offsets if self.fast else None
+
+    def traits(self) -> Traits:
+        from functools import partial
+
+        native = self.native
+        roles = [f"{role}_token_id" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+        chat = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi there"}]
+        render = partial(native.apply_chat_template, tokenize=False)
+        return {
+            "vocab_size": lambda: native.vocab_size,
+            "len(tokenizer)": lambda: len(native),
+            PAIR: lambda: native(*PAIR_TEXTS)["input_ids"],
+            **{name: partial(getattr, native, name) for name in [*roles, "model_max_length"]},
+            "model inputs": lambda: sorted(native("a")),
+            "a chat": lambda: render(chat),
+            "a prompt": lambda: render(chat[:1], add_generation_prompt=True),
+        }
+
+
+class Transformers(ProbedBackend):
+    name = library = "transformers"
+    example, oldest = "4.57.6", (4,)
+    reads_folder = True
+    driver = TransformersDriver
+    # It does in Python what tokenizers does in Rust, and imports its classes on first use.
+    cpu_factor = 4
+
+    def requirements(self, spec: Spec) -> list[str]:
+        # It imports these only for the tokenizers that need them.
+        return [f"transformers=={spec.release}", "sentencepiece", "protobuf", "jinja2"]
+
+    def files(self, bundle: Bundle) -> list[str]:
+        if bundle.is_lone_file:
+            raise NotApplicableError("it loads a folder, not a lone file", matters=True)
+        with suppress(UnreadableError):
+            if has_remote_tokenizer(bundle):
+                raise NotApplicableError(_REMOTE_CODE, matters=True)
+        return [name for name in bundle.names() if name not in _UNREAD]
+
+    def content(self, bundle: Bundle, name: str, directory: Path) -> bytes:
+        if name in _ARGUMENT_FILES and bundle.json(name).readable:
+            data = bundle.json(name).data
+            if (confined := _confined(data, directory)) != data:
+                return json.dumps(confined).encode()
+        return bundle.content(name)
+
+    def options(self, names: list[str]) -> Json:
+        # With nothing to name a class, people open the file with the generic one.
+        unnamed = {folders.TOKENIZER_CONFIG, folders.MODEL_CONFIG}.isdisjoint(names)
+        generic = unnamed and folders.TOKENIZER in names
+        return {"path": FOLDER, "slow": self.slow, "generic": generic}
+
+    @contextmanager
+    def open(
+        self, bundle: Bundle, runtime: Runtime, *, any_class: bool = False
+    ) -> Iterator[Probed]:
+        with self.laid_out(bundle, runtime, self.files(bundle)) as loader:
+            try:
+                loader.load()
+            except LoaderError as error:
+                raise self._excuse(bundle, error) or error from None
+            if self.slow and loader.identity.fast and not any_class:
+                raise NotApplicableError(_NO_SLOW_CLASS)
+            yield loader
+
+    def cache_key(self, bundle: Bundle, runtime: Runtime) -> Hashable:
+        ids: dict[str, Hashable] = {name: bundle.content_id(name) for name in self.files(bundle)}
+        if bundle.config.readable and self._accepts_config(bundle, runtime):
+            kept = [
+                (key, value)
+                for key, value in sorted(bundle.config.data.items())
+                if key not in _TRAINING_KEYS + _LABEL_KEYS
+                if not isinstance(value, int | float | None)
+            ]
+            ids[folders.MODEL_CONFIG] = folders.blob_id(ascii(kept).encode())
+        return runtime, *ids.items()
+
+    def _accepts_config(self, bundle: Bundle, runtime: Runtime) -> bool:
+        """Whether it takes config.json as a valid config of a model that it knows."""
+        with (
+            self.laid_out(bundle, runtime, [folders.MODEL_CONFIG]) as loader,
+            suppress(LoaderError),
+        ):
+            loader.ask("call", type(None), function="read_config")
+            return True
+        return False
+
+    def _excuse(self, bundle: Bundle, error: LoaderError) -> NotApplicableError | None:
+        """Why a failure to load says nothing against the repo, if it does not."""
+        if self.slow and error.details.get("chosen", "").endswith("Fast"):
+            return NotApplicableError(_NO_SLOW_CLASS)
+        if "trust_remote_code" in str(error):
+            return NotApplicableError(_REMOTE_CODE, matters=True)
+        if error.kind in ("ImportError", "ModuleNotFoundError", "ForbiddenError"):
+            return NotApplicableError(f"it needs more than a runtime has ({error})", matters=True)
+        for key, name in error.details.get("wanted", {}).items():
+            if (self.slow or not bundle.has(folders.TOKENIZER)) and _is_tiktoken(bundle, name):
+                return NotApplicableError(f"{name} needs tiktoken", matters=not self.slow)
+            if key != "normalizer_file" and bundle.has_other(escape(name)):
+                reason = f"it needs {name}, which tokmend does not read"
+                return NotApplicableError(reason, matters=True)
+            if self.slow and key in ("vocab_file", "merges_file") and not bundle.has(name):
+                return NotApplicableError(f"there is no {name} for the slow class")
+        return None
+
+
+class SlowTransformers(Transformers):
+    name = "transformers-slow"
+    slow = is_port = True
+
+    def refusal(self, version: Version) -> str | None:
+        gone = "does not exist: only version 4 has slow tokenizers"
+        return gone if version >= (5,) else super().refusal(version)
+
+
+def _is_tiktoken(bundle: Bundle, name: str) -> bool:
+    if not (folders.is_sentencepiece(name) and bundle.has(name) and bundle.content(name)):
+        return False
+    return not (is_sentencepiece_model(bundle, name) or wrong_format(bundle, name))
+
+
+def _confined(value: Any, directory: Path, depth: int = 3) -> Any:
+    """A path to a file of this machine is made to lead nowhere, as it does on any other."""
+    if isinstance(value, str) and (value.startswith("/") or "../" in value):
+        # Unlike Path's methods, these never raise on a name that is too long.
+        paths = (directory / value, os.path.normpath(directory / value))
+        names_file = any(os.path.exists(p) and not os.path.isdir(p) for p in paths)  # noqa: PTH110, PTH112
+        return f"{os.devnull}/absent" if names_file else value
+    if isinstance(value, dict) and depth:
+        return {key: _confined(each, directory, depth - 1) for key, each in value.items()}
+    if isinstance(value, list) and depth:
+        return [_confined(each, directory, depth - 1) for each in value]
+    return value
+
+
+BACKENDS = [Transformers(), SlowTransformers()]

@@ -1,0 +1,48 @@
+"""The child's side of a ChildProcess. Probes import it, so it uses the standard library alone."""
+
+import math
+import mmap
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from tokmend.processes.child import read_frame, write_frame
+
+
+def serve(answer: Callable[[bytes], bytes], tidy: Callable[[], None] = lambda: None) -> NoReturn:
+    """Answer each request on the standard input, until it ends."""
+    # Whatever a library prints must not get mixed up with the answers.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    _set_limit(resource.RLIMIT_CORE, 0)
+    while request := read_frame(sys.stdin.buffer):
+        write_frame(answers, answer(request))
+        tidy()
+    # Freeing every parsed file would only delay the exit.
+    os._exit(0)
+
+
+def allow_cpu(seconds: int) -> None:
+    """From now on. The kernel enforces it, so it also ends a child whose parent was killed."""
+    _set_limit(resource.RLIMIT_CPU, math.ceil(time.process_time()) + seconds)
+
+
+def allow_memory(size: int) -> None:
+    """Beyond what earlier requests left behind, which must not count against this one."""
+    used = 0
+    with suppress(OSError):
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
+    _set_limit(resource.RLIMIT_AS, used + size)
+
+
+def _set_limit(kind: int, value: int) -> None:
+    hard = resource.getrlimit(kind)[1]
+    # macOS refuses to limit the address space.
+    with suppress(ValueError, OSError):
+        capped = value if hard == resource.RLIM_INFINITY else min(value, hard)
+        resource.setrlimit(kind, (capped, hard))
