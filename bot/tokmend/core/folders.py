@@ -4,9 +4,10 @@ import hashlib
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tokmend.core.embeddings import Embeddings
 
@@ -17,6 +18,7 @@ ADDED_TOKENS = "added_tokens.json"
 VOCAB_JSON = "vocab.json"
 VOCAB_TXT = "vocab.txt"
 MERGES_TXT = "merges.txt"
+ADAPTER_CONFIG = "adapter_config.json"
 TEKKEN = "tekken.json"
 CHAT_TEMPLATE = "chat_template.jinja"
 CHAT_TEMPLATE_JSON = "chat_template.json"
@@ -31,6 +33,7 @@ _DEFINING = frozenset(
 )
 _SUPPORTING = frozenset(
     {
+        ADAPTER_CONFIG,
         ADDED_TOKENS,
         CHAT_TEMPLATE,
         CHAT_TEMPLATE_JSON,
@@ -56,11 +59,27 @@ class FileRef(Struct, frozen=True):
     stamp: str = ""
 
 
+class Base(Struct, frozen=True, kw_only=True):
+    """The model from which a tokenizer's own was derived."""
+
+    name: str
+    # adapter, finetune or quantized, as on the Hub; `copy` for an export beside its model.
+    relation: str
+    # Its files, or why they cannot be read.
+    folder: "Folder | None" = None
+    reason: str | None = None
+    # Some who can read the derived repo cannot read this one, so no change may draw on it.
+    confidential: bool = False
+    # Whether its latest commit is later than the derived repo's.
+    newer: bool = False
+
+
 class Folder(Struct, frozen=True, kw_only=True):
     """One tokenizer: the unit that workers analyse and repair."""
 
     # Relative to the target, with forward slashes; empty for the target's root.
     prefix: str = ""
+    # A name that starts with `../` is a config of the model that the folder belongs to.
     files: dict[str, FileRef]
     # Names of the folder's other files. They are never read.
     others: tuple[str, ...] = ()
@@ -68,15 +87,24 @@ class Folder(Struct, frozen=True, kw_only=True):
     alias: str | None = None
     # Set when weights were asked for: the embedding table, or why there is none.
     embeddings: Embeddings | None = None
+    base: Base | None = None
 
     def path_of(self, name: str) -> str:
         """The path of one of the folder's files, relative to the target."""
         if self.alias and name == TOKENIZER:
             return self.alias
-        return posixpath.join(self.prefix, name)
+        return posixpath.normpath(posixpath.join(self.prefix, name))
 
     def size(self) -> int:
-        return sum(file.size for file in self.files.values())
+        of_base = self.base.folder.size() if self.base and self.base.folder else 0
+        return of_base + sum(file.size for file in self.files.values())
+
+    def map_files(self, change: Callable[[str, FileRef], FileRef]) -> "Folder":
+        """Replace each file, and each of the base's."""
+        base = self.base
+        if base and base.folder:
+            base = replace(base, folder=base.folder.map_files(change))
+        return replace(self, files={n: change(n, f) for n, f in self.files.items()}, base=base)
 
 
 class FolderPlan(Struct, frozen=True):

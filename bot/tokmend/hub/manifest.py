@@ -1,5 +1,6 @@
 """The files of a repo at one commit."""
 
+import posixpath
 import re
 import zlib
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from tokmend.core.folders import FolderPlan, plan_folders
+from tokmend.core.neighbours import with_neighbours
 
 _CONTENT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -44,15 +46,21 @@ class Manifest(Struct, frozen=True, array_like=True):
 @lru_cache(maxsize=32)
 def tokenizer_folders(paths: tuple[str, ...]) -> tuple[FolderPlan, ...]:
     """Remembered, because one training script gives all its repos the same file names."""
-    return tuple(plan_folders(paths))
+    present = frozenset(paths)
+
+    def complete(plan: FolderPlan) -> FolderPlan:
+        name = posixpath.basename(plan.prefix)
+        return with_neighbours(plan, name, lambda other: path_in(plan, other) in present)
+
+    return tuple(map(complete, plan_folders(paths)))
 
 
 def wanted_paths(plans: Iterable[FolderPlan]) -> list[str]:
-    return [path_in(plan, name) for plan in plans for name in plan.wanted]
+    return list(dict.fromkeys(path_in(plan, name) for plan in plans for name in plan.wanted))
 
 
 def path_in(plan: FolderPlan, name: str) -> str:
-    return f"{plan.prefix}/{name}" if plan.prefix else name
+    return posixpath.normpath(posixpath.join(plan.prefix, name))
 
 
 def content_id(given: str | None) -> str:

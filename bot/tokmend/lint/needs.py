@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 from tokmend.core.options import LintOptions
-from tokmend.core.text import listed
+from tokmend.core.text import listed, quote
 from tokmend.loaders.results import LoaderResult
 from tokmend.rules.base import Needs
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.model_config import is_adapter
 
 
 def asked_for(options: LintOptions) -> Needs:
     weights = Needs.WEIGHTS if options.weights else Needs.NOTHING
-    return weights | (Needs.LOADERS if options.runtimes else Needs.NOTHING)
+    loaders = Needs.LOADERS if options.runtimes else Needs.NOTHING
+    return weights | loaders | Needs.BASE | Needs.ADAPTED_MODEL
 
 
 def missing(bundle: Bundle, needs: Needs, results: Sequence[LoaderResult]) -> str | None:
@@ -19,6 +21,10 @@ def missing(bundle: Bundle, needs: Needs, results: Sequence[LoaderResult]) -> st
     needs &= asked_for(bundle.options)
     if Needs.WEIGHTS in needs and not (bundle.embeddings and bundle.embeddings.table):
         return bundle.embeddings.reason if bundle.embeddings else "the weights were not read"
+    base = bundle.folder.base
+    of_base = Needs.BASE in needs or (Needs.ADAPTED_MODEL in needs and is_adapter(bundle))
+    if base and base.reason and of_base:
+        return f"the base {quote(base.name, 200)} cannot be read: {base.reason}"
     skipped = [each for each in results if each.skipped]
     if len(skipped) < len(results):
         skipped = [each for each in skipped if each.matters]

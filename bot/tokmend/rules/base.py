@@ -22,6 +22,10 @@ class Needs(Flag):
     WEIGHTS = auto()
     # The check's second argument is what real loaders showed, less what other findings explain.
     LOADERS = auto()
+    # The files of the model that this one was derived from, if it names one.
+    BASE = auto()
+    # The same, but only for an adapter, which has no model of its own.
+    ADAPTED_MODEL = auto()
 
 
 @dataclass(frozen=True, kw_only=True)

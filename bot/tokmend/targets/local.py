@@ -10,6 +10,7 @@ from tokmend.core import folders
 from tokmend.core.findings import Status
 from tokmend.core.folders import FileRef, Folder, FolderPlan, plan_folders
 from tokmend.core.limits import oversize_reason
+from tokmend.core.neighbours import is_borrowed, with_neighbours
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.targets.writing import LEFTOVERS, recover
 
@@ -99,7 +100,13 @@ def _is_text(path: str) -> bool:
 
 
 def _folder(root: Path, plan: FolderPlan) -> Folder:
-    files = _sized({name: root / plan.prefix / name for name in plan.wanted})
+    def path_of(name: str) -> Path:
+        path = root / plan.prefix / name
+        return Path(os.path.normpath(path.absolute())) if is_borrowed(name) else path
+
+    own_name = Path(os.path.normpath((root / plan.prefix).absolute())).name
+    plan = with_neighbours(plan, own_name, lambda name: os.access(path_of(name), os.R_OK))
+    files = _sized({name: path_of(name) for name in plan.wanted})
     return Folder(prefix=plan.prefix, files=files, others=tuple(filter(_is_text, plan.others)))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from tokmend.core.arguments import option
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, defines_tokenizer
+from tokmend.core.neighbours import is_borrowed
 from tokmend.core.snapshots import Snapshot
 from tokmend.targets.local import file_ref
 from tokmend.targets.writing import STDOUT, write_files, write_output
@@ -61,11 +62,12 @@ def _in_hub_cache(directory: Path) -> bool:
 
 
 def original_files(snapshot: Snapshot) -> dict[str, Path]:
-    """Every file that was read, by its path relative to the target."""
+    """Every file of the target that was read, by its path relative to the target."""
     return {
         folder.path_of(name): Path(file.path)
         for folder in snapshot.folders
         for name, file in folder.files.items()
+        if not is_borrowed(folder.path_of(name))
     }
 
 

@@ -14,11 +14,13 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakSet
 
 import msgspec
+from msgspec.structs import replace
 
 from tokmend.core import folders
 from tokmend.core.embeddings import Embeddings
 from tokmend.core.findings import Status
-from tokmend.core.folders import Folder, blob_id
+from tokmend.core.folders import Base, Folder, blob_id
+from tokmend.core.neighbours import is_borrowed
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.jsonedit.parsing import ParsedJson, parse_json
@@ -34,12 +36,14 @@ Read = tuple[str, str, tuple[str | int, ...]]
 # These differ between repos that are otherwise alike, so they are recorded key by key.
 _CONFIGS = frozenset(
     {
+        folders.ADAPTER_CONFIG,
         folders.MODEL_CONFIG,
         folders.GENERATION_CONFIG,
         folders.SENTENCE_CONFIG,
         folders.TOKENIZER_CONFIG,
     }
 )
+BASE_READ: Read = ("base", "", ())
 _ABSENT = ("absent",)
 
 _alive: "WeakSet[Bundle]" = WeakSet()
@@ -62,6 +66,7 @@ class Bundle:
         # Files as edited so far; they stand in for those on disk.
         self.changed = dict(changed or {})
         self._names = sorted({*folder.files, *self.changed})
+        self._base: Bundle | None = None
         self._contents = dict(self.changed)
         self._ids = {
             name: ref.content_id
@@ -82,6 +87,7 @@ class Bundle:
 
     def with_files(self, contents: Mapping[str, bytes]) -> "Bundle":
         edited = Bundle(self.folder, self.options, {**self.changed, **contents})
+        edited._base = self._base
         for name in self._ids.keys() - contents.keys():
             edited._ids[name] = self._ids[name]
         for name in self._facts.keys() - contents.keys():
@@ -89,9 +95,32 @@ class Bundle:
         return edited
 
     def names(self) -> list[str]:
-        """The files that can be read."""
+        """The folder's own files."""
         self._reads.add(("names", "", ()))
-        return self._names
+        return [name for name in self._names if not is_borrowed(name)]
+
+    def borrowed(self, name: str) -> "JsonFile | None":
+        """The file of this name in the folder of the model that this one belongs to."""
+        self._reads.add(("borrowed", "", ()))
+        found = (each for each in self._names if is_borrowed(each) and each.endswith(f"/{name}"))
+        return next(map(self.json, found), None)
+
+    def owns(self, name: str) -> bool:
+        """Whether a file is this tokenizer's to report on and edit: its own, or its encoder's."""
+        return not is_borrowed(name) or (name.count("/") > 1 and bool(self._ask(("inner", "", ()))))
+
+    @property
+    def origin(self) -> Base | None:
+        """What is known of the base. The read covers all of it, since descendants share it."""
+        self._reads.add(BASE_READ)
+        return self.folder.base
+
+    @property
+    def base(self) -> "Bundle | None":
+        """The base's files, if there is a base and it could be read."""
+        if (origin := self.origin) and origin.folder and not self._base:
+            self._base = Bundle(origin.folder, self.options)
+        return self._base
 
     def has(self, name: str) -> bool:
         self._reads.add(("has", name, ()))
@@ -156,16 +185,27 @@ class Bundle:
         self._reads.add(read)
         return self.answer(read)
 
-    def _work_out_answer(self, kind: str, name: str, path: tuple[str | int, ...]) -> str:
+    def _about_folder(self, kind: str, name: str) -> str | None:
         match kind:
             case "names":
                 return _digest(repr(self._names))
+            case "borrowed":
+                return _digest(repr(list(filter(is_borrowed, self._names))))
+            case "inner":
+                return "1" if self.folder.prefix else ""
+            case "base":
+                return self._base_digest()
             case "other":
                 return "1" if any(fnmatchcase(each, name) for each in self.folder.others) else ""
             case "lone":
                 return "1" if self.folder.alias else ""
             case "embeddings":
                 return _digest(repr(msgspec.to_builtins(self.folder.embeddings)))
+        return None
+
+    def _work_out_answer(self, kind: str, name: str, path: tuple[str | int, ...]) -> str:
+        if (answer := self._about_folder(kind, name)) is not None:
+            return answer
         if name not in self._names:
             return ""
         if kind == "has":
@@ -179,6 +219,13 @@ class Bundle:
         if kind == "keys":
             return _digest(repr(list(parsed.data))) if isinstance(parsed.data, dict) else "none"
         return self._fact(name, path, lambda: _digest(repr(follow(parsed.data, path, _ABSENT))))
+
+    def _base_digest(self) -> str:
+        origin, base = self.folder.base, self.base
+        ids = [(name, base._id(name)) for name in base._names] if base else ()
+        return _digest(
+            repr((origin and replace(origin, folder=None), ids, base and base.folder.others))
+        )
 
     def _id(self, name: str) -> str:
         if name not in self._ids:
@@ -211,18 +258,19 @@ class JsonFile:
     """A JSON object in a file that may be absent or broken. Never change what it returns."""
 
     def __init__(self, bundle: Bundle, name: str) -> None:
-        self._bundle = bundle
+        self.bundle = bundle
         self.name = name
+        self._by_key = name.rpartition("/")[2] in _CONFIGS
 
     @property
     def exists(self) -> bool:
-        return self._bundle.has(self.name)
+        return self.bundle.has(self.name)
 
     @property
     def flawless(self) -> bool:
         """Whether it exists and has nothing at all for `invalid-json` to look into."""
-        if self.name in _CONFIGS:
-            return self._bundle._ask(("health", self.name, ())) == "sound"
+        if self._by_key:
+            return self.bundle._ask(("health", self.name, ())) == "sound"
         return self.exists and self.readable and not (self.parsed.flaw or self.parsed.repeated)
 
     @property
@@ -232,19 +280,19 @@ class JsonFile:
 
     @property
     def parsed(self) -> ParsedJson:
-        self._bundle.content_id(self.name)
-        return self._bundle._parsed(self.name)
+        self.bundle.content_id(self.name)
+        return self.bundle._parsed(self.name)
 
     @property
     def data(self) -> dict[str, Any]:
         """The whole object; empty if the file is absent. `get` lets more results be reused."""
-        self._bundle._reads.add(("content", self.name, ()))
+        self.bundle._reads.add(("content", self.name, ()))
         return self._required()
 
     def get(self, *path: str | int, default: Any = None) -> Any:
         """The value at a path, or `default` if it or the file is absent."""
-        self._bundle._reads.add(
-            ("value", self.name, path) if self.name in _CONFIGS else ("content", self.name, ())
+        self.bundle._reads.add(
+            ("value", self.name, path) if self._by_key else ("content", self.name, ())
         )
         return follow(self._required(), path, default)
 
@@ -252,7 +300,7 @@ class JsonFile:
         return self.get(*path, default=_ABSENT) is not _ABSENT
 
     def keys(self) -> list[str]:
-        self._bundle._reads.add(("keys" if self.name in _CONFIGS else "content", self.name, ()))
+        self.bundle._reads.add(("keys" if self._by_key else "content", self.name, ()))
         return list(self._required())
 
     def _required(self) -> dict[str, Any]:
@@ -263,8 +311,8 @@ class JsonFile:
         return data
 
     def _object(self) -> dict[str, Any] | None:
-        self._bundle._reads.add(("health" if self.name in _CONFIGS else "content", self.name, ()))
-        parsed = self._bundle._parsed(self.name)
+        self.bundle._reads.add(("health" if self._by_key else "content", self.name, ()))
+        parsed = self.bundle._parsed(self.name)
         # tokenizer.json is read by Rust; the other files by Python, which accepts more.
         if parsed.flaw and self.name == folders.TOKENIZER:
             return None

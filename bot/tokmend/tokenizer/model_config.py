@@ -1,20 +1,60 @@
-"""Facts from config.json."""
+"""Facts from the model's configs, wherever they lie: beside the tokenizer or elsewhere."""
 
 from typing import Any
 
+from tokmend.core.folders import ADAPTER_CONFIG, MODEL_CONFIG
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.bundle import Bundle, JsonFile
 
+_WHOLE_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 # Multimodal models keep their language model's settings under one of these.
 _TEXT_SECTIONS = ("text_config", "llm_config", "language_config")
 
 
+def is_adapter(bundle: Bundle) -> bool:
+    """A merged model may keep the config of its adapter, but has weights of its own."""
+    merged = bundle.config.exists and any(map(bundle.has_other, _WHOLE_WEIGHTS))
+    return bundle.has(ADAPTER_CONFIG) and not merged
+
+
+def text_encoder(bundle: Bundle) -> JsonFile | None:
+    """In a diffusers pipeline, the config of the encoder that this tokenizer serves."""
+    index, config = bundle.borrowed("model_index.json"), bundle.borrowed(MODEL_CONFIG)
+    named = index and config and index.readable and index.get(config.name.split("/")[1], 1)
+    return config if named else None
+
+
+def model_file(bundle: Bundle, name: str) -> JsonFile:
+    """The model's config of this name: the folder's own, its neighbour's, or an adapter's base's.
+
+    Loaders choose a tokenizer's class by `bundle.config` alone. `is_own` tells what may be edited.
+    """
+    own = bundle.json(name)
+    if own.exists:
+        return own
+    if bundle.borrowed("model_index.json"):
+        return (name == MODEL_CONFIG and text_encoder(bundle)) or own
+    if is_adapter(bundle) and bundle.base:
+        return bundle.base.json(name)
+    return bundle.borrowed(name) or own
+
+
+def model_config(bundle: Bundle) -> JsonFile:
+    return model_file(bundle, MODEL_CONFIG)
+
+
+def is_own(bundle: Bundle, file: JsonFile) -> bool:
+    """Whether a finding may lie in a file that `model_file` gave, and a fix may edit it."""
+    return file.bundle is bundle and bundle.owns(file.name)
+
+
 def config_value(bundle: Bundle, key: str) -> tuple[JsonPath, Any]:
     """A setting of the language model, with its path; the value is None if it is not set."""
+    config = model_config(bundle)
     for section in _TEXT_SECTIONS:
-        if (value := bundle.config.get(section, key)) is not None:
+        if (value := config.get(section, key)) is not None:
             return (section, key), value
-    return (key,), bundle.config.get(key)
+    return (key,), config.get(key)
 
 
 def has_remote_tokenizer(bundle: Bundle) -> bool:

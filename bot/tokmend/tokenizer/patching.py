@@ -35,6 +35,8 @@ def apply_edits(bundle: Bundle, edits: Iterable[Edit]) -> Bundle:
 
 
 def _edited(bundle: Bundle, name: str, edits: list[Edit]) -> bytes:
+    if not bundle.owns(name):
+        raise RefusedError(f"{name} would have to change too, and it is another folder's")
     if isinstance(edits[0], WriteFile) and len(edits) == 1:
         return edits[0].content
     if any(isinstance(edit, WriteFile) for edit in edits):

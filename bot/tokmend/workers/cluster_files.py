@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
-from msgspec.structs import replace
 
 from tokmend.core.findings import Status
 from tokmend.core.folders import FileRef, Folder, blob_id
@@ -32,16 +31,19 @@ class ShippedFiles:
     @contextmanager
     def pack(self, folder: Folder) -> Iterator[tuple[Folder, dict[str, Any]]]:
         """The folder without this machine's paths, and its contents by content id."""
-        files, contents = {}, {}
-        for name, file in folder.files.items():
+        contents = {}
+
+        def pack(name: str, file: FileRef) -> FileRef:
             content_id = file.content_id or blob_id(_read(name, file))
-            files[name] = FileRef("", file.size, content_id)
             small = file.size < _SHARED_FROM
             contents[content_id] = (
                 _read(name, file) if small else self._share(content_id, name, file)
             )
+            return FileRef("", file.size, content_id)
+
+        packed = folder.map_files(pack)
         try:
-            yield replace(folder, files=files), contents
+            yield packed, contents
         except Exception:
             # They may have died with a worker before this client was told.
             self._forget(contents)

@@ -48,11 +48,7 @@ class _Slot:
             partial = self._directory / "partial"
             partial.write_bytes(contents[name])
             partial.replace(self._directory / name)
-        files = {
-            name: replace(file, path=str(self._directory / file.content_id))
-            for name, file in folder.files.items()
-        }
-        return replace(folder, files=files)
+        return folder.map_files(lambda _, f: replace(f, path=str(self._directory / f.content_id)))
 
 
 class _Node:

@@ -52,8 +52,3 @@ def padded_sizes(bundle: Bundle, declared: int) -> set[int]:
 
 def is_multimodal(bundle: Bundle) -> bool:
     return any(map(MODALITY.search, bundle.config.keys()))
-
-
-def is_adapter(bundle: Bundle) -> bool:
-    """An adapter's base model, which is elsewhere, is resized when the adapter is loaded."""
-    return bundle.has_other("adapter_config.json")

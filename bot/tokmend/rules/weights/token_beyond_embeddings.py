@@ -6,13 +6,13 @@ from tokmend.rules.weights._sizes import (
     MODALITY,
     declared_size,
     embedding_table,
-    is_adapter,
     is_multimodal,
     padded_sizes,
 )
 from tokmend.tokenizer.classes import class_name
 from tokmend.tokenizer.entries import TokenEntry, token_entry
 from tokmend.tokenizer.formats import base_vocabulary, working_pipeline
+from tokmend.tokenizer.model_config import is_adapter
 from tokmend.tokenizer.tokens import (
     TokenTable,
     assigned_ids,

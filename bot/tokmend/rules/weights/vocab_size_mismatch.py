@@ -8,10 +8,10 @@ from tokmend.rules import Bundle, Fix, Needs, Problem, Safety, Severity, counted
 from tokmend.rules.weights._sizes import (
     declared_size,
     embedding_table,
-    is_adapter,
     is_multimodal,
     padded_sizes,
 )
+from tokmend.tokenizer.model_config import is_adapter
 
 # Models that pad their table round it up to a multiple of at least this.
 _PADDING_STEP = 64
