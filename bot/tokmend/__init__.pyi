@@ -32,6 +32,7 @@ from .core.errors import RefusedError as RefusedError
 from .core.errors import TokmendError as TokmendError
 from .core.findings import Evidence as Evidence
 from .core.findings import Finding as Finding
+from .core.findings import FixLevel as FixLevel
 from .core.findings import Safety as Safety
 from .core.findings import Severity as Severity
 from .core.findings import Skipped as Skipped

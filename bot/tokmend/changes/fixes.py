@@ -11,7 +11,7 @@ from tokmend.changes.findings import State
 from tokmend.changes.trials import Trial
 from tokmend.changes.verify import refusing, verify
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Safety
+from tokmend.core.findings import FixLevel, Safety
 from tokmend.core.patches import AppliedFix
 from tokmend.lint.engine import in_target
 from tokmend.lint.results import Reported, to_reported
@@ -45,7 +45,8 @@ def verify_fix(before: State, reported: Reported, fix: Fix) -> tuple[State, Appl
     if safety is Safety.SAFE and (reasons := tuple(_why_not_safe(result.trials))):
         safety, verified = Safety.UNSAFE, replace(verified, proof=verified.proof + reasons)
     finding = in_target(before.bundle, reported.finding)
-    return result.after, AppliedFix(finding=finding, safety=safety, **asdict(verified))
+    level = FixLevel(safety)
+    return result.after, AppliedFix(finding=finding, safety=safety, level=level, **asdict(verified))
 
 
 def _why_not_safe(trials: Sequence[Trial]) -> Iterator[str]:

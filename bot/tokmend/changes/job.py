@@ -7,7 +7,7 @@ from msgspec import Struct
 from tokmend.changes.findings import State, load_failure, with_every_rule
 from tokmend.changes.fixes import fix_for, verify_fix
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Safety
+from tokmend.core.findings import FixLevel, Safety
 from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
@@ -22,6 +22,7 @@ class RepairRequest(Struct, frozen=True, kw_only=True):
     options: LintOptions
     # Narrows the selected rules further; None leaves them as they are.
     rules: tuple[str, ...] | None = None
+    fixes: FixLevel = FixLevel.SAFE
     # Allow unsafe fixes: all of them, or those of the named rules.
     unsafe: bool = False
     unsafe_rules: tuple[str, ...] = ()
@@ -30,7 +31,8 @@ class RepairRequest(Struct, frozen=True, kw_only=True):
 
     def wants(self, rule: str, safety: Safety | None) -> bool:
         chosen = all(names is None or rule in names for names in (self.rules, self.options.select))
-        permitted = safety is Safety.SAFE or self.unsafe or rule in self.unsafe_rules
+        unsafe = self.unsafe or self.fixes is FixLevel.UNSAFE
+        permitted = safety is Safety.SAFE or unsafe or rule in self.unsafe_rules
         return chosen and rule not in self.options.ignore and safety is not None and permitted
 
 

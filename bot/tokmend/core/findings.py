@@ -39,6 +39,18 @@ class Safety(StrEnum):
     UNSAFE = "unsafe"
 
 
+class FixLevel(StrEnum):
+    """What a fix promises. To ask for a level is to ask for those before it too."""
+
+    SAFE = "safe"
+    RECOMMENDED = "recommended"
+    UNSAFE = "unsafe"
+
+    def includes(self, other: "FixLevel") -> bool:
+        levels = list(FixLevel)
+        return levels.index(other) <= levels.index(self)
+
+
 class Status(StrEnum):
     CHECKED = "checked"
     NO_TOKENIZER = "no-tokenizer"
@@ -72,6 +84,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     pointer: str
     message: str
     fix: Safety | None = None
+    # Whether `--fixes recommended` mends it; never so for a note.
+    recommended: bool = False
     runtimes: tuple[str, ...] = ()
     count: int = 1
     evidence: tuple[Evidence, ...] = ()

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
-from tokmend.core.findings import Evidence, Finding, Safety
+from tokmend.core.findings import Evidence, Finding, FixLevel, Safety
 
 
 class Change(Struct, frozen=True):
@@ -34,6 +34,8 @@ class LoaderOutcome(Struct, frozen=True):
     before: str
     after: str
     effect: LoaderEffect
+    # One text, the same in every row: `actual` is from before and `expected` from after.
+    example: Evidence | None = None
 
 
 class Verified(Struct, frozen=True, kw_only=True):
@@ -57,6 +59,8 @@ class AppliedFix(Verified, frozen=True, kw_only=True):
 
     finding: Finding
     safety: Safety
+    # The lowest level that applies it.
+    level: FixLevel = FixLevel.UNSAFE
 
 
 class RefusedFix(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """What a rule is, and what it reports."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
 from inspect import cleandoc
@@ -33,6 +33,12 @@ class Fix(Operation):
     """The operation that mends a problem. What real loaders make of it decides its level."""
 
     safety: Safety = Safety.UNSAFE
+    # The repo's own files leave no other answer, so real loaders may show it to be recommended.
+    one_answer: bool = False
+    # Every loader may be wrong. Any other fix must keep the ids on which they all agree.
+    ids_are_the_defect: bool = False
+    # The model has no rows for these, so it was never trained on a text that gets one.
+    unusable_ids: Container[int] = ()
     on_every_loader: bool = False
 
 
