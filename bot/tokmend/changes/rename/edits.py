@@ -9,13 +9,14 @@ from tokmend.core import folders
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, VOCAB_TXT, is_sentencepiece
 from tokmend.core.text import quote
-from tokmend.jsonedit.edits import AppendItem, Edit, RenameKey, SetValue, Splice
+from tokmend.jsonedit.edits import Edit, RenameKey, SetValue, Splice
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.tokenizer.bundle import Bundle, JsonFile
+from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.templates import ChatTemplate, all_templates
 from tokmend.tokenizer.classes import default_roles
 from tokmend.tokenizer.steps import steps
-from tokmend.tokenizer.tokens import pipeline_added_tokens, token_table
+from tokmend.tokenizer.token_edits import addition_edits
+from tokmend.tokenizer.tokens import pipeline_added_tokens
 from tokmend.tokenizer.vocabulary import Vocabulary
 
 _CONFIGS = (
@@ -29,7 +30,6 @@ _CONFIGS = (
 # The keys under which a config's strings are tokens, and not labels or settings.
 _TOKEN_KEY = re.compile(r"token(?!izer)|^(src|tgt)_lang$|^language$|^never_split$|^stop_strings$")
 _DEEPEST = 8
-_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
 
 
 def text_edits(bundle: Bundle, plan: Plan) -> Iterator[Edit]:
@@ -44,7 +44,9 @@ def text_edits(bundle: Bundle, plan: Plan) -> Iterator[Edit]:
         # Left to its default, the class would add the old name as a new token.
         if token in plan.names:
             yield SetValue(TOKENIZER_CONFIG, (role,), plan.names[token])
-    yield from _registrations(bundle, plan)
+    # A name that is only in the vocabulary would be cut into pieces before the model sees it.
+    fresh = {new: plan.ids[old] for old, new in plan.names.items() if old in plan.unregistered}
+    yield from addition_edits(bundle, fresh)
     for template in all_templates(bundle):
         yield from _in_template(plan, template)
 
@@ -100,39 +102,6 @@ def _in_config(plan: Plan, file: str, path: JsonPath, value: Any) -> Iterator[Ed
             if isinstance(key, str) and key in plan.names and is_table:
                 yield RenameKey(file, (*path, key), plan.names[key])
             yield from _in_config(plan, file, (*path, key), each)
-
-
-def _registrations(bundle: Bundle, plan: Plan) -> Iterator[Edit]:
-    """A name that is only in the vocabulary would be cut into pieces before the model sees it."""
-    fresh = {old: new for old, new in plan.names.items() if old in plan.unregistered}
-    table = token_table(bundle)
-    if bundle.has(TOKENIZER):
-        entries = [{"id": plan.ids[old], "content": new, **_FLAGS} for old, new in fresh.items()]
-        yield from _extend(bundle.tokenizer, "added_tokens", entries)
-    config = bundle.tokenizer_config
-    needs_config = table.base.file in (VOCAB_TXT, folders.VOCAB_JSON)
-    if not fresh or not (config.exists or bundle.config.exists or needs_config):
-        return
-    # A class may shift a sentencepiece model's ids, and then the id to write is not known.
-    if isinstance(config.get("added_tokens_decoder"), dict) and not is_sentencepiece(
-        table.base.file
-    ):
-        for old, new in fresh.items():
-            entry = {"content": new, **_FLAGS}
-            yield SetValue(config.name, ("added_tokens_decoder", str(plan.ids[old])), entry)
-    # Without this, a lower-casing slow tokenizer changes the name before it looks for it.
-    saved_by_5 = isinstance(config.get("extra_special_tokens"), list)
-    key = "extra_special_tokens" if saved_by_5 else "additional_special_tokens"
-    yield from _extend(config, key, list(fresh.values()))
-    if bundle.special_tokens_map.has(key):
-        yield from _extend(bundle.special_tokens_map, key, list(fresh.values()))
-
-
-def _extend(file: JsonFile, key: str, items: list[Any]) -> Iterator[Edit]:
-    if isinstance(file.get(key), list):
-        yield from (AppendItem(file.name, (key,), item) for item in items)
-    elif items:
-        yield SetValue(file.name, (key,), items)
 
 
 def _in_template(plan: Plan, template: ChatTemplate) -> Iterator[Edit]:

@@ -1,6 +1,5 @@
 """Renaming as an operation, and as a job for a limited worker."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -24,11 +23,11 @@ from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.operation import Aspect, Operation
 from tokmend.tokenizer.probes import STANDARD_TEXTS
+from tokmend.tokenizer.token_edits import is_marker
 from tokmend.tokenizer.tokens import token_table
 
 # Files that may name tokens, and that tokmend never reads.
 _UNREAD = ("processor_config.json", "tokenization_*.py", "*.gguf", "*.tiktoken", "*.model.v*")
-_MARKER = re.compile(r"[<\[].*[>\]]")
 
 
 class RenameRequest(Struct, frozen=True):
@@ -112,7 +111,7 @@ def _prove(before: Bundle, plan: Plan, after: Bundle) -> Iterator[str]:
             raise RefusedError(f"the other tokens of {place} would not keep their ids")
     yield f"The size stays {old.size:,}, and every other token keeps its id."
     if not (fast_pipeline(after) or any(map(is_sentencepiece, after.changed))):
-        if words := [old for old in plan.unregistered if not _MARKER.fullmatch(old)]:
+        if words := [old for old in plan.unregistered if not is_marker(old)]:
             raise RefusedError(f"ordinary text may need {quote(min(words))}")
         yield "No built-in loader reads these files."
     yield from prove_templates(before, after, plan)
