@@ -3,6 +3,7 @@
 import argparse
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -37,7 +38,8 @@ def parse_arguments():
 def tokmend(arguments, *words):
     runtime = ["--runtime", arguments.runtime] if arguments.runtime else []
     command = [arguments.tokmend, *words, *runtime]
-    return subprocess.run(command, capture_output=True, text=True)
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+    return subprocess.run(command, capture_output=True, text=True, env=offline)
 
 
 def check(arguments, folders):

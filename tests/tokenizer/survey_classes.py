@@ -116,6 +116,11 @@ def types_for(task):
     return set(re.findall(r'\(\s*"([^"]+)",', table))
 
 
+def methods():
+    cls = transformers.PreTrainedTokenizerFast
+    return [name for name in dir(cls) if not name.startswith("_") and callable(getattr(cls, name))]
+
+
 def survey():
     classes = {}
     # In sorted order the fast class of a family comes last, and it is the one that loads.
@@ -125,6 +130,7 @@ def survey():
     return {
         "version": transformers.__version__,
         "names": class_names(),
+        "methods": methods(),
         "distrusted": sorted(getattr(auto, "MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS", ())),
         "architectures": sorted(configuration_auto.CONFIG_MAPPING_NAMES),
         "decoders": sorted(types_for("CAUSAL_LM") - types_for("MASKED_LM")),

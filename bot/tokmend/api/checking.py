@@ -17,6 +17,7 @@ def check(
     select: Iterable[str] = (),
     ignore: Iterable[str] = (),
     runtimes: Iterable[str] = (),
+    reference: str | None = None,
     corpus: StrPath | None = None,
     weights: bool = False,
     config: StrPath | None = None,
@@ -26,7 +27,8 @@ def check(
     A target that cannot be read is a result with that status; only wrong use raises TokmendError.
     """
     lint = {"select": select, "ignore": ignore, "runtimes": runtimes, "corpus": corpus}
-    return check_all([(target, settings_for(target, config))], weights=weights, **lint)[0]
+    planned = [(target, settings_for(target, config))]
+    return check_all(planned, reference=reference, weights=weights, **lint)[0]
 
 
 def check_all(targets: Sequence[tuple[StrPath, Settings]], **lint: Any) -> list[TargetResult]:

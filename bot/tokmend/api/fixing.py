@@ -40,6 +40,7 @@ def fix(
     output: StrPath | None = None,
     dry_run: bool = False,
     runtimes: Iterable[str] = (),
+    reference: str | None = None,
     corpus: StrPath | None = None,
     weights: bool = False,
     config: StrPath | None = None,
@@ -50,7 +51,13 @@ def fix(
     """
     settings = settings_for(target, config)
     plan = LintPlan.resolve(
-        settings, select=select, ignore=ignore, runtimes=runtimes, corpus=corpus, weights=weights
+        settings,
+        select=select,
+        ignore=ignore,
+        runtimes=runtimes,
+        reference=reference,
+        corpus=corpus,
+        weights=weights,
     )
     typed, destination = fspath(target), None if output is None else Path(output)
 

@@ -39,6 +39,7 @@ def open_pull_requests(
     ignore: Names = None,
     runtimes: Names = None,
     weights: bool = False,
+    reference: str | None = None,
     corpus: StrPath | None = None,
     output: StrPath | None = None,
     again: bool = False,
@@ -60,7 +61,13 @@ def open_pull_requests(
             f"{option('output')} writes a preview's patches; leave out {option('submit')}"
         )
     plan = LintPlan.resolve(
-        settings, select=select, ignore=ignore, runtimes=runtimes, corpus=corpus, weights=weights
+        settings,
+        select=select,
+        ignore=ignore,
+        runtimes=runtimes,
+        reference=reference,
+        corpus=corpus,
+        weights=weights,
     )
     preview = Preview(Path(output) if output else None)
     work = partial(open_pulls, preview=preview, again=again)

@@ -30,6 +30,7 @@ def scan(
     select: Iterable[str] = (),
     ignore: Iterable[str] = (),
     runtimes: Iterable[str] | None = None,
+    reference: str | None = None,
     corpus: StrPath | None = None,
     weights: bool = False,
     workers: int | None = None,
@@ -67,7 +68,13 @@ def scan(
         filters = listed([option(name) for name in ("search", "tags", "base_model", "top")])
         raise TokmendError(f"{filters} need an owner, or {option('whole_hub')}")
     plan = LintPlan.resolve(
-        settings, select=select, ignore=ignore, runtimes=runtimes, corpus=corpus, weights=weights
+        settings,
+        select=select,
+        ignore=ignore,
+        runtimes=runtimes,
+        reference=reference,
+        corpus=corpus,
+        weights=weights,
     )
     with open_database(settings.database(db)) as database:
         return crawl.scan(database, typed, settings, plan, stop=stop)

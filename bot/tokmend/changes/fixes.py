@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from msgspec.structs import asdict, replace
 
@@ -10,28 +9,14 @@ from tokmend.changes.expectations import told
 from tokmend.changes.findings import State
 from tokmend.changes.trials import Trial
 from tokmend.changes.verify import refusing, verify
-from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel, Safety
 from tokmend.core.patches import AppliedFix
 from tokmend.lint.engine import in_target
-from tokmend.lint.results import Reported, to_reported
-from tokmend.processes.guard import StepError
+from tokmend.lint.results import Reported
 from tokmend.rules.base import Aspect, Fix
-from tokmend.rules.registry import all_rules
-from tokmend.tokenizer.bundle import Bundle, UnreadableError
 
 # They change what a model is called with, but no id, text or size.
 _HARMLESS_TRAITS = ("model inputs",)
-
-
-def fix_for(bundle: Bundle, reported: Reported) -> Fix:
-    """Run the rule again for its fix, since results are kept without their edits."""
-    rule = all_rules()[reported.finding.rule]
-    with suppress(UnreadableError, StepError):
-        for problem in rule.check(bundle):
-            if problem.fix and to_reported(rule, problem).key == reported.key:
-                return problem.fix
-    raise RefusedError("the rule no longer offers this fix")
 
 
 def verify_fix(before: State, reported: Reported, fix: Fix) -> tuple[State, AppliedFix]:

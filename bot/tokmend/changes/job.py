@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from tokmend.changes.findings import State, load_failure, with_every_rule
-from tokmend.changes.fixes import fix_for, verify_fix
+from tokmend.changes.fixes import verify_fix
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel, Safety
 from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
-from tokmend.lint.engine import diagnose, in_target
+from tokmend.lint.engine import diagnose, fix_for, in_target
 from tokmend.lint.results import Reported
 from tokmend.tokenizer.bundle import Bundle
 

@@ -52,6 +52,14 @@ Runtimes = Annotated[
         help="Also run this real loader, such as transformers==4.57.6, or a named set. Repeatable.",
     ),
 ]
+Reference = Annotated[
+    str | None,
+    typer.Option(
+        "--reference",
+        metavar="SPEC",
+        help="The loader that the model was trained with. By default the files say.",
+    ),
+]
 Corpus = Annotated[
     Path | None,
     typer.Option("--corpus", metavar="FILE", help="Your own probe texts, one a line."),

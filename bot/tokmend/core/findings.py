@@ -73,6 +73,8 @@ class Evidence(Struct, frozen=True):
     expected: tuple[int, ...] | str | None = None
     # The loader that gives `actual`; None stands for the file's own pipeline.
     loader: str | None = None
+    # True when a real loader gave `actual`, and false for a prediction.
+    observed: bool = False
 
 
 class Finding(Struct, frozen=True, kw_only=True):

@@ -15,6 +15,8 @@ class LintOptions(Struct, frozen=True, kw_only=True):
     oldest_tokenizers: Version | None = None
     oldest_transformers: Version | None = None
     runtimes: tuple[Runtime, ...] = ()
+    # The spec of the runtime that the user says the model was trained with.
+    reference: str | None = None
     # The user's own probe texts.
     corpus: tuple[str, ...] = ()
     weights: bool = False

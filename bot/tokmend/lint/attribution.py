@@ -7,40 +7,98 @@ from msgspec.structs import replace
 from tokmend.core.findings import Severity
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Runtime
+from tokmend.core.text import printable
 from tokmend.lint.results import Reported, bounded
 from tokmend.loaders.backends import backend_of
+from tokmend.loaders.disagreement import Disagreement, Reach
+from tokmend.loaders.evidence import evidence_of
+from tokmend.loaders.reference import is_training_loader, reference
 from tokmend.loaders.results import LoaderResult
-from tokmend.rules.loaders._problems import evidence_of
+from tokmend.loaders.tolerances import ordinary, token_finder
 from tokmend.rules.registry import all_rules
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.probes import named_tokens
 
 _OWN_EVIDENCE_KEPT = 2
 
 
-def attribute(reported: Reported, shown: Sequence[tuple[Runtime, LoaderResult]]) -> Reported:
-    """The finding, with the loaders that it accounts for and what they gave."""
-    results = [result for runtime, result in shown if _explains(reported, runtime, result)]
-    if not results:
-        return reported
-    finding = reported.finding
-    observed = [bounded(evidence_of(each)) for each in results]
-    if any(each.loader is None and each.expected is not None for each in finding.evidence):
-        # The file's own ids are what is wrong, so they are not what a loader should give.
-        observed = [replace(each, expected=None) for each in observed]
-    evidence = (*finding.evidence[:_OWN_EVIDENCE_KEPT], *observed)
-    specs = tuple(each.spec for each in results)
-    return replace(reported, finding=replace(finding, evidence=evidence, runtimes=specs))
+class Attribution:
+    def __init__(self, bundle: Bundle, results: Sequence[LoaderResult]) -> None:
+        self._bundle, self._results = bundle, results
+        self._shown = dict(zip(bundle.options.runtimes, results, strict=True))
 
+    def claim(self, reported: Reported) -> Reported:
+        """The finding, with the loaders whose failure or other ids it explains."""
+        shown = self._shown.items()
+        own = (r.spec for r, result in shown if self._explains(reported, r, result))
+        return replace(reported, seen_on=tuple(dict.fromkeys((*reported.seen_on, *own))))
 
-def _explains(reported: Reported, runtime: Runtime, result: LoaderResult) -> bool:
-    if result.disagreement:
-        # A loader may accept an unusable file, as slow BERT takes a web page for a vocabulary.
-        unusable = reported.breaks if reported.finding.severity is Severity.ERROR else ()
-        altered = any(loaders.covers(runtime) for loaders in (*reported.alters, *unusable))
-        return altered and not result.disagreement.rare
-    if not result.failure:
-        return False
-    if any(loaders.covers(runtime) for loaders in reported.breaks):
-        return True
-    # What stops the built-in loader stops the others, some at an earlier step.
-    stops = any(all_rules()[name].fatal for name in (reported.finding.rule, *reported.explains))
-    return stops and reported.finding.file == TOKENIZER and not backend_of(runtime).by_pieces
+    def complete(self, causes: Sequence[Reported]) -> list[Reported]:
+        """The findings, with their loaders' evidence, and graded by what those did."""
+        warned = {s for e in causes if e.finding.severity > Severity.NOTE for s in e.seen_on}
+        return [self._completed(each, warned) if each.seen_on else each for each in causes]
+
+    def _explains(self, reported: Reported, runtime: Runtime, result: LoaderResult) -> bool:
+        finding = reported.finding
+        if result.disagreement:
+            # A loader may accept an unusable file, as slow BERT takes a web page for a vocabulary.
+            unusable = reported.breaks if finding.severity is Severity.ERROR else ()
+            altered = any(loaders.covers(runtime) for loaders in (*reported.alters, *unusable))
+            return altered and self._accounts_for(reported, result.disagreement)
+        if not result.failure:
+            return False
+        if any(loaders.covers(runtime) for loaders in reported.breaks):
+            return True
+        # What stops the built-in loader stops the others, some at an earlier step.
+        stops = any(all_rules()[name].fatal for name in (finding.rule, *reported.explains))
+        return stops and finding.file == TOKENIZER and not backend_of(runtime).by_pieces
+
+    def _accounts_for(self, reported: Reported, found: Disagreement) -> bool:
+        """A finding about some tokens, or the ends of a text, leaves ordinary text unexplained."""
+        if found.rare:
+            return False
+        if found.reach < Reach.TEXT or reported.finding.severity > Severity.NOTE:
+            return True
+        finder = token_finder(named_tokens(self._bundle))
+        return any(ordinary(e.text, finder) == e.text for e in reported.finding.evidence)
+
+    def _completed(self, reported: Reported, warned: set[str]) -> Reported:
+        finding = reported.finding
+        shown = {r: result for r, result in self._shown.items() if r.spec in reported.seen_on}
+        wanted = reference(self._bundle, self._results)
+        observed = [e for r in shown.values() for e in evidence_of(r, self._results, wanted)]
+        own = [] if reported.predicted else finding.evidence[:_OWN_EVIDENCE_KEPT]
+        differs = any(e.disagreement and not e.disagreement.generic for e in shown.values())
+        if any(each.loader is None and each.expected is not None for each in own):
+            # The file's own ids are what is wrong, so they are not what a loader should give.
+            from_file = {e.disagreement.evidence for e in shown.values() if e.disagreement}
+            observed = [replace(e, expected=None) if e in from_file else e for e in observed]
+        elif differs:
+            finding = replace(finding, help=f"{finding.help} {printable(wanted.reason)}".strip())
+        evidence = tuple(dict.fromkeys((*own, *map(bounded, observed))))
+        named = {*reported.seen_on, *(each.loader for each in evidence if each.observed)}
+        finding = replace(
+            finding,
+            severity=max(finding.severity, *(self._grade(r, warned) for r in shown)),
+            evidence=evidence,
+            runtimes=tuple(each.spec for each in self._results if each.spec in named),
+        )
+        return replace(reported, finding=finding)
+
+    def _grade(self, runtime: Runtime, warned: set[str]) -> Severity:
+        """The least severity of a finding that explains this loader."""
+        result = self._shown[runtime]
+        if result.failure and (is_training_loader(self._bundle, runtime) or self._all_fail()):
+            return Severity.ERROR
+        found = result.disagreement
+        if found and found.reach > Reach.EDGE and runtime.spec not in warned:
+            return Severity.WARNING
+        return Severity.NOTE
+
+    def _all_fail(self) -> bool:
+        """One release failing says little, if it is the only one that was run."""
+        readers = [
+            r for r, e in self._shown.items() if backend_of(r).reads_folder and not e.skipped
+        ]
+        failed = all(self._shown[each].failure for each in readers)
+        return failed and len({each.version[0] for each in readers}) > 1

@@ -1,21 +1,26 @@
 """Run the selected rules on one tokenizer, so that one cause gives one finding."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from msgspec.structs import replace
 
-from tokmend.core.findings import Finding, Skipped
+from tokmend.core.errors import RefusedError
+from tokmend.core.findings import Evidence, Finding, Severity, Skipped
 from tokmend.core.text import printable
-from tokmend.lint.attribution import attribute
+from tokmend.lint.attribution import Attribution
 from tokmend.lint.memo import Memo
 from tokmend.lint.needs import missing
-from tokmend.lint.results import Reported, RuleResult, run_rule
+from tokmend.lint.predictions import ask_loaders, is_contradicted, predictions_of, with_answers
+from tokmend.lint.results import Reported, RuleResult, run_rule, to_reported
 from tokmend.lint.selection import selected_rules
 from tokmend.loaders.results import LoaderResult, loader_results
-from tokmend.rules.base import Needs, Rule
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.processes.guard import StepError
+from tokmend.rules.base import Fix, Needs, Rule
+from tokmend.rules.registry import all_rules
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
 
 
 @dataclass(frozen=True)
@@ -35,13 +40,11 @@ def diagnose(bundle: Bundle, memo: Memo | None = None) -> Diagnosis:
     rules = selected_rules(options)
     on_loaders = [rule for rule in rules if Needs.LOADERS in rule.needs]
     found = [each for rule in rules if rule not in on_loaders for each in run.rule(rule)]
-    symptoms = {name for each in found for name in each.explains}
-    causes = [each for each in found if each.finding.rule not in symptoms]
-    if options.runtimes and (on_loaders or any(e.breaks or e.alters or e.explains for e in causes)):
-        shown = list(zip(options.runtimes, run.results(), strict=True))
-        causes = [attribute(each, shown) for each in causes]
-        explained = sorted({spec for each in causes for spec in each.finding.runtimes})
-        causes += [each for rule in on_loaders for each in run.rule(rule, explained)]
+    causes = _without_symptoms(found)
+    concerned = (e.breaks or e.alters or e.explains or predictions_of(e) for e in found)
+    if options.runtimes and (on_loaders or any(concerned)):
+        found = list(filter(None, map(run.confirmed, found)))
+        causes = run.explain_loaders(_without_symptoms(found), on_loaders)
     reported = [_regraded(bundle, each) for each in causes if each.key[0] not in options.ignore]
     reported.sort(key=lambda each: (-each.finding.severity.rank, each.key))
     keys = {each.key for each in reported}
@@ -49,34 +52,89 @@ def diagnose(bundle: Bundle, memo: Memo | None = None) -> Diagnosis:
     return Diagnosis(reported, silenced, sorted(run.skipped, key=lambda e: e.rule), run.failed)
 
 
+def fix_for(bundle: Bundle, reported: Reported) -> Fix:
+    """Run the rule again for its fix, since results are kept without their edits."""
+    rule = all_rules()[reported.finding.rule]
+    needed = []
+    if Needs.LOADERS in rule.needs:
+        needed.append([e for e in loader_results(bundle) if e.spec not in reported.explained])
+    with suppress(UnreadableError, StepError):
+        for problem in rule.check(bundle, *needed):
+            if problem.fix and to_reported(rule, problem).key == reported.key:
+                return problem.fix
+    raise RefusedError("the rule no longer offers this fix")
+
+
+def in_target(bundle: Bundle, finding: Finding) -> Finding:
+    """The finding with its file relative to the target, as users see it."""
+    return replace(finding, file=bundle.folder.path_of(finding.file))
+
+
 class _Run:
-    """Runs rules through the memo, and notes those that were skipped."""
+    """Runs rules and loaders through the memo, and notes the rules that were skipped."""
 
     def __init__(self, bundle: Bundle, memo: Memo) -> None:
         self._bundle, self._memo = bundle, memo
         self.skipped: list[Skipped] = []
         self.failed: list[Skipped] = []
 
-    def results(self) -> tuple[LoaderResult, ...]:
-        return self._memo.get(
-            "loaders", tuple[LoaderResult, ...], partial(loader_results, self._bundle)
-        )
-
-    def rule(self, rule: Rule, explained: Sequence[str] = ()) -> tuple[Reported, ...]:
+    def rule(self, rule: Rule, explained: tuple[str, ...] = ()) -> list[Reported]:
         bundle, on_loaders = self._bundle, Needs.LOADERS in rule.needs
 
         def run() -> RuleResult:
-            left = [[e for e in self.results() if e.spec not in explained]] if on_loaders else []
+            left = [[e for e in self._results() if e.spec not in explained]] if on_loaders else []
             return run_rule(rule, bundle, *left)
 
         key = " ".join((rule.name, *explained))
         result = self._memo.get(key, RuleResult, run, keep=lambda result: not result.failed)
-        lacking = missing(bundle, rule.needs | rule.uses, self.results() if on_loaders else ())
+        lacking = missing(bundle, rule.needs | rule.uses, self._results() if on_loaders else ())
         reason = result.skipped if result.failed else lacking or result.skipped
         if reason and rule.name not in bundle.options.ignore:
             self.skipped.append(Skipped(rule.name, bundle.folder.prefix, printable(reason)))
             self.failed += self.skipped[-1:] if result.failed else []
-        return result.reported
+        return [replace(each, explained=explained) for each in result.reported]
+
+    def confirmed(self, reported: Reported) -> Reported | None:
+        """The finding with the loaders' answers for its predictions, unless they contradict it."""
+        if reported.predicted and is_contradicted(self._bundle, reported, self._results()):
+            return None
+        if not (predicted := predictions_of(reported)):
+            return reported
+        answers = self._memo.get(
+            f"answers {predicted}",
+            list[list[Evidence]],
+            lambda: ask_loaders(self._bundle, predicted, self._results()),
+        )
+        return with_answers(reported, answers)
+
+    def explain_loaders(self, causes: list[Reported], rules: Sequence[Rule]) -> list[Reported]:
+        attribution = Attribution(self._bundle, self._results())
+        causes = list(map(attribution.claim, causes))
+        for rule in sorted(rules, key=lambda rule: rule.fallback):
+            explained = tuple(sorted({spec for each in causes for spec in each.seen_on}))
+            for found in self.rule(rule, explained):
+                causes = _merged(causes, found) if rule.fallback else [*causes, found]
+        return attribution.complete(_without_symptoms(causes))
+
+    def _results(self) -> tuple[LoaderResult, ...]:
+        run = partial(loader_results, self._bundle)
+        return self._memo.get("loaders", tuple[LoaderResult, ...], run)
+
+
+def _without_symptoms(found: list[Reported]) -> list[Reported]:
+    symptoms = {name for each in found for name in each.explains}
+    return [each for each in found if each.finding.rule not in symptoms]
+
+
+def _merged(causes: list[Reported], searched: Reported) -> list[Reported]:
+    """If the search ends where a rule has an error or a warning already, that is the cause."""
+    for index, each in enumerate(causes):
+        here = searched.path and each.key[1:] == searched.key[1:]
+        as_useful = each.finding.fix or not searched.finding.fix
+        if here and as_useful and each.finding.severity > Severity.NOTE:
+            claimed = replace(each, seen_on=each.seen_on + searched.seen_on)
+            return [*causes[:index], claimed, *causes[index + 1 :]]
+    return [*causes, searched]
 
 
 def _regraded(bundle: Bundle, reported: Reported) -> Reported:
@@ -84,8 +142,3 @@ def _regraded(bundle: Bundle, reported: Reported) -> Reported:
     if severity is None:
         return reported
     return replace(reported, finding=replace(reported.finding, severity=severity))
-
-
-def in_target(bundle: Bundle, finding: Finding) -> Finding:
-    """The finding with its file relative to the target, as users see it."""
-    return replace(finding, file=bundle.folder.path_of(finding.file))

@@ -1,6 +1,7 @@
 """Run one rule, and keep its result as plain data."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tokmend.core.findings import Evidence, Finding
 from tokmend.core.loaders import Loaders
@@ -23,6 +24,11 @@ class Reported(Struct, frozen=True):
     explains: tuple[str, ...] = ()
     breaks: tuple[Loaders, ...] = ()
     alters: tuple[Loaders, ...] = ()
+    predicted: bool = False
+    # The specs of the real loaders whose failure or other ids it explains.
+    seen_on: tuple[str, ...] = ()
+    # Those that other findings had explained when its rule ran.
+    explained: tuple[str, ...] = ()
     line: int | None = None
     offset: int | None = None
     conceal: bool = False
@@ -70,7 +76,6 @@ def to_reported(rule: Rule, problem: Problem) -> Reported:
         pointer=to_pointer(path),
         message=_clean(problem.message),
         fix=problem.fix.safety if problem.fix else None,
-        runtimes=tuple(problem.runtimes),
         count=problem.count,
         evidence=tuple(map(bounded, problem.evidence[:_MOST_EVIDENCE])),
         help=_clean(problem.fix.summary if problem.fix else problem.advice),
@@ -81,6 +86,8 @@ def to_reported(rule: Rule, problem: Problem) -> Reported:
         explains=tuple(problem.explains),
         breaks=tuple(problem.breaks),
         alters=tuple(problem.alters),
+        predicted=problem.predicted,
+        seen_on=tuple(problem.runtimes),
         line=problem.line,
         offset=problem.offset,
         conceal=bool(problem.fix and problem.fix.conceal),
@@ -92,7 +99,8 @@ def bounded(evidence: Evidence) -> Evidence:
         return _storable(value) if isinstance(value, str) else tuple(value[:_MOST_IDS])
 
     expected = None if evidence.expected is None else side(evidence.expected)
-    return Evidence(_storable(evidence.text), side(evidence.actual), expected, evidence.loader)
+    text = _storable(evidence.text)
+    return replace(evidence, text=text, actual=side(evidence.actual), expected=expected)
 
 
 def _clean(text: str) -> str:

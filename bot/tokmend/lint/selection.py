@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 import tokmend
-from tokmend.core.arguments import StrPath, as_list
-from tokmend.core.errors import unknown_name
+from tokmend.core.arguments import StrPath, as_list, option
+from tokmend.core.errors import TokmendError, unknown_name
 from tokmend.core.loaders import Runtime, Version, parse_version
 from tokmend.core.options import LintOptions
 from tokmend.core.user_files import read_typed
@@ -37,10 +37,11 @@ class LintPlan:
         select: Iterable[str] | None = (),
         ignore: Iterable[str] | None = (),
         runtimes: Iterable[str] | None = (),
+        reference: str | None = None,
         corpus: StrPath | None = None,
         weights: bool = False,
     ) -> "LintPlan":
-        """Flags replace the file's `select`, `runtimes` and `corpus`, and add to its `ignore`."""
+        """Flags replace the file's `select`, `runtimes` and so on, and add to its `ignore`."""
         lint = settings.lint
         asked = rule_names(as_list(select))
         ignored = {*rule_names(lint.ignore)} - {*asked} | {*rule_names(as_list(ignore))}
@@ -52,6 +53,9 @@ class LintPlan:
         corpus = corpus or (settings.path(lint.corpus) if lint.corpus else None)
         texts = tuple(filter(str.strip, read_typed(Path(corpus)).split("\n"))) if corpus else ()
         ready = _prepare(tuple(as_list(runtimes)) or lint.runtimes)
+        ready, reference = _with_reference(
+            ready, lint.reference if reference is None else reference
+        )
         options = LintOptions(
             select=selected or None,
             ignore=tuple(sorted(ignored)),
@@ -59,6 +63,7 @@ class LintPlan:
             oldest_tokenizers=_oldest(lint.oldest_tokenizers, [r.tokenizers for r in ready]),
             oldest_transformers=_oldest(lint.oldest_transformers, []),
             runtimes=ready,
+            reference=reference,
             corpus=texts,
             weights=weights or lint.weights,
         )
@@ -78,6 +83,26 @@ def _prepare(specs: tuple[str, ...]) -> tuple[Runtime, ...]:
     from tokmend.loaders.environments import prepare_runtimes
 
     return prepare_runtimes(specs)
+
+
+def _with_reference(
+    ready: tuple[Runtime, ...], typed: str | None
+) -> tuple[tuple[Runtime, ...], str | None]:
+    """The runtimes with the reference among them, and its spec as they spell it."""
+    if typed is None:
+        return ready, None
+    from tokmend.loaders.specs import parse_specs
+
+    specs = parse_specs([typed])
+    if len(specs) != 1 or not specs[0].backend.encodes:
+        example = "transformers==4.57.6"
+        raise TokmendError(f"{option('reference')} takes one loader of ids, such as {example}")
+    if not ready:
+        return ready, None
+    (wanted,) = _prepare((typed,))
+    same = (each for each in ready if msgspec.structs.replace(each, spec=wanted.spec) == wanted)
+    found = next(same, wanted)
+    return tuple(dict.fromkeys((*ready, found))), found.spec
 
 
 def _oldest(declared: str | None, running: list[Version | None]) -> Version | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 
 from msgspec import Struct
 
@@ -10,7 +11,7 @@ from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import Encoded, Loader, Observation, Part
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.compare import differences
-from tokmend.loaders.tolerances import simplifier, token_finder, without_rare
+from tokmend.loaders.tolerances import ordinary, simplifier, token_finder, without_rare
 from tokmend.processes.guard import renew_allowance
 
 # Converters put such tokens into the vocabulary beside a sentencepiece model's own pieces.
@@ -19,6 +20,16 @@ _MOST_ROUNDS = 24
 _MOST_CUTS = 16
 # Of the texts that differ, this many of the shortest are looked into.
 _MOST_EXAMINED = 500
+_MOST_KEPT = 40
+
+
+class Reach(IntEnum):
+    """The commonest kind of text that a difference shows on."""
+
+    # Spaces at the ends of a text, an added token, or a rare character.
+    EDGE = 0
+    CHAT = 1
+    TEXT = 2
 
 
 class Disagreement(Struct, frozen=True):
@@ -30,6 +41,9 @@ class Disagreement(Struct, frozen=True):
     generic: bool
     # It takes a control character or a recent code point.
     rare: bool
+    reach: Reach = Reach.EDGE
+    # The shortest of the probe texts that differ, as they are.
+    examples: tuple[Evidence, ...] = ()
 
 
 class Comparison:
@@ -42,20 +56,41 @@ class Comparison:
         self._spec, self._by_pieces = runtimes[0].spec, backends[0].by_pieces
         self._simplify = simplifier(backends, tokens)
 
-    def disagreement(self, texts: Sequence[str]) -> Disagreement | None:
+    def agree_on(self, text: str) -> bool:
+        return self._reference.encode([text])[0].ids is not None and not self._differing([text])
+
+    def disagreement(self, texts: Sequence[str], chats: Sequence[str] = ()) -> Disagreement | None:
+        """`chats` are those of the texts that are rendered chats."""
+        finder = token_finder(self._tokens)
         if self._by_pieces:
-            finder = token_finder(self._tokens)
             texts = [text for text in texts if not (finder.search(text) or _MARKER.search(text))]
         if not (found := self._differing(texts)):
             return None
         shortest = sorted(found, key=lambda each: _length(each.text))[:_MOST_EXAMINED]
+        examples = tuple(shortest[:_MOST_KEPT])
+
+        def result(shown: Evidence, reach: Reach, generic: bool, rare: bool) -> Disagreement:
+            return Disagreement(shown, len(found), len(texts), generic, rare, reach, examples)
+
+        def plain(text: str) -> str:
+            return self._simplify(ordinary(text, finder))
+
+        if evidence := self._lasting(shortest, plain):
+            return result(evidence, Reach.TEXT, False, False)
+        rendered = (e for e in shortest if e.text in chats and self._simplify(e.text) == e.text)
+        if evidence := next(rendered, None):
+            return result(evidence, Reach.CHAT, False, False)
         for simplify in (self._simplify, without_rare, str):
-            if lasting := self._differing([simplify(each.text) for each in shortest]):
-                evidence = self._shortened(lasting[0], simplify)
-                generic, rare = simplify is not self._simplify, simplify is str
-                return Disagreement(evidence, len(found), len(texts), generic, rare)
+            if evidence := self._lasting(shortest, simplify):
+                return result(evidence, Reach.EDGE, simplify is not self._simplify, simplify is str)
         # The loader is random, so no text differs twice.
-        return Disagreement(shortest[0], len(found), len(texts), generic=False, rare=False)
+        return result(shortest[0], Reach.EDGE, False, False)
+
+    def _lasting(self, found: list[Evidence], simplify: Callable[[str], str]) -> Evidence | None:
+        """A short text that still differs when it is simplified."""
+        lasting = self._differing(list(filter(None, (simplify(each.text) for each in found))))
+        best = min(lasting, key=lambda each: _length(each.text), default=None)
+        return best and self._shortened(best, simplify)
 
     def _differing(self, texts: Sequence[str]) -> list[Evidence]:
         """A text on which the reference itself fails is for other rules."""
@@ -65,7 +100,9 @@ class Comparison:
         apart = (each.subject for each in differences(wanted, got) if not each.mended)
         sides = ((text, got.encoded[text], wanted.encoded[text]) for text in apart)
         return [
-            Evidence(text, mine.shown, theirs.bare if self._by_pieces else theirs.ids, self._spec)
+            Evidence(
+                text, mine.shown, theirs.bare if self._by_pieces else theirs.ids, self._spec, True
+            )
             for text, mine, theirs in sides
             if not self._same(mine, theirs)
         ]

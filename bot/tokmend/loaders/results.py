@@ -7,17 +7,21 @@ from functools import cached_property
 from cachetools import LRUCache
 from msgspec import Struct
 
+from tokmend.core.findings import Evidence
 from tokmend.core.folders import TOKENIZER, blob_id
 from tokmend.core.loaders import Runtime
-from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError
+from tokmend.loaders.answers import Ids, Loader, LoaderError, NotApplicableError
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.built_in import BuiltIn
 from tokmend.loaders.disagreement import Comparison, Disagreement
 from tokmend.loaders.observing import open_loader
 from tokmend.tokenizer.bundle import Bundle, derived
+from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.pipeline import Pipeline
-from tokmend.tokenizer.probes import named_tokens, probe_texts
+from tokmend.tokenizer.probes import PLAIN_TEXTS, SCRIPT_TEXTS, named_tokens, probe_texts
+
+_EVERYDAY = (*PLAIN_TEXTS[:2], *SCRIPT_TEXTS[:6:2])
 
 
 class LoaderResult(Struct, frozen=True, kw_only=True):
@@ -33,6 +37,24 @@ class LoaderResult(Struct, frozen=True, kw_only=True):
     disagreement: Disagreement | None = None
     # The spec of the loader that it was compared with; None stands for tokenizer.json itself.
     reference: str | None = None
+    # It gives whole encodings, which were compared with that or served as it.
+    compared: bool = False
+
+    @property
+    def works(self) -> bool:
+        return not (self.skipped or self.failure)
+
+    @property
+    def departures(self) -> frozenset[tuple[str, Ids | str]]:
+        """The texts and ids in which it differs. Loaders that agree have the same."""
+        found = self.disagreement
+        examples = found.examples if found and not found.generic else ()
+        return frozenset((each.text, each.actual) for each in examples)
+
+    def ids_of(self, example: Evidence) -> Ids | str:
+        """What it gives for the text of any loader's example."""
+        own = self.disagreement.examples if self.disagreement else ()
+        return next((e.actual for e in own if e.text == example.text), example.expected or ())
 
 
 _remembered = LRUCache[Hashable, LoaderResult](1024)
@@ -43,6 +65,12 @@ def loader_results(bundle: Bundle) -> tuple[LoaderResult, ...]:
     """One for each runtime, in their order. Raises NotCheckedError if a runtime is at fault."""
     with ExitStack() as stack:
         return tuple(map(_Run(bundle, stack).result, bundle.options.runtimes))
+
+
+def require_usable(loader: Loader) -> None:
+    """Raise LoaderError if the loader has opened the files, but fails on ordinary text."""
+    if error := next(filter(None, (each.error for each in loader.encode(_EVERYDAY))), None):
+        raise LoaderError(error)
 
 
 class _Run:
@@ -75,19 +103,24 @@ class _Run:
 
     def _probe(self, runtime: Runtime) -> LoaderResult:
         bundle, (baseline, others), loaded = self._bundle, self._baseline, False
+        backend = backend_of(runtime)
         if runtime in others:
-            return LoaderResult(spec=runtime.spec)
+            return LoaderResult(spec=runtime.spec, compared=True)
         try:
             with open_loader(bundle, runtime) as loader:
                 loaded = True
-                if baseline is None or not backend_of(runtime).encodes:
+                if backend.encodes:
+                    require_usable(loader)
+                if baseline is None or not backend.encodes:
                     return LoaderResult(spec=runtime.spec)
                 comparison = Comparison(loader, baseline, [runtime, *others], named_tokens(bundle))
-                found = comparison.disagreement(probe_texts(bundle))
+                found = comparison.disagreement(probe_texts(bundle), chat_probe_texts(bundle))
         except LoaderError as error:
             return LoaderResult(spec=runtime.spec, failure=str(error), loaded=loaded)
         against = others[0].spec if others else None
-        return LoaderResult(spec=runtime.spec, disagreement=found, reference=against)
+        return LoaderResult(
+            spec=runtime.spec, disagreement=found, reference=against, compared=not backend.by_pieces
+        )
 
     @cached_property
     def _baseline(self) -> tuple[Loader | None, list[Runtime]]:
@@ -101,6 +134,7 @@ class _Run:
                 loader = self._stack.enter_context(open_loader(bundle, runtime))
                 # A loader that dies on a text would have its death blamed on the others.
                 loader.encode(probe_texts(bundle))
+                require_usable(loader)
                 return loader, [runtime]
         return None, []
 

@@ -30,6 +30,11 @@ def token_finder(tokens: Sequence[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, marked)) or "(?!)")
 
 
+def ordinary(text: str, finder: re.Pattern[str]) -> str:
+    """The text without rare characters, the tokens of `finder` and spaces at its ends."""
+    return unicodedata.normalize("NFC", without_rare(finder.sub("", text))).lstrip().rstrip(" ")
+
+
 def simplifier(backends: Sequence[Backend], tokens: Sequence[str]) -> Callable[[str], str]:
     """For a comparison that involves these backends."""
     if not any(each.is_port for each in backends):

@@ -62,6 +62,9 @@ class Problem:
     # The loaders that fail on it, and those to which it gives other ids than the file's pipeline.
     breaks: Sequence[Loaders] = ()
     alters: Sequence[Loaders] = ()
+    # The problem is only that those loaders are hurt. What they really do replaces its evidence,
+    # and it is dropped if they do fine.
+    predicted: bool = False
     # The specs of the real loaders on which the rule itself saw it.
     runtimes: Sequence[str] = ()
     # For a place that no JSON path reaches: a line from 1, or a byte offset.
@@ -88,6 +91,8 @@ class Rule:
     uses: Needs
     # What it finds in tokenizer.json stops the built-in loader, and so the others too.
     fatal: bool
+    # It runs after the other rules that need loaders, and takes whatever they leave.
+    fallback: bool
 
     @property
     def summary(self) -> str:
@@ -101,13 +106,13 @@ def rule(
     needs: Needs = Needs.NOTHING,
     uses: Needs = Needs.NOTHING,
     fatal: bool = False,
+    fallback: bool = False,
 ) -> Callable[[Check], Rule]:
     """Declare a rule. The function, its file and the rule share one name."""
 
     def declare(check: Check) -> Rule:
         name, topic = check.__name__.replace("_", "-"), check.__module__.split(".")[-2]
-        return Rule(
-            name, topic, severity, fix, check, cleandoc(check.__doc__ or ""), needs, uses, fatal
-        )
+        docs = cleandoc(check.__doc__ or "")
+        return Rule(name, topic, severity, fix, check, docs, needs, uses, fatal, fallback)
 
     return declare

@@ -32,6 +32,7 @@ class LintSettings(Section, frozen=True, kw_only=True):
     oldest_tokenizers: str | None = None
     oldest_transformers: str | None = None
     runtimes: tuple[str, ...] = ()
+    reference: str | None = None
     corpus: str | None = None
     weights: bool = False
 

@@ -48,7 +48,11 @@ def settings_for(target: StrPath, config: StrPath | None) -> Settings:
         _log.warning(
             "Ignoring runtimes and corpus in %s; %s accepts them.", found, option("config")
         )
-    return replace(settings, workers=None, lint=replace(settings.lint, runtimes=(), corpus=None))
+    return replace(
+        settings,
+        workers=None,
+        lint=replace(settings.lint, runtimes=(), reference=None, corpus=None),
+    )
 
 
 def find_settings(start: Path) -> Path | None:

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct, field
 
 from tokmend.core.folders import MODEL_CONFIG, TOKENIZER, TOKENIZER_CONFIG, VOCAB_TXT
+from tokmend.core.loaders import Version, parse_version
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.model_config import has_remote_tokenizer
@@ -67,6 +68,8 @@ class Release(Struct, frozen=True):
     version: str
     # Every `tokenizer_class` that it accepts. Transformers 5 accepts each with `Fast` too.
     names: frozenset[str]
+    # The methods of every fast class. It refuses a setting of the same name.
+    methods: frozenset[str]
     # The model types for which it ignores the declared class.
     distrusted: frozenset[str]
     # The model types that it can run, and those of them that only predict the next token.
@@ -75,6 +78,10 @@ class Release(Struct, frozen=True):
     # The class that it has registered for each model type.
     model_types: dict[str, str]
     classes: dict[str, TokenizerClass]
+
+    @property
+    def number(self) -> Version:
+        return parse_version(self.version) or ()
 
     def find(self, name: str) -> TokenizerClass | None:
         family = GENERIC if name in (GENERIC, "PreTrainedTokenizer") else name.removesuffix("Fast")
@@ -193,3 +200,14 @@ def class_place(bundle: Bundle) -> tuple[str, JsonPath]:
     if bundle.tokenizer_config.get(CLASS_KEY):
         return TOKENIZER_CONFIG, (CLASS_KEY,)
     return MODEL_CONFIG, (CLASS_KEY if config_text(bundle, CLASS_KEY) else "model_type",)
+
+
+def supports_v4(bundle: Bundle) -> bool:
+    """Whether transformers 4 is among the versions that the user cares about."""
+    return (bundle.options.oldest_transformers or (4,)) < (5,)
+
+
+def architecture_needs_v5(bundle: Bundle) -> bool:
+    model_type = config_text(bundle, "model_type")
+    is_new = model_type in release(5).architectures - release(4).architectures
+    return is_new and not bundle.config.get("auto_map")

@@ -30,6 +30,7 @@ def check(
     select: options.Select = None,
     ignore: options.Ignore = None,
     runtime: options.Runtimes = None,
+    reference: options.Reference = None,
     corpus: options.Corpus = None,
     weights: options.Weights = False,
     notes: Annotated[
@@ -68,7 +69,7 @@ def check(
     limits = [threshold(fail_on, settings.lint.fail_on) for _, settings in planned]
     known = Baseline(baseline) if baseline else None
     lint = {"select": select, "ignore": ignore, "runtimes": runtime, "corpus": corpus}
-    found = check_all(planned, weights=weights, **lint)
+    found = check_all(planned, reference=reference, weights=weights, **lint)
     results = known.new_only(found) if known else found
     text = _render(results, format_, notes=notes or bool(select) or Severity.NOTE in limits)
     if output:

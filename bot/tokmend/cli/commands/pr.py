@@ -9,7 +9,17 @@ from typing import Annotated, Any
 import typer
 
 import tokmend
-from tokmend.cli.options import Config, Corpus, Database, Exit, Ignore, Runtimes, Select, Weights
+from tokmend.cli.options import (
+    Config,
+    Corpus,
+    Database,
+    Exit,
+    Ignore,
+    Reference,
+    Runtimes,
+    Select,
+    Weights,
+)
 from tokmend.cli.stored import Format
 from tokmend.core.errors import TokmendError
 from tokmend.core.text import counted, printable
@@ -45,6 +55,7 @@ def open_(
     ignore: Ignore = None,
     runtime: Runtimes = None,
     weights: Weights = False,
+    reference: Reference = None,
     corpus: Corpus = None,
     output: Annotated[
         Path | None,
@@ -59,7 +70,8 @@ def open_(
     """Preview, or with --submit open, one verified pull request a repo."""
     lint = {"select": select, "ignore": ignore, "runtimes": runtime, "corpus": corpus}
     terms = {"allow": allow, "unsafe_rules": unsafe_rule, "again": again, "weights": weights}
-    _run(tokmend.open_pull_requests, submit, db=db, output=output, config=config, **lint, **terms)
+    places = {"db": db, "output": output, "config": config}
+    _run(tokmend.open_pull_requests, submit, reference=reference, **places, **lint, **terms)
 
 
 @pr.command()

@@ -50,6 +50,7 @@ def scan(
     select: options.Select = None,
     ignore: options.Ignore = None,
     runtimes: options.Runtimes = None,
+    reference: options.Reference = None,
     corpus: options.Corpus = None,
     weights: options.Weights = False,
     fail_on: options.FailOn = None,

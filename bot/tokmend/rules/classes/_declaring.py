@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tokmend.core.folders import MODEL_CONFIG, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import Bundle, Loaders
-from tokmend.tokenizer.classes import CLASS_KEY, config_text, release
+from tokmend.tokenizer.classes import CLASS_KEY, config_text
 
 PLAIN_INPUTS = ("input_ids", "attention_mask")
 TRANSFORMERS_4 = Loaders("transformers", below=(5,))
@@ -25,14 +25,3 @@ def keep_prefix_space(bundle: Bundle) -> Iterator[Edit]:
     is_byte_level = bundle.tokenizer.get("pre_tokenizer", "type") == "ByteLevel"
     if is_byte_level and in_file is True and not bundle.tokenizer_config.has("add_prefix_space"):
         yield SetValue(TOKENIZER_CONFIG, ("add_prefix_space",), True)
-
-
-def supports_v4(bundle: Bundle) -> bool:
-    """Whether transformers 4 is among the versions that the user cares about."""
-    return (bundle.options.oldest_transformers or (4,)) < (5,)
-
-
-def architecture_needs_v5(bundle: Bundle) -> bool:
-    model_type = config_text(bundle, "model_type")
-    is_new = model_type in release(5).architectures - release(4).architectures
-    return is_new and not bundle.config.get("auto_map")

@@ -6,18 +6,18 @@ from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
 from tokmend.rules.classes._declaring import (
     PLAIN_INPUTS,
     TRANSFORMERS_4,
-    architecture_needs_v5,
     declare,
     keep_prefix_space,
-    supports_v4,
 )
 from tokmend.tokenizer.architecture import rejects_type_ids
 from tokmend.tokenizer.classes import (
     GENERIC,
     V5_GENERIC_NAMES,
+    architecture_needs_v5,
     class_name,
     class_place,
     is_known_class,
+    supports_v4,
 )
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 
@@ -61,6 +61,7 @@ def class_needs_v5(bundle: Bundle) -> Iterator[Problem]:
         fix=fix if name in V5_GENERIC_NAMES and bundle.has(TOKENIZER) else None,
         advice=f"Provide a tokenizer.json and declare {GENERIC}, or require transformers 5.",
         breaks=[TRANSFORMERS_4],
+        predicted=True,
     )
 
 

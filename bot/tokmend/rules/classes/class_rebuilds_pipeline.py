@@ -121,6 +121,7 @@ def _problem(
         + (": for this model type AutoTokenizer ignores the declared class." if ignored else "."),
         alters=[hurt] if evidence else [],
         breaks=[hurt] if fails else [],
+        predicted=True,
     )
 
 

@@ -3,8 +3,8 @@ from typing import Any
 
 from tokmend.jsonedit.edits import AppendItem, Edit, RemoveValue, RenameKey, SetValue
 from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, rule
-from tokmend.rules.classes._declaring import supports_v4
 from tokmend.tokenizer.bundle import JsonFile
+from tokmend.tokenizer.classes import supports_v4
 from tokmend.tokenizer.entries import token_entry
 from tokmend.tokenizer.tokens import (
     config_added_tokens,
@@ -49,6 +49,7 @@ def extra_special_tokens_list(bundle: Bundle) -> Iterator[Problem]:
             safety=Safety.SAFE if is_safe else Safety.UNSAFE,
         ),
         breaks=[Loaders("transformers", since=(4, 47), below=(5,))],
+        predicted=True,
     )
 
 

@@ -61,6 +61,7 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
             evidence=evidence[:2],
             advice=_ADVICE,
             alters=[Loaders("transformers")],
+            predicted=True,
         )
     elif rebuilding and in_v5:
         yield Problem(
@@ -70,6 +71,7 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
             evidence=in_v5[:2],
             advice=_ADVICE,
             alters=[Loaders("transformers", since=(5,))],
+            predicted=True,
         )
 
 

@@ -69,6 +69,7 @@ def unknown_class(bundle: Bundle) -> Iterator[Problem]:
         fix=_fix(bundle, meant) if meant else None,
         advice=f"Name a class of transformers, or add an auto_map for the repo's own.{hint}",
         breaks=[TRANSFORMERS_4 if falls_back else Loaders("transformers")],
+        predicted=True,
     )
 
 

@@ -1,36 +1,139 @@
-"""Values in tokenizer_config.json that make every release of transformers raise."""
+"""Values of the wrong type in config files, on which transformers raises."""
 
+import json
 from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
-from tokmend.core.folders import TOKENIZER_CONFIG
-from tokmend.jsonedit.pointers import is_id
-from tokmend.rules import Bundle, Loaders, Problem
+from tokmend.core.folders import MODEL_CONFIG
+from tokmend.core.text import printable, shorten
+from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.pointers import JsonPath, is_id
+from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity
+from tokmend.tokenizer.bundle import JsonFile
+from tokmend.tokenizer.classes import config_text, loaded_class, release
+from tokmend.tokenizer.config_values import TOKEN_FLAGS, is_respelling, retyped
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.tokens import ROLES, role_tokens
+from tokmend.tokenizer.tokens import ROLES, role_tokens, special_token_files
+
+_SWITCH = "true or false"
+_BERT_SWITCHES = ("do_lower_case", "strip_accents", "tokenize_chinese_chars")
+_MODEL_NUMBERS = ("bos_token_id", "eos_token_id", "pad_token_id", "vocab_size")
+_MOST_FAULTS = 10_000
+
+
+class _Fault(NamedTuple):
+    file: JsonFile
+    path: JsonPath
+    wanted: str
 
 
 def config_failures(bundle: Bundle) -> Iterator[Problem]:
-    faults = dict(_faults(bundle)) if bundle.tokenizer_config.readable else {}
-    if faults and not has_remote_tokenizer(bundle):
-        key, wanted = next(iter(faults.items()))
-        yield Problem(
-            TOKENIZER_CONFIG,
-            (key,),
-            f"transformers cannot load the tokenizer: {key} must be {wanted}",
-            count=len(faults),
-            advice=f"Correct {', '.join(faults)}.",
-            breaks=[Loaders("transformers")],
-        )
-
-
-def _faults(bundle: Bundle) -> Iterator[tuple[str, str]]:
+    """One problem for each file."""
     config = bundle.tokenizer_config
-    if isinstance(config.get("added_tokens_decoder"), list):
-        yield "added_tokens_decoder", "an object from id to token"
+    if config.exists and (not config.readable or has_remote_tokenizer(bundle)):
+        return
+    faults = [*islice(_tokenizer_faults(bundle), _MOST_FAULTS), *_model_faults(bundle)]
+    for name in dict.fromkeys(each.file.name for each in faults):
+        yield _problem(bundle, [each for each in faults if each.file.name == name])
+
+
+def _problem(bundle: Bundle, faults: list[_Fault]) -> Problem:
+    file, path, wanted = faults[0]
+    only_5 = file.name == MODEL_CONFIG
+    action = "use" if path == ("model_max_length",) else "load"
+    key = next(step for step in reversed(path) if isinstance(step, str))
+    subject = key if key == path[-1] else f"each of {key}"
+    keys = ", ".join(dict.fromkeys(str(each.path[0]) for each in faults))
+    return Problem(
+        file.name,
+        path,
+        f"transformers{' 5' * only_5} cannot {action} the tokenizer: {subject} must be {wanted}",
+        count=len(faults),
+        fix=_fix(bundle, faults, keys),
+        advice=f"Correct {keys}.",
+        severity=Severity.WARNING if only_5 else None,
+        breaks=[Loaders("transformers", since=(5,) if only_5 else ())],
+        predicted=True,
+    )
+
+
+def _fix(bundle: Bundle, faults: list[_Fault], keys: str) -> Fix | None:
+    edits, is_safe = [], True
+    for file, path, _ in faults:
+        if not (meant := retyped(bundle, file.name, path, file.get(*path))):
+            return None
+        edits.append(SetValue(file.name, path, meant[0]))
+        is_safe &= is_respelling(file.get(*path))
+    value = printable(shorten(json.dumps(edits[0].value, ensure_ascii=False)))
+    what = (
+        f"{keys} as {value}"
+        if len(edits[0].path) == len(edits) == 1
+        else f"the values of {keys} in the right type"
+    )
+    return Fix(
+        summary=f"Write {what}, so that transformers loads the tokenizer.",
+        title="Let transformers load the tokenizer",
+        edits=edits,
+        safety=Safety.SAFE if is_safe else Safety.UNSAFE,
+        one_answer=True,
+    )
+
+
+def _tokenizer_faults(bundle: Bundle) -> Iterator[_Fault]:
+    config = bundle.tokenizer_config
+    yield from _added_token_faults(config)
     for side in ("padding_side", "truncation_side"):
-        if isinstance(value := config.get(side), str) and value not in ("left", "right"):
-            yield side, '"left" or "right"'
+        if config.get(side, default="left") not in ("left", "right"):
+            yield _Fault(config, (side,), '"left" or "right"')
+    for file in special_token_files(bundle):
+        if file.readable:
+            yield from _special_token_faults(bundle, file)
+    if isinstance(config.get("model_max_length"), str | list | dict):
+        yield _Fault(config, ("model_max_length",), "a number")
+    found = (
+        loaded_class(bundle)
+        if any(isinstance(config.get(k), str) for k in _BERT_SWITCHES)
+        else None
+    )
+    is_bert = found and found.fast and _BERT_SWITCHES[-1] in found.defaults
+    for key in ("split_special_tokens", *(_BERT_SWITCHES if is_bert else ())):
+        if isinstance(config.get(key), str):
+            yield _Fault(config, (key,), _SWITCH)
+
+
+def _added_token_faults(config: JsonFile) -> Iterator[_Fault]:
+    key = "added_tokens_decoder"
+    if not isinstance(table := config.get(key, default={}), dict):
+        yield _Fault(config, (key,), "an object from id to token")
+        return
+    for token_id, token in table.items():
+        yield from _flag_faults(config, (key, token_id), token)
+
+
+def _flag_faults(file: JsonFile, path: JsonPath, token: Any) -> Iterator[_Fault]:
+    for flag in TOKEN_FLAGS if isinstance(token, dict) else ():
+        if not isinstance(token.get(flag, False), bool):
+            yield _Fault(file, (*path, flag), _SWITCH)
+
+
+def _special_token_faults(bundle: Bundle, file: JsonFile) -> Iterator[_Fault]:
     for role in ROLES:
+        value = file.get(role)
         # special_tokens_map.json may replace the value before it is used.
-        if is_id(config.get(role)) and role not in role_tokens(bundle):
-            yield role, "a token's text, not its id"
+        if isinstance(value, int | float | list) and role not in role_tokens(bundle):
+            wanted = "a token's text, not its id" if is_id(value) else "one token's text"
+            yield _Fault(file, (role,), wanted)
+    key = "additional_special_tokens"
+    if isinstance(tokens := file.get(key), str):
+        yield _Fault(file, (key,), "a list of tokens")
+    for index, token in enumerate(tokens) if isinstance(tokens, list) else ():
+        if not isinstance(token, str | dict):
+            yield _Fault(file, (key, index), "a token's text")
+
+
+def _model_faults(bundle: Bundle) -> Iterator[_Fault]:
+    config = bundle.config
+    written = [k for k in _MODEL_NUMBERS if config.readable and isinstance(config.get(k), str)]
+    if written and config_text(bundle, "model_type") in release(5).architectures:
+        yield from (_Fault(config, (key,), "a number") for key in written)

@@ -6,7 +6,7 @@ from tokmend.core.folders import TOKENIZER, VOCAB_TXT
 from tokmend.core.text import shorten
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError, guarded
-from tokmend.rules import Bundle, Loaders, Problem, Severity, quote, rule
+from tokmend.rules import Bundle, Loaders, Problem, Safety, Severity, quote, rule
 from tokmend.rules.files._config_faults import config_failures
 from tokmend.rules.files._symptoms import broken_by
 from tokmend.tokenizer.bundle import UnreadableError
@@ -33,13 +33,13 @@ _LONG_PIECE = 10_000
 _RESTORE = "Correct that part, or save the tokenizer again from its source."
 
 
-@rule(Severity.ERROR, fatal=True)
+@rule(Severity.ERROR, fix=Safety.SAFE, fatal=True)
 def load_failure(bundle: Bundle) -> Iterator[Problem]:
     """The library refuses, panics or dies on a file, and no other rule explains why.
 
     ## What it finds
     A tokenizer.json that tokenizers cannot load, a damaged sentencepiece model, a vocab.txt that
-    is not UTF-8, or a setting that transformers rejects, such as an id under `eos_token`. Each
+    is not UTF-8, or a setting of the wrong type, such as `"model_max_length": "2048"`. Each
     part of tokenizer.json is loaded by itself, to name the one at fault: the library's own message
     often blames another.
 
@@ -50,7 +50,8 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
     A `TemplateProcessing` post-processor without its `pair` template.
 
     ## Fix
-    None. Correct the part that the finding names.
+    Safe for a setting: it writes the same value in its proper type. Turning an id under a key such
+    as `eos_token` into its token is unsafe. There is none for the other files.
     """
     for name in sentencepiece_names(bundle):
         yield from _sentencepiece_failure(bundle, name)

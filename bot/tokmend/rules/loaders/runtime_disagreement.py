@@ -1,21 +1,24 @@
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from tokmend.core import folders
 from tokmend.core.text import listed
+from tokmend.loaders.reference import reference
 from tokmend.loaders.results import LoaderResult
-from tokmend.rules import Bundle, Needs, Problem, Severity, counted, rule
-from tokmend.rules.loaders._problems import place
-from tokmend.tokenizer.formats import pipeline
+from tokmend.loaders.search import Cure, find_cures
+from tokmend.rules import Bundle, Needs, Problem, Safety, Severity, counted, rule
+from tokmend.rules.loaders._causes import problem_of
+from tokmend.tokenizer.formats import main_format, pipeline
 
 
-@rule(Severity.WARNING, needs=Needs.LOADERS)
+@rule(Severity.WARNING, fix=Safety.UNSAFE, needs=Needs.LOADERS, fallback=True)
 def runtime_disagreement(bundle: Bundle, results: Sequence[LoaderResult]) -> Iterator[Problem]:
     """A real loader gives other ids than tokenizer.json, and no other rule explains why.
 
     ## What it finds
-    A probe text that one of the loaders given with `--runtime` encodes differently, shortened to
-    what matters. Without a tokenizer.json, loaders are compared with the oldest transformers
-    among them. Where another rule knows the cause, its finding lists the loader instead.
+    A probe text that a real loader encodes differently, shortened to what matters. Without a
+    tokenizer.json, loaders are compared with the oldest transformers among them. The place comes
+    from a [search](causes.md#causes-without-a-rule). Where another rule knows the cause, its
+    finding lists the loader instead.
 
     It is a note when the libraries would differ so on any repo: on control characters and recent
     code points or, for slow tokenizers and sentencepiece, on decomposed accents and on spaces at
@@ -29,31 +32,35 @@ def runtime_disagreement(bundle: Bundle, results: Sequence[LoaderResult]) -> Ite
     A class of transformers 5 that drops the space at the end of a text, which the file keeps.
 
     ## Fix
-    None. Only the author knows which ids the model learned.
+    Unsafe: the change of a config file that the search found. There is none where it would lead
+    away from the reference.
     """
     apart = [each for each in results if each.disagreement]
     # A difference that any repo would show is left out beside one of the repo's own.
-    apart = [each for each in apart if each.disagreement and not each.disagreement.generic] or apart
-    if not (found := [each.disagreement for each in apart if each.disagreement]):
+    if own := [each for each in apart if each.departures]:
+        wanted = reference(bundle).runtime
+        for cure in find_cures(bundle, own):
+            is_right = wanted and any(each.spec == wanted.spec for each in cure.results)
+            yield replace(_problem(bundle, cure), fix=None) if is_right else _problem(bundle, cure)
+    elif apart:
+        problem = _problem(bundle, Cure(apart, []))
+        message = f"{problem.message}, in a way that lies with the libraries and not with this repo"
+        yield replace(problem, message=message, severity=Severity.NOTE)
+    else:
         pipeline(bundle)  # If it does not load, there was nothing to compare with: this raises.
-        return
-    specs = [each.spec for each in apart]
+
+
+def _problem(bundle: Bundle, cure: Cure) -> Problem:
+    specs, alone = listed([each.spec for each in cure.results]), len(cure.results) == 1
+    found = [each.disagreement for each in cure.results if each.disagreement]
     worst = max(found, key=lambda each: each.count)
-    message = (
-        f"{listed(specs)} {'gives' if len(apart) == 1 else 'give'} other ids than "
-        f"{apart[0].reference or folders.TOKENIZER} for {'' if len(apart) == 1 else 'up to '}"
-        f"{worst.count:,} of {counted(worst.probed, 'probe text')}"
-    )
-    if worst.generic:
-        message += ", in a way that lies with the libraries and not with this repo"
-    yield Problem(
-        place(bundle),
-        (),
-        message,
-        runtimes=specs,
-        count=len(apart),
-        evidence=[each.evidence for each in found],
-        severity=Severity.NOTE if worst.generic else None,
+    baseline = cure.results[0].reference or main_format(bundle).file
+    return problem_of(
+        bundle,
+        cure,
+        f"{specs} {'gives' if alone else 'give'} other ids than {baseline} for "
+        f"{'' if alone else 'up to '}{worst.count:,} of {counted(worst.probed, 'probe text')}",
+        effect=f"{specs} {'agrees' if alone else 'agree'} with {baseline}",
         advice="Serve the model with the loader that it was trained with; "
         "`tokmend encode` compares them on any text.",
     )

@@ -1,39 +1,59 @@
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tokmend.core.text import listed, shorten
 from tokmend.loaders.results import LoaderResult
-from tokmend.rules import Bundle, Needs, Problem, Severity, rule
-from tokmend.rules.loaders._problems import evidence_of, place
+from tokmend.loaders.search import Cure, find_cures
+from tokmend.rules import Bundle, Needs, Problem, Safety, Severity, rule
+from tokmend.rules.loaders._causes import problem_of
+from tokmend.tokenizer.classes import architecture_needs_v5, supports_v4
 
 
-@rule(Severity.WARNING, needs=Needs.LOADERS)
+@rule(Severity.WARNING, fix=Safety.SAFE, needs=Needs.LOADERS, fallback=True)
 def runtime_load_failure(bundle: Bundle, results: Sequence[LoaderResult]) -> Iterator[Problem]:
     """A real loader fails on the files, and no other rule explains why.
 
     ## What it finds
-    An error, a panic or a crash in one of the loaders given with `--runtime`; without any, the
-    rule does nothing. Where another rule knows the cause, its finding lists the loader instead.
-    A loader that does not apply, such as one that would need the repo's own code, has not failed.
+    An error, a panic or a crash in a real loader, while it loads or on ordinary text. The place
+    comes from a [search](causes.md#causes-without-a-rule), and the message quotes the loader.
+    Where another rule knows the cause, its finding lists the loader instead.
+
+    It is an error when the reference or every loader fails, and a note for transformers 4 on a
+    model that needs 5. A loader that does not apply, such as one that would need the repo's own
+    code, has not failed.
 
     ## Who is hurt
     Everyone who uses the loaders that the finding lists.
 
     ## Example
-    A config.json that transformers 5 finds invalid, which stops `AutoTokenizer` too.
+    `"tokenizer_file": "tokenizer.json"`, which transformers 4 looks for in the current directory.
 
     ## Fix
-    None. The finding quotes each loader's error.
+    The change that the search found. It is safe if it writes a value in its proper type, or if a
+    loader that works gives the same without the value. There is none that would remove a file, a
+    pipeline step or a value of config.json.
     """
-    if not (failed := [each for each in results if each.failure]):
-        return
-    specs = [each.spec for each in failed]
-    action = "use" if any(each.loaded for each in failed) else "load"
-    yield Problem(
-        place(bundle),
-        (),
-        f"{listed(specs)} cannot {action} the tokenizer: {shorten(str(failed[0].failure), 200)}",
-        runtimes=specs,
-        count=len(failed),
-        evidence=[evidence_of(each) for each in failed],
+    failed = [each for each in results if each.failure]
+    if unsupported := [each for each in failed if _is_unsupported(bundle, each)]:
+        problem = _problem(bundle, Cure(unsupported, []))
+        yield replace(problem, severity=Severity.NOTE, advice="The model needs transformers 5.")
+    for cure in find_cures(bundle, [each for each in failed if each not in unsupported]):
+        yield _problem(bundle, cure)
+
+
+def _is_unsupported(bundle: Bundle, result: LoaderResult) -> bool:
+    runtime = next(each for each in bundle.options.runtimes if each.spec == result.spec)
+    is_4 = runtime.library == "transformers" and runtime.version < (5,)
+    return is_4 and (architecture_needs_v5(bundle) or not supports_v4(bundle))
+
+
+def _problem(bundle: Bundle, cure: Cure) -> Problem:
+    specs, error = listed([each.spec for each in cure.results]), str(cure.results[0].failure)
+    action = "use" if any(each.loaded for each in cure.results) else "load"
+    return problem_of(
+        bundle,
+        cure,
+        f"{specs} cannot {action} the tokenizer: {shorten(error, 240)}",
+        effect=f"{specs} can {action} the tokenizer",
         advice="Correct what the error names, or state in the model card which loaders work.",
     )

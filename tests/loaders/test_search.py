@@ -1,0 +1,108 @@
+"""Causes that no rule knows are placed by experiment, on real loaders."""
+
+import json
+
+import pytest
+
+import tokmend
+from tests.loaders.fixtures import V4, V5, bundle_of, part, repo
+from tokmend.lint.engine import diagnose
+from tokmend.loaders import search
+
+pytestmark = pytest.mark.slow
+
+SEARCHING = ("runtime-load-failure", "runtime-disagreement")
+CONFIG = "tokenizer_config.json"
+
+
+@pytest.fixture
+def flagged(real_runtimes):
+    def run(directory, **options):
+        bundle = bundle_of(directory, real_runtimes[V4], real_runtimes[V5], **options)
+        diagnosis = diagnose(bundle)
+        assert not diagnosis.failed
+        return [each.finding for each in diagnosis.reported if each.finding.severity != "note"]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("base", "settings", "pointer", "cure"),
+    [
+        ("bert", {"model_max_length": "2048"}, "/model_max_length", "to 2048"),
+        ("bert", {"do_lower_case": "true"}, "/do_lower_case", "to true"),
+        ("bert", {"sep_token": ["[SEP]"]}, "/sep_token", 'to "[SEP]"'),
+        ("llama", {"eos_token": 2}, "/eos_token", 'to "</s>"'),
+        ("llama", {"additional_special_tokens": "<s>"}, "/additional_special_tokens", '["<s>"]'),
+        ("bert", {"add_special_tokens": True}, "/add_special_tokens", "Remove"),
+        (
+            "llama",
+            {"added_tokens_decoder": {"1": {"content": "<s>", "special": "true"}}},
+            "/added_tokens_decoder/1/special",
+            "to true",
+        ),
+        (
+            "llama",
+            {"added_tokens_decoder": {"1": {"content": "<s>"}, "two": {"content": "</s>"}}},
+            "/added_tokens_decoder/two",
+            "Remove",
+        ),
+    ],
+)
+def test_what_stops_every_loader_is_one_error(tmp_path, flagged, base, settings, pointer, cure):
+    (found,) = flagged(repo(tmp_path, base, tokenizer_config=settings), select=SEARCHING)
+    assert (found.severity, found.file, found.pointer) == ("error", CONFIG, pointer)
+    assert found.runtimes == (V4, V5) and cure in found.help
+    assert found.evidence[0].observed and found.evidence[0].actual[:40] in found.message
+
+
+def test_each_loader_gets_its_own_cause(tmp_path, flagged):
+    edits = {"tokenizer_config": {"tokenizer_file": "tokenizer.json"}}
+    repo(tmp_path, "bert", config={"hidden_size": [64]}, **edits)
+    assert {(e.severity, e.file, e.pointer, *e.runtimes, e.fix) for e in flagged(tmp_path)} == {
+        ("error", CONFIG, "/tokenizer_file", V4, "safe"),
+        ("error", "config.json", "/hidden_size", V5, None),
+    }
+
+
+def test_it_is_an_error_when_the_reference_fails(tmp_path, flagged):
+    edits = {"tokenizer_config": {"tokenizer_file": "tokenizer.json"}}
+    repo(tmp_path, "bert", config={"transformers_version": "4.50.0"}, **edits)
+    assert [each.severity for each in flagged(tmp_path)] == ["error"]
+    assert [each.severity for each in flagged(tmp_path, reference=V5)] == ["warning"]
+
+
+def test_two_faults_are_both_named_and_mended(tmp_path, installed_runtimes):
+    repo(tmp_path, "bert", tokenizer_config={"auto_map": None, "model_input_names": None})
+    result = tokmend.fix(tmp_path, unsafe=True, runtimes=[V4, V5])
+    assert "auto_map" in result.applied[0].summary
+    assert (
+        not {"auto_map", "model_input_names"} & json.loads((tmp_path / CONFIG).read_text()).keys()
+    )
+
+
+def test_a_setting_that_changes_ids_is_placed(tmp_path, flagged):
+    repo(tmp_path, "llama", tokenizer_config={"add_eos_token": "false"})
+    (found,) = (each for each in flagged(tmp_path) if V4 in each.runtimes)
+    assert found.pointer == "/add_eos_token" and "to false" in found.help
+
+
+def test_a_step_that_the_class_drops_is_placed_at_the_class(tmp_path, flagged):
+    steps = [{"type": "Digits", "individual_digits": True}, part("byte-bpe", "pre_tokenizer")]
+    edits = {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
+    repo(
+        tmp_path, "byte-bpe", tokenizer=edits, tokenizer_config={"tokenizer_class": "GPT2Tokenizer"}
+    )
+    (found,) = flagged(tmp_path, select=SEARCHING)
+    assert (found.pointer, found.runtimes) == ("/tokenizer_class", (V5,))
+
+
+def test_the_search_is_bounded(tmp_path, flagged, monkeypatch):
+    opened, real = [], search.open_loader
+    monkeypatch.setattr(search, "open_loader", lambda *a: opened.append(a) or real(*a))
+    settings = {f"key_{number}": number for number in range(500)}
+    repo(tmp_path, "bert", tokenizer={"model": {"type": "Unheard"}}, tokenizer_config=settings)
+    (tmp_path / "vocab.txt").unlink()
+    (found,) = flagged(tmp_path, select=SEARCHING[:1])
+    assert (found.file, found.pointer) == ("tokenizer.json", "")
+    assert len(opened) <= 60
