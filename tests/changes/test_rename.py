@@ -205,11 +205,9 @@ def test_a_template_that_awaited_the_new_name_is_no_obstacle(run):
 
 def test_files_that_are_not_read_are_named(run):
     (note,) = (
-        run(CHAT | {"processor_config.json": "{}"}, {"<|im_start|>": "<a>"})
-        .patch.requested[0]
-        .notes
+        run(CHAT | {"tokenization_chat.py": ""}, {"<|im_start|>": "<a>"}).patch.requested[0].notes
     )
-    assert note.startswith("processor_config.json was not read")
+    assert note.startswith("tokenization_chat.py was not read")
 
 
 def test_a_word_that_becomes_special_is_pointed_out(run):

@@ -26,6 +26,9 @@ NAMED_TEMPLATES_DIR = "additional_chat_templates"
 MODEL_CONFIG = "config.json"
 GENERATION_CONFIG = "generation_config.json"
 SENTENCE_CONFIG = "sentence_bert_config.json"
+PROCESSOR_CONFIG = "processor_config.json"
+PREPROCESSOR_CONFIG = "preprocessor_config.json"
+PROCESSOR_CONFIGS = (PROCESSOR_CONFIG, PREPROCESSOR_CONFIG)
 
 # One of these makes a folder a tokenizer; the others are only read beside them.
 _DEFINING = frozenset(
@@ -40,6 +43,7 @@ _SUPPORTING = frozenset(
         MODEL_CONFIG,
         GENERATION_CONFIG,
         SENTENCE_CONFIG,
+        *PROCESSOR_CONFIGS,
     }
 )
 # Weights are named *.model too (word2vec, XGBoost), so the suffix alone is not enough.
@@ -83,7 +87,7 @@ class Folder(Struct, frozen=True, kw_only=True):
     files: dict[str, FileRef]
     # Names of the folder's other files. They are never read.
     others: tuple[str, ...] = ()
-    # Set when one file of any name is checked as if it were tokenizer.json.
+    # Set when one file of any name is checked alone, as the only one of `files`.
     alias: str | None = None
     # Set when weights were asked for: the embedding table, or why there is none.
     embeddings: Embeddings | None = None
@@ -91,7 +95,7 @@ class Folder(Struct, frozen=True, kw_only=True):
 
     def path_of(self, name: str) -> str:
         """The path of one of the folder's files, relative to the target."""
-        if self.alias and name == TOKENIZER:
+        if self.alias and name in self.files:
             return self.alias
         return posixpath.normpath(posixpath.join(self.prefix, name))
 
@@ -117,6 +121,10 @@ class FolderPlan(Struct, frozen=True):
 
 def is_sentencepiece(name: str) -> bool:
     return _SENTENCEPIECE.fullmatch(name) is not None
+
+
+def is_template(name: str) -> bool:
+    return name == CHAT_TEMPLATE_JSON or name.lower().endswith((".jinja", ".jinja2", ".j2"))
 
 
 def defines_tokenizer(name: str) -> bool:

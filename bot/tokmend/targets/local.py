@@ -61,7 +61,7 @@ def _tree_snapshot(root: Path) -> Snapshot:
 
 
 def _file_snapshot(path: Path) -> Snapshot:
-    """A file with a known name is read with its neighbours; any other as a tokenizer.json."""
+    """A file with a known name is read with its neighbours; any other alone."""
     root, name = path.parent, path.name
     if root.name == folders.NAMED_TEMPLATES_DIR and path.suffix == ".jinja":
         root, name = root.parent, f"{root.name}/{name}"
@@ -69,9 +69,16 @@ def _file_snapshot(path: Path) -> Snapshot:
         templates = (root / folders.NAMED_TEMPLATES_DIR).glob("*")
         near = [each.relative_to(root).as_posix() for each in (*root.iterdir(), *templates)]
         found = tuple(_folder(root, plan) for plan in plan_folders(near))
-        return Snapshot(folders=found, root=str(root), only_file=name)
-    lone = Folder(files=_sized({folders.TOKENIZER: path}), alias=name)
+        if found or not folders.is_template(name):
+            return Snapshot(folders=found, root=str(root), only_file=name)
+    lone = Folder(files=_sized({_read_as(name): path}), alias=name)
     return Snapshot(folders=(lone,), root=str(root))
+
+
+def _read_as(name: str) -> str:
+    if not folders.is_template(name):
+        return folders.TOKENIZER
+    return name if name == folders.CHAT_TEMPLATE_JSON else folders.CHAT_TEMPLATE
 
 
 def _walk(root: Path, on_error: Callable[[OSError], None]) -> Iterator[str]:

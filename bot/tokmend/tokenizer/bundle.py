@@ -5,6 +5,7 @@ be reused for another repo that gives the same answers, such as a fine-tune with
 """
 
 import hashlib
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -40,6 +41,7 @@ _CONFIGS = frozenset(
         folders.MODEL_CONFIG,
         folders.GENERATION_CONFIG,
         folders.SENTENCE_CONFIG,
+        *folders.PROCESSOR_CONFIGS,
         folders.TOKENIZER_CONFIG,
     }
 )
@@ -136,6 +138,11 @@ class Bundle:
         return bool(self._ask(("lone", "", ())))
 
     @property
+    def is_lone_template(self) -> bool:
+        """A chat template is being checked without any tokenizer."""
+        return self.is_lone_file and any(map(folders.is_template, self.names()))
+
+    @property
     def embeddings(self) -> Embeddings | None:
         self._reads.add(("embeddings", "", ()))
         return self.folder.embeddings
@@ -217,7 +224,7 @@ class Bundle:
             sound = isinstance(parsed.data, dict) and not (parsed.flaw or parsed.repeated)
             return "sound" if sound else self._id(name)
         if kind == "keys":
-            return _digest(repr(list(parsed.data))) if isinstance(parsed.data, dict) else "none"
+            return _digest(repr(_keys(parsed.data, path)))
         return self._fact(name, path, lambda: _digest(repr(follow(parsed.data, path, _ABSENT))))
 
     def _base_digest(self) -> str:
@@ -299,9 +306,12 @@ class JsonFile:
     def has(self, *path: str | int) -> bool:
         return self.get(*path, default=_ABSENT) is not _ABSENT
 
-    def keys(self) -> list[str]:
-        self.bundle._reads.add(("keys" if self._by_key else "content", self.name, ()))
-        return list(self._required())
+    def keys(self, *path: str | int, matching: str = ".*") -> list[str]:
+        """Those of the object at a path. A narrow pattern lets more results be reused."""
+        asked = (*path, matching)
+        read = ("keys", self.name, asked) if self._by_key else ("content", self.name, ())
+        self.bundle._reads.add(read)
+        return _keys(self._required(), asked)
 
     def _required(self) -> dict[str, Any]:
         if not self.exists:
@@ -345,6 +355,12 @@ def derived(function: Callable[Concatenate[Bundle, P], T]) -> Callable[Concatena
         return value  # type: ignore[no-any-return]
 
     return cached
+
+
+def _keys(data: Any, asked: tuple[str | int, ...]) -> list[str]:
+    """`asked` is a path, and then the pattern of the keys."""
+    found, pattern = follow(data, asked[:-1], None), re.compile(str(asked[-1]), re.S)
+    return list(filter(pattern.fullmatch, found)) if isinstance(found, dict) else []
 
 
 def _digest(text: str) -> str:

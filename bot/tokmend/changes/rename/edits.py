@@ -21,6 +21,7 @@ from tokmend.tokenizer.vocabulary import Vocabulary
 
 _CONFIGS = (
     TOKENIZER_CONFIG,
+    *folders.PROCESSOR_CONFIGS,
     folders.SPECIAL_TOKENS_MAP,
     folders.ADDED_TOKENS,
     folders.MODEL_CONFIG,

@@ -27,7 +27,7 @@ from tokmend.tokenizer.token_edits import is_marker
 from tokmend.tokenizer.tokens import token_table
 
 # Files that may name tokens, and that tokmend never reads.
-_UNREAD = ("processor_config.json", "tokenization_*.py", "*.gguf", "*.tiktoken", "*.model.v*")
+_UNREAD = ("tokenization_*.py", "*.gguf", "*.tiktoken", "*.model.v*")
 
 
 class RenameRequest(Struct, frozen=True):

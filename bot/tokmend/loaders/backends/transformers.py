@@ -22,7 +22,12 @@ from tokmend.tokenizer.model_config import has_remote_tokenizer
 
 _REMOTE_CODE = "it needs the repo's own code, which tokmend never runs"
 _NO_SLOW_CLASS = "the tokenizer has no slow class"
-_UNREAD = (folders.ADAPTER_CONFIG, folders.GENERATION_CONFIG, folders.SENTENCE_CONFIG)
+_UNREAD = (
+    folders.ADAPTER_CONFIG,
+    folders.GENERATION_CONFIG,
+    folders.SENTENCE_CONFIG,
+    *folders.PROCESSOR_CONFIGS,
+)
 # transformers passes their values to the tokenizer class, paths included.
 _ARGUMENT_FILES = (folders.TOKENIZER_CONFIG, folders.SPECIAL_TOKENS_MAP)
 # Training rewrites these and the numbers. A valid config's tokenizer depends on neither.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from tokmend.core.folders import MODEL_CONFIG
 from tokmend.jsonedit.edits import SetValue
 from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
-from tokmend.rules.special_tokens._config_ids import IdSetting, id_settings, roles_in_use
 from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
 from tokmend.tokenizer.architecture import COUNT_FROM_PAD
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.classes import config_text, effective_roles
+from tokmend.tokenizer.config_ids import IdSetting, id_settings, roles_in_use
 from tokmend.tokenizer.framing import framing
 from tokmend.tokenizer.model_config import config_value, has_remote_tokenizer
 from tokmend.tokenizer.tokens import roles_in, token_table

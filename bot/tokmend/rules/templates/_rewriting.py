@@ -1,9 +1,11 @@
 """Add to a chat template's text, in every file that holds it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tokmend.jsonedit.edits import Edit, SetValue, Splice
 from tokmend.rules import Bundle
+from tokmend.tokenizer.chat.rendering import Chat, Renderer, chat_with
 from tokmend.tokenizer.chat.templates import ChatTemplate, all_templates
 
 # Pieces of text, by the offset in the template at which they go.
@@ -19,6 +21,11 @@ def inserted(text: str, insertions: Insertions) -> str:
     for offset in sorted(insertions, reverse=True):
         text = text[:offset] + insertions[offset] + text[offset:]
     return text
+
+
+def rewritten(bundle: Bundle, chat: Chat, insertions: Insertions) -> Renderer:
+    text = inserted(chat.template.text, insertions)
+    return chat_with(bundle, replace(chat.template, text=text)).renderer
 
 
 def edits_to_copies(

@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 from tokmend.rules import Bundle, Evidence, Problem, Severity, quote, rule
 from tokmend.rules.templates._usable import usable_chat
+from tokmend.tokenizer.chat.conversations import ASKED
 from tokmend.tokenizer.chat.markers import markers_in
-from tokmend.tokenizer.chat.rendering import ASKED
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.tokens import token_table
@@ -27,7 +27,7 @@ def double_bos(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None. `apply_chat_template` adds no special tokens, so a template without BOS would lose it.
     """
-    if not (chat := usable_chat(bundle)):
+    if not (chat := usable_chat(bundle)) or bundle.is_lone_template:
         return
     text = chat.renderer.text_of(ASKED, prompt=True)
     first = next(iter(markers_in(bundle, text)), None)

@@ -3,18 +3,21 @@ import re
 from collections.abc import Iterator
 
 from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
-from tokmend.rules.templates._rewriting import Insertions, body, edits_to_copies, inserted
-from tokmend.rules.templates._usable import usable_chat
-from tokmend.tokenizer.chat.rendering import (
+from tokmend.rules.templates._rewriting import Insertions, body, edits_to_copies, rewritten
+from tokmend.rules.templates._usable import usable_chats
+from tokmend.tokenizer.chat.conversations import (
     ANSWER,
     ANSWERED,
     ASKED,
     CONTINUED,
+    FOLLOW_UP,
     INSTRUCTED,
     QUESTION,
-    Chat,
-    Renderer,
+    RETURNED,
+    Feature,
 )
+from tokmend.tokenizer.chat.markers import turn_end
+from tokmend.tokenizer.chat.rendering import Chat, Renderer, tool_chat
 from tokmend.tokenizer.chat.templates import ChatTemplate
 
 _NAMES_ASSISTANT = re.compile(r"assistant|model|bot|response|gpt|\bai\b", re.IGNORECASE)
@@ -26,12 +29,13 @@ _IF_ASKED = "{% if add_generation_prompt %}"
 
 @rule(Severity.WARNING, Safety.UNSAFE)
 def generation_prompt_ignored(bundle: Bundle) -> Iterator[Problem]:
-    """The chat template ignores `add_generation_prompt`.
+    """The chat template ignores `add_generation_prompt`, or opens no reply with it.
 
     ## What it finds
     Assistant turns have a header, yet a chat renders alike with and without the setting: the
     header is never added, or it is always there. Formats such as `[INST]`, in which the reply
-    follows the user's turn directly, need none.
+    follows the user's turn directly, need none. Also a prompt that closes the turn which it opened,
+    that opens a user's turn, or that is left out after a tool's result.
 
     ## Who is hurt
     Without the header, the model may go on with the user's turn instead of answering. With a
@@ -46,8 +50,50 @@ def generation_prompt_ignored(bundle: Bundle) -> Iterator[Problem]:
     Unsafe: makes the header depend on the setting, in every copy of the template. It is offered
     when the sample chats then render as before, but for that header.
     """
-    if not (chat := usable_chat(bundle)):
+    chats = usable_chats(bundle)
+    found = [p for chat in chats for p in (*_ignored(bundle, chat), *_not_open(bundle, chat))]
+    yield from found
+    if not found and (chat := tool_chat(bundle)) and chat.renderer.claims(Feature.CALLS):
+        yield from _ignored_after_result(chat)
+
+
+def _not_open(bundle: Bundle, chat: Chat) -> Iterator[Problem]:
+    renderer = chat.renderer
+    ending = renderer.text_of(ASKED, prompt=True).partition(QUESTION)[2]
+    between = renderer.text_of(ANSWERED).partition(QUESTION)[2].partition(ANSWER)[0]
+    if _ignores_setting(renderer) or not (ending and between):
         return
+    added = ending.removeprefix(renderer.text_of(ASKED).partition(QUESTION)[2]).strip()
+    before_user = renderer.text_of(CONTINUED).partition(ANSWER)[2].partition(FOLLOW_UP)[0]
+    end = turn_end(bundle, renderer)
+    if end and ending.rstrip().endswith(end.token) and not between.rstrip().endswith(end.token):
+        predicate = f"ends with {quote(end.token)}, which closes the turn"
+    elif added and added not in between and before_user.rstrip().endswith(added):
+        predicate = "opens a user's turn"
+    else:
+        return
+    yield Problem(
+        chat.template.file,
+        chat.template.path,
+        f"the chat template's generation prompt {predicate}",
+        evidence=[Evidence(QUESTION, QUESTION + ending, QUESTION + between.rstrip(" "))],
+        advice="End the prompt as the template begins an assistant's turn.",
+    )
+
+
+def _ignored_after_result(chat: Chat) -> Iterator[Problem]:
+    renderer, result = chat.renderer, RETURNED[-1].text
+    plain, prompted = (renderer.text_of(RETURNED, prompt=p, tools=True) for p in (False, True))
+    answered = renderer.text_of((*RETURNED, ANSWERED[-1]), tools=True)
+    ending = prompted.partition(result)[2]
+    between = answered.partition(result)[2].partition(ANSWER)[0]
+    lacks_header = between.startswith(ending) and _missing_header(ending, between)
+    if result in plain and ANSWER in answered and plain == prompted and lacks_header:
+        evidence = Evidence(result, result + ending, result + between.rstrip(" "))
+        yield _problem(chat, "adds no header after a tool's result", evidence, None)
+
+
+def _ignored(bundle: Bundle, chat: Chat) -> Iterator[Problem]:
     renderer = chat.renderer
     asked, answered = renderer.text_of(ASKED), renderer.text_of(ANSWERED)
     if QUESTION not in asked or ANSWER not in answered or not _ignores_setting(renderer):
@@ -94,7 +140,7 @@ def _problem(chat: Chat, predicate: str, evidence: Evidence, fix: Fix | None) ->
 def _adding_fix(bundle: Bundle, chat: Chat, header: str) -> Fix | None:
     addition = f"{_IF_ASKED}{{{{ {_literal(header)} }}}}{{% endif %}}"
     insertions = {len(body(chat.template.text)): addition}
-    new = _rewritten(chat, insertions)
+    new = rewritten(bundle, chat, insertions)
     # The prompt must be how the template itself starts a reply.
     if not chat.renderer.text_of(ANSWERED).startswith(new.text_of(ASKED, prompt=True)):
         return None
@@ -124,7 +170,7 @@ def _trimming_fix(bundle: Bundle, chat: Chat, ending: str, closing: str) -> Fix 
 
 
 def _removing_fix(bundle: Bundle, chat: Chat, insertions: Insertions) -> Fix | None:
-    new = _rewritten(chat, insertions)
+    new = rewritten(bundle, chat, insertions)
     header = new.text_of(ASKED, prompt=True).removeprefix(new.text_of(ASKED))
     before_reply = chat.renderer.text_of(ANSWERED).rpartition(ANSWER)[0]
     opens_reply = _NAMES_ASSISTANT.search(header) and header.strip() in before_reply
@@ -132,10 +178,6 @@ def _removing_fix(bundle: Bundle, chat: Chat, insertions: Insertions) -> Fix | N
         return None
     summary = f"End a chat with {quote(header)} only when add_generation_prompt is set."
     return _fix(bundle, chat.template, insertions, summary)
-
-
-def _rewritten(chat: Chat, insertions: Insertions) -> Renderer:
-    return Renderer(inserted(chat.template.text, insertions), chat.renderer.tokens)
 
 
 def _only_adds(header: str, old: Renderer, new: Renderer, *, same_with: bool) -> bool:
@@ -155,6 +197,7 @@ def _literal(text: str) -> str:
 
 def _fix(bundle: Bundle, template: ChatTemplate, insertions: Insertions, summary: str) -> Fix:
     return Fix(
+        title="Make the chat template obey add_generation_prompt",
         summary=summary,
         edits=lambda: edits_to_copies(bundle, template, insertions),
         prove=lambda repaired: ["The sample chats render as before, but for that header."],

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 
 from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, counted, quote, rule
 from tokmend.rules.templates._usable import usable_chat
+from tokmend.tokenizer.chat.markers import find_markers
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import main_format, pipeline
 from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens
@@ -31,10 +32,12 @@ def strip_eats_whitespace(bundle: Bundle) -> Iterator[Problem]:
     if not (chat := usable_chat(bundle)):
         return
     text = "\0".join(chat.renderer.samples())
+    beside = _whitespace_beside(bundle, text)
     lost: dict[str, tuple[TokenEntry, str, Evidence]] = {}
     for entry in (*pipeline_added_tokens(bundle), *config_added_tokens(bundle)):
         for flag in ("lstrip", "rstrip"):
-            if entry.flag(flag) is True and (evidence := _loss(bundle, entry, flag, text)):
+            found = beside.get((entry.content, flag)) if entry.flag(flag) is True else None
+            if found and (evidence := _loss(bundle, entry, found)):
                 lost.setdefault(entry.content, (entry, flag, evidence))
     if not lost:
         return
@@ -51,16 +54,23 @@ def strip_eats_whitespace(bundle: Bundle) -> Iterator[Problem]:
     )
 
 
-def _loss(bundle: Bundle, entry: TokenEntry, flag: str, text: str) -> Evidence | None:
-    if not entry.content.strip() or entry.content not in text:
-        return None
-    marker = re.escape(entry.content)
-    found = re.search(rf"(?<!\s)\s+{marker}" if flag == "lstrip" else rf"{marker}\s+", text)
-    if not found:
-        return None
-    sample = f"a{found[0]}b"
+def _whitespace_beside(bundle: Bundle, text: str) -> dict[tuple[str, str], str]:
+    """Each marker with the whitespace that a flag would swallow, by the marker and the flag."""
+    runs = list(re.finditer(r"\s+", text))
+    before, after = {run.end(): run[0] for run in runs}, {run.start(): run[0] for run in runs}
+    found: dict[tuple[str, str], str] = {}
+    for start, marker in find_markers(bundle, text):
+        if space := before.get(start):
+            found.setdefault((marker, "lstrip"), space + marker)
+        if space := after.get(start + len(marker)):
+            found.setdefault((marker, "rstrip"), marker + space)
+    return found
+
+
+def _loss(bundle: Bundle, entry: TokenEntry, found: str) -> Evidence | None:
+    sample = f"a{found}b"
     decoded = f"a{entry.content}b"
     # transformers applies the flags of tokenizer_config.json on top of this pipeline.
     if entry.file == main_format(bundle).file and (loaded := pipeline(bundle)):
         decoded = loaded.decode(loaded.encode(sample, special=False))
-    return None if found[0] in decoded else Evidence(sample, decoded, sample)
+    return None if found in decoded else Evidence(sample, decoded, sample)

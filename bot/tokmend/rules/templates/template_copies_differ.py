@@ -1,11 +1,16 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER_CONFIG
+from tokmend.core.folders import (
+    CHAT_TEMPLATE,
+    CHAT_TEMPLATE_JSON,
+    NAMED_TEMPLATES_DIR,
+    TOKENIZER_CONFIG,
+)
 from tokmend.core.text import shared_length
 from tokmend.jsonedit.edits import SetValue
 from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, rule
-from tokmend.rules.templates._tool_calls import ARGUMENTS, render_tool_call
-from tokmend.tokenizer.chat.rendering import ASKED, QUESTION, SAMPLE_CHATS, Renderer, chat_with
+from tokmend.tokenizer.chat.conversations import ASKED, CONVERSATIONS, QUESTION
+from tokmend.tokenizer.chat.rendering import Renderer, chat_with
 from tokmend.tokenizer.chat.sandbox import Cause, Failure
 from tokmend.tokenizer.chat.templates import (
     DEFAULT,
@@ -14,6 +19,7 @@ from tokmend.tokenizer.chat.templates import (
     file_templates,
     inline_templates,
 )
+from tokmend.tokenizer.processor import processor_class
 
 _READS_TEMPLATE_FILES = (4, 47)
 _CONTEXT = 30
@@ -26,7 +32,8 @@ def template_copies_differ(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     Two copies of a template that render a chat differently. Copies that differ only in layout,
     and a processor's own chat_template.json, are fine. A template that is only in a .jinja file
-    is today's default; it is reported when `oldest-transformers` is below 4.47.
+    is today's default; it is reported when `oldest-transformers` is below 4.47. It is an error when
+    chat_template.json lies beside named templates, since no processor loads then.
 
     ## Who is hurt
     Current transformers takes the file. Older versions, and runtimes that read only
@@ -41,6 +48,14 @@ def template_copies_differ(bundle: Bundle) -> Iterator[Problem]:
     """
     if not (files := file_templates(bundle)):
         return
+    if bundle.has(CHAT_TEMPLATE_JSON) and list(files) != [DEFAULT] and processor_class(bundle):
+        yield Problem(
+            CHAT_TEMPLATE_JSON,
+            (),
+            f"a processor refuses to load this file beside {NAMED_TEMPLATES_DIR}/",
+            advice=f"Move the template into {CHAT_TEMPLATE}, and delete this file.",
+            severity=Severity.ERROR,
+        )
     inline = inline_templates(bundle.tokenizer_config)
     for name in sorted(files.keys() & inline.keys()):
         if evidence := _difference(bundle, inline[name], files[name]):
@@ -71,9 +86,8 @@ def _difference(bundle: Bundle, copy: ChatTemplate, original: ChatTemplate) -> E
 
 
 def _renders(renderer: Renderer) -> Iterator[str | Failure]:
-    for turns, prompt in SAMPLE_CHATS:
-        yield renderer.chat(turns, prompt=prompt)
-    yield render_tool_call(renderer, ARGUMENTS)
+    for each in sorted(CONVERSATIONS, key=lambda each: (each.feature.value, len(each.turns))):
+        yield renderer.chat(each.turns, prompt=each.prompt, tools=each.tools)
 
 
 def _shown(rendered: str | Failure) -> str:
@@ -91,6 +105,7 @@ def _file_only(bundle: Bundle, files: dict[str, ChatTemplate]) -> Problem:
     named = [{"name": name, "template": template.text} for name, template in files.items()]
     value = files[DEFAULT].text if list(files) == [DEFAULT] else named
     fix = Fix(
+        title=f"Copy the chat template into {TOKENIZER_CONFIG}",
         summary=f"Copy the chat template into {TOKENIZER_CONFIG}. The file still comes first.",
         edits=[SetValue(TOKENIZER_CONFIG, (KEY,), value)],
         safety=Safety.SAFE,

@@ -1,56 +1,121 @@
 from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
+from tokmend.core.text import listed
 from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
-from tokmend.rules.templates._usable import is_embedder, usable_chat
-from tokmend.tokenizer.chat.rendering import ANSWERED, ASKED, CONTINUED, INSTRUCTED, Renderer, Turn
+from tokmend.rules.templates._usable import is_embedder, rendered_chats
+from tokmend.tokenizer.chat.conversations import (
+    ASKED,
+    CONVERSATIONS,
+    QUESTION,
+    TOOL_NAME,
+    Conversation,
+    Feature,
+    Turn,
+    asked_about,
+)
+from tokmend.tokenizer.chat.rendering import Renderer
+from tokmend.tokenizer.chat.sandbox import program
+
+
+class _Fault(NamedTuple):
+    verb: str
+    # Such as `system messages` or `tool calls`.
+    subject: str
+    conversation: Conversation
+    evidence: Evidence
 
 
 @rule(Severity.WARNING)
 def template_drops_message(bundle: Bundle) -> Iterator[Problem]:
-    """The chat template leaves a message out without saying so.
+    """The chat template drops, repeats or reorders a message without saying so.
 
     ## What it finds
-    A system, user or assistant message whose text is not in the rendered chat. A template that
-    turns the role down with `raise_exception`, or removes past reasoning, is left alone, and so
-    is that of a sentence-transformers model.
+    A message, a tool call or a tool's result that is not in the rendered chat exactly once and in
+    order, or tools that are never listed. A template is tried with system prompts and several
+    turns, and with whichever it mentions of tools, calls (with and without text, and in parallel),
+    typed content, images and reasoning. It may turn a chat down with `raise_exception`, remove
+    reasoning and move the system prompt. Embedders and transcription templates are left alone.
 
     ## Who is hurt
-    Anyone who sets a system prompt or sends a history: the model never sees it, and nothing fails.
+    Anyone who sets a system prompt, sends a history or trains on tool calls: the model never sees
+    that part, and nothing fails.
 
     ## Example
     ```jinja
-    {% for m in messages if m.role != 'system' %}<|{{ m.role }}|>{{ m.content }}{% endfor %}
+    {% if m.tool_calls and m.content is none %}{{ m.tool_calls | tojson }}{% endif %}
     ```
+    A call is lost when its message has text too.
 
     ## Fix
-    None: the author must choose between rendering the role and raising an exception.
+    None: the author must choose between rendering the part and raising an exception.
     """
-    chat = usable_chat(bundle)
-    if not chat or is_embedder(bundle) or not (dropped := _dropped(chat.renderer)):
-        return
-    roles = " and ".join(dropped) if len(dropped) < 3 else "system, user and assistant"
-    yield Problem(
-        chat.template.file,
-        chat.template.path,
-        f"the chat template silently drops {roles} messages",
-        count=len(dropped),
-        evidence=list(dropped.values()),
-        advice="Render these messages, or call `raise_exception` so that callers find out.",
-    )
+    for chat, texts in rendered_chats(bundle):
+        faults: dict[tuple[str, str], _Fault] = {}
+        for conversation, text in texts:
+            for fault in _faults(conversation, text):
+                faults.setdefault((fault.verb, fault.subject), fault)
+        if not faults or is_embedder(bundle) or _only_transcribes(chat.renderer):
+            continue
+        yield Problem(
+            chat.template.file,
+            chat.template.path,
+            f"the chat template silently {_told(list(faults.values()))}",
+            count=len(faults),
+            evidence=[each.evidence for each in faults.values()],
+            advice="Render these messages, or call `raise_exception` so that callers find out.",
+        )
 
 
-def _dropped(renderer: Renderer) -> dict[str, Evidence]:
-    """By role."""
-    dropped: dict[str, Evidence] = {}
-    for turns in (INSTRUCTED, CONTINUED, ANSWERED, ASKED):
-        rendered = renderer.chat(turns, prompt=turns[-1][0] == "user")
-        if isinstance(rendered, str):
-            for role, text in _missing(turns, rendered):
-                dropped.setdefault(
-                    role, Evidence(text, rendered, f"a chat with this {role} message")
-                )
-    return dropped
+def _faults(conversation: Conversation, rendered: str) -> Iterator[_Fault]:
+    def fault(verb: str, subject: str, text: str, wanted: str) -> _Fault:
+        return _Fault(verb, subject, conversation, Evidence(text, shown, wanted))
+
+    # The list of tools may fill all that is shown of a chat.
+    shown = rendered[max(0, rendered.find(QUESTION)) if conversation.tools else 0 :]
+    folded = rendered.lower()
+    if conversation.feature is Feature.TOOLS and TOOL_NAME not in folded:
+        yield fault("drops", "tools", TOOL_NAME, "a chat that lists this tool")
+    # Where each part starts, with the number of its turn.
+    places: list[tuple[int, int, str, str]] = []
+    for number, turn in enumerate(conversation.turns):
+        for noun, text in _parts(turn):
+            if (count := folded.count(text.lower())) != 1:
+                wanted = f"a chat with this {noun}" + " once" * bool(count)
+                yield fault("repeats" if count else "drops", f"{noun}s", text, wanted)
+            elif turn.role != "system":
+                places.append((folded.index(text.lower()), number, noun, text))
+    for (_, first, noun, text), (_, second, _, _) in pairwise(sorted(places)):
+        if first > second:
+            yield fault("reorders", f"{noun}s", text, "a chat in the order of its messages")
 
 
-def _missing(turns: tuple[Turn, ...], rendered: str) -> list[Turn]:
-    return [(role, text) for role, text in turns if text.lower() not in rendered.lower()]
+def _parts(turn: Turn) -> Iterator[tuple[str, str]]:
+    """What a turn holds, each with the text by which it is found."""
+    if turn.text:
+        yield "tool result" if turn.answers else f"{turn.role} message", turn.text
+    yield from (("tool call", call.habitat) for call in turn.calls)
+
+
+def _told(faults: list[_Fault]) -> str:
+    first = faults[0]
+    alike = [
+        each.subject
+        for each in faults
+        if (each.verb, each.conversation.feature) == (first.verb, first.conversation.feature)
+        if first.conversation.feature is Feature.TEXT or each.conversation == first.conversation
+    ]
+    if all(subject.endswith(" messages") for subject in alike):
+        alike = [listed([subject.removesuffix(" messages") for subject in alike]) + " messages"]
+    told = f"{first.verb} {listed(alike)}"
+    is_usual = first.conversation is CONVERSATIONS[0]
+    return told if is_usual else f"{told} in a chat with {first.conversation.name}"
+
+
+def _only_transcribes(renderer: Renderer) -> bool:
+    """Whether the user's turn is a recording, and never text."""
+    if not any("audio" in word.lower() for word in program(renderer.text).words):
+        return False
+    chats = (ASKED, asked_about("audio"))
+    return not any(QUESTION in renderer.text_of(turns, prompt=True) for turns in chats)

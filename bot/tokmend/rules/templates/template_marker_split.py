@@ -2,16 +2,22 @@ import re
 from collections.abc import Iterator
 
 from tokmend.rules import Bundle, Evidence, Problem, Severity, counted, quote, rule
-from tokmend.rules.templates._usable import usable_chat
-from tokmend.tokenizer.chat.markers import markers_in, turn_end
-from tokmend.tokenizer.chat.rendering import ANSWER, ANSWERED, Chat
+from tokmend.rules.templates._usable import usable_chats
+from tokmend.tokenizer.chat.conversations import ANSWER, ANSWERED, MEDIA, asked_about
+from tokmend.tokenizer.chat.markers import (
+    BARRED_MARKER,
+    MARKER_SHAPE,
+    find_markers,
+    markers_in,
+    turn_end,
+)
+from tokmend.tokenizer.chat.rendering import Chat
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats import base_vocabulary, main_format, pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.processor import media_ids
 from tokmend.tokenizer.tokens import token_table
 
-_BARRED = re.compile(r"[<\[][|｜][^<>\[\]|｜\n\0]{1,40}[|｜][>\]]")
-_MARKER = re.compile(_BARRED.pattern + r"|</?[A-Za-z][\w-]{0,40}>|\[/?[A-Z][A-Z_\d]{1,40}\]")
 _DECORATION = re.compile(r"[^a-z0-9/]")
 _MOST_JUDGED = 32
 
@@ -36,29 +42,34 @@ def template_marker_split(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None: the author knows which name is right. `tokmend rename` renames a token at its id.
     """
-    chat = usable_chat(bundle)
-    if not chat or not base_vocabulary(bundle):
-        return
-    if not main_format(bundle).standalone and has_remote_tokenizer(bundle):
-        return
-    text = "\0".join(chat.renderer.samples())
+    for chat in usable_chats(bundle):
+        is_known = main_format(bundle).standalone or not has_remote_tokenizer(bundle)
+        if is_known and base_vocabulary(bundle):
+            yield from _problems(bundle, chat)
+
+
+def _problems(bundle: Bundle, chat: Chat) -> Iterator[Problem]:
+    # A text model may carry the template of its multimodal sibling.
+    kinds = {each.purpose for each in media_ids(bundle)}.intersection(MEDIA)
+    with_media = (chat.renderer.text_of(asked_about(kind), prompt=True) for kind in sorted(kinds))
+    text = "\0".join((*chat.renderer.samples(), *with_media))
     whole = list(dict.fromkeys(markers_in(bundle, text)))
-    if not (split := _split_markers(bundle, text, whole)):
+    if not (split := _split_markers(bundle, text)):
         return
     namesakes = _namesakes(bundle, split, whole)
     meant = [m for m in split if m in namesakes or _has_whole_siblings(bundle, m, whole)]
     if closer := _plain_turn_end(bundle, chat, split):
-        meant = [closer, *meant, *filter(_BARRED.fullmatch, split)]
+        meant = [closer, *meant, *filter(BARRED_MARKER.fullmatch, split)]
     if meant:
         yield _problem(
             bundle, chat, sorted(dict.fromkeys(meant), key=lambda m: m not in namesakes), namesakes
         )
 
 
-def _split_markers(bundle: Bundle, text: str, whole: list[str]) -> list[str]:
-    for marker in sorted(whole, key=len, reverse=True):
-        text = text.replace(marker, "\0")
-    found = list(dict.fromkeys(_MARKER.findall(text)))[:_MOST_JUDGED]
+def _split_markers(bundle: Bundle, text: str) -> list[str]:
+    edges = [edge for at, whole in find_markers(bundle, text) for edge in (at, at + len(whole))]
+    rest = "\0".join(text[a:b] for a, b in zip([0, *edges[1::2]], [*edges[::2], None], strict=True))
+    found = list(dict.fromkeys(MARKER_SHAPE.findall(rest)))[:_MOST_JUDGED]
     if not found:
         return []  # Spares most repos the load.
     table = token_table(bundle)
@@ -89,13 +100,13 @@ def _has_whole_siblings(bundle: Bundle, marker: str, whole: list[str]) -> bool:
         return token.partition("_")[0]
 
     siblings = (each for each in whole if each not in roles or stem(each) == stem(marker))
-    return bool(_BARRED.fullmatch(marker)) and any(map(_BARRED.fullmatch, siblings))
+    return bool(BARRED_MARKER.fullmatch(marker)) and any(map(BARRED_MARKER.fullmatch, siblings))
 
 
 def _plain_turn_end(bundle: Bundle, chat: Chat, split: list[str]) -> str | None:
     """The split marker that follows the assistant's text, when no token there can stop it."""
     tail = chat.renderer.text_of(ANSWERED).partition(ANSWER)[2].lstrip()
-    return None if turn_end(bundle) else next(filter(tail.startswith, split), None)
+    return None if turn_end(bundle, chat.renderer) else next(filter(tail.startswith, split), None)
 
 
 def _problem(bundle: Bundle, chat: Chat, markers: list[str], namesakes: dict[str, str]) -> Problem:
@@ -121,4 +132,5 @@ def _problem(bundle: Bundle, chat: Chat, markers: list[str], namesakes: dict[str
         count=len(markers),
         evidence=[evidence(marker) for marker in markers],
         advice="Make the template and the tokenizer's added tokens use the same names.",
+        explains=["turn-without-stop-token", "template-drops-media"],
     )

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from tokmend.core.text import shorten
 from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, quote, rule
-from tokmend.rules.templates._tool_calls import render_tool_offer
-from tokmend.tokenizer.chat.rendering import QUESTION, SAMPLE_CHATS, Renderer, chat_with
+from tokmend.tokenizer.chat.conversations import ASKED, QUESTION, SAMPLE_CHATS
+from tokmend.tokenizer.chat.rendering import Renderer, chat_with
 from tokmend.tokenizer.chat.sandbox import Cause, Failure, program
 from tokmend.tokenizer.chat.templates import (
     DEFAULT,
     KEY,
     ChatTemplate,
     is_template_file,
-    processor_templates,
+    processor_template,
     templates_in_use,
 )
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
@@ -32,6 +32,7 @@ _SYMPTOMS = (
     "generation-prompt-ignored",
     "template-drops-message",
     "template-marker-split",
+    "turn-without-stop-token",
 )
 
 
@@ -42,8 +43,9 @@ def template_syntax(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     A template that Jinja rejects with the extensions of transformers, crashes on a plain chat,
     never finishes, or prints a placeholder such as `{role}`. It is a warning when only some chats
-    crash, or the template needs a variable from its caller. It is a note when it uses the
-    `generation` tag, or a Python string method that other engines may lack.
+    crash, the template needs a variable from its caller, or it has a private name in a `namespace`,
+    on which transformers 5 raises. It is a note when it uses the `generation` tag, or a Python
+    string method that other engines may lack.
 
     ## Who is hurt
     Everyone who calls `apply_chat_template`; for the note, runtimes with their own Jinja, such as
@@ -62,11 +64,18 @@ def template_syntax(bundle: Bundle) -> Iterator[Problem]:
         yield from undecodable
         return
     seen = set()
-    for template in (*templates_in_use(bundle).values(), *processor_templates(bundle).values()):
+    for template in (
+        *templates_in_use(bundle).values(),
+        *filter(None, [processor_template(bundle)]),
+    ):
         if template.text not in seen:
             seen.add(template.text)
             renderer = chat_with(bundle, template).renderer
-            if problem := _breakage(template, renderer) or _portability(template):
+            if (
+                problem := _breakage(template, renderer)
+                or _private_name(template)
+                or _portability(template)
+            ):
                 yield problem
 
 
@@ -118,6 +127,11 @@ def _breakage(template: ChatTemplate, renderer: Renderer) -> Problem | None:
     # Other templates, such as `rag`, rightly need more than messages.
     if template.name == DEFAULT and (failure := failures.get(Cause.CRASH)):
         return _crash(template, renderer, failure)
+    for conversation, rendered in renderer.claimed() if renderer.samples() else ():
+        crashed = isinstance(rendered, Failure) and rendered.cause is Cause.CRASH
+        if crashed and isinstance(rendered, Failure) and not conversation.tools:
+            predicate = f"fails on a chat with {conversation.name}: {shorten(rendered.reason, 200)}"
+            return replace(_problem(template, predicate, rendered), severity=Severity.WARNING)
     for text in renderer.samples():
         if found := next((m for m in _PLACEHOLDER.finditer(text) if _stands_in(m)), None):
             problem = _problem(template, f"prints {quote(found[0])} instead of its value")
@@ -139,7 +153,7 @@ def _stands_in(found: re.Match[str]) -> bool:
 def _crash(template: ChatTemplate, renderer: Renderer, failure: Failure) -> Problem:
     undefined = _UNDEFINED.fullmatch(failure.reason)
     needs_variable = undefined and not undefined[1].endswith("_token")
-    partly_works = renderer.samples() or isinstance(render_tool_offer(renderer), str)
+    partly_works = renderer.samples() or renderer.text_of(ASKED, prompt=True, tools=True)
     chats = "some plain chats" if renderer.samples() else "a plain chat"
     problem = _problem(template, f"fails on {chats}: {shorten(failure.reason, 200)}", failure)
     return replace(problem, severity=Severity.WARNING if needs_variable or partly_works else None)
@@ -158,6 +172,17 @@ def _problem(template: ChatTemplate, predicate: str, failure: Failure | None = N
         # Nothing else can be said of a template that must not be run again.
         explains=["template-tool-call-error"] if failure and failure.cause is Cause.RUNAWAY else [],
         line=failure.line if failure and not template.path else None,
+    )
+
+
+def _private_name(template: ChatTemplate) -> Problem | None:
+    if not (names := program(template.text).private_names):
+        return None
+    return replace(
+        _problem(template, f"keeps {quote(min(names))} in a namespace, so transformers 5 fails"),
+        severity=Severity.WARNING,
+        advice="Give the attribute a name that does not begin with an underscore.",
+        alters=[Loaders("transformers", since=(5,))],
     )
 
 

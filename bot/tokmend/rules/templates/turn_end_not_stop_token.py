@@ -1,85 +1,94 @@
 import re
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
-from tokmend.jsonedit.edits import AppendItem, Edit, SetValue
-from tokmend.jsonedit.pointers import JsonPath, is_id
+from tokmend.core.errors import RefusedError
+from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
+from tokmend.core.text import listed
+from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
-from tokmend.rules.templates._usable import is_embedder, usable_chat
-from tokmend.tokenizer.bundle import JsonFile
+from tokmend.rules.templates._usable import generates, usable_chat
 from tokmend.tokenizer.chat.markers import TurnEnd, markers_in, turn_end
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.config_ids import IdSetting
 from tokmend.tokenizer.formats import main_format
-from tokmend.tokenizer.model_config import config_value
+from tokmend.tokenizer.stops import STOP_KEY, eos_id, role_edits, stop_edit, stop_settings
 from tokmend.tokenizer.tokens import token_table
 
-_KEY = "eos_token_id"
+_ROLE = "eos_token"
 _END_OF_TEXT = re.compile(r"</s>|eos|end.?of.?(text|sentence)|im_end|eo[tm]_id", re.IGNORECASE)
-_NEVER_GENERATES = re.compile(r"For\w*(Classification|Reward|Embedding|QuestionAnswering)|Reward")
 
 
 @rule(Severity.WARNING, Safety.UNSAFE)
 def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
-    """Generation does not stop on the token that ends the assistant's turn.
+    """Some reader does not stop on the token that ends the assistant's turn.
 
     ## What it finds
-    The token that the chat template writes after the assistant's text is not in `eos_token_id` of
-    generation_config.json or, without that file, of config.json. Models that do not generate, and
-    task models with a terminator of their own, are left alone. It is a note when the folder looks
-    like a base model, and when it has no stop list and `eos_token` is another token.
+    The token that the chat template writes after the assistant's text is missing from one of the
+    three places that name stop tokens. Models that do not generate, and task models with a
+    terminator of their own, are left alone. It is a note for what looks like a base model, for a
+    tokenizer without a stop list, and where `generate` stops and the other EOS has a job of its
+    own: the template ends the chat with it, or it leads every stop list.
 
     ## Who is hurt
-    `generate`, pipelines and servers run on to the length limit, and the model writes new turns.
+    The model runs on to the length limit and writes new turns.
+
+    | Place | Its readers |
+    |---|---|
+    | `eos_token_id` of generation_config.json | `generate`, pipelines and most servers |
+    | `eos_token_id` of config.json | the same without that file; exporters |
+    | `eos_token` of the tokenizer | GGUF conversion, trainers and some servers |
 
     ## Example
     The template ends each turn with `<|im_end|>`, and `eos_token_id` is only `<|endoftext|>`.
 
     ## Fix
-    Unsafe: appends the token's id to `eos_token_id`, so generation stops there too.
+    Recommended for a warning: adds the token to each stop list, and makes it `eos_token` unless
+    the template writes that. Generation still stops where it did.
     """
     end = turn_end(bundle) if usable_chat(bundle) else None
-    if not end or not _generates(bundle):
+    if not end or not generates(bundle):
         return
-    file, path = _stop_setting(bundle)
-    own = main_format(bundle).stop_list()
-    path, stops = own or (path, _ids(file.get(*path)))
-    if set(stops) & set(end.closing_ids) or _stops_on_text(bundle, end):
+    settings = stop_settings(bundle)
+    if _stops_on_text(bundle, end) or (settings and _has_own_terminator(bundle, settings[0].ids)):
         return
-    eos = effective_roles(bundle).get("eos_token")
-    eos_closes = eos is not None and token_table(bundle).id_of(eos) in end.closing_ids
-    if not stops and file.name != bundle.generation_config.name:
-        if eos is not None and not eos_closes:
-            yield _not_eos(bundle, end, eos)
-    elif not _has_own_terminator(bundle, stops):
-        yield Problem(
-            main_format(bundle).file if own else file.name,
-            path,
-            f"the chat template ends a turn with {quote(end.token)} (id {end.id}), "
-            f"which is not in {_KEY}",
-            evidence=[Evidence(end.text, f"stops on {stops}", f"stops on {[*stops, end.id]}")],
-            fix=None if own else _fix(file, path, end),
-            advice=f"Make {_KEY} a list of ids that includes {end.id}.",
-            severity=Severity.NOTE if not eos_closes and _looks_like_base_model(bundle) else None,
-        )
+    wrong = [each for each in settings if set(end.closing_ids).isdisjoint(each.ids)]
+    eos = eos_id(bundle)
+    # A format with its own stop list has no other reader of the role.
+    wrong_role = eos not in (None, *end.closing_ids) and not main_format(bundle).stop_list()
+    if not wrong and not wrong_role:
+        return
+    faults = [f"{STOP_KEY} of {listed([each.file for each in wrong])} lacks it"] if wrong else []
+    if wrong_role:
+        faults.append(f"{_ROLE} is {quote(effective_roles(bundle)[_ROLE])} (id {eos})")
+    old = list(wrong[0].ids) if wrong else [eos]
+    is_minor = _is_minor(bundle, end, settings, wrong)
+    fix = _fix(bundle, end, wrong, wrong_role)
+    yield Problem(
+        *((wrong[0].file, wrong[0].path) if wrong else (TOKENIZER_CONFIG, (_ROLE,))),
+        f"the chat template ends a turn with {quote(end.token)} (id {end.id}), "
+        f"but {', and '.join(faults)}",
+        count=len(wrong) + wrong_role,
+        evidence=[Evidence(end.text, f"stops on {old}", f"stops on {end.id}")],
+        fix=fix and replace(fix, one_answer=not is_minor),
+        advice=f"Make {quote(end.token)} the {_ROLE}, and list id {end.id} under {STOP_KEY}.",
+        severity=Severity.NOTE if is_minor else None,
+    )
 
 
-def _generates(bundle: Bundle) -> bool:
-    if is_embedder(bundle):
-        return False
-    architectures = bundle.config.get("architectures") if bundle.config.readable else None
-    return not _NEVER_GENERATES.search(str(architectures)[:200])
-
-
-def _stop_setting(bundle: Bundle) -> tuple[JsonFile, JsonPath]:
-    if bundle.generation_config.exists:
-        return bundle.generation_config, (_KEY,)
-    at_top = bundle.config.get(_KEY) is not None
-    return bundle.config, (_KEY,) if at_top else config_value(bundle, _KEY)[0]
-
-
-def _ids(value: Any) -> list[int]:
-    return list(filter(is_id, value if isinstance(value, list) else [value]))
+def _is_minor(
+    bundle: Bundle, end: TurnEnd, settings: list[IdSetting], wrong: list[IdSetting]
+) -> bool:
+    eos = eos_id(bundle)
+    if not settings or eos in end.closing_ids:
+        return not settings
+    if settings[0] in wrong:
+        # Base models ask for greedy decoding up to a fixed length; chat models sample.
+        config = bundle.generation_config
+        return config.get("do_sample") is False and config.has("max_new_tokens")
+    ends_chat = eos in map(token_table(bundle).id_of, markers_in(bundle, end.text))
+    return ends_chat or (not wrong and all(each.ids[0] == eos for each in settings))
 
 
 def _stops_on_text(bundle: Bundle, end: TurnEnd) -> bool:
@@ -87,7 +96,7 @@ def _stops_on_text(bundle: Bundle, end: TurnEnd) -> bool:
     return end.token in (strings if isinstance(strings, list) else [strings])
 
 
-def _has_own_terminator(bundle: Bundle, stops: list[int]) -> bool:
+def _has_own_terminator(bundle: Bundle, stops: tuple[int, ...]) -> bool:
     """Whether it stops only on added tokens that neither a chat nor a document ends with."""
     known = {
         *effective_roles(bundle).values(),
@@ -98,34 +107,31 @@ def _has_own_terminator(bundle: Bundle, stops: list[int]) -> bool:
     return bool(own) and all(own)
 
 
-def _looks_like_base_model(bundle: Bundle) -> bool:
-    """Base models ask for greedy decoding up to a fixed length; chat models sample."""
-    config = bundle.generation_config
-    return config.get("do_sample") is False and config.has("max_new_tokens")
-
-
-def _not_eos(bundle: Bundle, end: TurnEnd, eos: str) -> Problem:
-    return Problem(
-        bundle.tokenizer_config.name,
-        ("eos_token",),
-        f"the chat template ends a turn with {quote(end.token)}, but eos_token is {quote(eos)} "
-        "and no config has a stop list",
-        evidence=[Evidence(end.text, f"stops on {eos}", f"stops on {end.token}")],
-        advice=f"List id {end.id} under {_KEY} in the model's generation_config.json.",
-        severity=Severity.NOTE,
-    )
-
-
-def _fix(file: JsonFile, path: JsonPath, end: TurnEnd) -> Fix | None:
-    value = file.get(*path)
-    edit: Edit
-    if isinstance(value, list) and all(map(is_id, value)):
-        edit = AppendItem(file.name, path, end.id)
-    elif value is None or is_id(value):
-        edit = SetValue(file.name, path, [*_ids(value), end.id])
-    else:
+def _fix(bundle: Bundle, end: TurnEnd, wrong: list[IdSetting], wrong_role: bool) -> Fix | None:
+    edits: list[Edit] = []
+    try:
+        for each in wrong:
+            # Beside generation_config.json, this one's readers take a single id.
+            if each.file == MODEL_CONFIG and bundle.has(GENERATION_CONFIG) and not each.is_list:
+                edits.append(SetValue(each.file, each.path, end.id))
+            else:
+                edits.append(stop_edit(bundle, each, end.id))
+    except RefusedError:
+        return None
+    changes = [f"add id {end.id} to {STOP_KEY}"] * bool(wrong)
+    # A template that writes `eos_token` would change with it.
+    if wrong_role and not _writes_role(bundle):
+        edits += role_edits(bundle, _ROLE, end.token)
+        changes.append(f"make it {_ROLE}")
+    if not edits:
         return None
     return Fix(
-        summary=f"Add {end.id} to {_KEY}, so that generation also stops on {quote(end.token)}.",
-        edits=[edit],
+        title=f"Stop generation at {end.token}",
+        summary=f"Stop on {quote(end.token)}: {listed(changes)}.",
+        edits=edits,
     )
+
+
+def _writes_role(bundle: Bundle) -> bool:
+    chat = usable_chat(bundle)
+    return chat is not None and _ROLE in chat.renderer.tokens

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jinja2.parser import Parser
 
 _MOST_CHARACTERS = 200_000
+_LONGEST_WORD = 80
 # A finding must not depend on the day of the check.
 _TODAY = datetime(2025, 1, 15, 12, tzinfo=UTC)
 
@@ -49,14 +50,34 @@ class Program:
         self._compiled: Template | Failure
         # The names of the methods that it calls.
         self.methods: set[str] = set()
+        # Its variables, attributes and short strings.
+        self.words: set[str] = set()
+        # The attributes of its namespaces that begin with an underscore.
+        self.private_names: set[str] = set()
         try:
             with guarded(self._step):
                 tree = _environment().parse(text)
-                self.methods = _methods_called(tree)
+                self._read(tree)
                 self._compiled = _environment().from_string(tree)
         except StepError as error:
             cause = Cause.RUNAWAY if error.fatal else Cause.SYNTAX
             self._compiled = Failure(cause, str(error), getattr(error.__cause__, "lineno", None))
+
+    def _read(self, tree: "nodes.Template") -> None:
+        from jinja2 import nodes
+
+        for node in tree.find_all(nodes.Node):
+            match node:
+                case nodes.Call(node=nodes.Getattr(attr=method)):
+                    self.methods.add(method)
+                case nodes.Call(node=nodes.Name(name="namespace"), kwargs=given):
+                    self.private_names |= {each.key for each in given if each.key.startswith("_")}
+                case nodes.NSRef(attr=name) if name.startswith("_"):
+                    self.private_names.add(name)
+                case (
+                    nodes.Name(name=word) | nodes.Getattr(attr=word) | nodes.Const(value=str(word))
+                ):
+                    self.words.add(word[:_LONGEST_WORD])
 
     def render(self, variables: dict[str, Any]) -> str | Failure:
         if isinstance(self._compiled, Failure):
@@ -76,12 +97,6 @@ class Program:
 @lru_cache(maxsize=64)
 def program(text: str) -> Program:
     return Program(text)
-
-
-def _methods_called(tree: "nodes.Template") -> set[str]:
-    from jinja2.nodes import Call, Getattr
-
-    return {call.node.attr for call in tree.find_all(Call) if isinstance(call.node, Getattr)}
 
 
 def _bounded(template: "Template", variables: dict[str, Any]) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from tokmend.core.folders import CHAT_TEMPLATE, CHAT_TEMPLATE_JSON
+from tokmend.core.folders import CHAT_TEMPLATE, CHAT_TEMPLATE_JSON, PROCESSOR_CONFIG
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.bundle import Bundle, JsonFile, UnreadableError, derived
 from tokmend.tokenizer.formats import main_format
@@ -57,8 +57,14 @@ def inline_templates(file: JsonFile) -> dict[str, ChatTemplate]:
 
 
 def processor_templates(bundle: Bundle) -> dict[str, ChatTemplate]:
-    """chat_template.json, which multimodal processors read and tokenizers do not."""
-    return inline_templates(bundle.json(CHAT_TEMPLATE_JSON))
+    """Those that only processors read, by file and the one that they prefer first."""
+    files = map(bundle.json, (PROCESSOR_CONFIG, CHAT_TEMPLATE_JSON))
+    return {file.name: found for file in files if (found := inline_templates(file).get(DEFAULT))}
+
+
+def processor_template(bundle: Bundle) -> ChatTemplate | None:
+    """The template that a processor takes. It never looks into tokenizer_config.json."""
+    return next(iter(processor_templates(bundle).values()), file_templates(bundle).get(DEFAULT))
 
 
 def embedded_templates(bundle: Bundle) -> dict[str, ChatTemplate]:
@@ -84,7 +90,7 @@ def templates_in_use(bundle: Bundle) -> dict[str, ChatTemplate]:
         embedded_templates(bundle)
         or file_templates(bundle)
         or inline_templates(bundle.tokenizer_config)
-        or processor_templates(bundle)
+        or inline_templates(bundle.json(CHAT_TEMPLATE_JSON))
     )
     return {name: template for name, template in found.items() if template.text.strip()}
 

@@ -1,0 +1,1 @@
+"""Processors, and the tokens that stand for images, video and audio."""

@@ -1,0 +1,103 @@
+from collections.abc import Iterator
+from typing import Any
+
+from tokmend.core.folders import PREPROCESSOR_CONFIG, PROCESSOR_CONFIG
+from tokmend.core.text import listed
+from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.pointers import is_id
+from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, rule
+from tokmend.tokenizer.classes import config_text
+from tokmend.tokenizer.processor import has_remote_model, media_ids, processor_class
+
+_BY_PATCHES = ("LlavaProcessor", "LlavaNextProcessor", "LlavaNextVideoProcessor")
+_BY_QUERIES = ("Blip2Processor", "InstructBlipProcessor", "InstructBlipVideoProcessor")
+_PATCH, _QUERIES = "patch_size", "num_query_tokens"
+_STRATEGY, _ADDITIONAL = "vision_feature_select_strategy", "num_additional_image_tokens"
+# The features that a vision encoder gives besides those of the patches, such as CLS.
+_EXTRA_FEATURES = {"clip_vision_model": 1, "dinov2": 1, "siglip_vision_model": 0}
+
+
+@rule(Severity.ERROR, Safety.UNSAFE)
+def processor_token_count(bundle: Bundle) -> Iterator[Problem]:
+    """The processor cannot count an image's tokens, or counts other than the model.
+
+    ## What it finds
+    A processor of the LLaVA family without `patch_size`, or whose `patch_size`,
+    `vision_feature_select_strategy` and `num_additional_image_tokens` give another count than
+    config.json; and one of the BLIP-2 family without the model's `num_query_tokens`.
+
+    ## Who is hurt
+    Everyone who gives the model an image under transformers 4.47 or later, where the processor
+    repeats the image token once for each feature. It raises a TypeError, or the model refuses the
+    number of tokens.
+
+    ## Example
+    A LLaVA checkpoint from before processor_config.json existed.
+
+    ## Fix
+    Recommended: writes the values that follow from config.json into processor_config.json.
+    """
+    kind = processor_class(bundle)
+    if kind not in (*_BY_PATCHES, *_BY_QUERIES) or not bundle.config.exists:
+        return
+    if has_remote_model(bundle):
+        return
+    file = bundle.json(PROCESSOR_CONFIG)
+    key = _PATCH if kind in _BY_PATCHES else _QUERIES
+    wanted = _patch_settings(bundle) if key == _PATCH else _query_settings(bundle)
+    given = {name: file.get(name) for name in (key, *wanted)}
+    if given[key] is None:
+        message = f"the processor has no {key}, so it cannot count an image's tokens"
+    elif given[key] != wanted.get(key, given[key]):
+        message = f"the processor's {key} is {given[key]}, and the model's is {wanted[key]}"
+    elif _ADDITIONAL in wanted and _surplus(given) != _surplus(wanted):
+        key = _ADDITIONAL if (given[_ADDITIONAL] or 0) != wanted[_ADDITIONAL] else _STRATEGY
+        message = f"by its {key}, the processor writes another number of tokens than an image has"
+    else:
+        return
+    values = {name: value for name, value in wanted.items() if given[name] != value}
+    yield Problem(
+        PROCESSOR_CONFIG if file.exists else PREPROCESSOR_CONFIG,
+        (key,) if file.exists else (),
+        message,
+        evidence=[Evidence(name, str(given[name]), str(value)) for name, value in values.items()],
+        fix=_fix(bundle, kind, values) if _is_complete(bundle, wanted) else None,
+        advice=f"Set {key} in {PROCESSOR_CONFIG} as the vision encoder has it.",
+    )
+
+
+def _patch_settings(bundle: Bundle) -> dict[str, Any]:
+    """Those that config.json decides. Without a vision config, the class takes CLIP's."""
+    vision = bundle.config.get("vision_config") or {_PATCH: 14}
+    if not isinstance(vision, dict) or not is_id(vision.get(_PATCH)):
+        return {}
+    extra = _EXTRA_FEATURES.get(str(vision.get("model_type", "clip_vision_model")))
+    strategy = config_text(bundle, _STRATEGY) or "default"
+    rest = {} if extra is None else {_ADDITIONAL: extra, _STRATEGY: strategy}
+    return {_PATCH: vision[_PATCH], **rest}
+
+
+def _query_settings(bundle: Bundle) -> dict[str, Any]:
+    count = bundle.config.get(_QUERIES, default=32)
+    return {_QUERIES: count} if is_id(count) else {}
+
+
+def _surplus(settings: dict[str, Any]) -> int:
+    """The tokens of an image beyond its patches. The default strategy drops the first feature."""
+    additional = settings[_ADDITIONAL] if is_id(settings[_ADDITIONAL]) else 0
+    return int(additional - (settings[_STRATEGY] == "default"))
+
+
+def _is_complete(bundle: Bundle, wanted: dict[str, Any]) -> bool:
+    # A BLIP-2 of that age also lacks the image token's id, which only its author can choose.
+    return _ADDITIONAL in wanted or (_QUERIES in wanted and bool(media_ids(bundle)))
+
+
+def _fix(bundle: Bundle, kind: str, values: dict[str, Any]) -> Fix:
+    written = values if bundle.has(PROCESSOR_CONFIG) else {"processor_class": kind, **values}
+    return Fix(
+        title="Let the processor count an image's tokens",
+        summary=f"Set {listed([f'{k} to {v}' for k, v in values.items()])}, as config.json has it.",
+        edits=[SetValue(PROCESSOR_CONFIG, (name,), value) for name, value in written.items()],
+        one_answer=True,
+    )

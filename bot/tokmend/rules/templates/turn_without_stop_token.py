@@ -1,0 +1,136 @@
+import re
+from collections.abc import Iterator
+from itertools import islice, product, zip_longest
+
+from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
+from tokmend.rules.templates._rewriting import edits_to_copies, rewritten
+from tokmend.rules.templates._usable import generates, rendered_chats
+from tokmend.tokenizer.chat.conversations import (
+    ANSWER,
+    ASKED,
+    CONTINUED,
+    QUESTION,
+    SAMPLE_CHATS,
+    Conversation,
+)
+from tokmend.tokenizer.chat.markers import markers_in, turn_end
+from tokmend.tokenizer.chat.rendering import Chat, Renderer
+from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.formats import base_vocabulary
+from tokmend.tokenizer.stops import eos_id, stop_ids, stop_settings
+from tokmend.tokenizer.tokens import token_table
+
+_ANSWER = "an answer"
+_LOOP = re.compile(r"\bfor\s+(\w+)\s+in\s+\w*messages\b")
+_MOST_TRIALS = 24
+
+
+@rule(Severity.WARNING, Safety.UNSAFE)
+def turn_without_stop_token(bundle: Bundle) -> Iterator[Problem]:
+    """The chat template writes no stop token after an assistant's turn.
+
+    ## What it finds
+    An answer or a tool call, at the end of a chat or within it, that no token closes. A format in
+    which the next turn's header is a stop token is fine. `turn-end-not-stop-token` reports a
+    closing token that the configs do not stop on.
+
+    ## Who is hurt
+    A model that is tuned with this template never sees where an answer ends, so it never stops.
+
+    ## Example
+    ```jinja
+    {% if m.role == 'user' %}[INST]{{ m.content }}[/INST]{% else %}{{ m.content }}{% endif %}
+    ```
+
+    ## Fix
+    Unsafe: writes `eos_token` after each answer, if the chats otherwise render as before. A model
+    that was tuned without it has to be tuned again.
+    """
+    for chat, texts in rendered_chats(bundle):
+        if not (texts and generates(bundle) and _stop_tokens(bundle, chat.renderer)):
+            continue
+        found = [each for pair in texts for each in _unclosed(bundle, chat.renderer, *pair)]
+        if not found:
+            continue
+        subject, evidence = min(found, key=lambda each: (each[0] != _ANSWER, len(each[1].actual)))
+        # Only the model's own stop list can tell whether the user's header is meant to stop it.
+        unsure = not stop_settings(bundle) and "user" in _next_header(bundle, chat.renderer)
+        yield Problem(
+            chat.template.file,
+            chat.template.path,
+            f"the chat template writes no stop token after {subject}",
+            evidence=[evidence],
+            fix=_fix(bundle, chat) if subject == _ANSWER and not unsure else None,
+            advice="End each of the assistant's turns with a token that generation stops on.",
+            severity=Severity.NOTE if unsure else None,
+        )
+
+
+def _unclosed(
+    bundle: Bundle, renderer: Renderer, conversation: Conversation, text: str
+) -> Iterator[tuple[str, Evidence]]:
+    """The turns that nothing closes, each with its text up to the next message."""
+    stops = _stop_tokens(bundle, renderer)
+    if _next_header(bundle, renderer) in stops:
+        return
+    for turn, following in zip_longest(conversation.turns, conversation.turns[1:]):
+        last = turn.calls[-1].habitat if turn.calls else turn.text
+        if turn.role != "assistant" or last not in text or (following or turn).text not in text:
+            continue
+        tail = text.rpartition(last)[2].partition(following.text if following else "\0")[0]
+        markers = markers_in(bundle, tail)
+        if turn.calls:
+            # The header of the result may be the stop token, and only a stop list can rule it out.
+            closed = not following or (bool(markers) and not stop_settings(bundle))
+        else:
+            closed = bool(markers) and markers[0] not in _headers(bundle, renderer)
+        if not closed and stops.isdisjoint(markers):
+            evidence = Evidence(f"a chat with {conversation.name}", last + tail, "a stop token")
+            yield "a tool call" if turn.calls else _ANSWER, evidence
+
+
+def _stop_tokens(bundle: Bundle, renderer: Renderer) -> set[str | None]:
+    """Those that some config stops on, and those that close the template's answers."""
+    if bundle.is_lone_template:
+        return {renderer.tokens.get("eos_token")}
+    if not base_vocabulary(bundle) or not (ids := stop_ids(bundle)):
+        return set()
+    end = turn_end(bundle, renderer)
+    return set(map(token_table(bundle).token_of, (*ids, *(end.closing_ids if end else ()))))
+
+
+def _headers(bundle: Bundle, renderer: Renderer) -> list[str]:
+    """The markers that open a user's turn or a reply, and so close nothing."""
+    before, _, after = renderer.text_of(ASKED, prompt=True).partition(QUESTION)
+    ending = renderer.text_of(ASKED).partition(QUESTION)[2]
+    return markers_in(bundle, before)[-1:] + markers_in(bundle, after.removeprefix(ending))
+
+
+def _next_header(bundle: Bundle, renderer: Renderer) -> str:
+    """The header of the user's turn, if it is the first marker after an answer."""
+    midway = markers_in(bundle, renderer.text_of(CONTINUED).partition(ANSWER)[2])
+    return midway[0] if midway and midway[0] in _headers(bundle, renderer) else ""
+
+
+def _fix(bundle: Bundle, chat: Chat) -> Fix | None:
+    """Try the token after each tag of the loop over the messages."""
+    eos, text = effective_roles(bundle).get("eos_token"), chat.template.text
+    listed = {each for setting in stop_settings(bundle)[:1] for each in setting.ids}
+    if not eos or (listed and eos_id(bundle) not in listed) or not (loop := _LOOP.search(text)):
+        return None
+    old = [chat.renderer.text_of(turns, prompt=prompt) for turns, prompt in SAMPLE_CHATS]
+    wanted = [each.replace(ANSWER, ANSWER + eos) for each in old]
+    if any(ANSWER + eos in each for each in old):
+        return None
+    guarded = f"{{{{ eos_token if {loop[1]}.role == 'assistant' else '' }}}}"
+    ends = [match.end() for match in islice(re.finditer(r"\}\}", text), _MOST_TRIALS)]
+    for addition, offset in product(("{{ eos_token }}", guarded), ends):
+        new = rewritten(bundle, chat, {offset: addition})
+        if [new.text_of(turns, prompt=prompt) for turns, prompt in SAMPLE_CHATS] == wanted:
+            return Fix(
+                title=f"End each answer with {eos}",
+                summary=f"Write {quote(eos)} after each of the assistant's answers.",
+                edits=list(edits_to_copies(bundle, chat.template, {offset: addition})),
+                prove=lambda repaired: ["The sample chats render as before, but for that token."],
+            )
+    return None

@@ -1,0 +1,61 @@
+"""The tokens on which generation stops, in every place that names them."""
+
+from collections.abc import Iterator
+
+from tokmend.core.errors import RefusedError
+from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG
+from tokmend.jsonedit.edits import AppendItem, Edit, SetValue
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.config_ids import IdSetting, id_settings
+from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.tokens import roles_in, token_table
+
+STOP_KEY = "eos_token_id"
+
+
+def stop_settings(bundle: Bundle) -> list[IdSetting]:
+    """The stop lists, beginning with the one that generation goes by."""
+    main = main_format(bundle)
+    if own := main.stop_list():
+        return [IdSetting(main.file, own[0], tuple(own[1]), is_list=True)]
+    found = id_settings(bundle, "eos")
+    # `generate` does not look into config.json when it has a file of its own.
+    if bundle.generation_config.exists and not (found and found[0].file == GENERATION_CONFIG):
+        value = bundle.generation_config.get(STOP_KEY)
+        found.insert(0, IdSetting(GENERATION_CONFIG, (STOP_KEY,), (), isinstance(value, list)))
+    return found
+
+
+def eos_id(bundle: Bundle) -> int | None:
+    token = effective_roles(bundle).get("eos_token")
+    return token_table(bundle).id_of(token) if token else None
+
+
+def stop_ids(bundle: Bundle) -> set[int]:
+    """The ids on which some reader stops."""
+    listed = {each for setting in stop_settings(bundle) for each in setting.ids}
+    return listed if (eos := eos_id(bundle)) is None else {*listed, eos}
+
+
+def stop_edit(bundle: Bundle, setting: IdSetting, token_id: int) -> Edit:
+    """Add an id to one stop list."""
+    if setting.file not in (GENERATION_CONFIG, MODEL_CONFIG):
+        raise RefusedError(f"{setting.file} cannot list another stop token")
+    value = bundle.json(setting.file).get(*setting.path)
+    if value and not setting.ids:
+        raise RefusedError(f"{STOP_KEY} in {setting.file} is neither an id nor a list of ids")
+    if setting.is_list:
+        return AppendItem(setting.file, setting.path, token_id)
+    return SetValue(setting.file, setting.path, [*setting.ids, token_id])
+
+
+def role_edits(bundle: Bundle, role: str, token: str) -> Iterator[Edit]:
+    """Give a role such as `eos_token` to a token, in each file that names roles."""
+    config = bundle.tokenizer_config
+    for file in (config, bundle.special_tokens_map):
+        if entry := roles_in(file).get(role):
+            if entry.content != token:
+                yield SetValue(file.name, entry.content_path, token)
+        elif file is config:
+            yield SetValue(file.name, (role,), token)
