@@ -6,6 +6,8 @@ FROM python:3.11-slim AS build
 COPY . /src
 RUN python -m venv /opt/tokmend \
  && /opt/tokmend/bin/pip install --no-cache-dir --constraint /src/requirements.lock "/src[postgres,cluster]"
+# tokmend also looks for loaders under its own prefix, so the default ones need no network or volume.
+RUN UV_NO_CACHE=1 XDG_CACHE_HOME=/opt/tokmend/share /opt/tokmend/bin/tokmend runtimes install
 
 FROM python:3.11-slim
 COPY --from=build /opt/tokmend /opt/tokmend

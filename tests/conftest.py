@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.loaders.fixtures import installed_runtimes, real_runtimes  # noqa: F401
+from tests.loaders.fixtures import default_runtimes, installed_runtimes, real_runtimes  # noqa: F401
 from tests.loopback.fixtures import hub  # noqa: F401
 
 # huggingface_hub reads these when it is imported.
@@ -19,6 +19,8 @@ def isolated_user(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HF_HOME", str(home / "huggingface"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+    # A test that wants real loaders names them, or uses `default_runtimes`.
+    monkeypatch.setenv("TOKMEND_RUNTIMES", "none")
     monkeypatch.chdir(home)
 
 

@@ -18,6 +18,9 @@ from .api.renaming import rename as rename
 from .api.rules import RuleInfo as RuleInfo
 from .api.rules import list_rules as list_rules
 from .api.running import run as run
+from .api.runtimes import install_runtimes as install_runtimes
+from .api.runtimes import list_runtimes as list_runtimes
+from .api.runtimes import remove_runtimes as remove_runtimes
 from .api.scanning import scan as scan
 from .changes.rename.job import RenamedToken as RenamedToken
 from .compare.differences import DiffResult as DiffResult
@@ -45,6 +48,7 @@ from .core.patches import LoaderOutcome as LoaderOutcome
 from .core.patches import RefusedFix as RefusedFix
 from .core.snapshots import NotCheckedError as NotCheckedError
 from .crawl.summary import ScanResult as ScanResult
+from .loaders.environments import RuntimeInfo as RuntimeInfo
 from .publish.events import Action as Action
 from .publish.events import PatchGroup as PatchGroup
 from .publish.events import PublishResult as PublishResult

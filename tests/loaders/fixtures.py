@@ -37,6 +37,12 @@ def installed_runtimes(real_runtimes, isolated_user):
     return real_runtimes
 
 
+@pytest.fixture
+def default_runtimes(installed_runtimes, monkeypatch):
+    """Commands run the default loaders, as they do for a user."""
+    monkeypatch.delenv("TOKMEND_RUNTIMES")
+
+
 def bundle_of(directory, *runtimes, **options):
     return Bundle(folder_of(directory), LintOptions(runtimes=runtimes, **options))
 

@@ -1,5 +1,6 @@
 """The real uv installs tiny wheels, made here, from a local folder."""
 
+import json
 import shutil
 import subprocess
 import zipfile
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 import tokmend
 from tests.rules.cases import BASES
+from tests.support import tokmend as run
 from tokmend.core.errors import TokmendError
 from tokmend.core.paths import cache_dir
 from tokmend.loaders.environments import prepare_like, prepare_runtimes
@@ -118,3 +120,16 @@ def test_uv_gets_index_settings_and_no_token(monkeypatch):
     assert uv_environment()["UV_DEFAULT_INDEX"] == "https://index.example/simple"
     monkeypatch.setenv("UV_DEFAULT_INDEX", "https://own.example/simple")
     assert uv_environment()["UV_DEFAULT_INDEX"] == "https://own.example/simple"
+
+
+def test_the_command_installs_lists_and_removes(wheels):
+    def listed():
+        rows = json.loads(run("runtimes", "list", "--format", "json").stdout)
+        return [each["spec"] for each in rows if each["installed"]]
+
+    wheels()
+    assert "is ready" in run("runtimes", "install", SPEC).stdout
+    assert listed() == [SPEC]
+    assert tokmend.remove_runtimes() == []
+    assert f"Removed {SPEC}" in run("runtimes", "remove", SPEC).stdout
+    assert environments() == []

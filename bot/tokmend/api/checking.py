@@ -16,7 +16,7 @@ def check(
     *,
     select: Iterable[str] = (),
     ignore: Iterable[str] = (),
-    runtimes: Iterable[str] = (),
+    runtimes: Iterable[str] | None = None,
     reference: str | None = None,
     corpus: StrPath | None = None,
     weights: bool = False,

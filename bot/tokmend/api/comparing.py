@@ -16,7 +16,7 @@ def diff(
     before: StrPath,
     after: StrPath,
     *,
-    runtimes: Iterable[str] = (),
+    runtimes: Iterable[str] | None = None,
     corpus: StrPath | None = None,
     config: StrPath | None = None,
 ) -> DiffResult:
@@ -31,7 +31,11 @@ def diff(
 
 
 def encode(
-    target: StrPath, text: str, *, runtimes: Iterable[str] = (), config: StrPath | None = None
+    target: StrPath,
+    text: str,
+    *,
+    runtimes: Iterable[str] | None = None,
+    config: StrPath | None = None,
 ) -> EncodeResult:
     """Encode a text with each tokenizer of a target: by its own file, and under each runtime.
 

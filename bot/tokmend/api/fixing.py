@@ -39,7 +39,7 @@ def fix(
     unsafe: bool = False,
     output: StrPath | None = None,
     dry_run: bool = False,
-    runtimes: Iterable[str] = (),
+    runtimes: Iterable[str] | None = None,
     reference: str | None = None,
     corpus: StrPath | None = None,
     weights: bool = False,

@@ -31,7 +31,7 @@ def guard(
     *,
     fail_on: str | None = None,
     ignore: Iterable[str] = (),
-    runtimes: Iterable[str] = (),
+    runtimes: Iterable[str] | None = None,
     config: StrPath | None = None,
 ) -> T:
     """Check what `tokenizer` would upload and return it, or raise CheckFailedError.

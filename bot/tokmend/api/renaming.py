@@ -53,7 +53,7 @@ def rename(
     *,
     output: StrPath | None = None,
     dry_run: bool = False,
-    runtimes: Iterable[str] = (),
+    runtimes: Iterable[str] | None = None,
     corpus: StrPath | None = None,
     pr: bool = False,
     submit: bool = False,

@@ -49,7 +49,8 @@ Runtimes = Annotated[
     typer.Option(
         "--runtime",
         metavar="SPEC",
-        help="Also run this real loader, such as transformers==4.57.6, or a named set. Repeatable.",
+        help="A real loader, such as tokenizers==0.19.1, a named set, or none for the static rules "
+        "alone. Repeatable. Default: transformers 4 and 5.",
     ),
 ]
 Reference = Annotated[

@@ -100,6 +100,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     excerpt: tuple[str, int, int] | None = None
 
 
+# How the reason of a skip ends when default loaders were absent.
+NOT_INSTALLED = "it could not be installed"
+
+
 class Skipped(Struct, frozen=True):
     """A rule that could not run on the tokenizer in `folder`."""
 

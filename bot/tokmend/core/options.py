@@ -17,6 +17,8 @@ class LintOptions(Struct, frozen=True, kw_only=True):
     runtimes: tuple[Runtime, ...] = ()
     # The spec of the runtime that the user says the model was trained with.
     reference: str | None = None
+    # The specs of default runtimes that could not be installed.
+    absent_runtimes: tuple[str, ...] = ()
     # The user's own probe texts.
     corpus: tuple[str, ...] = ()
     weights: bool = False

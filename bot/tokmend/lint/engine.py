@@ -45,6 +45,9 @@ def diagnose(bundle: Bundle, memo: Memo | None = None) -> Diagnosis:
     if options.runtimes and (on_loaders or any(concerned)):
         found = list(filter(None, map(run.confirmed, found)))
         causes = run.explain_loaders(_without_symptoms(found), on_loaders)
+    elif not options.runtimes:
+        for rule in on_loaders:
+            run.skip(rule, missing(bundle, rule.needs, ()))
     reported = [_regraded(bundle, each) for each in causes if each.key[0] not in options.ignore]
     reported.sort(key=lambda each: (-each.finding.severity.rank, each.key))
     keys = {each.key for each in reported}
@@ -88,11 +91,13 @@ class _Run:
         key = " ".join((rule.name, *explained))
         result = self._memo.get(key, RuleResult, run, keep=lambda result: not result.failed)
         lacking = missing(bundle, rule.needs | rule.uses, self._results() if on_loaders else ())
-        reason = result.skipped if result.failed else lacking or result.skipped
-        if reason and rule.name not in bundle.options.ignore:
-            self.skipped.append(Skipped(rule.name, bundle.folder.prefix, printable(reason)))
-            self.failed += self.skipped[-1:] if result.failed else []
+        self.skip(rule, result.skipped if result.failed else lacking or result.skipped, result.failed)
         return [replace(each, explained=explained) for each in result.reported]
+
+    def skip(self, rule: Rule, reason: str | None, failed: bool = False) -> None:
+        if reason and rule.name not in self._bundle.options.ignore:
+            self.skipped.append(Skipped(rule.name, self._bundle.folder.prefix, printable(reason)))
+            self.failed += self.skipped[-1:] if failed else []
 
     def confirmed(self, reported: Reported) -> Reported | None:
         """The finding with the loaders' answers for its predictions, unless they contradict it."""

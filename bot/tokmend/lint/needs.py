@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tokmend.core.findings import NOT_INSTALLED
 from tokmend.core.options import LintOptions
 from tokmend.core.text import listed, quote
 from tokmend.loaders.results import LoaderResult
@@ -12,7 +13,7 @@ from tokmend.tokenizer.model_config import is_adapter
 
 def asked_for(options: LintOptions) -> Needs:
     weights = Needs.WEIGHTS if options.weights else Needs.NOTHING
-    loaders = Needs.LOADERS if options.runtimes else Needs.NOTHING
+    loaders = Needs.LOADERS if options.runtimes or options.absent_runtimes else Needs.NOTHING
     return weights | loaders | Needs.BASE | Needs.ADAPTED_MODEL
 
 
@@ -25,6 +26,8 @@ def missing(bundle: Bundle, needs: Needs, results: Sequence[LoaderResult]) -> st
     of_base = Needs.BASE in needs or (Needs.ADAPTED_MODEL in needs and is_adapter(bundle))
     if base and base.reason and of_base:
         return f"the base {quote(base.name, 200)} cannot be read: {base.reason}"
+    if Needs.LOADERS in needs and (absent := bundle.options.absent_runtimes):
+        return f"not checked on {listed(absent)}: {NOT_INSTALLED}"
     skipped = [each for each in results if each.skipped]
     if len(skipped) < len(results):
         skipped = [each for each in skipped if each.matters]

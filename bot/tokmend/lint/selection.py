@@ -16,6 +16,8 @@ from tokmend.core.loaders import Runtime, Version, parse_version
 from tokmend.core.options import LintOptions
 from tokmend.core.user_files import read_typed
 from tokmend.lint.needs import asked_for
+from tokmend.loaders.environments import choose_runtimes, prepare_runtimes
+from tokmend.loaders.specs import parse_specs
 from tokmend.rules.base import Needs, Rule
 from tokmend.rules.registry import all_rules
 from tokmend.settings import Settings
@@ -36,7 +38,7 @@ class LintPlan:
         *,
         select: Iterable[str] | None = (),
         ignore: Iterable[str] | None = (),
-        runtimes: Iterable[str] | None = (),
+        runtimes: Iterable[str] | None = None,
         reference: str | None = None,
         corpus: StrPath | None = None,
         weights: bool = False,
@@ -52,7 +54,7 @@ class LintPlan:
         )
         corpus = corpus or (settings.path(lint.corpus) if lint.corpus else None)
         texts = tuple(filter(str.strip, read_typed(Path(corpus)).split("\n"))) if corpus else ()
-        ready = _prepare(tuple(as_list(runtimes)) or lint.runtimes)
+        ready, absent = choose_runtimes(lint.runtimes if runtimes is None else as_list(runtimes))
         ready, reference = _with_reference(
             ready, lint.reference if reference is None else reference
         )
@@ -63,6 +65,7 @@ class LintPlan:
             oldest_tokenizers=_oldest(lint.oldest_tokenizers, [r.tokenizers for r in ready]),
             oldest_transformers=_oldest(lint.oldest_transformers, []),
             runtimes=ready,
+            absent_runtimes=absent,
             reference=reference,
             corpus=texts,
             weights=weights or lint.weights,
@@ -77,29 +80,19 @@ class LintPlan:
         return msgspec.structs.replace(self.options, ignore=ignore)
 
 
-def _prepare(specs: tuple[str, ...]) -> tuple[Runtime, ...]:
-    if not specs:
-        return ()
-    from tokmend.loaders.environments import prepare_runtimes
-
-    return prepare_runtimes(specs)
-
-
 def _with_reference(
     ready: tuple[Runtime, ...], typed: str | None
 ) -> tuple[tuple[Runtime, ...], str | None]:
     """The runtimes with the reference among them, and its spec as they spell it."""
     if typed is None:
         return ready, None
-    from tokmend.loaders.specs import parse_specs
-
     specs = parse_specs([typed])
     if len(specs) != 1 or not specs[0].backend.encodes:
         example = "transformers==4.57.6"
         raise TokmendError(f"{option('reference')} takes one loader of ids, such as {example}")
     if not ready:
         return ready, None
-    (wanted,) = _prepare((typed,))
+    (wanted,) = prepare_runtimes([typed])
     same = (each for each in ready if msgspec.structs.replace(each, spec=wanted.spec) == wanted)
     found = next(same, wanted)
     return tuple(dict.fromkeys((*ready, found))), found.spec

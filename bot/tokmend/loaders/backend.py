@@ -16,6 +16,8 @@ class Spec:
     backend: "Backend"
     # With three numbers, such as `4.57.0` or `5.0.0rc1`. Empty for whichever is on this machine.
     release: str
+    # It runs unasked, so its environment must be exactly the locked one.
+    is_default: bool = False
 
     @property
     def version(self) -> Version:

@@ -1,13 +1,75 @@
 """From what a user typed to runtimes that are ready on this machine."""
 
+import logging
+import os
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from importlib import metadata
+from pathlib import Path
 
+from cachetools import TTLCache
+from msgspec import Struct, structs
+
+from tokmend.core.arguments import option
+from tokmend.core.errors import TokmendError
+from tokmend.core.limits import MB
 from tokmend.core.loaders import Runtime, parse_version
+from tokmend.core.text import listed
+from tokmend.loaders import installer
 from tokmend.loaders.backend import Spec
 from tokmend.loaders.backends import all_backends
-from tokmend.loaders.specs import parse_spec, parse_specs
+from tokmend.loaders.specs import DEFAULT, DEFAULT_MEGABYTES, NAMED_SETS, parse_spec, parse_specs
+
+_log = logging.getLogger(__name__)
+
+# The settings under which an install has just failed, so that it is tried and reported once.
+_failed = TTLCache[Hashable, bool](16, ttl=600)
+
+
+class RuntimeInfo(Struct, frozen=True):
+    spec: str
+    # It runs unless `runtimes` says otherwise.
+    default: bool
+    installed: bool
+    megabytes: int | None = None
+    path: str | None = None
+
+
+def choose_runtimes(typed: Sequence[str] | None) -> tuple[tuple[Runtime, ...], tuple[str, ...]]:
+    """The runtimes that are ready, and the specs of default ones that cannot be installed.
+
+    None stands for the default. A spec that was asked for and cannot be had raises TokmendError.
+    """
+    if typed is None and (preset := os.environ.get("TOKMEND_RUNTIMES", "").strip()):
+        typed = [preset]
+    if typed is not None:
+        return prepare_runtimes(typed), ()
+    specs = [replace(spec, is_default=True) for spec in parse_specs([DEFAULT])]
+    _try_to_install([spec for spec in specs if not installer.find(spec)])
+    ready = {spec.typed: spec.backend.prepare(spec) for spec in specs if installer.find(spec)}
+    return tuple(ready.values()), tuple(spec.typed for spec in specs if spec.typed not in ready)
+
+
+def _try_to_install(specs: list[Spec]) -> None:
+    settings = installer.home(), frozenset(installer.uv_environment().items())
+    if not specs or settings in _failed:
+        return
+    size = sum(DEFAULT_MEGABYTES[spec.typed] for spec in specs)
+    try:
+        installer.require_index(specs[0])
+        installer.announce(
+            f"Installing {listed([spec.typed for spec in specs])} (about {size} MB, once); "
+            f"{option('runtimes', 'none')} skips this."
+        )
+        for spec in specs:
+            spec.backend.prepare(spec)
+    except TokmendError as error:
+        _failed[settings] = True
+        absent = [spec for spec in specs if not installer.find(spec)]
+        name = absent[0].typed if len(absent) == 1 else specs[0].backend.name
+        _log.warning("%s was not run, so this check is incomplete: %s", name, error)
 
 
 def prepare_runtimes(specs: Iterable[str]) -> tuple[Runtime, ...]:
@@ -33,3 +95,46 @@ def prepare_like(runtime: Runtime) -> Runtime:
     if spec.version != runtime.version:
         spec = Spec(spec.typed, spec.backend, ".".join(map(str, runtime.version)))
     return spec.backend.prepare(spec, like=runtime)
+
+
+def describe_all() -> list[RuntimeInfo]:
+    defaults = [replace(spec, is_default=True) for spec in parse_specs([DEFAULT])]
+    found = {spec.typed: installer.find(spec) for spec in defaults}
+    others = [_describe(_spec_of(e), e) for e in installer.directories() if e not in found.values()]
+    return [*(_describe(spec, path, default=True) for spec, path in found.items()), *others]
+
+
+def install(typed: Iterable[str]) -> list[RuntimeInfo]:
+    specs = parse_specs(typed)
+    defaults = {(spec.backend, spec.release) for spec in parse_specs([DEFAULT])}
+    described = []
+    for spec in specs:
+        is_default = (spec.backend, spec.release) in defaults
+        if is_default and not installer.find(spec := replace(spec, is_default=True)):
+            installer.announce(f"Installing {spec.typed}; later runs reuse it.")
+        runtime = spec.backend.prepare(spec)
+        path = installer.find(spec) or Path(runtime.python)
+        described.append(_describe(spec.typed, path, default=is_default))
+    return described
+
+
+def remove(typed: Iterable[str] | None) -> list[RuntimeInfo]:
+    """None stands for all."""
+    wanted = {f"{spec.backend.library}=={spec.release}" for spec in parse_specs(typed or ())}
+    chosen = [each for each in installer.directories() if typed is None or _spec_of(each) in wanted]
+    defaults = NAMED_SETS[DEFAULT]
+    described = [_describe(s := _spec_of(each), each, default=s in defaults) for each in chosen]
+    for directory in chosen:
+        installer.remove(directory)
+    return [structs.replace(each, installed=False) for each in described]
+
+
+def _spec_of(directory: Path) -> str:
+    return re.sub(r"-(\d[^-]*).*", r"==\1", directory.name, count=1)
+
+
+def _describe(spec: str, path: Path | None, *, default: bool = False) -> RuntimeInfo:
+    if path is None:
+        return RuntimeInfo(spec, default, installed=False)
+    size = sum(each.lstat().st_size for each in (path, *path.rglob("*")))
+    return RuntimeInfo(spec, default, True, round(size / MB), str(path))

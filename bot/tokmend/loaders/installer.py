@@ -1,7 +1,7 @@
 """One lasting environment for each release of a loader, made by uv from wheels.
 
 An environment is built under another name, tried out and then renamed. So one that exists is
-whole, however an earlier attempt ended.
+whole, however an earlier attempt ended. A release with a file in `locks` gets exactly those wheels.
 """
 
 import fcntl
@@ -11,12 +11,16 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
+from tokmend.core.arguments import on_command_line
 from tokmend.core.errors import TokmendError
 from tokmend.core.loaders import Version, parse_version
 from tokmend.core.paths import cache_dir
+from tokmend.core.text import shorten
 from tokmend.loaders.backend import Spec
 
 PYTHON = "bin/python"
@@ -30,54 +34,140 @@ _PASSED_ON = re.compile(
 )
 # Every supported release has wheels for this Python; old ones have none for later Pythons.
 _WIDEST_PYTHON = "3.11"
+_PARTIAL = ".partial"
+_INDEX_SECONDS = 10
+_PIN = re.compile(r"^([\w.-]+)==(\S+)", re.M)
 _NO_WHEEL = re.compile(r"no (usable )?wheels|ABI tag")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+
+
+def home() -> Path:
+    return cache_dir().absolute() / "runtimes"
+
+
+def directories() -> list[Path]:
+    """The whole environments in the cache."""
+    return sorted(each for each in home().glob("*/") if each.suffix != _PARTIAL)
+
+
+def find(spec: Spec) -> Path | None:
+    """The release's environment, if it is ready. An image may have it built in."""
+    homes = home(), Path(sys.prefix, "share/tokmend/runtimes")
+    return next((each / _name(spec) for each in homes if _is_ready(spec, each / _name(spec))), None)
 
 
 def environment(
     spec: Spec, wanted: list[str], tokenizers: Version | None, try_out: Callable[[Path], None]
 ) -> Path:
     """`tokenizers` pins the release under the library, to match another machine's."""
-    directory = cache_dir().absolute() / "runtimes" / f"{spec.backend.library}-{spec.release}"
-    if tokenizers and tokenizers not in (spec.version, installed(directory, "tokenizers")):
+    directory, locked = find(spec) or home() / _name(spec), _pins(spec)
+    usual = installed(directory, "tokenizers") or locked.get("tokenizers")
+    if tokenizers and tokenizers not in (spec.version, usual):
         pin = ".".join(map(str, tokenizers))
-        directory = directory.with_name(f"{directory.name}-on-{pin}")
+        directory = home() / f"{_name(spec)}-on-{pin}"
         wanted = [*wanted, f"tokenizers=={pin}"]
+    elif locked:
+        wanted = ["--require-hashes", "--no-deps", "--requirement", str(_lock_file(spec))]
     try:
         if not _is_ready(spec, directory):
-            directory.parent.mkdir(parents=True, exist_ok=True)
-            with directory.with_name(f"{directory.name}.lock").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with _alone(directory) as lock:
                 if not _is_ready(spec, directory):
-                    _build(spec, directory, wanted, try_out, lock.fileno())
+                    _build(spec, directory, wanted, try_out, lock)
     except (OSError, TokmendError) as error:
         raise TokmendError(f"cannot install runtime {spec.typed}: {error}") from None
     return directory
 
 
+def remove(directory: Path) -> None:
+    try:
+        with _alone(directory):
+            shutil.rmtree(_partial(directory), ignore_errors=True)
+            shutil.rmtree(directory.rename(_partial(directory)))
+    except OSError as error:
+        raise TokmendError(f"cannot remove {directory}: {error.strerror}") from None
+
+
+def require_index(spec: Spec) -> None:
+    """Raise at once if an install would fail for lack of a cache or of the package index.
+
+    Left to itself, uv waits and retries for minutes.
+    """
+    package = _lock_file(spec).read_text().split()[0]
+    try:
+        with _alone(home() / "index") as lock:
+            arguments = ["pip", "compile", "--no-deps", "--python", sys.executable, "-"]
+            _uv(arguments, home(), lock, package, hurry=True)
+    except OSError as error:
+        raise TokmendError(f"cannot write to {home()}: {error.strerror}") from None
+    except subprocess.TimeoutExpired:
+        raise TokmendError(f"the package index gives no answer in {_INDEX_SECONDS} s") from None
+    except TokmendError as error:
+        raise TokmendError(f"cannot use the package index ({shorten(str(error), 200)})") from None
+
+
+def announce(message: str) -> None:
+    """A program that has set up no logging shows warnings alone, and would seem to hang."""
+    _log.log(logging.INFO if on_command_line.get() else logging.WARNING, message)
+
+
 def installed(directory: Path, package: str) -> Version | None:
-    records = directory.glob(f"lib/*/site-packages/{package}-*.dist-info")
-    return next((parse_version(each.name.removeprefix(f"{package}-")) for each in records), None)
+    return _packages(directory).get(package)
+
+
+def _packages(directory: Path) -> dict[str, Version | None]:
+    records = (each.stem.partition("-") for each in directory.glob("lib/*/*/*.dist-info"))
+    return {name.lower().replace("_", "-"): parse_version(version) for name, _, version in records}
+
+
+def _name(spec: Spec) -> str:
+    return f"{spec.backend.library}-{spec.release}"
+
+
+def _partial(directory: Path) -> Path:
+    return directory.with_name(directory.name + _PARTIAL)
+
+
+def _lock_file(spec: Spec) -> Path:
+    return Path(__file__).with_name("locks") / f"{_name(spec)}.txt"
+
+
+@cache
+def _pins(spec: Spec) -> dict[str, Version | None]:
+    text = _lock_file(spec).read_text() if _lock_file(spec).exists() else ""
+    return {name: parse_version(version) for name, version in _PIN.findall(text)}
 
 
 def _is_ready(spec: Spec, directory: Path) -> bool:
     # The link to Python breaks when the Python that made the environment is removed.
-    has_python = (directory / PYTHON).is_file()
-    return has_python and installed(directory, spec.backend.library) == spec.version
+    if not os.path.isfile(directory / PYTHON):  # noqa: PTH113
+        return False
+    packages = _packages(directory)
+    if spec.is_default and not packages.items() <= _pins(spec).items():
+        return False
+    return packages.get(spec.backend.library) == spec.version
+
+
+@contextmanager
+def _alone(directory: Path) -> Iterator[int]:
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    with directory.with_name(f"{directory.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield lock.fileno()
 
 
 def _build(
     spec: Spec, directory: Path, wanted: list[str], try_out: Callable[[Path], None], lock: int
 ) -> None:
-    _log.info("Installing %s %s; later runs reuse it.", spec.backend.library, spec.release)
-    partial = directory.with_name(f"{directory.name}.partial")
+    if not spec.is_default:
+        announce(f"Installing {spec.backend.library} {spec.release}; later runs reuse it.")
+    partial = _partial(directory)
     try:
-        for leftover in (partial, directory):
-            shutil.rmtree(leftover, ignore_errors=True)
+        shutil.rmtree(partial, ignore_errors=True)
         _install(partial, wanted, lock)
         if not _is_ready(spec, partial):
             raise TokmendError("uv's settings made it install another version")
         try_out(partial / PYTHON)
+        shutil.rmtree(directory, ignore_errors=True)
         partial.rename(directory)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
@@ -108,15 +198,18 @@ def uv_environment() -> dict[str, str]:
     return defaults | passed
 
 
-def _uv(arguments: list[str], directory: Path, lock: int) -> None:
+def _uv(
+    arguments: list[str], directory: Path, lock: int, stdin: str = "", *, hurry: bool = False
+) -> None:
     from uv import find_uv_bin
 
     # uv reads settings from its working directory, which must not be a repo under check.
     result = subprocess.run(
         [find_uv_bin(), "--quiet", "--color", "never", *arguments],
         cwd=directory,
-        env=uv_environment(),
-        stdin=subprocess.DEVNULL,
+        env=({"UV_HTTP_RETRIES": "1"} if hurry else {}) | uv_environment(),
+        input=stdin.encode(),
+        timeout=_INDEX_SECONDS if hurry else None,
         capture_output=True,
         pass_fds=[lock],
         check=False,

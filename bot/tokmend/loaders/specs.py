@@ -9,7 +9,13 @@ from tokmend.loaders.backends import all_backends
 
 _V4, _V5 = "transformers==4.57.6", "transformers==5.27.1"
 
+DEFAULT, NONE = "default", "none"
+# On disk.
+DEFAULT_MEGABYTES = {_V4: 165, _V5: 135}
+
 NAMED_SETS = {
+    DEFAULT: (_V4, _V5),
+    NONE: (),
     "mainstream": ("tokenizers==1.0.0", _V4, _V5),
     "transformers-4-to-5": (_V4, _V5),
     "all": (
@@ -28,11 +34,13 @@ _PIN = re.compile(r"\s*==\s*v?(\d{1,4}(?:\.\d{1,4}){0,2})((?:a|b|rc|\.post)\d{1,
 def parse_specs(typed: Iterable[str]) -> list[Spec]:
     """Expand commas and named sets. A loader that is named twice keeps its first spelling."""
     specs: dict[tuple[str, str], Spec] = {}
-    for text in typed:
-        # An empty value, as from an unset variable, must not pass for "no runtimes".
-        for word in [each.strip() for each in text.split(",") if each.strip()] or [""]:
-            for spec in map(parse_spec, NAMED_SETS.get(_folded(word), [word])):
-                specs.setdefault((spec.backend.name, spec.release), spec)
+    # An empty value, as from an unset variable, must not pass for "no runtimes".
+    words = [w for text in typed for w in [e.strip() for e in text.split(",") if e.strip()] or [""]]
+    for word in words:
+        for spec in map(parse_spec, NAMED_SETS.get(_folded(word), [word])):
+            specs.setdefault((spec.backend.name, spec.release), spec)
+    if specs and NONE in map(_folded, words):
+        raise TokmendError(f"runtime '{NONE}' cannot be given together with a loader")
     return list(specs.values())
 
 

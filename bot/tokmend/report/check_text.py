@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typer import style
 
 from tokmend.core.evidence import evidence_lines
-from tokmend.core.findings import Evidence, Finding, Safety, Severity, Status, TargetResult
+from tokmend.core.findings import NOT_INSTALLED, Evidence, Finding, Safety, Severity, Status, TargetResult
 from tokmend.core.text import counted, printable
 from tokmend.report.check_paths import finding_path
 
@@ -83,11 +83,12 @@ def status_line(target: str, status: Status, reason: str | None) -> str:
 def _coverage_lines(result: TargetResult) -> Iterator[str]:
     if result.status is not Status.CHECKED:
         yield status_line(result.target, result.status, result.reason)
-    if result.skipped:
-        rules = counted(len({each.rule for each in result.skipped}), "rule")
-        reason = Counter(each.reason for each in result.skipped).most_common(1)[0][0]
+    # The summary tells of absent loaders, once for all targets.
+    if skipped := [each for each in result.skipped if not each.reason.endswith(NOT_INSTALLED)]:
+        rules = counted(len({each.rule for each in skipped}), "rule")
+        reason = Counter(each.reason for each in skipped).most_common(1)[0][0]
         yield f"{printable(result.target)}: {rules} could not run: {printable(reason)}"
-    if result.skipped or result.status is not Status.CHECKED:
+    if skipped or result.status is not Status.CHECKED:
         yield ""
 
 
@@ -101,6 +102,8 @@ def _summary_lines(results: Sequence[TargetResult], notes: bool) -> Iterator[str
     checked = sum(result.status is Status.CHECKED for result in results)
     missed = sum(not result.status.is_verdict for result in results)
     summary = f"Checked {counted(checked, 'target')}"
+    if any(each.reason.endswith(NOT_INSTALLED) for result in results for each in result.skipped):
+        summary += " without the default loaders"
     if checked or findings:
         summary += f": {count_by_severity(findings) or 'no findings'}"
     yield summary + (f"; {missed:,} could not be checked." if missed else ".")

@@ -31,7 +31,8 @@ class LintSettings(Section, frozen=True, kw_only=True):
     fail_on: Severity = Severity.ERROR
     oldest_tokenizers: str | None = None
     oldest_transformers: str | None = None
-    runtimes: tuple[str, ...] = ()
+    # None stands for the default loaders.
+    runtimes: tuple[str, ...] | None = None
     reference: str | None = None
     corpus: str | None = None
     weights: bool = False

@@ -44,14 +44,17 @@ def settings_for(target: StrPath, config: StrPath | None) -> Settings:
     if found is None or Path.cwd().is_relative_to(found.parent.resolve()):
         return settings
     # The file may have come with a download, which must not install loaders or read other files.
-    if settings.lint.runtimes or settings.lint.corpus:
+    # It may do without the default ones, just as it may ignore their rules.
+    runtimes = settings.lint.runtimes
+    kept = () if runtimes is not None and {*map(str.lower, runtimes)} <= {"none"} else None
+    if (runtimes and kept is None) or settings.lint.corpus:
         _log.warning(
             "Ignoring runtimes and corpus in %s; %s accepts them.", found, option("config")
         )
     return replace(
         settings,
         workers=None,
-        lint=replace(settings.lint, runtimes=(), reference=None, corpus=None),
+        lint=replace(settings.lint, runtimes=kept, reference=None, corpus=None),
     )
 
 

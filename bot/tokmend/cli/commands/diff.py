@@ -27,7 +27,7 @@ def diff(
     from tokmend.report.diff_text import diff_text
 
     format_ = choose("--format value", format_, options.TEXT_OR_JSON)
-    result = comparing.diff(before, after, runtimes=runtime or (), corpus=corpus, config=config)
+    result = comparing.diff(before, after, runtimes=runtime, corpus=corpus, config=config)
     typer.echo(dump(msgspec.to_builtins(result)) if format_ == "json" else diff_text(result))
     if result.status is not Status.CHECKED:
         raise typer.Exit(options.Exit.NOT_CHECKED)

@@ -25,7 +25,7 @@ def encode(
     from tokmend.report.encode_text import encode_text
 
     format_ = choose("--format value", format_, options.TEXT_OR_JSON)
-    result = comparing.encode(target, text, runtimes=runtime or (), config=config)
+    result = comparing.encode(target, text, runtimes=runtime, config=config)
     typer.echo(dump(msgspec.to_builtins(result)) if format_ == "json" else encode_text(result))
     if not result.encodings:
         raise typer.Exit(options.Exit.NOT_CHECKED)

@@ -48,7 +48,7 @@ def fix(
         output=output,
         dry_run=diff,
         reference=reference,
-        runtimes=runtime or (),
+        runtimes=runtime,
         corpus=corpus,
         weights=weights,
         config=config,

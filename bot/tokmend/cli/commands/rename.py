@@ -46,7 +46,7 @@ def rename(
             zip(names[::2], names[1::2], strict=True),
             output=output,
             dry_run=diff,
-            runtimes=runtime or (),
+            runtimes=runtime,
             corpus=corpus,
             pr=pr,
             submit=submit,
