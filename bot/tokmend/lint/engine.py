@@ -91,7 +91,9 @@ class _Run:
         key = " ".join((rule.name, *explained))
         result = self._memo.get(key, RuleResult, run, keep=lambda result: not result.failed)
         lacking = missing(bundle, rule.needs | rule.uses, self._results() if on_loaders else ())
-        self.skip(rule, result.skipped if result.failed else lacking or result.skipped, result.failed)
+        self.skip(
+            rule, result.skipped if result.failed else lacking or result.skipped, result.failed
+        )
         return [replace(each, explained=explained) for each in result.reported]
 
     def skip(self, rule: Rule, reason: str | None, failed: bool = False) -> None:

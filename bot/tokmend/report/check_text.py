@@ -9,7 +9,15 @@ from collections.abc import Iterator, Sequence
 from typer import style
 
 from tokmend.core.evidence import evidence_lines
-from tokmend.core.findings import NOT_INSTALLED, Evidence, Finding, Safety, Severity, Status, TargetResult
+from tokmend.core.findings import (
+    NOT_INSTALLED,
+    Evidence,
+    Finding,
+    Safety,
+    Severity,
+    Status,
+    TargetResult,
+)
 from tokmend.core.text import counted, printable
 from tokmend.report.check_paths import finding_path
 
