@@ -106,7 +106,7 @@ def test_a_granted_repo_with_masked_hashes(hub, monkeypatch):
 
 def test_a_rejected_token_is_fatal_and_never_shown(hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
-    hub.fail("info", status=401, message="hf_secret is expired")
+    hub.fail("info", status=401, message="Invalid credentials: hf_secret")
     with pytest.raises(TokmendError, match="rejects the token") as raised:
         snapshot("acme/m")
     assert not isinstance(raised.value, NotCheckedError)

@@ -102,7 +102,7 @@ UNUSABLE = {
     "adapter": ({"adapter_model.safetensors": SOUND}, "no safetensors"),
     "empty": ({WEIGHTS: b""}, "cut short"),
     "pointer": ({WEIGHTS: "version https://git-lfs.github.com/spec/v1\n"}, "LFS pointer"),
-    "huge header": ({WEIGHTS: b"\xff" * 64}, "the limit is 8 MB"),
+    "huge header": ({WEIGHTS: b"\xff" * 64}, "the limit is 25 MB"),
     "cut header": ({WEIGHTS: SOUND[:40]}, "cut short"),
     "cut data": ({WEIGHTS: SOUND[:-1]}, "cut short"),
     "no object": ({WEIGHTS: with_header([])}, "malformed"),

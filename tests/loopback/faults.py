@@ -26,6 +26,7 @@ class Fault:
     body: bytes | None = None
     drop: bool = False
     cut: int | None = None
+    drip: float | None = None
     hits: int = 0
 
     def __post_init__(self):

@@ -52,6 +52,8 @@ _DESCRIBED = (*_LISTED, "author", "sha", "lastModified", "gated", "disabled", "c
 
 def listing(hub, request):
     query = request.query
+    if set(_expanded(request)) & set(hub.switches.refused_fields):
+        raise refuse(400, "Invalid option in expand")
     key = (request.token, *(pair for pair in query.items() if pair[0] != "cursor"))
     # Later pages keep the order of the first, and spare sorting every repo again.
     if "cursor" not in query or key not in hub.listings:

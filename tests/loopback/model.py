@@ -21,6 +21,8 @@ class Switches:
     discussion_page_size: int = 50
     # The origin that `Link` headers name; None stands for this server.
     link_origin: str | None = None
+    # The values of `expand` that a listing refuses.
+    refused_fields: tuple[str, ...] = ()
     direct_files: bool = False
     gzip: bool = False
     ignore_range: bool = False

@@ -97,6 +97,8 @@ class LoopbackHub(HubState):
         self.counts["bytes"] += request.sent
         if fault and (fault.drop or fault.cut is not None):
             return await _hang_up(raw, reply, fault.cut)
+        if fault and fault.drip:
+            return await _drip(raw, reply, fault.drip)
         return web.Response(status=reply.status, body=reply.body, headers=reply.headers)
 
     async def _misbehave(self, request, fault):
@@ -113,6 +115,16 @@ class LoopbackHub(HubState):
         if fault.body is not None:
             reply.body = fault.body
         return reply
+
+
+async def _drip(raw, reply, seconds):
+    response = web.StreamResponse(status=reply.status, headers=reply.headers)
+    await response.prepare(raw)
+    with contextlib.suppress(ConnectionError):
+        for byte in reply.body:
+            await response.write(bytes([byte]))
+            await asyncio.sleep(seconds)
+    return response
 
 
 async def _hang_up(raw, reply, cut):

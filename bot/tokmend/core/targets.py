@@ -97,8 +97,11 @@ def _from_url(text: str) -> HubTarget:
     elif url.hostname not in _HUB_HOSTS:
         raise TokmendError(f"{url.hostname} is not the Hub; set HF_ENDPOINT to use another server")
     parts = [unquote(part) for part in path.split("/") if part]
-    name, _, revision = "/".join(parts[:2]).removesuffix(".git").partition("@")
-    match parts[2:]:
+    # An old id has one word: gpt2/tree/main.
+    views = (*_FILE_VIEWS, "discussions")
+    words = 1 if len(parts) > 2 and parts[1] in views and parts[2] not in views else 2
+    name, _, revision = "/".join(parts[:words]).removesuffix(".git").partition("@")
+    match parts[words:]:
         case [view, "refs", kind, number, *rest] if view in _FILE_VIEWS:
             return HubTarget(name, f"refs/{kind}/{number}", "/".join(rest))
         case [view, revision, *rest] if view in _FILE_VIEWS:

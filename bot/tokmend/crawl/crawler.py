@@ -115,7 +115,7 @@ class Crawler:
             await self._writer.flush()
 
     async def _watch(self, stop: threading.Event, show: Callable[[Progress], None]) -> None:
-        while not stop.is_set():
+        while not stop.is_set() and not self._sources.outage:
             show(self._progress)
             await asyncio.sleep(_TICK_SECONDS)
 

@@ -66,20 +66,24 @@ async def _scan(
     sources = Sources(scope, reader, writer.start_position(fingerprint(plan.options)))
     visitor = Visitor(session, plan, writer, options.concurrency)
     width = options.concurrency + 2 * session.workers.size + _WAITING_REPOS
-    crawler = Crawler(sources, visitor, writer, Progress(reader.quota), width)
+    progress = Progress(reader.quota)
+    crawler = Crawler(sources, visitor, writer, progress, width)
     with progress_display() as show:
         ended = await crawler.run(stop, show, session.cache, options.cache_bytes)
+    ended = ended and not sources.outage
     if ended and not scope.is_filtered:
         for owner in sources.listed_owners:
             recorder.mark_missing(owner)
     summary = recorder.finish(ended and sources.exhausted)
-    problems = sources.problems
+    problems = [*filter(None, [sources.outage]), *sources.problems]
     if summary.complete and not summary.repos and not problems:
         problems = ["no repo matches the targets and filters"]
     return ScanResult(
         **asdict(summary),
         problems=tuple(problems),
         failures=tuple(crawler.failures),
+        not_reached=progress.queued - progress.finished + sources.named_left,
+        unlisted=not sources.listed_all,
         requests=reader.transport.sent,
         downloads=reader.downloads.count,
         downloaded_bytes=reader.downloads.bytes,

@@ -30,10 +30,12 @@ class Scope:
                 "nothing to scan. Name an owner or a repo, set `targets` under [scan], "
                 f"or give {option('whole_hub')} for the whole Hub."
             )
-        distinct = {label(target).lower(): target for target in map(_whole_repo, targets)}
-        chosen = [target for _, target in sorted(distinct.items())]
-        self.owners = [t.name for t in chosen if "/" not in t.name and not t.revision]
-        self.repos = [t for t in chosen if "/" in t.name or t.revision]
+        parsed = list(map(_parse, targets))
+        self.owners = sorted(
+            {t.name.lower(): t.name for t in parsed if _is_owner(t)}.values(), key=str.lower
+        )
+        repos = (_whole_repo(target) for target in parsed if not _is_owner(target))
+        self.repos = [t for _, t in sorted({label(t).lower(): t for t in repos}.items())]
         self._include, self._exclude = map(
             _patterns, (self.settings.include, self.settings.exclude)
         )
@@ -69,13 +71,20 @@ def label(target: HubTarget) -> str:
     return f"{target.name}@{target.revision}" if target.revision else target.name
 
 
-def _whole_repo(typed: str) -> HubTarget:
+def _parse(typed: str) -> HubTarget:
     if typed.strip().startswith(("/", ".", "~")):
         raise TokmendError(
             f"'{typed}' is a path, and a scan takes owners and repos. `check` takes a folder"
             + (", and --from-file a list." if on_command_line.get() else ".")
         )
-    target = parse_hub_target(typed)
+    return parse_hub_target(typed)
+
+
+def _is_owner(target: HubTarget) -> bool:
+    return "/" not in target.name and not target.revision
+
+
+def _whole_repo(target: HubTarget) -> HubTarget:
     return HubTarget(target.name, None if target.revision in _DEFAULT_BRANCH else target.revision)
 
 

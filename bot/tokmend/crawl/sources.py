@@ -49,11 +49,22 @@ class Sources:
         self.problems: list[str] = []
         # False while the whole Hub's listing has pages left.
         self.exhausted = not scope.whole_hub
+        # Of the repos that were named one by one, those not yet handed out.
+        self.named_left = len(scope.repos)
+        self._owners_done = 0
         self._scope = scope
         self._reader = reader
         self._start = start
         # A repo that comes again after this many others is found unchanged in the database.
         self._seen = LRUCache[str, None](50_000)
+
+    @property
+    def listed_all(self) -> bool:
+        return self.exhausted and self._owners_done == len(self._scope.owners)
+
+    @property
+    def outage(self) -> str | None:
+        return self._reader.transport.outage
 
     async def batches(self) -> AsyncIterator[Batch]:
         if self._scope.whole_hub or self._scope.owners:
@@ -65,6 +76,7 @@ class Sources:
         repos = self._scope.repos
         for first in range(0, len(repos), _NAMED_BATCH):
             end = first + _NAMED_BATCH
+            self.named_left = max(0, len(repos) - end)
             yield Batch(
                 named=self._admit(repos[first:end]),
                 revisited=end <= self._start.named,
@@ -121,6 +133,7 @@ class Sources:
                 return
         else:
             self.listed_owners.append(owner)
+            self._owners_done += 1
             return
         try:
             # One word may also be an old repo id, such as gpt2.
@@ -128,6 +141,7 @@ class Sources:
         except NotCheckedError:
             self.problems.append(problem)
         else:
+            self._owners_done += 1
             yield Batch(named=self._admit([HubTarget(old.name)]))
 
     async def _owner_pages(self, query: Query) -> AsyncIterator[Page]:

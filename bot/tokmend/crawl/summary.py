@@ -1,7 +1,7 @@
 """What a scan tells its caller."""
 
 from tokmend.core.findings import Severity, TargetResult
-from tokmend.core.text import counted, printable
+from tokmend.core.text import counted, listed, printable
 from tokmend.store.recording import ScanSummary
 
 
@@ -10,6 +10,10 @@ class ScanResult(ScanSummary, frozen=True, kw_only=True):
     problems: tuple[str, ...]
     # The first few repos that this run could not check.
     failures: tuple[TargetResult, ...]
+    # Repos that were still waiting when the scan was stopped.
+    not_reached: int
+    # Whether a listing failed or was cut short.
+    unlisted: bool
     requests: int
     downloads: int
     downloaded_bytes: int
@@ -28,16 +32,22 @@ class ScanResult(ScanSummary, frozen=True, kw_only=True):
         unchanged = f" ({self.unchanged:,} unchanged)" if self.unchanged else ""
         lines = [f"Scan {self.scan_id}: {counted(self.repos, 'repo')}{unchanged}."]
         if statuses:
+            lines.append(f"Repos: {statuses}.")
+        if self.repos > self.not_checked:
             severities = ", ".join(counted(n, str(name)) for name, n in self.severities.items())
-            lines += [
-                f"Repos: {statuses}.",
-                f"Findings: {severities} ({self.new:,} new, {self.resolved:,} resolved).",
-            ]
+            lines.append(f"Findings: {severities} ({self.new:,} new, {self.resolved:,} resolved).")
         lines.append(
             f"Took {self.seconds:.1f} s and {counted(self.requests, 'request')}, with "
             f"{counted(self.downloads, 'download')} ({self.downloaded_bytes / 2**20:,.1f} MB)."
         )
-        return "\n".join(lines)
+        return "\n".join([*self._shortfall(), *lines])
+
+    def _shortfall(self) -> list[str]:
+        count = self.not_checked + self.not_reached
+        parts = [counted(count, "repo")] * bool(count)
+        if self.unlisted:
+            parts.append("the repos that were not listed")
+        return [f"Not checked: {listed(parts)}."] if parts else []
 
     def gaps(self) -> list[str]:
         """What was not checked, and why."""

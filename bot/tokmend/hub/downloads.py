@@ -14,9 +14,10 @@ from tokmend.core.findings import Status
 from tokmend.core.folders import FileRef
 from tokmend.core.limits import MAX_FILE_BYTES
 from tokmend.core.snapshots import NotCheckedError
+from tokmend.hub.bodies import chunks, read_up_to
 from tokmend.hub.manifest import RemoteFile, content_id
 from tokmend.hub.refusals import TransientError
-from tokmend.hub.transport import Transport, chunks, location, read_up_to
+from tokmend.hub.transport import Transport, location
 
 _UNCOMPRESSED = {"Accept-Encoding": "identity"}
 

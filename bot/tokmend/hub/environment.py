@@ -3,14 +3,17 @@
 That library fixes them when it is imported, and importing it is slow, so they are read here.
 """
 
+import math
 import os
 import ssl
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from tokmend import __version__
 from tokmend.core.errors import TokmendError
+from tokmend.core.folders import is_plain_path
 from tokmend.core.user_files import read_typed
 
 USER_AGENT = f"tokmend/{__version__} (tokenizer linter)"
@@ -53,6 +56,33 @@ def read_token() -> str | None:
     return None if _is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN") else token()
 
 
+def why_no_token() -> str:
+    """A clause for a message, when `read_token` gives none."""
+    if _is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN") and token():
+        return "HF_HUB_DISABLE_IMPLICIT_TOKEN keeps the token from being sent"
+    return "no token is set"
+
+
+def patience() -> float:
+    """The seconds for which a server may be silent."""
+    with suppress(ValueError):
+        if 0 < (seconds := float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", ""))) < math.inf:
+            return seconds
+    return 30
+
+
+def cached_snapshot(repo: str, revision: str | None) -> Path | None:
+    """The folder in which huggingface_hub has kept a repo's files, if it has."""
+    cache = os.environ.get("HF_HUB_CACHE") or f"{_home()}/hub"
+    kept = Path(os.path.expandvars(cache)).expanduser() / f"models--{repo.replace('/', '--')}"
+    commit = revision or "main"
+    if not is_plain_path(commit):
+        return None
+    with suppress(OSError, ValueError):
+        commit = (kept / "refs" / commit).read_text().strip()
+    return folder if os.path.isdir(folder := kept / "snapshots" / commit) else None  # noqa: PTH112
+
+
 def proxy_for(url: str) -> str | None:
     """aiohttp's own `trust_env` would also read .netrc, which clashes with the token."""
     parts = urlsplit(url)
@@ -78,10 +108,13 @@ def tls_context() -> ssl.SSLContext:
     return context
 
 
-def _stored_token() -> str:
+def _home() -> str:
     cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    home = os.environ.get("HF_HOME") or f"{cache}/huggingface"
-    path = Path(os.path.expandvars(os.environ.get("HF_TOKEN_PATH") or f"{home}/token"))
+    return os.environ.get("HF_HOME") or f"{cache}/huggingface"
+
+
+def _stored_token() -> str:
+    path = Path(os.path.expandvars(os.environ.get("HF_TOKEN_PATH") or f"{_home()}/token"))
     return read_typed(path).strip() if path.expanduser().is_file() else ""
 
 

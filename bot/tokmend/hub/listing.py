@@ -1,8 +1,10 @@
 """Page through the Hub's list of model repos."""
 
 from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
 from urllib.parse import parse_qsl
 
+from cachetools import FIFOCache
 from msgspec import Struct
 from msgspec.structs import replace
 from yarl import URL
@@ -18,7 +20,11 @@ PAGE_SIZE = 1000
 # The default order, by trend, shifts between pages and would lose repos.
 STEADY_ORDER = "createdAt"
 _NEEDED = ("sha", "siblings", "gated", "disabled")
-_WELCOME = ("private", "downloads", "lastModified", "tags", "baseModels")
+_WELCOME = ("private", "downloads", "lastModified", "tags")
+_OPTIONAL = "baseModels"
+# Several times what the largest owner has, and the whole Hub: pages and repos.
+_MOST_FOR_OWNER, _MOST_FOR_HUB = (1_000, 300_000), (30_000, 30_000_000)
+_MOST_IDLE_PAGES = 20
 
 
 class Query(Struct, frozen=True, kw_only=True):
@@ -37,33 +43,61 @@ class Page(Struct, frozen=True):
 
 
 async def pages(transport: Transport, query: Query, cursor: str | None) -> AsyncIterator[Page]:
-    followed = {cursor}
+    progress = _Progress(*(_MOST_FOR_OWNER if query.owner else _MOST_FOR_HUB), {cursor})
     while True:
         if cursor:
             url = URL(f"{transport.url('/api/models')}?{cursor}", encoded=True)
-            models, following = await transport.get_json(url, list[Model])
+            models, following = await transport.get_json(url, list[Model], lenient=True)
         else:
             models, following = await _first_page(transport, query)
         cursor = following.raw_query_string if following else None
-        if following and (not parse_qsl(cursor) or cursor in followed):
+        if following and not parse_qsl(cursor):
             raise NotCheckedError(Status.ERROR, "the Hub's listing leads in a circle")
-        followed.add(cursor)
         page = Page([info for model in models if (info := model.info()).name], cursor)
         del models
         yield page
-        if not cursor:
+        if cursor is None:
             return
+        progress.require_more(page)
+
+
+@dataclass
+class _Progress:
+    """Ends a listing that would not end by itself."""
+
+    pages_left: int
+    repos_left: int
+    followed: set[str | None]
+    idle_pages: int = 0
+    recent: FIFOCache[str, None] = field(default_factory=lambda: FIFOCache(10 * PAGE_SIZE))
+
+    def require_more(self, page: Page) -> None:
+        fresh = dict.fromkeys(repo.name for repo in page.repos if repo.name not in self.recent)
+        self.recent.update(fresh)
+        self.idle_pages = 0 if fresh else self.idle_pages + 1
+        self.pages_left -= 1
+        self.repos_left -= len(page.repos)
+        if page.cursor in self.followed or self.idle_pages >= _MOST_IDLE_PAGES:
+            raise NotCheckedError(Status.ERROR, "the Hub's listing leads in a circle")
+        if min(self.pages_left, self.repos_left) <= 0:
+            reason = f"the Hub's listing does not end, after {len(self.followed):,} pages"
+            raise NotCheckedError(Status.ERROR, reason)
+        self.followed.add(page.cursor)
 
 
 async def _first_page(transport: Transport, query: Query) -> tuple[list[Model], URL | None]:
-    try:
-        return await transport.get_json(_url(transport, query, _NEEDED + _WELCOME), list[Model])
-    except HubRefusalError as refused:
-        # A server that lacks one of the fields, or the steady order, refuses the whole request.
-        if refused.http_status not in (400, 422):
-            raise
+    """A server that lacks a field, or the steady order, refuses the whole request. Ask for less."""
     plain = replace(query, sort=None) if query.sort == STEADY_ORDER else query
-    return await transport.get_json(_url(transport, plain, _NEEDED), list[Model])
+    forms: list[tuple[Query, tuple[str, ...]]] = [(query, (*_NEEDED, *_WELCOME, _OPTIONAL))]
+    forms += [(each, fields) for fields in (_NEEDED + _WELCOME, _NEEDED) for each in (query, plain)]
+    *urls, last = dict.fromkeys(_url(transport, *form) for form in forms)
+    for url in urls:
+        try:
+            return await transport.get_json(url, list[Model], lenient=True)
+        except HubRefusalError as refused:
+            if refused.http_status not in (400, 422):
+                raise
+    return await transport.get_json(last, list[Model], lenient=True)
 
 
 def _url(transport: Transport, query: Query, fields: tuple[str, ...]) -> URL:

@@ -1,15 +1,44 @@
 """The Hub's JSON. Servers differ, so nearly every field is optional."""
 
+import json
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from functools import cache
+from typing import Annotated, Any, TypeVar, get_args
 
-from msgspec import Struct, field
+import msgspec
+from msgspec import Meta, Struct, field
 
 from tokmend.core.repos import RepoInfo
 from tokmend.hub.manifest import Manifest, RemoteFile, content_id
 
+T = TypeVar("T")
+
+_fields = cache(msgspec.structs.fields)
 _BASE_TAG = re.compile(r"base_model:(?:(\w+):)?([\w./-]+)")
+
+
+def salvage(body: bytes, shape: type[T]) -> T:
+    """Decode a struct or a list of them, without the fields that have odd values."""
+    with suppress(ValueError):
+        return msgspec.json.decode(body, type=shape)
+    # This parser also takes NaN, huge numbers and half a surrogate pair.
+    found = json.loads(body)
+    if isinstance(found, list) and (inner := get_args(shape)):
+        found = [_sound_fields(each, inner[0]) for each in found if isinstance(each, dict)]
+    elif isinstance(found, dict) and not get_args(shape):
+        found = _sound_fields(found, shape)
+    return msgspec.convert(found, shape)
+
+
+def _sound_fields(given: dict[str, Any], shape: Any) -> dict[str, Any]:
+    sound = {}
+    for each in _fields(shape):
+        with suppress(KeyError, ValueError):
+            encoded = msgspec.json.encode(given[each.encode_name])
+            sound[each.encode_name] = msgspec.json.decode(encoded, type=each.type)
+    return sound
 
 
 class _Lfs(Struct):
@@ -53,7 +82,7 @@ class Model(Struct, rename="camel"):
     private: bool | None = None
     gated: bool | str | None = None
     disabled: bool | None = None
-    downloads: int | None = None
+    downloads: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     last_modified: str | None = None
     tags: list[Any] | None = None
     base_models: Any = None
@@ -106,5 +135,7 @@ def _moment(text: str | None) -> datetime | None:
     try:
         moment = datetime.fromisoformat(text or "")
     except ValueError:
+        return None
+    if not 1970 <= moment.year < 9999:
         return None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

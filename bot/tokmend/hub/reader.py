@@ -52,12 +52,14 @@ class HubReader:
     async def repo_info(self, name: str, revision: str | None = None) -> RepoInfo:
         return (await self.describe(name, revision))[0]
 
-    async def describe(self, name: str, revision: str | None) -> tuple[RepoInfo, Manifest | None]:
+    async def describe(
+        self, name: str, revision: str | None, *, attempts: int | None = None
+    ) -> tuple[RepoInfo, Manifest | None]:
         """A repo's metadata and, from servers that give them in the same answer, its files."""
         # Some mirrors answer only when a revision is named.
         path = f"/api/models/{quote(name)}/revision/{quote(revision or 'main', safe='')}"
         url = self.transport.url(path, [("blobs", "true")])
-        model, _ = await self.transport.get_json(url, Model)
+        model, _ = await self.transport.get_json(url, Model, lenient=True, attempts=attempts)
         return model.info(name), model.manifest()
 
     async def read_range(
@@ -126,7 +128,7 @@ class HubReader:
         files: dict[str, RemoteFile] = {}
         for _ in range(_MAX_TREE_PAGES):
             assert url
-            entries, url = await self.transport.get_json(url, list[TreeEntry])
+            entries, url = await self.transport.get_json(url, list[TreeEntry], lenient=True)
             files.update((entry.path, entry.file()) for entry in entries if entry.type == "file")
             if url is None:
                 return Manifest.of(files)

@@ -26,24 +26,31 @@ class ThrottledError(TransientError):
     """A 429."""
 
 
-def refusal(http_status: int, code: str, message: str, *, has_token: bool) -> TokmendError:
-    """A plain TokmendError ends the run, because every other repo would fail in the same way."""
+class TooSlowError(TransientError):
+    """A body that has stalled, or only drips."""
+
+
+def refusal(http_status: int, code: str, message: str, *, no_token: str | None) -> TokmendError:
+    """Interpret an error answer. `no_token` says why none was sent, if none was.
+
+    A plain TokmendError ends the run, because every other repo would fail in the same way.
+    """
     said = f"HTTP {http_status}: {message}" if message else f"HTTP {http_status}"
-    if http_status == 401 and has_token and code not in ("GatedRepo", "RepoNotFound"):
+    if http_status == 401 and not no_token and message.startswith("Invalid credentials"):
         return TokmendError(
             f"the Hub rejects the token ({said}). Correct HF_TOKEN, or run `hf auth login`."
         )
     if http_status == 402:
         return TokmendError(f"the account's download allowance is spent ({said})")
     if code == "GatedRepo":
-        cause = "this account has no access" if has_token else "no token is set"
+        cause = no_token or "this account has no access"
         status, reason = Status.DENIED, f"the repo is gated, and {cause}"
     elif code == "RevisionNotFound":
         status, reason = Status.NOT_FOUND, "the repo has no such revision"
-    elif http_status in (401, 404, 410):
-        cause = "this token cannot see it" if has_token else "no token is set"
+    elif http_status in (404, 410) or (http_status == 401 and (no_token or code == "RepoNotFound")):
+        cause = no_token or "this token cannot see it"
         status, reason = Status.NOT_FOUND, f"no such repo, or it is private and {cause}"
-    elif http_status in (403, 451):
+    elif http_status in (401, 403, 451):
         status, reason = Status.DENIED, f"the Hub refuses access ({said})"
     else:
         status, reason = Status.ERROR, f"the Hub answers {said}"

@@ -18,7 +18,7 @@ T = TypeVar("T")
 # Takes a file's name, a start and a length. The result is short at the end of the file.
 ReadRange = Callable[[str, int, int], Awaitable[bytes]]
 
-_MAX_HEADER_BYTES = 8 * MB
+_MAX_HEADER_BYTES = 25 * MB
 _MAX_INDEX_BYTES = 32 * MB
 _INDEX_START_BYTES = MB // 4
 _LENGTH_BYTES = 8

@@ -1,9 +1,9 @@
 """Requests to the Hub: paced, retried, and redirected by hand so that the token stays home."""
 
 import asyncio
-import os
 import random
 import ssl
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cached_property
@@ -21,14 +21,25 @@ from tokmend.core.limits import MB
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.text import printable, shorten
 from tokmend.hub import environment
+from tokmend.hub.bodies import chunks, read_up_to
+from tokmend.hub.outage import Outage
+from tokmend.hub.payloads import salvage
 from tokmend.hub.quota import Bucket, Quota
-from tokmend.hub.refusals import ThrottledError, TransientError, refusal, retry_after
+from tokmend.hub.refusals import (
+    HubRefusalError,
+    ThrottledError,
+    TooSlowError,
+    TransientError,
+    refusal,
+    retry_after,
+)
 
 T = TypeVar("T")
 
 ATTEMPTS = 5
 FIRST_BACKOFF_SECONDS = 0.5
-_THROTTLED_ATTEMPTS = 10
+_OWN_ATTEMPTS: dict[type[Exception], int] = {ThrottledError: 10, TooSlowError: 2}
+_CONNECT_SECONDS = 15
 _LONGEST_PAUSE_SECONDS = 3600
 _MAX_REDIRECTS = 10
 _MAX_JSON_BYTES = 128 * MB
@@ -41,26 +52,30 @@ class Transport:
         self.quota = quota
         self.sent = 0
         self._endpoint = URL(environment.endpoint())
-        # Credentials in the endpoint's URL take the place of the token, as in huggingface_hub.
-        self._token = None if self._endpoint.user else environment.read_token()
+        self._token: str | None = None
+        self._tokens_used: set[str] = set()
+        self._renew_token()
+        self._outages = {bucket: Outage(_backoff) for bucket in (quota.api, quota.resolvers)}
         self._slots = asyncio.Semaphore(concurrency)
         self._proxies: dict[URL, str | None] = {}
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
-        patience = os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "")
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": environment.USER_AGENT, "Accept-Encoding": "gzip"},
-            timeout=aiohttp.ClientTimeout(
-                total=1800, sock_connect=15, sock_read=int(patience) if patience.isdecimal() else 30
-            ),
+            timeout=aiohttp.ClientTimeout(total=1800, sock_connect=_CONNECT_SECONDS),
             max_field_size=65536,
         )
 
     async def close(self) -> None:
         await self._session.close()
+
+    @property
+    def outage(self) -> str | None:
+        """Why the Hub has been given up on, if it has."""
+        return next(filter(None, (each.reason for each in self._outages.values())), None)
 
     def url(self, path: str, query: list[tuple[str, str]] | None = None) -> URL:
         """`path` is already percent-encoded."""
@@ -74,18 +89,20 @@ class Transport:
         hub = self._endpoint
         return (url.scheme, url.raw_host, url.port) == (hub.scheme, hub.raw_host, hub.port)
 
-    async def get_json(self, url: URL, shape: type[T]) -> tuple[T, URL | None]:
-        """One page, and the URL of the next."""
+    async def get_json(
+        self, url: URL, shape: type[T], *, lenient: bool = False, attempts: int | None = None
+    ) -> tuple[T, URL | None]:
+        """One page, and the URL of the next. With `lenient`, an odd field is dropped."""
 
         async def read(response: ClientResponse) -> tuple[T, URL | None]:
             body = b"".join([chunk async for chunk in chunks(response, _MAX_JSON_BYTES)])
             try:
-                page = msgspec.json.decode(body, type=shape)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                page = salvage(body, shape) if lenient else msgspec.json.decode(body, type=shape)
+            except (ValueError, RecursionError) as error:
                 raise TransientError(f"the answer is not the Hub's JSON ({error})") from None
             return page, _next_page(response)
 
-        return await self.request("GET", url, read)
+        return await self.request("GET", url, read, attempts=attempts)
 
     async def request(
         self,
@@ -95,27 +112,37 @@ class Transport:
         *,
         headers: Mapping[str, str] | None = None,
         accept: Callable[[ClientResponse], bool] = lambda response: False,
+        attempts: int | None = None,
     ) -> T:
         """Give `read` the first success, or the first answer that `accept` takes.
 
         `read` may raise TransientError to have the request made again.
         """
-        failures = throttles = 0
+        outage = self._outages[self._bucket(url) or self.quota.resolvers]
+        failures: Counter[type[Exception]] = Counter()
         while True:
-            try:
-                return await self._follow(method, url, read, headers or {}, accept)
-            except ThrottledError as error:
-                throttles += 1
-                reason = str(error)
-            except (aiohttp.ClientSSLError, aiohttp.InvalidURL) as error:
-                raise NotCheckedError(Status.ERROR, self._describe(error)) from None
-            except (TransientError, aiohttp.ClientError, OSError) as error:
-                failures += 1
-                reason = self._describe(error)
-            if failures >= ATTEMPTS or throttles >= _THROTTLED_ATTEMPTS:
-                raise NotCheckedError(Status.ERROR, f"{reason}; tried {failures + throttles} times")
-            doublings = min(failures + throttles - 1, 5)
-            await asyncio.sleep(FIRST_BACKOFF_SECONDS * 2**doublings * random.uniform(0.5, 1))
+            async with outage.turn():
+                try:
+                    result = await self._follow(method, url, read, headers or {}, accept)
+                except (aiohttp.ClientSSLError, aiohttp.InvalidURL) as error:
+                    raise NotCheckedError(Status.ERROR, self._describe(error)) from None
+                except (TransientError, aiohttp.ClientError, OSError) as error:
+                    kind, reason = _kind_of(error), self._describe(error)
+                    outage.note_failure(self._subject(url), reason)
+                except HubRefusalError:
+                    outage.note_answer()
+                    raise
+                else:
+                    outage.note_answer()
+                    return result
+            # An outage is no fault of this request, and has waits and a limit of its own.
+            if outage.is_on:
+                continue
+            failures[kind] += 1
+            tried = failures.total()
+            if failures[kind] >= (attempts or _OWN_ATTEMPTS.get(kind, ATTEMPTS)):
+                raise NotCheckedError(Status.ERROR, reason + f"; tried {tried} times" * (tried > 1))
+            await asyncio.sleep(_backoff(min(tried - 1, 5)))
 
     async def _follow(
         self,
@@ -141,9 +168,6 @@ class Transport:
     async def _send(
         self, method: str, url: URL, headers: Mapping[str, str], bucket: Bucket | None
     ) -> AsyncIterator[ClientResponse]:
-        if bucket and self._token:
-            url = url.with_user(None)
-            headers = {**headers, "Authorization": f"Bearer {self._token}"}
         if (origin := url.origin()) not in self._proxies:
             self._proxies[origin] = environment.proxy_for(str(origin))
         # The quota comes first, so that a spent bucket's requests leave the slots to the other's.
@@ -155,6 +179,9 @@ class Transport:
                 await held.enter_async_context(self._slots)
                 if bucket:
                     await bucket.sit_out_pause()
+                if bucket and self._renew_token():
+                    url = url.with_user(None)
+                    headers = {**headers, "Authorization": f"Bearer {self._token}"}
                 self.sent += 1
                 request = self._session.request(
                     method,
@@ -164,12 +191,26 @@ class Transport:
                     proxy=self._proxies[origin],
                     ssl=self._tls if url.scheme == "https" else True,
                 )
-                response = await held.enter_async_context(request)
+                async with asyncio.timeout(environment.patience()):
+                    response = await held.enter_async_context(request)
                 answered = response.headers if response.status < 500 else None
             finally:
                 if bucket:
                     bucket.release(answered)
             yield response
+
+    def _renew_token(self) -> str | None:
+        """Read the token afresh, since it may expire. A file that is being rewritten is empty."""
+        # Credentials in the endpoint's URL take the place of the token, as in huggingface_hub.
+        if not self._endpoint.user and (token := environment.read_token()):
+            self._token = token
+            self._tokens_used.add(token)
+        return self._token
+
+    def _subject(self, url: URL) -> str:
+        """The repo that a request is about, or else its path."""
+        path = url.path.removeprefix(self._endpoint.path.rstrip("/")).removeprefix("/api/models")
+        return "/".join(path.split("/")[:3])
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -194,7 +235,11 @@ class Transport:
             return kind(f"the Hub answers HTTP {status}")
         message = response.headers.get("X-Error-Message") or _error_text(body)
         code = response.headers.get("X-Error-Code", "")
-        return refusal(status, code, self._clean(message), has_token=self._token is not None)
+        sent = response.request_info.headers.get("Authorization")
+        if status == 401 and self._renew_token() and sent != f"Bearer {self._token}":
+            return TransientError("the token was replaced meanwhile")
+        no_token = None if self._token else environment.why_no_token()
+        return refusal(status, code, self._clean(message), no_token=no_token)
 
     def _describe(self, error: Exception) -> str:
         match error:
@@ -221,24 +266,17 @@ class Transport:
         return self._clean(text)
 
     def _clean(self, text: str) -> str:
-        return shorten(printable(text.replace(self._token, "***") if self._token else text), 200)
+        for token in self._tokens_used:
+            text = text.replace(token, "***")
+        return shorten(printable(text), 200)
 
 
-async def chunks(response: ClientResponse, limit: int) -> AsyncIterator[bytes]:
-    """The body, which may have `limit` bytes once it is decompressed."""
-    received = 0
-    async for chunk in response.content.iter_any():
-        received += len(chunk)
-        if received > limit:
-            raise NotCheckedError(Status.ERROR, f"the Hub sends more than {limit:,} bytes")
-        yield chunk
+def _backoff(doublings: int) -> float:
+    return FIRST_BACKOFF_SECONDS * 2.0**doublings * random.uniform(0.5, 1)
 
 
-async def read_up_to(response: ClientResponse, length: int) -> bytes:
-    try:
-        return await response.content.readexactly(length)
-    except asyncio.IncompleteReadError as ended:
-        return ended.partial
+def _kind_of(error: Exception) -> type[Exception]:
+    return type(error) if type(error) in _OWN_ATTEMPTS else TransientError
 
 
 def location(response: ClientResponse) -> URL:
