@@ -85,7 +85,8 @@ def suspects(bundle: Bundle, read: Sequence[str], error: str) -> Iterator[list[R
 
 def parts_of(bundle: Bundle, reset: Reset) -> list[Reset]:
     """Removals of each member of what is removed."""
-    if not (reset.removes and reset.path) or len(reset.path) >= _DEEPEST:
+    is_table = reset.path or (reset.file in _CONFIGS and bundle.json(reset.file).readable)
+    if not (reset.removes and is_table) or len(reset.path) >= _DEEPEST:
         return []
     members = _members(bundle.json(reset.file).get(*reset.path))
     return [Reset(reset.file, (*reset.path, key)) for key, _ in members]
@@ -100,7 +101,7 @@ def _members(value: Any) -> list[tuple[Any, Any]]:
 def _keys(bundle: Bundle, name: str) -> Iterator[Reset]:
     """Tables come last: without one, a loader may read another file and hide the cause."""
     items = sorted(bundle.json(name).data.items(), key=lambda item: len(_members(item[1])) > 1)
-    return (Reset(name, (key,)) for key, _ in items if key not in _CLASS_KEYS)
+    return (Reset(name, (key,)) for key, value in items if not (value and key in _CLASS_KEYS))
 
 
 def _retypings(bundle: Bundle, name: str) -> Iterator[Reset]:

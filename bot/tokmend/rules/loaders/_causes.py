@@ -22,20 +22,16 @@ def problem_of(bundle: Bundle, cure: Cure, symptom: str, *, effect: str, advice:
     first = resets[0]
     # A search that ran out of trials knows no more than the file.
     vague = len(resets) > _MOST_NAMED and first.removes
-    changes = listed([_change(each) for each in resets])
-    sentence = f"{changes[0].upper()}{changes[1:]}: then {effect}."
     cause = f"one of {len(resets):,} values" if vague else listed(list(map(_name, resets)))
-    problem = Problem(
-        first.file,
-        () if vague else first.path,
-        f"because of {cause}, {symptom}",
-        len(resets),
-        runtimes=specs,
-        advice=advice if vague else f"{sentence} {advice}",
-    )
-    if vague or not all(map(_may_be_kept, resets)):
-        return problem
-    return replace(problem, fix=_fix(bundle, cure, sentence))
+    place = first.file, () if vague else first.path
+    problem = Problem(*place, f"because of {cause}, {symptom}", len(resets), runtimes=specs)
+    changes = listed(list(map(_change, resets)))
+    if vague:
+        return replace(problem, advice=advice)
+    if all(_may_be_kept(bundle, each) for each in resets):
+        summary = f"{changes[0].upper()}{changes[1:]}: then {effect}."
+        return replace(problem, fix=_fix(bundle, cure, summary))
+    return replace(problem, advice=f"If you {changes}, {effect}. {advice}")
 
 
 def _fix(bundle: Bundle, cure: Cure, summary: str) -> Fix:
@@ -56,15 +52,13 @@ def _fix(bundle: Bundle, cure: Cure, summary: str) -> Fix:
     )
 
 
-def _may_be_kept(reset: Reset) -> bool:
+def _may_be_kept(bundle: Bundle, reset: Reset) -> bool:
     """Without a file, a step or a value of its config, it would be another model."""
     if not reset.path or reset.file == folders.TOKENIZER:
         return False
-    return not (reset.removes and (reset.file == folders.MODEL_CONFIG or _is_class(reset)))
-
-
-def _is_class(reset: Reset) -> bool:
-    return reset.path[0] in ("tokenizer_class", "auto_map")
+    names_class = reset.path[0] in ("tokenizer_class", "auto_map")
+    is_needed = names_class and bundle.json(reset.file).get(*reset.path)
+    return not (reset.removes and (reset.file == folders.MODEL_CONFIG or is_needed))
 
 
 def _name(reset: Reset) -> str:
