@@ -52,10 +52,14 @@ def finding_figures(judged, flagged, labels):
         placed = any(f["rule"] not in _SYMPTOM_RULES or f["pointer"] or f["fix"] for f in causes)
         return "" if placed else " ".join(judged[name].symptoms)
 
+    def about_chat(name):
+        return [each for each in flagged[name] if each["runtimes"] and judged[name].chat_differs]
+
     def alarms(name):
+        rules = _rules(flagged[name]) - _rules(about_chat(name))
         if name in labels:
-            return " ".join(sorted(_rules(flagged[name]) - labelled(name, "true", "harmless")))
-        return " ".join(sorted(_rules(flagged[name]).intersection(_SYMPTOM_RULES)))
+            return " ".join(sorted(rules - labelled(name, "true", "harmless")))
+        return " ".join(sorted(rules.intersection(_SYMPTOM_RULES)))
 
     broken = [name for name, each in judged.items() if each.broken]
     bare = [name for name in broken if judged[name].bare]
@@ -64,6 +68,11 @@ def finding_figures(judged, flagged, labels):
     yield _successes("Broken, and flagged on the right loader", configured, missed)
     yield _successes("Broken, with its cause and place", configured, unplaced)
     yield _successes("A lone tokenizer.json that AutoTokenizer refuses, flagged", bare, missed)
+    yield _successes(
+        "Sound, but a chat gets other ids, flagged",
+        [name for name in sound if judged[name].chat_differs],
+        lambda name: "" if about_chat(name) else "no finding names a loader",
+    )
     yield _failures("Sound, with a false alarm", sound, alarms)
     if labels:
         yield _failures(

@@ -31,6 +31,11 @@ class Judgement:
         return {loader: each["ids"] for loader, each in self.seen.items() if "ids" in each}
 
     @property
+    def chat_differs(self):
+        chats = (each.get(key) for each in self.seen.values() for key in ("chat", "raw chat"))
+        return len({tuple(ids) for ids in chats if ids}) > 1
+
+    @property
     def broken(self):
         return self.judged and bool(self.symptoms)
 

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 TEXTS = (
@@ -31,6 +32,10 @@ TEXTS = (
     "مرحبا بالعالم",
     "Great job 👍 see you soon 🙂",
 )
+CHAT = [
+    {"role": "user", "content": "What is a tokenizer?"},
+    {"role": "assistant", "content": "It turns text into ids."},
+]
 # transformers 4 guesses a class from the words in a path, so each folder is opened by this name.
 NEUTRAL = "folder"
 
@@ -41,7 +46,7 @@ def open_raw():
     native = Tokenizer.from_file(f"{NEUTRAL}/tokenizer.json")
     native.no_padding()
     native.no_truncation()
-    return native, lambda text, special: native.encode(text, add_special_tokens=special).ids
+    return native, lambda text, special: native.encode(text, add_special_tokens=special).ids, dict
 
 
 def open_transformers():
@@ -51,12 +56,25 @@ def open_transformers():
     if loaded is False:
         raise ValueError("it gives False instead of a tokenizer")
     native = loaded.backend_tokenizer if getattr(loaded, "is_fast", False) else None
-    return native, lambda text, special: loaded(text, add_special_tokens=special)["input_ids"]
+
+    def encode(text, special):
+        return loaded(text, add_special_tokens=special)["input_ids"]
+
+    def chat():
+        """The ids of a rendered chat, here and in tokenizer.json alone."""
+        found = {}
+        with suppress(BaseException):
+            text = loaded.apply_chat_template(CHAT, tokenize=False)
+            found["chat"] = encode(text, False)
+            found["raw chat"] = open_raw()[1](text, False)
+        return found
+
+    return native, encode, chat
 
 
 def observe(opener):
     try:
-        native, encode = opener()
+        native, encode, chat = opener()
     except BaseException as error:  # A Rust panic is not an Exception.
         return {"failure": "load", "error": f"{type(error).__name__}: {error}"[:500]}
     random = bool(native and getattr(native.model, "dropout", None))
@@ -67,7 +85,7 @@ def observe(opener):
         found = {k: [list(map(int, encode(t, on))) for t in TEXTS] for k, on in sides.items()}
     except BaseException as error:
         return {"failure": "encode-raises", "error": f"{type(error).__name__}: {error}"[:500]}
-    return found | {"random": random}
+    return found | chat() | {"random": random}
 
 
 def main():

@@ -83,8 +83,11 @@ def test_two_faults_are_both_named_and_mended(tmp_path, installed_runtimes):
 
 def test_a_setting_that_changes_ids_is_placed(tmp_path, flagged):
     repo(tmp_path, "llama", tokenizer_config={"add_eos_token": "false"})
-    (found,) = (each for each in flagged(tmp_path) if V4 in each.runtimes)
+    (found,) = (each for each in flagged(tmp_path, reference=V5) if V4 in each.runtimes)
     assert found.pointer == "/add_eos_token" and "to false" in found.help
+    # A model that was trained under transformers 4 has learned the mistake.
+    (found,) = (each for each in flagged(tmp_path, reference=V4) if V4 in each.runtimes)
+    assert found.pointer == "/add_eos_token" and not found.fix
 
 
 def test_a_step_that_the_class_drops_is_placed_at_the_class(tmp_path, flagged):

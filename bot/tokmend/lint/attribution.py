@@ -33,10 +33,34 @@ class Attribution:
         own = (r.spec for r, result in shown if self._explains(reported, r, result))
         return replace(reported, seen_on=tuple(dict.fromkeys((*reported.seen_on, *own))))
 
+    def merged(self, causes: Sequence[Reported], searched: Reported) -> list[Reported]:
+        """The findings with that of the search, unless one of them is its cause already."""
+        for index, each in enumerate(causes):
+            if self._is_cause(each, searched):
+                claimed = replace(each, seen_on=each.seen_on + searched.seen_on)
+                return [*causes[:index], claimed, *causes[index + 1 :]]
+        return [*causes, searched]
+
+    def _is_cause(self, reported: Reported, searched: Reported) -> bool:
+        severity = reported.finding.severity
+        if searched.path:
+            loses_fix = searched.finding.fix and not reported.finding.fix
+            return (
+                reported.key[1:] == searched.key[1:] and severity > Severity.NOTE and not loses_fix
+            )
+        # The search found nothing, so an error that upsets these loaders is the best lead.
+        failed = [r for r, e in self._shown.items() if r.spec in searched.seen_on and e.loaded]
+        upsets = (any(loaders.covers(each) for loaders in reported.alters) for each in failed)
+        return severity is Severity.ERROR and bool(failed) and all(upsets)
+
     def complete(self, causes: Sequence[Reported]) -> list[Reported]:
         """The findings, with their loaders' evidence, and graded by what those did."""
-        warned = {s for e in causes if e.finding.severity > Severity.NOTE for s in e.seen_on}
-        return [self._completed(each, warned) if each.seen_on else each for each in causes]
+        worst = {
+            spec: each.finding.severity
+            for each in sorted(causes, key=lambda each: each.finding.severity)
+            for spec in each.seen_on
+        }
+        return [self._completed(each, worst) if each.seen_on else each for each in causes]
 
     def _explains(self, reported: Reported, runtime: Runtime, result: LoaderResult) -> bool:
         finding = reported.finding
@@ -62,7 +86,8 @@ class Attribution:
         finder = token_finder(named_tokens(self._bundle))
         return any(ordinary(e.text, finder) == e.text for e in reported.finding.evidence)
 
-    def _completed(self, reported: Reported, warned: set[str]) -> Reported:
+    def _completed(self, reported: Reported, worst: dict[str, Severity]) -> Reported:
+        """`worst` holds the highest severity among the findings that explain each loader."""
         finding = reported.finding
         shown = {r: result for r, result in self._shown.items() if r.spec in reported.seen_on}
         wanted = reference(self._bundle, self._results)
@@ -77,21 +102,22 @@ class Attribution:
             finding = replace(finding, help=f"{finding.help} {printable(wanted.reason)}".strip())
         evidence = tuple(dict.fromkeys((*own, *map(bounded, observed))))
         named = {*reported.seen_on, *(each.loader for each in evidence if each.observed)}
+        grades = (self._grade(r) for r in shown if worst[r.spec] is finding.severity)
         finding = replace(
             finding,
-            severity=max(finding.severity, *(self._grade(r, warned) for r in shown)),
+            severity=max((finding.severity, *grades)),
             evidence=evidence,
             runtimes=tuple(each.spec for each in self._results if each.spec in named),
         )
         return replace(reported, finding=finding)
 
-    def _grade(self, runtime: Runtime, warned: set[str]) -> Severity:
-        """The least severity of a finding that explains this loader."""
+    def _grade(self, runtime: Runtime) -> Severity:
+        """The least severity of the worst finding that explains this loader."""
         result = self._shown[runtime]
         if result.failure and (is_training_loader(self._bundle, runtime) or self._all_fail()):
             return Severity.ERROR
         found = result.disagreement
-        if found and found.reach > Reach.EDGE and runtime.spec not in warned:
+        if found and found.reach > Reach.EDGE:
             return Severity.WARNING
         return Severity.NOTE
 

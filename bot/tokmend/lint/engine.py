@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Evidence, Finding, Severity, Skipped
+from tokmend.core.findings import Evidence, Finding, Skipped
 from tokmend.core.text import printable
 from tokmend.lint.attribution import Attribution
 from tokmend.lint.memo import Memo
@@ -120,7 +120,7 @@ class _Run:
         for rule in sorted(rules, key=lambda rule: rule.fallback):
             explained = tuple(sorted({spec for each in causes for spec in each.seen_on}))
             for found in self.rule(rule, explained):
-                causes = _merged(causes, found) if rule.fallback else [*causes, found]
+                causes = attribution.merged(causes, found) if rule.fallback else [*causes, found]
         return attribution.complete(_without_symptoms(causes))
 
     def _results(self) -> tuple[LoaderResult, ...]:
@@ -131,17 +131,6 @@ class _Run:
 def _without_symptoms(found: list[Reported]) -> list[Reported]:
     symptoms = {name for each in found for name in each.explains}
     return [each for each in found if each.finding.rule not in symptoms]
-
-
-def _merged(causes: list[Reported], searched: Reported) -> list[Reported]:
-    """If the search ends where a rule has an error or a warning already, that is the cause."""
-    for index, each in enumerate(causes):
-        here = searched.path and each.key[1:] == searched.key[1:]
-        as_useful = each.finding.fix or not searched.finding.fix
-        if here and as_useful and each.finding.severity > Severity.NOTE:
-            claimed = replace(each, seen_on=each.seen_on + searched.seen_on)
-            return [*causes[:index], claimed, *causes[index + 1 :]]
-    return [*causes, searched]
 
 
 def _regraded(bundle: Bundle, reported: Reported) -> Reported:

@@ -20,7 +20,7 @@ _MOST_ROUNDS = 24
 _MOST_CUTS = 16
 # Of the texts that differ, this many of the shortest are looked into.
 _MOST_EXAMINED = 500
-_MOST_KEPT = 40
+_MOST_KEPT = 150
 
 
 class Reach(IntEnum):

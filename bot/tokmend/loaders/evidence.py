@@ -44,8 +44,10 @@ def _from_the_other_side(evidence: Evidence, loader: str | None) -> Evidence:
 def _against(result: LoaderResult, wanted: LoaderResult) -> Iterator[Evidence]:
     """Both depart from the baseline, each in its own way."""
     assert result.disagreement and wanted.disagreement
+    shown = result.disagreement.evidence.text
     examples = (*result.disagreement.examples, *wanted.disagreement.examples)
-    for example in sorted(examples, key=lambda each: (not each.text.strip(), len(each.text))):
-        if (actual := result.ids_of(example)) != (expected := wanted.ids_of(example)):
+    for example in sorted(examples, key=lambda each: each.text != shown):
+        actual, expected = result.ids_of(example), wanted.ids_of(example)
+        if actual is not None and expected not in (None, actual):
             yield Evidence(example.text, actual, expected, result.spec, observed=True)
             return

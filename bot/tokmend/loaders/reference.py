@@ -60,7 +60,7 @@ def reference(bundle: Bundle, results: Sequence[LoaderResult] | None = None) -> 
 
 def _from_files(bundle: Bundle, working: dict[Runtime, LoaderResult], agreed: bool) -> Reference:
     stamps = _stamps(bundle)
-    signs = listed([each.sign for each in stamps])
+    signs = listed(list({each.version[0]: each.sign for each in reversed(stamps)}.values()))
     major = trained_major(bundle)
 
     def found(reason: str, runtime: Runtime | None, *, known: bool = True) -> Reference:
@@ -105,7 +105,8 @@ def is_training_loader(bundle: Bundle, runtime: Runtime) -> bool:
     stamps = _stamps(bundle)
     # An older release than the one that saved the files may well fail on them.
     fits = (runtime.version[0] == e.version[0] and runtime.version >= e.version[:2] for e in stamps)
-    return bool(stamps) and opens_folder(runtime) and all(fits)
+    # Files that only look like its work may have been put together by hand.
+    return any(len(e.version) > 1 for e in stamps) and opens_folder(runtime) and all(fits)
 
 
 def opens_folder(runtime: Runtime) -> bool:
@@ -157,7 +158,7 @@ def _following_pieces(bundle: Bundle, working: dict[Runtime, LoaderResult]) -> R
             for example in disputed:
                 pieces = model.encode(example.text)
                 for runtime, result in working.items():
-                    scores[runtime] += _holds(result.ids_of(example), pieces)
+                    scores[runtime] += _holds(result.ids_of(example) or (), pieces)
             ranked = sorted(scores.values(), reverse=True)
             if len(ranked) > 1 and ranked[0] > ranked[1]:
                 return max(scores, key=scores.__getitem__)

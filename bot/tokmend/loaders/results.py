@@ -51,10 +51,12 @@ class LoaderResult(Struct, frozen=True, kw_only=True):
         examples = found.examples if found and not found.generic else ()
         return frozenset((each.text, each.actual) for each in examples)
 
-    def ids_of(self, example: Evidence) -> Ids | str:
-        """What it gives for the text of any loader's example."""
-        own = self.disagreement.examples if self.disagreement else ()
-        return next((e.actual for e in own if e.text == example.text), example.expected or ())
+    def ids_of(self, example: Evidence) -> Ids | str | None:
+        """What it gives for the text of any loader's example; None if that was not kept."""
+        if not (found := self.disagreement):
+            return example.expected
+        unlisted = example.expected if found.count == len(found.examples) else None
+        return next((each.actual for each in found.examples if each.text == example.text), unlisted)
 
 
 _remembered = LRUCache[Hashable, LoaderResult](1024)

@@ -11,7 +11,7 @@ from tokmend.rules import Aspect, Bundle, Fix, Problem, Safety
 from tokmend.tokenizer.classes import GENERIC
 from tokmend.tokenizer.config_values import is_respelling
 
-_MOST_NAMED = 4
+_MOST_NAMED = 8
 
 
 def problem_of(bundle: Bundle, cure: Cure, symptom: str, *, effect: str, advice: str) -> Problem:
@@ -22,9 +22,11 @@ def problem_of(bundle: Bundle, cure: Cure, symptom: str, *, effect: str, advice:
     first = resets[0]
     # A search that ran out of trials knows no more than the file.
     vague = len(resets) > _MOST_NAMED and first.removes
-    cause = f"one of {len(resets):,} values" if vague else listed(list(map(_name, resets)))
+    names = listed(list(dict.fromkeys(map(_name, resets))))
+    is_absent = first.path and not bundle.json(first.file).has(*first.path)
+    cause = f"{'for lack of' if is_absent else 'because of'} {first.file if vague else names}"
     place = first.file, () if vague else first.path
-    problem = Problem(*place, f"because of {cause}, {symptom}", len(resets), runtimes=specs)
+    problem = Problem(*place, f"{cause}, {symptom}", len(resets), runtimes=specs)
     changes = listed(list(map(_change, resets)))
     if vague:
         return replace(problem, advice=advice)

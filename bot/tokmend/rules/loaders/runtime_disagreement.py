@@ -40,8 +40,12 @@ def runtime_disagreement(bundle: Bundle, results: Sequence[LoaderResult]) -> Ite
     if own := [each for each in apart if each.departures]:
         wanted = reference(bundle).runtime
         for cure in find_cures(bundle, own):
-            is_right = wanted and any(each.spec == wanted.spec for each in cure.results)
-            yield replace(_problem(bundle, cure), fix=None) if is_right else _problem(bundle, cure)
+            problem = _problem(bundle, cure)
+            if wanted and wanted.spec in problem.runtimes:
+                # The cure would lead away from the ids that the model knows.
+                advice = f"Make {main_format(bundle).file} give what {wanted.spec} gives."
+                problem = replace(problem, fix=None, advice=advice)
+            yield problem
     elif apart:
         problem = _problem(bundle, Cure(apart, []))
         message = f"{problem.message}, in a way that lies with the libraries and not with this repo"
