@@ -8,8 +8,8 @@ from tokmend.report.rule_docs import rule_reference
 from tokmend.rules.registry import all_rules
 
 SECTIONS = ["What it finds", "Who is hurt", "Example", "Fix"]
-# These need installed loaders, so they have tests of their own instead of cases.
-TOPICS_WITHOUT_CASES = {"loaders"}
+# These need installed loaders or binary files, so they have tests of their own instead of cases.
+TOPICS_WITHOUT_CASES = {"gguf", "loaders"}
 
 
 @pytest.mark.parametrize("rule", all_rules().values(), ids=lambda rule: rule.name)

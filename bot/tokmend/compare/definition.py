@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from tokmend.core.folders import GGUF
 from tokmend.jsonedit.pointers import is_id
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle
@@ -14,6 +15,7 @@ from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import config_value
 from tokmend.tokenizer.pipeline import load_parts
 from tokmend.tokenizer.steps import SEQUENCE_KEYS, model_type
+from tokmend.tokenizer.stops import stop_settings
 from tokmend.tokenizer.tokens import (
     ROLES,
     config_added_tokens,
@@ -103,6 +105,21 @@ def settings_of(bundle: Bundle) -> Json:
         "additional_special_tokens": sorted({e.content for e in extra_special_tokens(bundle)}),
         "chat_template": {name: each.text for name, each in templates_in_use(bundle).items()},
     }
+
+
+def shared_settings(*sides: Bundle) -> list[Json]:
+    """What a GGUF and a folder both say. llama.cpp stops on more tokens, which is no difference."""
+    roles = [effective_roles(each) for each in sides]
+    stops = [{i for place in stop_settings(each)[:1] for i in place.ids} for each in sides]
+    asked = set().union(*(s for s, each in zip(stops, sides, strict=True) if not each.has(GGUF)))
+    return [
+        {role: named[role] for role in ROLES if all(role in each for each in roles)}
+        | {
+            "stop tokens": sorted(own & asked),
+            "chat_template": {name: each.text for name, each in templates_in_use(bundle).items()},
+        }
+        for bundle, named, own in zip(sides, roles, stops, strict=True)
+    ]
 
 
 def model_ids_of(bundle: Bundle) -> Json:

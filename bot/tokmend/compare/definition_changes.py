@@ -3,15 +3,21 @@
 import json
 import math
 from collections.abc import Callable, Iterator
+from itertools import zip_longest
 from typing import Any
+
+from msgspec.structs import replace
 
 from tokmend.compare import definition
 from tokmend.core import folders
-from tokmend.core.folders import TOKENIZER
+from tokmend.core.folders import GGUF, TOKENIZER, blob_id
 from tokmend.core.patches import Change
 from tokmend.core.text import printable, shared_length, shorten
 from tokmend.jsonedit.pointers import JsonPath, to_pointer
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.vocab import MERGES, TOKENS, Vocab
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.tokens import assigned_ids, pipeline_added_tokens
 
@@ -54,6 +60,34 @@ def folder_changes(old: Bundle, new: Bundle) -> Iterator[Change]:
         if (name in _SLOW_FILES or folders.is_sentencepiece(name)) and not _same(old, new, name):
             before, after = (f"content {each.content_id(name)[:12]}" for each in sides)
             yield Change(name, "", before, after)
+
+
+def gguf_changes(old: Bundle, new: Bundle) -> Iterator[Change]:
+    """Between two GGUF files by their keys, and else in what another format has too."""
+    both = old.has(GGUF) and new.has(GGUF)
+    file = (new if new.has(GGUF) else old).folder.path_of(GGUF)
+    if both:
+        was, now = gguf_vocab(old), gguf_vocab(new)
+        for key in {**was.values, **now.values}:
+            if was.values.get(key) != now.values.get(key) and key not in (TOKENS, MERGES):
+                yield from _key_changes(file, key, was, now)
+    elif not (new if old.has(GGUF) else old).is_lone_file:
+        yield from _changes(file, (), *definition.shared_settings(old, new))
+    if both or (main_format(old).merges() and main_format(new).merges()):
+        for change in _merge_changes(*map(definition.merges_of, (old, new))):
+            yield replace(change, file=file, pointer=f"/{MERGES}")
+
+
+def _key_changes(file: str, key: str, old: Vocab, new: Vocab) -> Iterator[Change]:
+    was, now = old.stored(key), new.stored(key)
+    if was == now:
+        yield _change(file, (key,), old.values[key].type_name, new.values[key].type_name)
+    elif isinstance(was, list) and isinstance(now, list):
+        apart = [(i, a, b) for i, (a, b) in enumerate(zip_longest(was, now)) if a != b]
+        yield from (_change(file, (key, i), a, b, len(apart)) for i, a, b in apart[:1])
+    else:
+        sides = (f"content {blob_id(e)[:12]}" if isinstance(e, bytes) else e for e in (was, now))
+        yield _change(file, (key,), next(sides), next(sides))
 
 
 def _same(old: Bundle, new: Bundle, name: str) -> bool:

@@ -6,19 +6,20 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokmend.compare.definition_changes import folder_changes, pipeline_changes
+from tokmend.compare.definition_changes import folder_changes, gguf_changes, pipeline_changes
 from tokmend.compare.own_loader import own_loader
 from tokmend.core.findings import Status
-from tokmend.core.folders import TOKENIZER, Folder
+from tokmend.core.folders import GGUF, TOKENIZER, Folder
 from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import Change
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.loaders.answers import Observation
 from tokmend.loaders.compare import Kind, differences
-from tokmend.loaders.observing import observe_both
+from tokmend.loaders.observing import observe, observe_both
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.formats.gguf.vocab import placeholder
 from tokmend.tokenizer.probes import in_context, probe_texts, spread
 from tokmend.tokenizer.tokens import token_table
 
@@ -121,7 +122,9 @@ def _ids(bundle: Bundle, target: str) -> dict[str, int]:
         table = token_table(bundle)
     except UnreadableError as error:
         raise NotCheckedError(Status.ERROR, f"{target}: {error}") from None
-    return table.all_ids()
+    ids = table.all_ids()
+    # Padding stands for the lack of a token.
+    return {t: i for t, i in ids.items() if t != placeholder(i)} if bundle.has(GGUF) else ids
 
 
 def _by_id(changes: Iterator[TokenChange]) -> tuple[TokenChange, ...]:
@@ -131,6 +134,9 @@ def _by_id(changes: Iterator[TokenChange]) -> tuple[TokenChange, ...]:
 def _changes(old: Bundle, new: Bundle) -> Iterator[Change]:
     renew_allowance()
     try:
+        if old.has(GGUF) or new.has(GGUF):
+            yield from gguf_changes(old, new)
+            return
         yield from pipeline_changes(old, new)
         if not (old.is_lone_file or new.is_lone_file):
             yield from folder_changes(old, new)
@@ -146,20 +152,34 @@ def _texts_of(tokens: TokenizerDiff) -> Iterator[str]:
 
 def _loader_diffs(old: Bundle, new: Bundle, texts: Sequence[str]) -> Iterator[LoaderDiff]:
     (old_own, first), (new_own, second) = own_loader(old), own_loader(new)
+    if old.has(GGUF) != new.has(GGUF):
+        # No loader reads both, and each format decodes in its own way.
+        was, now = _ids_alone(old_own, first, texts), _ids_alone(new_own, second, texts)
+        yield _compared(f"{first.spec} and {second.spec}", was, now)
+        return
     if first.library == second.library:
-        name = second.spec if first.spec == second.spec else TOKENIZER
+        name = second.spec if first.spec == second.spec else GGUF if old.has(GGUF) else TOKENIZER
         yield _loader_diff(old_own, new_own, replace(second, spec=name), texts)
     for runtime in new.options.runtimes:
         yield _loader_diff(old, new, runtime, texts)
 
 
+def _ids_alone(bundle: Bundle, runtime: Runtime, texts: Sequence[str]) -> Observation:
+    seen = observe(bundle, runtime, texts)
+    encoded = {text: replace(each, decoded=()) for text, each in seen.encoded.items()}
+    return replace(seen, encoded=encoded)
+
+
 def _loader_diff(old: Bundle, new: Bundle, runtime: Runtime, texts: Sequence[str]) -> LoaderDiff:
-    was, now = observe_both(old, new, runtime, texts)
+    return _compared(runtime.spec, *observe_both(old, new, runtime, texts))
+
+
+def _compared(loader: str, was: Observation, now: Observation) -> LoaderDiff:
     if not (was.works and now.works):
-        return LoaderDiff(loader=runtime.spec, problems=(_problem(was), _problem(now)))
+        return LoaderDiff(loader=loader, problems=(_problem(was), _problem(now)))
     found = list(_text_changes(was, now))
     return LoaderDiff(
-        loader=runtime.spec, probed=len(texts), changed=len(found), texts=tuple(found[:_MOST_TEXTS])
+        loader=loader, probed=len(now.encoded), changed=len(found), texts=tuple(found[:_MOST_TEXTS])
     )
 
 

@@ -29,6 +29,8 @@ SENTENCE_CONFIG = "sentence_bert_config.json"
 PROCESSOR_CONFIG = "processor_config.json"
 PREPROCESSOR_CONFIG = "preprocessor_config.json"
 PROCESSOR_CONFIGS = (PROCESSOR_CONFIG, PREPROCESSOR_CONFIG)
+# A GGUF file's name in the folder that stands for it, and so in messages. Its own is `alias`.
+GGUF = "the GGUF"
 
 # One of these makes a folder a tokenizer; the others are only read beside them.
 _DEFINING = frozenset(
@@ -89,6 +91,8 @@ class Folder(Struct, frozen=True, kw_only=True):
     others: tuple[str, ...] = ()
     # Set when one file of any name is checked alone, as the only one of `files`.
     alias: str | None = None
+    # For a GGUF file, whose path is `prefix`: the target's other quants with the same tokenizer.
+    copies: tuple[str, ...] = ()
     # Set when weights were asked for: the embedding table, or why there is none.
     embeddings: Embeddings | None = None
     base: Base | None = None
@@ -125,6 +129,10 @@ def is_sentencepiece(name: str) -> bool:
 
 def is_template(name: str) -> bool:
     return name == CHAT_TEMPLATE_JSON or name.lower().endswith((".jinja", ".jinja2", ".j2"))
+
+
+def is_gguf(path: str) -> bool:
+    return path.lower().endswith(".gguf") and is_plain_path(path)
 
 
 def defines_tokenizer(name: str) -> bool:

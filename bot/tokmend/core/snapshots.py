@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from tokmend.core.errors import TokmendError
-from tokmend.core.findings import Status
-from tokmend.core.folders import Folder
+from tokmend.core.findings import Skipped, Status
+from tokmend.core.folders import FileRef, Folder
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -19,6 +19,10 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     only_file: str | None = None
     # Why some part, such as a subfolder or the weights, could not be read.
     unread: tuple[tuple[Status, str], ...] = ()
+    # The whole GGUF files, by path. Those on the Hub are never fetched, and have no local path.
+    ggufs: dict[str, FileRef] = {}
+    # The GGUF files that were passed over, and why.
+    skipped: tuple[Skipped, ...] = ()
 
 
 class NotCheckedError(TokmendError):

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tokmend.core.arguments import StrPath
 from tokmend.core.errors import TokmendError
-from tokmend.core.folders import is_tokenizer_file
+from tokmend.core.folders import is_gguf, is_tokenizer_file
 
 _NAME = re.compile(r"\w([\w.-]{0,94}\w)?", re.ASCII)
 _HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
@@ -27,8 +27,8 @@ class HubTarget(Struct, frozen=True):
     def covers(self, prefix: str) -> bool:
         """Whether the tokenizer in this folder of the repo is among those asked for."""
         parent, _, last = self.path.rpartition("/")
-        if is_tokenizer_file(last):
-            return prefix == parent
+        if is_tokenizer_file(last) or is_gguf(last):
+            return prefix == parent or (is_gguf(last) and prefix == self.path)
         return not self.path or f"{prefix}/".startswith(f"{self.path}/")
 
 
@@ -44,7 +44,7 @@ def parse_target(typed: StrPath) -> Path | HubTarget:
         raise TokmendError("the target is empty; give a folder, a file or owner/name")
     if _is_url(text):
         return parse_hub_target(text)
-    if not text.startswith(("/", ".", "~")) and not text.endswith((".json", ".jinja")):
+    if not text.startswith(("/", ".", "~")) and not text.endswith((".json", ".jinja", ".gguf")):
         try:
             return parse_hub_target(text)
         except TokmendError:

@@ -11,7 +11,13 @@ from msgspec.structs import replace
 
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status, TargetResult
-from tokmend.core.folders import SPECIAL_TOKENS_MAP, TOKENIZER_CONFIG, defines_tokenizer
+from tokmend.core.folders import (
+    GGUF,
+    SPECIAL_TOKENS_MAP,
+    TOKENIZER_CONFIG,
+    defines_tokenizer,
+    is_gguf,
+)
 from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget
@@ -47,7 +53,7 @@ class Visitor:
             return None
         if known and known.revision == info.revision and self.is_current(info.name, known):
             return self._outcome(info, None)
-        if info.paths is None or any(defines_tokenizer(p.rpartition("/")[2]) for p in info.paths):
+        if info.paths is None or any(map(_may_hold_tokenizer, info.paths)):
             return None
         empty = TargetResult(target=info.name, status=Status.NO_TOKENIZER, revision=info.revision)
         return self._outcome(info, empty)
@@ -124,6 +130,10 @@ class Visitor:
         return self._rule_sets[key]
 
 
+def _may_hold_tokenizer(path: str) -> bool:
+    return defines_tokenizer(path.rpartition("/")[2]) or is_gguf(path)
+
+
 class _VocabularyTurns:
     """Lets the first repo with a new vocabulary go alone; the others then reuse its results."""
 
@@ -140,7 +150,8 @@ class _VocabularyTurns:
             file.content_id
             for folder in snapshot.folders
             for name, file in folder.files.items()
-            if defines_tokenizer(name) and name not in (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP)
+            if (defines_tokenizer(name) or name == GGUF)
+            and name not in (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP)
         )
         if analysed := self._analysed.get(key):
             await make_way()

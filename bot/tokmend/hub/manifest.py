@@ -9,7 +9,7 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
-from tokmend.core.folders import FolderPlan, plan_folders
+from tokmend.core.folders import FolderPlan, is_gguf, plan_folders
 from tokmend.core.neighbours import with_neighbours
 
 _CONTENT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -23,12 +23,12 @@ class RemoteFile(Struct, frozen=True, array_like=True):
 
 class Manifest(Struct, frozen=True, array_like=True):
     paths: tuple[str, ...]
-    # What is known so far of the tokenizer files, by path.
+    # What is known so far of the tokenizer files and GGUF files, by path.
     files: dict[str, RemoteFile]
 
     @classmethod
     def of(cls, files: dict[str, RemoteFile]) -> "Manifest":
-        wanted = wanted_paths(tokenizer_folders(tuple(files)))
+        wanted = [*wanted_paths(tokenizer_folders(tuple(files))), *filter(is_gguf, files)]
         return cls(tuple(files), {path: files[path] for path in wanted if files[path].content_id})
 
     @classmethod

@@ -1,18 +1,18 @@
 """Read repos from the Hub, at a pinned commit and with as few requests as possible."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from urllib.parse import quote
 
 from yarl import URL
 
 from tokmend.core.findings import Status
-from tokmend.core.folders import FileRef, Folder, FolderPlan
+from tokmend.core.folders import FileRef, Folder, FolderPlan, is_gguf
 from tokmend.core.limits import oversize_reason
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget
+from tokmend.core.tasks import gather_or_cancel
 from tokmend.hub import listing
 from tokmend.hub.downloads import BlobStore, Downloads
 from tokmend.hub.manifest import Manifest, RemoteFile, path_in, tokenizer_folders, wanted_paths
@@ -83,19 +83,27 @@ class HubReader:
             raise NotCheckedError(Status.ERROR, "the Hub names no commit for this repo")
         manifest = manifest or await self._manifest(info)
         plans = _covered(manifest, target)
-        if info.gated and plans:
+        ggufs = [path for path in manifest.paths if is_gguf(path) and target.covers(path)]
+        if info.gated and (plans or ggufs):
             # The cache may hold the same files from another repo, which is no leave to read these.
-            await self.downloads.identify(self._url(info, wanted_paths(plans)[-1]))
+            await self.downloads.identify(self._url(info, [*ggufs, *wanted_paths(plans)][-1]))
         with ExitStack() as held:
             local = await self._fetch(info, manifest, plans, held)
             snapshot = Snapshot(
                 folders=tuple(_folder(plan, local) for plan in plans),
                 repo=info.name,
                 revision=info.revision,
-                only_file=target.path if target.path in local else None,
+                only_file=target.path if target.path in (*local, *ggufs) else None,
+                ggufs={path: _remote_ref(manifest.files.get(path)) for path in ggufs},
             )
             files = {path: RemoteFile(file.content_id, file.size) for path, file in local.items()}
+            files |= {path: manifest.files[path] for path in ggufs if path in manifest.files}
             yield snapshot, Manifest(manifest.paths, files)
+
+    async def identify(self, repo: str, revision: str, path: str) -> FileRef:
+        """The size and the id of a file that the manifest lacks, without its bytes."""
+        file, _ = await self.downloads.identify(self.transport.file_url(repo, revision, path))
+        return _remote_ref(file)
 
     async def _manifest(self, info: RepoInfo) -> Manifest:
         # Most gated repos refuse their files, which would waste the tree.
@@ -150,14 +158,14 @@ class HubReader:
                 local[path] = await self.downloads.fetch(files[path], url)
             held.callback(self._cache.hold([local[path].content_id]))
 
-        await _all([identify(path) for path in paths if path not in files])
+        await gather_or_cancel([identify(path) for path in paths if path not in files])
         for plan in plans:
             sizes = {path: files[path].size or 0 for path in wanted_paths([plan])}
             if reason := oversize_reason(sizes):
                 raise NotCheckedError(Status.TOO_LARGE, reason)
         held.callback(self._cache.hold(files[path].content_id for path in paths))
         local = {path: ref for path in paths if (ref := self._cache.find(files[path].content_id))}
-        await _all([download(path) for path in paths if path not in local])
+        await gather_or_cancel([download(path) for path in paths if path not in local])
         return local
 
     def _url(self, info: RepoInfo, path: str) -> URL:
@@ -169,6 +177,12 @@ def _covered(manifest: Manifest, target: HubTarget) -> list[FolderPlan]:
     if target.path and not any(f"{path}/".startswith(inside) for path in manifest.paths):
         raise NotCheckedError(Status.NOT_FOUND, f"the repo has no {target.path}")
     return [plan for plan in tokenizer_folders(manifest.paths) if target.covers(plan.prefix)]
+
+
+def _remote_ref(file: RemoteFile | None) -> FileRef:
+    """A size that is not known is too large for any file."""
+    file = file or RemoteFile()
+    return FileRef("", 2**63 if file.size is None else file.size, file.content_id)
 
 
 def _folder(plan: FolderPlan, local: dict[str, FileRef]) -> Folder:
@@ -187,15 +201,3 @@ def _fetching(path: str) -> Iterator[None]:
         gone = error.status is Status.NOT_FOUND
         reason = "the Hub lists it but does not serve it" if gone else error
         raise NotCheckedError(Status.ERROR, f"cannot fetch {path}: {reason}") from None
-
-
-async def _all(steps: list[Awaitable[None]]) -> None:
-    """Like gather, but the first failure ends the other steps."""
-    tasks = list(map(asyncio.ensure_future, steps))
-    try:
-        await asyncio.gather(*tasks)
-    except BaseException:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        raise

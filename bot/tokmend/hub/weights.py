@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -16,6 +15,7 @@ from tokmend.core.limits import MB
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.text import quote
 from tokmend.hub import safetensors
+from tokmend.hub.ranges import read_range, unreadable
 from tokmend.hub.safetensors import BadWeightsError, Matrix, ReadRange
 
 if TYPE_CHECKING:
@@ -137,29 +137,10 @@ def _source(snapshot: Snapshot, folder: Folder, reader: "HubReader | None") -> R
     async def read(name: str, start: int, length: int) -> bytes:
         path = folder.path_of(name)
         try:
-            if snapshot.root is not None:
-                return await asyncio.to_thread(_read_disk, Path(snapshot.root, path), start, length)
-            assert reader and snapshot.repo and snapshot.revision
-            return await reader.read_range(snapshot.repo, snapshot.revision, path, start, length)
+            return await read_range(snapshot, reader, path, start, length)
         except NotCheckedError as error:
             if error.status is Status.NOT_FOUND and name not in folder.others:
                 raise BadWeightsError(f"the shard {quote(name)} is missing") from None
-            # The repo itself is there, so only a refusal keeps its status.
-            status = Status.DENIED if error.status is Status.DENIED else Status.ERROR
-            raise NotCheckedError(status, f"cannot read {path}: {error}") from None
+            raise unreadable(path, error) from None
 
     return read
-
-
-def _read_disk(path: Path, start: int, length: int) -> bytes:
-    try:
-        if not path.is_file():
-            raise NotCheckedError(Status.NOT_FOUND, "it is no regular file")
-        if start >= path.stat().st_size:
-            return b""
-        with path.open("rb", buffering=0) as file:
-            file.seek(start)
-            return file.read(length)
-    except OSError as error:
-        status = Status.DENIED if isinstance(error, PermissionError) else Status.ERROR
-        raise NotCheckedError(status, str(error.strerror)) from None

@@ -1,5 +1,7 @@
 """Run the selected rules on one tokenizer, so that one cause gives one finding."""
 
+import posixpath
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,8 +10,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Evidence, Finding, Skipped
-from tokmend.core.text import printable
+from tokmend.core.findings import Evidence, Finding, Safety, Skipped
+from tokmend.core.folders import GGUF
+from tokmend.core.text import listed, printable
 from tokmend.lint.attribution import Attribution
 from tokmend.lint.memo import Memo
 from tokmend.lint.needs import missing
@@ -21,6 +24,7 @@ from tokmend.processes.guard import StepError
 from tokmend.rules.base import Fix, Needs, Rule
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.formats import main_format
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,8 @@ class Diagnosis:
 def diagnose(bundle: Bundle, memo: Memo | None = None) -> Diagnosis:
     """Rules read the files first. Those that need loaders get what the others leave unexplained."""
     options, run = bundle.options, _Run(bundle, memo or Memo(bundle))
-    rules = selected_rules(options)
+    applies = main_format(bundle).is_checked_by
+    rules = [rule for rule in selected_rules(options) if applies(rule.topic, rule.name)]
     on_loaders = [rule for rule in rules if Needs.LOADERS in rule.needs]
     found = [each for rule in rules if rule not in on_loaders for each in run.rule(rule)]
     causes = _without_symptoms(found)
@@ -70,7 +75,16 @@ def fix_for(bundle: Bundle, reported: Reported) -> Fix:
 
 def in_target(bundle: Bundle, finding: Finding) -> Finding:
     """The finding with its file relative to the target, as users see it."""
-    return replace(finding, file=bundle.folder.path_of(finding.file))
+    folder, path = bundle.folder, bundle.folder.path_of(finding.file)
+    if folder.copies:
+        names = listed([printable(posixpath.basename(each)) for each in folder.copies])
+        finding = replace(finding, message=f"{finding.message} (also in {names})")
+    if finding.file == GGUF and finding.fix:
+        # No pull request can bring this fix.
+        level = " --unsafe" * (finding.fix is Safety.UNSAFE)
+        command = f"tokmend fix{level} {printable(shlex.quote(path))}"
+        finding = replace(finding, help=f"{finding.help} On a local copy, run `{command}`.")
+    return replace(finding, file=path)
 
 
 class _Run:

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 _MOST_VARIANTS = 12
 _CHECKSUM_BYTES = 32
-_ANCHORS = (folders.TOKENIZER, folders.VOCAB_JSON, folders.VOCAB_TXT)
+_ANCHORS = (folders.TOKENIZER, folders.VOCAB_JSON, folders.VOCAB_TXT, folders.GGUF)
 
 
 class _Variant(msgspec.Struct, frozen=True, array_like=True):

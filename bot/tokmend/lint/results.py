@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokmend.core.findings import Evidence, Finding
+from tokmend.core.folders import GGUF
 from tokmend.core.loaders import Loaders
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.text import printable, shorten
@@ -11,6 +12,7 @@ from tokmend.jsonedit.pointers import JsonPath, to_pointer
 from tokmend.processes.guard import StepError, guarded
 from tokmend.rules.base import Problem, Rule
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.formats.gguf.adapter import override_flags
 
 _MOST_EVIDENCE = 6
 _MOST_IDS = 200
@@ -78,7 +80,7 @@ def to_reported(rule: Rule, problem: Problem) -> Reported:
         fix=problem.fix.safety if problem.fix else None,
         count=problem.count,
         evidence=tuple(map(bounded, problem.evidence[:_MOST_EVIDENCE])),
-        help=_clean(problem.fix.summary if problem.fix else problem.advice),
+        help=_clean(_help(problem)),
     )
     return Reported(
         finding,
@@ -92,6 +94,14 @@ def to_reported(rule: Rule, problem: Problem) -> Reported:
         offset=problem.offset,
         conceal=bool(problem.fix and problem.fix.conceal),
     )
+
+
+def _help(problem: Problem) -> str:
+    if not (fix := problem.fix):
+        return problem.advice
+    if problem.file == GGUF and not callable(fix.edits) and (flags := override_flags(fix.edits)):
+        return f"{fix.summary} Or leave the file as it is, and give llama.cpp `{flags}`."
+    return fix.summary
 
 
 def bounded(evidence: Evidence) -> Evidence:

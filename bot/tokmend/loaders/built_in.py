@@ -41,8 +41,8 @@ class BuiltIn:
             return replace(found, error=str(error))
 
     def traits(self) -> dict[str, str]:
-        size = self._loaded.native.get_vocab_size
-        found = {"vocab_size": str(size(with_added_tokens=False)), "len(tokenizer)": str(size())}
+        base, whole = self._loaded.sizes()
+        found = {"vocab_size": str(base), "len(tokenizer)": str(whole)}
         with suppress(StepError):
             found[BARE_PAIR] = str(self._loaded.encoding(*PAIR_TEXTS, special=False).ids)
             pair = self._loaded.encoding(*PAIR_TEXTS)

@@ -4,16 +4,14 @@ That environment has none of tokmend's dependencies, so this module and its impo
 standard library alone.
 """
 
-import ctypes
 import json
 import os
-import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from tokmend.processes.serving import allow_cpu, allow_memory, serve
+from tokmend.processes.serving import allow_cpu, allow_memory, end_with_parent, serve
 
 Json = dict[str, Any]
 Traits = dict[str, Callable[[], Any]]
@@ -21,7 +19,6 @@ Traits = dict[str, Callable[[], Any]]
 PAIR_TEXTS = ("a b", "c")
 PAIR, BARE_PAIR = "a pair of texts", "a bare pair of texts"
 
-_PR_SET_PDEATHSIG = 1
 _FORBIDDEN = {"socket.connect", "socket.getaddrinfo", "socket.sendto", "pickle.find_class"}
 
 
@@ -152,7 +149,6 @@ def _describe(error: BaseException) -> str:
 
 def main() -> None:
     # An idle probe ends with its input. This also ends a busy one when its worker dies.
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    end_with_parent()
     os.chdir("/")
     serve(_Probe())

@@ -126,9 +126,9 @@ class _Run:
 
     @cached_property
     def _baseline(self) -> tuple[Loader | None, list[Runtime]]:
-        """tokenizer.json; without one, the oldest runtime that loads the folder."""
+        """tokenizer.json or a GGUF; without one, the oldest runtime that loads the folder."""
         bundle = self._bundle
-        if bundle.has(TOKENIZER):
+        if main_format(bundle).standalone:
             own = main_format(bundle).load()
             return BuiltIn(own) if isinstance(own, Pipeline) else None, []
         for runtime in _by_seniority(bundle.options.runtimes):

@@ -63,6 +63,17 @@ def read_frame(stream: BinaryIO) -> bytes | None:
     return stream.read(_LENGTH.unpack(header)[0]) if len(header) == _LENGTH.size else None
 
 
+def child_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The variables that a child gets. No token is among them."""
+    inherited = {key: value for key, value in os.environ.items() if _INHERITED.fullmatch(key)}
+    return {**inherited, **_FIXED, **(extra or {})}
+
+
+def own_fault(exit_code: int) -> str | None:
+    """How a child ended, if its input must have caused that."""
+    return next((fault for number, fault in _OWN_FAULTS.items() if exit_code == -number), None)
+
+
 class ChildProcess:
     """Starts on first use, and again after it is lost. The child sets its own limits."""
 
@@ -72,9 +83,8 @@ class ChildProcess:
         environment: Mapping[str, str] | None = None,
         pass_fds: Sequence[int] = (),
     ) -> None:
-        inherited = {key: value for key, value in os.environ.items() if _INHERITED.fullmatch(key)}
         self._command = command
-        self._environment = {**inherited, **_FIXED, **(environment or {})}
+        self._environment = child_environment(environment)
         self._pass_fds = pass_fds
         self._process: subprocess.Popen[bytes] | None = None
         self._answered = False
@@ -155,8 +165,8 @@ class ChildProcess:
         last_words = self._errors.read().decode(errors="replace").strip()
         if "memory allocation" in last_words or "MemoryError" in last_words:
             return ProcessLostError("needs more memory than the limit", own_fault=True)
-        if code < 0 and -code in _OWN_FAULTS:
-            return ProcessLostError(_OWN_FAULTS[signal.Signals(-code)], own_fault=True)
+        if fault := own_fault(code):
+            return ProcessLostError(fault, own_fault=True)
         ending = f"is killed by signal {-code}" if code < 0 else f"exits with code {code}"
         last_line = last_words.rpartition("\n")[2][:200]
         return ProcessLostError(f"{ending}: {last_line}" if last_line else ending, own_fault=False)

@@ -1,9 +1,11 @@
 """The child's side of a ChildProcess. Probes import it, so it uses the standard library alone."""
 
+import ctypes
 import math
 import mmap
 import os
 import resource
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -12,6 +14,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from tokmend.processes.child import read_frame, write_frame
+
+_PR_SET_PDEATHSIG = 1
 
 
 def serve(answer: Callable[[bytes], bytes], tidy: Callable[[], None] = lambda: None) -> NoReturn:
@@ -38,6 +42,12 @@ def allow_memory(size: int) -> None:
     with suppress(OSError):
         used = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
     _set_limit(resource.RLIMIT_AS, used + size)
+
+
+def end_with_parent() -> None:
+    """Have the kernel end this process when its parent dies, where it can."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def _set_limit(kind: int, value: int) -> None:

@@ -73,6 +73,27 @@ class FileCache:
         finally:
             Path(name).unlink(missing_ok=True)
 
+    def remember(self, key: str, content: bytes) -> FileRef:
+        """Store what was worked out from a file that is not in the cache, for `recall`."""
+        with self.receive() as incoming:
+            incoming.write(content)
+            file = incoming.keep("")
+        assert file
+        with _writing(self.results_dir):
+            self._note(key).parent.mkdir(parents=True, exist_ok=True)
+            self._note(key).write_text(file.content_id)
+        return file
+
+    def recall(self, key: str) -> FileRef | None:
+        with suppress(OSError, UnicodeDecodeError):
+            os.utime(self._note(key))
+            return self.find(self._note(key).read_text())
+        return None
+
+    def _note(self, key: str) -> Path:
+        name = hashlib.sha256(os.fsencode(key)).hexdigest()
+        return self.results_dir / name[:2] / name
+
     def hold(self, content_ids: Iterable[str]) -> Callable[[], None]:
         """Keep these from eviction until the result is called."""
         held = Counter(content_ids)

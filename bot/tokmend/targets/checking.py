@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from os import fspath
 
 from tokmend.core.arguments import StrPath
-from tokmend.core.findings import Finding, Skipped, Status, TargetResult, TokenizerIdentity
+from tokmend.core.findings import Finding, Status, TargetResult, TokenizerIdentity
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.lint.selection import LintPlan
@@ -40,7 +40,7 @@ async def check_snapshot(
     if snapshot.unread:
         status, reason = snapshot.unread[0]
     findings: list[Finding] = []
-    skipped: list[Skipped] = []
+    skipped = list(snapshot.skipped)
     identities = []
     jobs = await session.attempt(analyse, snapshot.folders, request)
     for folder, job in zip(snapshot.folders, jobs, strict=True):

@@ -5,7 +5,7 @@ from os import fspath
 from tokmend.compare.differences import DiffRequest, DiffResult, compare
 from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Status
-from tokmend.core.folders import TOKENIZER, Folder
+from tokmend.core.folders import GGUF, TOKENIZER, Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.targets.session import Session
@@ -38,7 +38,13 @@ def _read(session: Session, target: StrPath) -> Snapshot:
 def _pairs(before: Snapshot, after: Snapshot) -> list[tuple[Folder | None, Folder | None]]:
     """Tokenizers are matched by their folder; a target's only one is matched wherever it lies."""
     old, new = before.folders, after.folders
-    if any(each.only_file == TOKENIZER or each.folders[0].alias for each in (before, after)):
+    if any(all(GGUF in folder.files for folder in side) for side in (old, new)):
+        # Quants go by other names on each side, and are compared with their source's root.
+        if len(new) == 1 or GGUF not in new[0].files:
+            return [(each, new[0]) for each in (old if GGUF in old[0].files else old[:1])]
+        if len(old) == 1 or GGUF not in old[0].files:
+            return [(old[0], each) for each in new]
+    elif any(each.only_file == TOKENIZER or each.folders[0].alias for each in (before, after)):
         return [(_alone(old[0]), _alone(new[0]))]
     if len(old) == len(new) == 1:
         return [(old[0], new[0])]

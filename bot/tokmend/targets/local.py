@@ -13,6 +13,7 @@ from tokmend.core.limits import oversize_reason
 from tokmend.core.neighbours import is_borrowed, with_neighbours
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.targets.writing import LEFTOVERS, recover
+from tokmend.tokenizer.formats.gguf.header import MAGIC
 
 # Besides hidden folders, which hold version control, environments and the Hub cache's markers.
 _NEVER_SEARCHED = frozenset({"node_modules", "site-packages", "__pycache__"})
@@ -57,20 +58,27 @@ def _tree_snapshot(root: Path) -> Snapshot:
                 found.append(_folder(root, plan))
         except NotCheckedError as error:
             unread.append((error.status, str(error)))
-    return Snapshot(folders=tuple(found), root=str(root), unread=tuple(unread))
+    ggufs = {}
+    for path in filter(folders.is_gguf, paths):
+        try:
+            ggufs[path] = file_ref(root / path)
+        except OSError as error:
+            unread.append(_failure(error))
+    return Snapshot(folders=tuple(found), root=str(root), unread=tuple(unread), ggufs=ggufs)
 
 
 def _file_snapshot(path: Path) -> Snapshot:
-    """A file with a known name is read with its neighbours; any other alone."""
+    """A GGUF or a file with a known name is read with its neighbours; any other alone."""
     root, name = path.parent, path.name
     if root.name == folders.NAMED_TEMPLATES_DIR and path.suffix == ".jinja":
         root, name = root.parent, f"{root.name}/{name}"
-    if folders.is_tokenizer_file(name):
+    ggufs = {name: file_ref(path)} if folders.is_gguf(name) or _starts_as_gguf(path) else {}
+    if ggufs or folders.is_tokenizer_file(name):
         templates = (root / folders.NAMED_TEMPLATES_DIR).glob("*")
         near = [each.relative_to(root).as_posix() for each in (*root.iterdir(), *templates)]
         found = tuple(_folder(root, plan) for plan in plan_folders(near))
         if found or not folders.is_template(name):
-            return Snapshot(folders=found, root=str(root), only_file=name)
+            return Snapshot(folders=found, root=str(root), only_file=name, ggufs=ggufs)
     lone = Folder(files=_sized({_read_as(name): path}), alias=name)
     return Snapshot(folders=(lone,), root=str(root))
 
@@ -79,6 +87,14 @@ def _read_as(name: str) -> str:
     if not folders.is_template(name):
         return folders.TOKENIZER
     return name if name == folders.CHAT_TEMPLATE_JSON else folders.CHAT_TEMPLATE
+
+
+def _starts_as_gguf(path: Path) -> bool:
+    """Ollama and the Hub's cache name a GGUF file by its hash."""
+    if folders.is_tokenizer_file(path.name) or not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(len(MAGIC)) == MAGIC
 
 
 def _walk(root: Path, on_error: Callable[[OSError], None]) -> Iterator[str]:

@@ -9,8 +9,9 @@ from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, defines_tokenizer
 from tokmend.core.neighbours import is_borrowed
 from tokmend.core.snapshots import Snapshot
+from tokmend.targets.gguf_saving import gguf_contents
 from tokmend.targets.local import file_ref
-from tokmend.targets.writing import STDOUT, write_files, write_output
+from tokmend.targets.writing import STDOUT, Content, write_files, write_output
 
 
 def require_destination(snapshot: Snapshot, output: Path | None) -> Path:
@@ -77,13 +78,19 @@ def save(snapshot: Snapshot, changed: Mapping[str, bytes], output: Path | None) 
     if output and (name := _file_to_copy(snapshot, output)):
         if others := sorted(changed.keys() - {name}):
             raise RefusedError(f"{others[0]} has to change too, so --output must be a folder")
-        content = changed.get(name) or original_files(snapshot)[name].read_bytes()
+        content: Content = changed.get(name) or original_files(snapshot)[name].read_bytes()
+        if isinstance(content, bytes) and name in snapshot.ggufs:
+            content = gguf_contents(snapshot, {name: content}, output)[name]
         _require_unchanged(snapshot, [])
         write_output(output, content)
         return (str(output),)
-    contents, created = dict(changed), []
+    extracts = {name: changed[name] for name in changed.keys() & snapshot.ggufs.keys()}
+    contents = {**changed, **gguf_contents(snapshot, extracts, destination)}
+    created = []
     if snapshot.root is None or destination.resolve() != Path(snapshot.root).resolve():
-        unchanged = {name: p for name, p in original_files(snapshot).items() if name not in changed}
+        # A GGUF file that needs no change is too large to copy for nothing.
+        known = original_files(snapshot).items()
+        unchanged = {name: p for name, p in known if name not in (*changed, *snapshot.ggufs)}
         contents |= {name: path.read_bytes() for name, path in unchanged.items()}
     else:
         created = [destination / name for name in changed.keys() - original_files(snapshot).keys()]
@@ -94,16 +101,19 @@ def save(snapshot: Snapshot, changed: Mapping[str, bytes], output: Path | None) 
 
 def _file_to_copy(snapshot: Snapshot, output: Path) -> str | None:
     """The target's name, if the target is one file and `output` names a file too."""
-    name = snapshot.only_file or next((each.alias for each in snapshot.folders), None)
+    lone = (each.alias for each in snapshot.folders if each.alias not in snapshot.ggufs)
+    name = snapshot.only_file or next(lone, None)
     if not name or output.is_dir():
         return None
-    is_file = output.exists() or str(output) == STDOUT or output.suffix == Path(name).suffix != ""
+    suffix = ".gguf" if name in snapshot.ggufs else Path(name).suffix
+    is_file = output.exists() or str(output) == STDOUT or output.suffix == suffix != ""
     return name if is_file else None
 
 
 def _require_unchanged(snapshot: Snapshot, created: list[Path]) -> None:
     """The change was verified on the files as they were read."""
     read = [file for folder in snapshot.folders for file in folder.files.values() if file.stamp]
+    read += (file for file in snapshot.ggufs.values() if file.stamp)
     touched = [path for path in created if os.path.lexists(path)]
     for file in read:
         if not (path := Path(file.path)).exists() or file_ref(path).stamp != file.stamp:

@@ -26,6 +26,7 @@ from tokmend.rules.base import Needs
 from tokmend.settings import Settings
 from tokmend.store.file_cache import FileCache
 from tokmend.targets.embedding_rows import wanted_rows
+from tokmend.targets.gguf import GgufReader
 from tokmend.targets.local import local_snapshot
 from tokmend.workers.pool import LocalWorkers, Workers
 
@@ -75,6 +76,10 @@ class Session:
         self._stack.callback(self._thread.submit, self._runner.run, reader.transport.close())
         return reader
 
+    @cached_property
+    def _ggufs(self) -> GgufReader:
+        return GgufReader(self.cache)
+
     def run(self, step: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine to its end. `stop` and Ctrl-C cancel it, and wait for its clean-up."""
         task = self._loop.create_task(step)
@@ -113,7 +118,8 @@ class Session:
         """Like `read`, but a part that cannot be read is listed in `unread`."""
         parsed = target if isinstance(target, HubTarget) else parse_target(target)
         if isinstance(parsed, Path):
-            return await self._complete(local_snapshot(parsed), options)
+            with ExitStack() as held:
+                return await self._complete(local_snapshot(parsed), options, held)
         try:
             info, manifest = await self.reader.describe(parsed.name, parsed.revision)
             async with self.checkout(info, manifest, options, parsed) as (snapshot, _):
@@ -135,18 +141,21 @@ class Session:
     ) -> AsyncIterator[tuple[Snapshot, Manifest]]:
         """Fetch a listed repo, and keep its files from eviction inside the block."""
         async with self.reader.checkout(info, manifest, target) as (snapshot, manifest):
-            yield await self._complete(snapshot, options), manifest
+            with ExitStack() as held:
+                yield await self._complete(snapshot, options, held), manifest
 
-    async def _complete(self, snapshot: Snapshot, options: LintOptions | None) -> Snapshot:
+    async def _complete(
+        self, snapshot: Snapshot, options: LintOptions | None, held: ExitStack
+    ) -> Snapshot:
         """Attach what the rules need besides a tokenizer's files. Every snapshot passes here."""
-        if options is None or not _is_needed(Needs.WEIGHTS, options):
-            return snapshot
         reader = self.reader if snapshot.repo else None
         choose_rows = partial(self.workers.submit, wanted_rows)
         try:
-            return await attach_embeddings(snapshot, reader, choose_rows)
+            if options and _is_needed(Needs.WEIGHTS, options):
+                snapshot = await attach_embeddings(snapshot, reader, choose_rows)
         except NotCheckedError as error:
-            return replace(snapshot, unread=((error.status, str(error)), *snapshot.unread))
+            snapshot = replace(snapshot, unread=((error.status, str(error)), *snapshot.unread))
+        return await self._ggufs.attach(snapshot, reader, held) if snapshot.ggufs else snapshot
 
 
 def _is_needed(need: Needs, options: LintOptions) -> bool:

@@ -143,21 +143,26 @@ def recover(paths: Iterable[Path]) -> bool:
     return bool(journals)
 
 
-def write_output(path: Path | None, content: bytes) -> None:
+def write_output(path: Path | None, content: Content) -> None:
     """Write what `--output` names: `-` or None for stdout. A link, pipe or device stays one."""
     path = (path or Path(STDOUT)).expanduser()
     if str(path) in (STDOUT, "/dev/stdout"):
         sys.stdout.flush()
-        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.writelines(_chunks(content))
         sys.stdout.buffer.flush()
     elif path.exists() and not path.is_file():
         try:
-            path.write_bytes(content)
+            with path.open("wb") as stream:
+                stream.writelines(_chunks(content))
         except OSError as error:
             raise TokmendError(f"cannot write {path}: {error.strerror}") from error
     else:
         real = Path(os.path.realpath(path))
         write_files(real.parent, {real.name: content})
+
+
+def _chunks(content: Content) -> Iterable[bytes]:
+    return [content] if isinstance(content, bytes) else content
 
 
 def _listed(journal: bytes) -> dict[str, str | None]:
@@ -190,7 +195,7 @@ def _stage(staged: Path, content: Content, like: Path, between: Callable[[], Non
                 with suppress(PermissionError):
                     os.fchown(stream.fileno(), *owner)
             os.fchmod(stream.fileno(), stat.S_IMODE(old.st_mode))
-        for chunk in [content] if isinstance(content, bytes) else content:
+        for chunk in _chunks(content):
             between()
             stream.write(chunk)
         stream.flush()

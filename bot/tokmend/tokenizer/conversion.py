@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from tokmend.core.errors import RefusedError
 from tokmend.core.folders import MERGES_TXT, TOKENIZER, TOKENIZER_CONFIG, VOCAB_JSON, VOCAB_TXT
 from tokmend.jsonedit.edits import Edit, SetValue, WriteFile
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.processes.guard import StepError
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.casing import inferred_casing
 from tokmend.tokenizer.classes import (
     class_name,
@@ -21,6 +24,7 @@ from tokmend.tokenizer.classes import (
 from tokmend.tokenizer.formats.vocab_files import text_merges
 from tokmend.tokenizer.framing import framing_template
 from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.tokens import (
     config_added_tokens,
     extra_special_tokens,
@@ -53,6 +57,14 @@ def conversion(bundle: Bundle) -> Conversion | None:
         return _as_class_builds(bundle, found.name)
     named = class_name(bundle) or config_text(bundle, "model_type") or has_remote_tokenizer(bundle)
     return _from_bare_vocabulary(bundle) if bundle.has(VOCAB_TXT) and not named else None
+
+
+def with_tokenizer_json(bundle: Bundle) -> Bundle | None:
+    """A folder without a tokenizer.json, with the one that a fix would write, if there is one."""
+    with suppress(UnreadableError, StepError, RefusedError):
+        if found := conversion(bundle):
+            return apply_edits(bundle, found.edits())
+    return None
 
 
 def _from_bare_vocabulary(bundle: Bundle) -> Conversion | None:

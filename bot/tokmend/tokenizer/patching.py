@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokmend.core.errors import RefusedError
+from tokmend.core.folders import GGUF
 from tokmend.core.patches import Change
 from tokmend.core.text import counted, printable, shorten
 from tokmend.jsonedit.editor import JsonEditor
@@ -23,6 +24,7 @@ from tokmend.jsonedit.edits import (
 from tokmend.jsonedit.pointers import follow, to_pointer
 from tokmend.jsonedit.spans import line_and_column
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats.gguf.adapter import Gguf
 
 _ABSENT = object()
 _LONGEST_RUN_SHOWN = 4
@@ -41,6 +43,8 @@ def _edited(bundle: Bundle, name: str, edits: list[Edit]) -> bytes:
         return edits[0].content
     if any(isinstance(edit, WriteFile) for edit in edits):
         raise RefusedError(f"two edits overlap in {name}")
+    if name == GGUF:
+        return Gguf(bundle, name).edited(edits)
     content = bundle.content(name) if bundle.has(name) else b"{}\n"
     replacements = [(e.start, e.end, e.content) for e in edits if isinstance(e, Splice)]
     if json_edits := [edit for edit in edits if isinstance(edit, JsonEdit)]:
@@ -80,7 +84,8 @@ def _describe(bundle: Bundle, edit: Edit, count: int) -> Change:
         return Change(
             file, place, _text(content[edit.start : edit.end]), _text(edit.content), count
         )
-    before = follow(bundle.json(edit.file).data, edit.path, _ABSENT)
+    data = Gguf(bundle, GGUF).values() if edit.file == GGUF else bundle.json(edit.file).data
+    before = follow(data, edit.path, _ABSENT)
     pointer = printable(to_pointer(edit.path))
     match edit:
         case SetValue():
@@ -96,6 +101,8 @@ def _describe(bundle: Bundle, edit: Edit, count: int) -> Change:
 def _value(value: Any) -> str | None:
     if value is _ABSENT:
         return None
+    if isinstance(value, bytes):
+        return counted(len(value), "byte")
     return printable(shorten(json.dumps(value, ensure_ascii=False), 400))
 
 

@@ -37,6 +37,10 @@ class Pipeline:
     def token_of(self, token_id: int) -> str | None:
         return self.native.id_to_token(token_id) if 0 <= token_id < 2**32 else None
 
+    def sizes(self) -> tuple[int, int]:
+        """The number of tokens without the added ones, and with them."""
+        return self.native.get_vocab_size(with_added_tokens=False), self.native.get_vocab_size()
+
     def ids_or_error(self, text: str) -> tuple[int, ...] | str:
         """One side of a piece of evidence."""
         try:

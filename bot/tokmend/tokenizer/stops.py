@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG
+from tokmend.core.folders import GENERATION_CONFIG, GGUF, MODEL_CONFIG
 from tokmend.jsonedit.edits import AppendItem, Edit, SetValue
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.config_ids import IdSetting, id_settings
 from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
 from tokmend.tokenizer.tokens import roles_in, token_table
 
 STOP_KEY = "eos_token_id"
@@ -40,6 +41,8 @@ def stop_ids(bundle: Bundle) -> set[int]:
 
 def stop_edit(bundle: Bundle, setting: IdSetting, token_id: int) -> Edit:
     """Add an id to one stop list."""
+    if setting.file == GGUF and (keys := gguf_vocab(bundle).stopping_also_at([token_id])):
+        return SetValue(GGUF, tuple(keys), token_id)
     if setting.file not in (GENERATION_CONFIG, MODEL_CONFIG):
         raise RefusedError(f"{setting.file} cannot list another stop token")
     value = bundle.json(setting.file).get(*setting.path)

@@ -59,7 +59,11 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     wrong_role = eos not in (None, *end.closing_ids) and not main_format(bundle).stop_list()
     if not wrong and not wrong_role:
         return
-    faults = [f"{STOP_KEY} of {listed([each.file for each in wrong])} lacks it"] if wrong else []
+    faults = (
+        [f"{_list_name(bundle)} of {listed([each.file for each in wrong])} lacks it"]
+        if wrong
+        else []
+    )
     if wrong_role:
         faults.append(f"{_ROLE} is {quote(effective_roles(bundle)[_ROLE])} (id {eos})")
     old = list(wrong[0].ids) if wrong else [eos]
@@ -75,6 +79,10 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
         advice=f"Make {quote(end.token)} the {_ROLE}, and list id {end.id} under {STOP_KEY}.",
         severity=Severity.NOTE if is_minor else None,
     )
+
+
+def _list_name(bundle: Bundle) -> str:
+    return "the stop list" if main_format(bundle).stop_list() else STOP_KEY
 
 
 def _is_minor(
@@ -118,7 +126,7 @@ def _fix(bundle: Bundle, end: TurnEnd, wrong: list[IdSetting], wrong_role: bool)
                 edits.append(stop_edit(bundle, each, end.id))
     except RefusedError:
         return None
-    changes = [f"add id {end.id} to {STOP_KEY}"] * bool(wrong)
+    changes = [f"add id {end.id} to {_list_name(bundle)}"] * bool(wrong)
     # A template that writes `eos_token` would change with it.
     if wrong_role and not _writes_role(bundle):
         edits += role_edits(bundle, _ROLE, end.token)

@@ -3,14 +3,12 @@ from functools import cache
 
 from tokmend.processes.guard import StepError
 from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, counted, rule
-from tokmend.tokenizer.byte_tokens import BYTE_PIECES, SYMBOLS
+from tokmend.tokenizer.byte_tokens import BYTE_PIECES, POSSIBLE_BYTES, SYMBOLS
 from tokmend.tokenizer.formats import base_vocabulary, front_end, main_format, working_pipeline
 from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.tokens import assigned_ids
 from tokmend.tokenizer.vocabulary import Vocabulary
 
-# The others never occur in UTF-8.
-_POSSIBLE = [byte for byte in range(0xF5) if byte not in (0xC0, 0xC1)]
 _CONTROL = {*range(0x20), 0x7F} - set(b"\t\n\r")
 # These lead Syriac, Thaana and N'Ko, private use, and the planes that are nearly empty.
 _RARE = _CONTROL | {*range(0xDC, 0xE0), 0xEE, *range(0xF1, 0xF5)}
@@ -40,7 +38,7 @@ def incomplete_byte_alphabet(bundle: Bundle) -> Iterator[Problem]:
     names = main_format(bundle).byte_tokens()
     if not names or not (vocabulary := base_vocabulary(bundle)):
         return
-    absent = [byte for byte in _POSSIBLE if names[byte] not in vocabulary.ids]
+    absent = [byte for byte in POSSIBLE_BYTES if names[byte] not in vocabulary.ids]
     if not absent:
         return
     front = front_end(bundle)
@@ -93,7 +91,7 @@ def _lost_character(
 @cache
 def _characters() -> dict[int, list[str]]:
     """For each byte, a few characters whose UTF-8 holds it."""
-    found: dict[int, list[str]] = {byte: [] for byte in _POSSIBLE}
+    found: dict[int, list[str]] = {byte: [] for byte in POSSIBLE_BYTES}
     points = [*range(0x80), *range(0x4E00, 0x4E40), *range(0x3400, 0x3480), *range(0xA9, 0x800, 17)]
     points += [*range(0x905, 0xD800, 0x7F1), *range(0xE000, 0x10000, 0x7F1), 0x1F600]
     for character in map(chr, [*points, *range(0x20000, 0x110000, 0x20000)]):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
 from tokmend.tokenizer.formats.base import Format
+from tokmend.tokenizer.formats.gguf.adapter import Gguf
 from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile
 from tokmend.tokenizer.formats.tokenizer_json import TokenizerJson
 from tokmend.tokenizer.formats.vocab_files import VocabJson, VocabTxt
@@ -13,7 +14,7 @@ from tokmend.tokenizer.pipeline import Pipeline, load_parts
 from tokmend.tokenizer.vocabulary import Vocabulary
 
 # In the order in which loaders prefer them.
-FORMATS: tuple[type[Format], ...] = (TokenizerJson, VocabJson, VocabTxt, SentencepieceFile)
+FORMATS: tuple[type[Format], ...] = (TokenizerJson, VocabJson, VocabTxt, SentencepieceFile, Gguf)
 
 
 def formats_in(bundle: Bundle) -> Iterator[Format]:

@@ -30,6 +30,10 @@ class Format:
         """The names of the folder's files in this format, the preferred one first."""
         return ()
 
+    def is_checked_by(self, topic: str, rule: str) -> bool:
+        """Whether a rule applies to a tokenizer whose main file this is."""
+        return topic != "gguf"
+
     def vocabulary(self) -> Vocabulary | None:
         return None
 

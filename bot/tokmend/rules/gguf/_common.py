@@ -1,0 +1,42 @@
+"""What the rules about GGUF files share."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tokmend.core.folders import GGUF
+from tokmend.core.loaders import Loaders
+from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.rules import Aspect, Fix, Safety
+from tokmend.tokenizer.formats.gguf.vocab import TokenType
+
+LLAMA_CPP = (Loaders("llama.cpp"),)
+CONVERT_AGAIN = "Convert the model again from its source, with a current llama.cpp."
+# The rule that sees only the effect of a wrong setting.
+IDS_DIFFER = "gguf-ids-differ"
+MARKER = re.compile(r"<[^\s<>]{1,48}>|\[/?[A-Z][A-Z_\d]{1,40}\]")
+
+_TEXTS = Aspect.IDS | Aspect.DECODED
+_BARRED = re.compile(r"<[|｜].+[|｜]>")
+_SHOWN_TO_CLIENTS = re.compile(r"think|tool|function|reason", re.I)
+
+
+def set_keys(values: Mapping[str, Any]) -> list[Edit]:
+    return [SetValue(GGUF, (key,), value) for key, value in values.items()]
+
+
+def set_items(key: str, items: Mapping[int, Any]) -> list[Edit]:
+    return [SetValue(GGUF, (key, index), value) for index, value in items.items()]
+
+
+def gguf_fix(
+    summary: str, edits: list[Edit], may_change: Aspect = _TEXTS, safety: Safety = Safety.UNSAFE
+) -> Fix:
+    return Fix(summary=summary, edits=edits, may_change=may_change, safety=safety)
+
+
+def marker_type(token: str, special: bool | None = None) -> int:
+    """The type that a converter gives an added token. Control tokens are hidden from clients."""
+    if special is None:
+        special = not _SHOWN_TO_CLIENTS.search(token)
+    return int(TokenType.CONTROL if special or _BARRED.fullmatch(token) else TokenType.USER_DEFINED)

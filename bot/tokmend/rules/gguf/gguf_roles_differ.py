@@ -1,0 +1,86 @@
+from collections.abc import Iterator
+
+from tokmend.core.folders import GGUF
+from tokmend.rules import Aspect, Bundle, Evidence, Needs, Problem, Safety, Severity, quote, rule
+from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, set_keys
+from tokmend.rules.gguf._source import Source, compared_source
+from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.formats.gguf import vocab as keys
+from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.vocab import Vocab
+from tokmend.tokenizer.stops import stop_settings
+
+_CHANGES = Aspect.FRAMING | Aspect.SETTINGS | Aspect.CHAT | Aspect.DECODED
+
+
+@rule(Severity.WARNING, Safety.UNSAFE, needs=Needs.BASE)
+def gguf_roles_differ(bundle: Bundle) -> Iterator[Problem]:
+    """A GGUF has other special tokens than its source, or does not stop where the source stops.
+
+    ## What it finds
+    A token in the source's stop list that does not end generation in llama.cpp; converters do not
+    read generation_config.json. Another token for BOS, EOS or unknown, which is only a note when
+    llama.cpp never uses it, or stops on the source's EOS anyway.
+
+    ## Who is hurt
+    Generation runs on past the end of an answer, or texts start with the wrong token.
+
+    ## Example
+    The author added the end of a turn to `eos_token_id` after the quants were made.
+
+    ## Fix
+    Unsafe: sets the source's id, or makes the stop token the file's end of a turn or of a message.
+    """
+    if not (source := compared_source(bundle)):
+        return
+    vocab, roles = gguf_vocab(bundle), effective_roles(source.bundle)
+    reported = set()
+    for role in ("bos", "eos", "unk"):
+        given, wanted = vocab.declared_id(role), source.table.id_of(roles.get(f"{role}_token", ""))
+        if given is not None and wanted is not None and given != wanted < len(vocab.tokens):
+            reported.add(wanted)
+            yield _other_role(vocab, source, role, given, wanted)
+    stops = [
+        i for each in stop_settings(source.bundle)[:1] for i in each.ids if i < len(vocab.tokens)
+    ]
+    if vocab.declared_id("eos") is not None and (
+        passed := [each for each in stops if each not in {*vocab.stop_ids, *reported}]
+    ):
+        yield _other_stops(vocab, source, passed)
+
+
+def _other_role(vocab: Vocab, source: Source, role: str, given: int, wanted: int) -> Problem:
+    key, written = keys.ROLE_KEYS[role], any(f"{role}_token" in t for t in vocab.templates.values())
+    matters = {
+        "bos": vocab.adds_bos or written,
+        "eos": vocab.adds_eos
+        or wanted not in vocab.stop_ids
+        or given not in vocab.matched.values(),
+        "unk": vocab.model in ("t5", "bert"),
+    }[role]
+    summary = f"Set {key} to {wanted}, {quote(vocab.tokens[wanted])}."
+    return Problem(
+        GGUF,
+        (key,),
+        f"{role.upper()} is {quote(vocab.tokens[given])}, but {quote(vocab.tokens[wanted])} "
+        f"in {source.name}{source.staleness}",
+        evidence=[Evidence(key, (given,), (wanted,))],
+        fix=gguf_fix(summary, set_keys({key: wanted}), _CHANGES | Aspect.IDS),
+        severity=None if matters else Severity.NOTE,
+        alters=LLAMA_CPP if matters else (),
+    )
+
+
+def _other_stops(vocab: Vocab, source: Source, passed: list[int]) -> Problem:
+    values, token = vocab.stopping_also_at(passed), quote(vocab.tokens[passed[0]])
+    summary = f"Make {token} end generation, as it does in the source."
+    wanted = sorted({*vocab.stop_ids, *passed})
+    return Problem(
+        GGUF,
+        (keys.ROLE_KEYS["eot"],),
+        f"llama.cpp does not stop at {token}, where {source.name} stops{source.staleness}",
+        count=len(passed),
+        evidence=[Evidence(token, f"stops on {list(vocab.stop_ids)}", f"stops on {wanted}")],
+        fix=gguf_fix(summary, set_keys(values), Aspect.SETTINGS) if values else None,
+        advice="GGUF has no key left for it; give it to the server as a stop string.",
+    )

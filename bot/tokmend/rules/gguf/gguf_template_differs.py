@@ -1,0 +1,67 @@
+from collections.abc import Iterator
+
+from tokmend.core.folders import GGUF
+from tokmend.core.text import shared_length, shorten
+from tokmend.rules import Bundle, Evidence, Needs, Problem, Safety, Severity, rule
+from tokmend.rules.gguf._source import Source, compared_source, copy_template, source_chat
+from tokmend.tokenizer.chat.conversations import Feature
+from tokmend.tokenizer.chat.rendering import Chat, chat_with, default_chat
+from tokmend.tokenizer.chat.templates import all_templates
+from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.vocab import Vocab
+
+
+@rule(Severity.WARNING, Safety.UNSAFE, needs=Needs.BASE)
+def gguf_template_differs(bundle: Bundle) -> Iterator[Problem]:
+    """A GGUF's chat template renders a chat otherwise than its source's.
+
+    ## What it finds
+    A sample chat that the source's template renders, and the GGUF's renders differently or not at
+    all. The finding says when the source has changed since, so that the quant is stale, and when
+    the converter took a copy that transformers passes over. Quantizers edit templates on purpose,
+    so it is a note when plain chats are alike and the quant is not stale. A leading BOS that
+    llama.cpp adds by its flag is no difference.
+
+    ## Who is hurt
+    Users of the quant, who do not get the prompt that the model's author settled on.
+
+    ## Example
+    The author mended the system prompt a day after the quants were made.
+
+    ## Fix
+    Unsafe: copies the source's template.
+    """
+    if not (source := compared_source(bundle)) or not (theirs := source_chat(source)):
+        return
+    if not (ours := default_chat(bundle)) or ours.template.text == theirs.template.text:
+        return
+    if not (found := list(_differences(gguf_vocab(bundle), source, ours, theirs))):
+        return
+    matters = source.staleness or any(feature is Feature.TEXT for feature, _ in found)
+    message = f"the chat template renders chats otherwise than that of {source.name}"
+    copies = (each for each in all_templates(source.bundle) if each.text == ours.template.text)
+    if copy := next(copies, None):
+        message += f"; it is the copy in its {copy.file}, which transformers passes over"
+    yield Problem(
+        GGUF,
+        ours.template.path,
+        message + source.staleness,
+        evidence=[evidence for _, evidence in found[:2]],
+        fix=copy_template(theirs),
+        severity=None if matters else Severity.NOTE,
+    )
+
+
+def _differences(
+    vocab: Vocab, source: Source, ours: Chat, theirs: Chat
+) -> Iterator[tuple[Feature, Evidence]]:
+    # Both get the same special tokens, since other rules report those.
+    own = chat_with(source.bundle, ours.template).renderer
+    bos = "".join(vocab.tokens[each] for each in vocab.framing[0])
+    for each, wanted in theirs.renderer.claimed():
+        given = own.chat(each.turns, prompt=each.prompt, tools=each.tools)
+        given = given if isinstance(given, str) else f"fails: {given.reason}"
+        if isinstance(wanted, str) and wanted not in (given, bos + given):
+            start = max(0, shared_length(given, wanted) - 30)
+            shown = shorten(given[start:], 120), shorten(wanted[start:], 120)
+            yield each.feature, Evidence(f"a chat with {each.name}", *shown)
