@@ -16,8 +16,9 @@ from tokmend.core.options import LintOptions
 from tokmend.jsonedit.edits import SetValue, WriteFile
 from tokmend.lint.results import Reported
 from tokmend.loaders.environments import built_in
-from tokmend.rules.base import Aspect, Fix
+from tokmend.rules.base import Fix
 from tokmend.rules.registry import all_rules
+from tokmend.tokenizer.operation import Aspect
 
 RAW = replace(built_in("tokenizers"), spec="raw")
 PIECES = replace(built_in("sentencepiece"), spec="pieces")

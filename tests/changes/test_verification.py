@@ -13,8 +13,9 @@ from tokmend.core.errors import RefusedError
 from tokmend.core.findings import Safety
 from tokmend.core.options import LintOptions
 from tokmend.jsonedit.edits import SetValue, WriteFile
-from tokmend.rules.base import Aspect, Fix
+from tokmend.rules.base import Fix
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.operation import Aspect
 
 TOKENIZER = "tokenizer.json"
 SOUND = json.loads((BASES / "bert" / TOKENIZER).read_text())

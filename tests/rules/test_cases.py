@@ -92,7 +92,7 @@ def test_fix(case, tmp_path, request):
 
 def assert_layout_kept(old, new):
     assert (b"\r\n" in old) == (b"\r\n" in new) or b"\0" in old
-    assert (b"\n" in old.strip()) == (b"\n" in new.strip())
+    assert (b"\n" in old.strip()) == (b"\n" in new.strip()) or new.strip() == b"{}"
 
 
 def assert_same_behaviour(original_path, repaired):

@@ -121,6 +121,14 @@ def methods():
     return [name for name in dir(cls) if not name.startswith("_") and callable(getattr(cls, name))]
 
 
+def class_files():
+    found = {}
+    for name in class_names():
+        with contextlib.suppress(Exception):
+            found.setdefault(family(name), set()).update(find(name).vocab_files_names.values())
+    return ((name, sorted(files)) for name, files in found.items() if files and name != GENERIC)
+
+
 def survey():
     classes = {}
     # In sorted order the fast class of a family comes last, and it is the one that loads.
@@ -136,12 +144,14 @@ def survey():
         "decoders": sorted(types_for("CAUSAL_LM") - types_for("MASKED_LM")),
         "model_types": dict(model_types()),
         "classes": classes,
+        "generic_repos": list(getattr(auto, "MODEL_IDS_TO_TOKENIZERS_BACKEND", ())),
+        "files": dict(class_files()) if MAJOR == 4 else {},
     }
 
 
 def one_entry_a_line(facts):
     def section(value):
-        if not isinstance(value, dict):
+        if not (value and isinstance(value, dict)):
             return json.dumps(value)
         lines = (f'  "{key}": {json.dumps(each)}' for key, each in value.items())
         return "{\n" + ",\n".join(lines) + "\n}"

@@ -13,7 +13,8 @@ from tokmend.core.findings import FixLevel, Safety
 from tokmend.core.patches import AppliedFix
 from tokmend.lint.engine import in_target
 from tokmend.lint.results import Reported
-from tokmend.rules.base import Aspect, Fix
+from tokmend.rules.base import Fix
+from tokmend.tokenizer.operation import Aspect
 
 # They change what a model is called with, but no id, text or size.
 _HARMLESS_TRAITS = ("model inputs",)

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokmend.core.embeddings import Embeddings
+from tokmend.core.text import printable
 
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
@@ -52,6 +53,15 @@ _SUPPORTING = frozenset(
 _SENTENCEPIECE = re.compile(
     r"[^/]*\.spm|[^/]*(tokeni[sz]er|piece|spm|bpe|unigram|vocab)[^/]*\.model|sp\.model", re.I
 )
+# `save_model(folder, "test")` writes test-vocab.txt. No loader finds it under that name.
+_PREFIXED = re.compile(r"[^/]+-(vocab\.txt|vocab\.json|merges\.txt)")
+# transformers reads these in place of tokenizer.json if `fast_tokenizer_files` lists them.
+VERSIONED = re.compile(r"tokenizer\.(\d{1,9}(?:\.\d{1,9})*)\.json")
+# Tokenizers in formats that tokmend does not read.
+_UNREAD = re.compile(
+    r"[^/]+\.tiktoken|tiktoken\.model|tokenizer\.(model\.v\w+|bin|pkl|pickle)|[^/]+\.tokenizer"
+    r"|vocab\.(bpe|pkl|spm\.yml|yml)|bpe\.codes|[^/]*_vocab_v\d+\.txt"
+)
 
 
 class FileRef(Struct, frozen=True):
@@ -93,6 +103,8 @@ class Folder(Struct, frozen=True, kw_only=True):
     alias: str | None = None
     # For a GGUF file, whose path is `prefix`: the target's other quants with the same tokenizer.
     copies: tuple[str, ...] = ()
+    # The Hub repo that it is in; empty for a local folder.
+    repo: str = ""
     # Set when weights were asked for: the embedding table, or why there is none.
     embeddings: Embeddings | None = None
     base: Base | None = None
@@ -135,15 +147,29 @@ def is_gguf(path: str) -> bool:
     return path.lower().endswith(".gguf") and is_plain_path(path)
 
 
+def unprefixed(name: str) -> str:
+    """vocab.txt for test-vocab.txt, and likewise vocab.json and merges.txt."""
+    return match[1] if (match := _PREFIXED.fullmatch(name)) else name
+
+
 def defines_tokenizer(name: str) -> bool:
-    return name in _DEFINING or is_sentencepiece(name)
+    return unprefixed(name) in _DEFINING or is_sentencepiece(name)
+
+
+def is_unread_format(path: str) -> bool:
+    return _UNREAD.fullmatch(posixpath.basename(path)) is not None
+
+
+def in_unread_format(path: str) -> str:
+    """The reason why such a file was not checked."""
+    return f"{printable(path)} is in a format that tokmend does not read"
 
 
 def is_tokenizer_file(name: str) -> bool:
     """Whether rules read a file of this name, which is relative to its tokenizer's folder."""
     if name.startswith(NAMED_TEMPLATES_DIR + "/"):
         return name.endswith(".jinja")
-    return name in _SUPPORTING or defines_tokenizer(name)
+    return name in _SUPPORTING or defines_tokenizer(name) or bool(VERSIONED.fullmatch(name))
 
 
 def is_plain_path(path: str) -> bool:
@@ -160,15 +186,16 @@ def plan_folders(paths: Iterable[str]) -> list[FolderPlan]:
         if last == NAMED_TEMPLATES_DIR:
             prefix, name = parent, f"{last}/{name}"
         names[prefix].append(name)
-    return [
-        FolderPlan(
-            prefix,
-            wanted=tuple(sorted(name for name in found if is_tokenizer_file(name))),
-            others=tuple(sorted(name for name in found if not is_tokenizer_file(name))),
-        )
-        for prefix, found in sorted(names.items())
-        if any(map(defines_tokenizer, found))
-    ]
+    plans = (_plan(prefix, sorted(found)) for prefix, found in sorted(names.items()))
+    return [plan for plan in plans if any(map(defines_tokenizer, plan.wanted))]
+
+
+def _plan(prefix: str, names: list[str]) -> FolderPlan:
+    # Beside a vocabulary that loaders find, one with a prefix is a leftover.
+    found = any(n in (TOKENIZER, VOCAB_JSON, VOCAB_TXT) or is_sentencepiece(n) for n in names)
+    wanted = {n for n in names if is_tokenizer_file(n) and not (found and unprefixed(n) != n)}
+    others = tuple(name for name in names if name not in wanted)
+    return FolderPlan(prefix, tuple(sorted(wanted)), others)
 
 
 def blob_id(content: bytes) -> str:

@@ -17,6 +17,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     root: str | None = None
     # For a file target: the one file to report on. Its neighbours are read for context.
     only_file: str | None = None
+    # A file that holds a tokenizer in a format that tokmend does not read, if there is one.
+    foreign: str | None = None
     # Why some part, such as a subfolder or the weights, could not be read.
     unread: tuple[tuple[Status, str], ...] = ()
     # The whole GGUF files, by path. Those on the Hub are never fetched, and have no local path.

@@ -17,6 +17,7 @@ from tokmend.core.folders import (
     TOKENIZER_CONFIG,
     defines_tokenizer,
     is_gguf,
+    is_unread_format,
 )
 from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
 from tokmend.core.snapshots import NotCheckedError, Snapshot
@@ -131,7 +132,7 @@ class Visitor:
 
 
 def _may_hold_tokenizer(path: str) -> bool:
-    return defines_tokenizer(path.rpartition("/")[2]) or is_gguf(path)
+    return is_unread_format(path) or defines_tokenizer(path.rpartition("/")[2]) or is_gguf(path)
 
 
 class _VocabularyTurns:

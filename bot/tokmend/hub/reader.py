@@ -7,7 +7,7 @@ from urllib.parse import quote
 from yarl import URL
 
 from tokmend.core.findings import Status
-from tokmend.core.folders import FileRef, Folder, FolderPlan, is_gguf
+from tokmend.core.folders import FileRef, Folder, FolderPlan, is_gguf, is_unread_format
 from tokmend.core.limits import oversize_reason
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError, Snapshot
@@ -90,11 +90,12 @@ class HubReader:
         with ExitStack() as held:
             local = await self._fetch(info, manifest, plans, held)
             snapshot = Snapshot(
-                folders=tuple(_folder(plan, local) for plan in plans),
+                folders=tuple(_folder(plan, local, info.name) for plan in plans),
                 repo=info.name,
                 revision=info.revision,
                 only_file=target.path if target.path in (*local, *ggufs) else None,
                 ggufs={path: _remote_ref(manifest.files.get(path)) for path in ggufs},
+                foreign=next(filter(is_unread_format, manifest.paths), None),
             )
             files = {path: RemoteFile(file.content_id, file.size) for path, file in local.items()}
             files |= {path: manifest.files[path] for path in ggufs if path in manifest.files}
@@ -185,9 +186,9 @@ def _remote_ref(file: RemoteFile | None) -> FileRef:
     return FileRef("", 2**63 if file.size is None else file.size, file.content_id)
 
 
-def _folder(plan: FolderPlan, local: dict[str, FileRef]) -> Folder:
+def _folder(plan: FolderPlan, local: dict[str, FileRef], repo: str) -> Folder:
     files = {name: local[path_in(plan, name)] for name in plan.wanted}
-    return Folder(prefix=plan.prefix, files=files, others=plan.others)
+    return Folder(prefix=plan.prefix, files=files, others=plan.others, repo=repo)
 
 
 @contextmanager

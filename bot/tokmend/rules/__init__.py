@@ -3,8 +3,9 @@
 from tokmend.core.findings import Evidence, Safety, Severity
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
-from tokmend.rules.base import ENCODE_FAILURE, LOAD_FAILURE, Aspect, Fix, Needs, Problem, rule
+from tokmend.rules.base import ENCODE_FAILURE, LOAD_FAILURE, Fix, Needs, Problem, rule
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.operation import Aspect
 
 __all__ = [
     "ENCODE_FAILURE",

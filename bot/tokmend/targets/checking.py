@@ -6,6 +6,7 @@ from os import fspath
 
 from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Finding, Status, TargetResult, TokenizerIdentity
+from tokmend.core.folders import in_unread_format
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.lint.selection import LintPlan
@@ -37,6 +38,8 @@ async def check_snapshot(
 ) -> tuple[TargetResult, tuple[TokenizerIdentity, ...]]:
     """Lint each folder. One that cannot be checked decides the status; other findings are kept."""
     status, reason = Status.CHECKED if snapshot.folders else Status.NO_TOKENIZER, None
+    if snapshot.foreign and not snapshot.folders:
+        status, reason = Status.ERROR, in_unread_format(snapshot.foreign)
     if snapshot.unread:
         status, reason = snapshot.unread[0]
     findings: list[Finding] = []

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,12 @@ from tokmend.tokenizer.formats.gguf.header import MAGIC
 
 # Besides hidden folders, which hold version control, environments and the Hub cache's markers.
 _NEVER_SEARCHED = frozenset({"node_modules", "site-packages", "__pycache__"})
+_HEAD = 1024
+_TOKENIZER_KEY = re.compile(
+    rb'\{\s*"(version|truncation|padding|added_tokens|normalizer|pre_tokenizer|decoder|model)"'
+)
+# A table of tokens and ids, a list of tokens, or the opening of tekken.json.
+_OTHER_JSON = re.compile(rb'\{\s*"(\\.|[^"])*"\s*:\s*\d+\s*,|\[\s*[\["]|\{\s*"(config|vocab)"')
 
 
 def local_snapshot(path: Path) -> Snapshot:
@@ -64,7 +71,10 @@ def _tree_snapshot(root: Path) -> Snapshot:
             ggufs[path] = file_ref(root / path)
         except OSError as error:
             unread.append(_failure(error))
-    return Snapshot(folders=tuple(found), root=str(root), unread=tuple(unread), ggufs=ggufs)
+    foreign = next(filter(folders.is_unread_format, paths), None)
+    return Snapshot(
+        folders=tuple(found), root=str(root), unread=tuple(unread), ggufs=ggufs, foreign=foreign
+    )
 
 
 def _file_snapshot(path: Path) -> Snapshot:
@@ -77,9 +87,14 @@ def _file_snapshot(path: Path) -> Snapshot:
         templates = (root / folders.NAMED_TEMPLATES_DIR).glob("*")
         near = [each.relative_to(root).as_posix() for each in (*root.iterdir(), *templates)]
         found = tuple(_folder(root, plan) for plan in plan_folders(near))
+        if folders.unprefixed(name) != name and not any(name in each.files for each in found):
+            reason = f"{name} is not read, since loaders find another vocabulary beside it"
+            raise NotCheckedError(Status.ERROR, reason)
         if found or not folders.is_template(name):
             return Snapshot(folders=found, root=str(root), only_file=name, ggufs=ggufs)
     lone = Folder(files=_sized({_read_as(name): path}), alias=name)
+    if not (folders.is_template(name) or _may_be_tokenizer_json(path)):
+        raise NotCheckedError(Status.ERROR, folders.in_unread_format(name))
     return Snapshot(folders=(lone,), root=str(root))
 
 
@@ -95,6 +110,15 @@ def _starts_as_gguf(path: Path) -> bool:
         return False
     with path.open("rb") as stream:
         return stream.read(len(MAGIC)) == MAGIC
+
+
+def _may_be_tokenizer_json(path: Path) -> bool:
+    """A broken one too, which its name or its first bytes give away."""
+    with path.open("rb") as stream:
+        head = stream.read(_HEAD).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if _TOKENIZER_KEY.match(head):
+        return True
+    return path.suffix.lower() == ".json" and not _OTHER_JSON.match(head)
 
 
 def _walk(root: Path, on_error: Callable[[OSError], None]) -> Iterator[str]:

@@ -132,6 +132,15 @@ class Bundle:
         """Whether a file that is never read, such as `*.tiktoken`, lies in the folder."""
         return bool(self._ask(("other", pattern, ())))
 
+    def is_repo(self, pattern: str) -> bool:
+        """Whether it is in a Hub repo whose name, in lower case, fits a pattern."""
+        return bool(self._ask(("repo", pattern, ())))
+
+    @property
+    def unread_format(self) -> str:
+        """The name of a file that holds a tokenizer in a format that is never read, if any."""
+        return self._ask(("unread", "", ()))
+
     @property
     def is_lone_file(self) -> bool:
         """One file is being checked, so nothing can be said about what is missing beside it."""
@@ -204,6 +213,10 @@ class Bundle:
                 return self._base_digest()
             case "other":
                 return "1" if any(fnmatchcase(each, name) for each in self.folder.others) else ""
+            case "repo":
+                return "1" if fnmatchcase(self.folder.repo.lower(), name) else ""
+            case "unread":
+                return next(filter(folders.is_unread_format, self.folder.others), "")
             case "lone":
                 return "1" if self.folder.alias else ""
             case "embeddings":

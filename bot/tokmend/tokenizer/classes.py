@@ -78,6 +78,8 @@ class Release(Struct, frozen=True):
     # The class that it has registered for each model type.
     model_types: dict[str, str]
     classes: dict[str, TokenizerClass]
+    # Patterns of the repos that get the generic class by their name alone.
+    generic_repos: tuple[str, ...]
 
     @property
     def number(self) -> Version:
@@ -131,7 +133,7 @@ def loaded_class(bundle: Bundle) -> TokenizerClass | None:
 
 def resolve_v5(bundle: Bundle, declared: str | None) -> TokenizerClass | None:
     """The class that transformers 5 would use if the folder declared this one."""
-    registered = registered_class(bundle, 5)
+    registered = GENERIC if is_generic_by_name(bundle) else registered_class(bundle, 5)
     if registered == GENERIC or is_distrusted(bundle) or not declared:
         return release(5).find(registered or GENERIC)
     found = None if is_llama_over_bytes(bundle, declared) else release(5).find(declared)
@@ -152,6 +154,11 @@ def class_name(bundle: Bundle) -> str | None:
 def is_distrusted(bundle: Bundle) -> bool:
     """Whether transformers 5 goes by the model type, whatever class is declared."""
     return config_text(bundle, "model_type") in release(5).distrusted
+
+
+def is_generic_by_name(bundle: Bundle) -> bool:
+    """Whether transformers 5 knows the repo by name. A copy of it gets no such help."""
+    return any(map(bundle.is_repo, release(5).generic_repos))
 
 
 def is_llama_over_bytes(bundle: Bundle, declared: str | None) -> bool:

@@ -1,4 +1,4 @@
-"""Build the tokenizer.json that transformers would build from a vocabulary file."""
+"""Build a tokenizer.json from a vocabulary file or a sentencepiece model, without a loader."""
 
 import json
 import re
@@ -9,22 +9,33 @@ from functools import partial
 from typing import Any
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import MERGES_TXT, TOKENIZER, TOKENIZER_CONFIG, VOCAB_JSON, VOCAB_TXT
+from tokmend.core.folders import (
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    VOCAB_TXT,
+    is_sentencepiece,
+    unprefixed,
+)
 from tokmend.jsonedit.edits import Edit, SetValue, WriteFile
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.casing import inferred_casing
 from tokmend.tokenizer.classes import (
+    CLASS_KEY,
+    GENERIC,
     class_name,
-    config_text,
     default_roles,
     effective_roles,
     resolved_class,
 )
-from tokmend.tokenizer.formats.vocab_files import text_merges
+from tokmend.tokenizer.declaring import PLAIN_INPUTS
+from tokmend.tokenizer.entries import added_token
+from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
 from tokmend.tokenizer.framing import framing_template
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.patching import apply_edits
+from tokmend.tokenizer.piece_conversion import piece_parts, piece_roles, whole_pieces
 from tokmend.tokenizer.tokens import (
     config_added_tokens,
     extra_special_tokens,
@@ -39,9 +50,16 @@ BERT_ROLES = {
     "pad_token": "[PAD]",
     "mask_token": "[MASK]",
 }
+USUAL_ROLES = {
+    **{token: role for role, token in BERT_ROLES.items()},
+    "<unk>": "unk_token",
+    "<pad>": "pad_token",
+    "<s>": "bos_token",
+    "</s>": "eos_token",
+    "<|endoftext|>": "eos_token",
+}
 
 _BERT_LIKE = re.compile(r"(Bert|DistilBert|Electra|ConvBert|MobileBert|SqueezeBert)Tokenizer")
-_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
 @dataclass(frozen=True)
@@ -53,10 +71,18 @@ class Conversion:
 
 def conversion(bundle: Bundle) -> Conversion | None:
     """For a folder without a tokenizer.json; None if its class does what is not known here."""
-    if found := resolved_class(bundle, 4):
+    main, found = main_format(bundle), resolved_class(bundle, 4)
+    if main.standalone or has_remote_tokenizer(bundle) or not main.vocabulary():
+        return None
+    if found:
         return _as_class_builds(bundle, found.name)
-    named = class_name(bundle) or config_text(bundle, "model_type") or has_remote_tokenizer(bundle)
-    return _from_bare_vocabulary(bundle) if bundle.has(VOCAB_TXT) and not named else None
+    if class_name(bundle):
+        return None
+    if is_sentencepiece(main.file):
+        return from_pieces(bundle)
+    if unprefixed(main.file) == VOCAB_TXT:
+        return _from_bare_lines(bundle)
+    return _from_bare_merges(bundle) if main.byte_tokens() else None
 
 
 def with_tokenizer_json(bundle: Bundle) -> Bundle | None:
@@ -67,10 +93,45 @@ def with_tokenizer_json(bundle: Bundle) -> Bundle | None:
     return None
 
 
-def _from_bare_vocabulary(bundle: Bundle) -> Conversion | None:
+def from_pieces(bundle: Bundle) -> Conversion | None:
+    """With the ids of sentencepiece itself, under the generic class."""
+    name = main_format(bundle).file
+    model = sentencepiece_model(bundle, name)
+    if model is None or not (parts := piece_parts(model)):
+        return None
+    roles = piece_roles(model) | _named_roles(bundle)
+    return _if_complete(
+        bundle,
+        roles,
+        f"{TOKENIZER} and {TOKENIZER_CONFIG} with the ids of {name}",
+        lambda: _document(bundle, roles, whole=whole_pieces(model), **parts),
+        {CLASS_KEY: GENERIC, **roles, "model_input_names": list(PLAIN_INPUTS)},
+    )
+
+
+def _named_roles(bundle: Bundle) -> dict[str, str]:
+    return {role: entry.content for role, entry in role_tokens(bundle).items()}
+
+
+def _from_bare_merges(bundle: Bundle) -> Conversion | None:
+    """Which tokens frame a text is not known, so none do."""
     table = token_table(bundle)
-    roles = BERT_ROLES | {role: entry.content for role, entry in role_tokens(bundle).items()}
-    if not any(token.startswith("##") for token in table.base.ids):
+    usual = {role: token for token, role in USUAL_ROLES.items() if table.id_of(token) is not None}
+    roles = _named_roles(bundle) or usual
+    return _if_complete(
+        bundle,
+        roles,
+        f"{TOKENIZER} and {TOKENIZER_CONFIG} for a byte-level BPE tokenizer",
+        partial(byte_level_tokenizer, bundle, framed=False, roles=roles),
+        {CLASS_KEY: GENERIC, **roles, "model_input_names": list(PLAIN_INPUTS)},
+    )
+
+
+def _from_bare_lines(bundle: Bundle) -> Conversion | None:
+    table = token_table(bundle)
+    roles = BERT_ROLES | _named_roles(bundle)
+    is_bert = str(bundle.config.get("architectures", 0)).startswith("Bert")
+    if not (is_bert or any(token.startswith("##") for token in table.base.ids)):
         return None
     # BertTokenizer would append a role token that the vocabulary lacks, unless it is null.
     absent = {
@@ -90,10 +151,11 @@ def _from_bare_vocabulary(bundle: Bundle) -> Conversion | None:
 
 def _as_class_builds(bundle: Bundle, name: str) -> Conversion | None:
     roles, framed = effective_roles(bundle), name != "GPT2Tokenizer"
-    if _BERT_LIKE.fullmatch(name) and bundle.has(VOCAB_TXT) and not bundle.has(VOCAB_JSON):
+    main = main_format(bundle)
+    if _BERT_LIKE.fullmatch(name) and unprefixed(main.file) == VOCAB_TXT:
         build = partial(wordpiece_tokenizer, bundle, roles, _bert_options(bundle))
         needed = {"unk_token", "cls_token", "sep_token"}
-    elif name in ("GPT2Tokenizer", "RobertaTokenizer", "BartTokenizer") and bundle.has(MERGES_TXT):
+    elif name in ("GPT2Tokenizer", "RobertaTokenizer", "BartTokenizer") and main.merges():
         build = partial(byte_level_tokenizer, bundle, framed=framed)
         needed = {"cls_token", "sep_token"} if framed else set()
     else:
@@ -126,9 +188,16 @@ def _if_complete(
     incomplete = table.appended or any(table.id_of(token) is None for token in roles.values())
     if incomplete or len(table.base.ids) < table.base.count:
         return None
-    return Conversion(
-        what, lambda: [WriteFile(TOKENIZER, build()), *fill_settings(bundle, settings)]
-    )
+
+    def edits() -> list[Edit]:
+        # A class looks for its files under their plain names.
+        prefixed = (name for name in bundle.names() if unprefixed(name) != name)
+        stem = table.base.file.removesuffix(unprefixed(table.base.file))
+        own = [name for name in prefixed if name == stem + unprefixed(name)]
+        copies = [WriteFile(unprefixed(name), bundle.content(name)) for name in own]
+        return [WriteFile(TOKENIZER, build()), *copies, *fill_settings(bundle, settings)]
+
+    return Conversion(what, edits)
 
 
 def fill_settings(bundle: Bundle, settings: dict[str, Any]) -> Iterator[Edit]:
@@ -164,9 +233,11 @@ def wordpiece_tokenizer(bundle: Bundle, roles: dict[str, str], options: dict[str
     )
 
 
-def byte_level_tokenizer(bundle: Bundle, *, framed: bool) -> bytes:
+def byte_level_tokenizer(
+    bundle: Bundle, *, framed: bool, roles: dict[str, str] | None = None
+) -> bytes:
     """That of GPT-2 or, framed by two tokens, of RoBERTa and BART."""
-    table, roles = token_table(bundle), effective_roles(bundle)
+    table, roles = token_table(bundle), roles or effective_roles(bundle)
     prefix_space = bool(bundle.tokenizer_config.get("add_prefix_space"))
     byte_level = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}
     post_processor = byte_level | {"trim_offsets": False}
@@ -174,7 +245,7 @@ def byte_level_tokenizer(bundle: Bundle, *, framed: bool) -> bytes:
         ends = {key: [t := roles[f"{key}_token"], table.id_of(t)] for key in ("sep", "cls")}
         post_processor = byte_level | ends | {"type": "RobertaProcessing"}
         post_processor["add_prefix_space"] = prefix_space
-    merges = text_merges(bundle)
+    merges = main_format(bundle).merges()
     return _document(
         bundle,
         roles,
@@ -195,26 +266,28 @@ def byte_level_tokenizer(bundle: Bundle, *, framed: bool) -> bytes:
     )
 
 
+def json_file(document: dict[str, Any]) -> bytes:
+    return (json.dumps(document, ensure_ascii=False, indent=2) + "\n").encode()
+
+
 def _document(
-    bundle: Bundle, roles: dict[str, str], stripping: str | None = None, **parts: Any
+    bundle: Bundle,
+    roles: dict[str, str],
+    stripping: str | None = None,
+    whole: dict[str, bool] | None = None,
+    **parts: Any,
 ) -> bytes:
-    added = list(_added_tokens(bundle, roles, stripping))
-    head = {"version": "1.0", "truncation": None, "padding": None, "added_tokens": added}
-    return (json.dumps(head | parts, ensure_ascii=False, indent=2) + "\n").encode()
-
-
-def _added_tokens(
-    bundle: Bundle, roles: dict[str, str], stripping: str | None
-) -> Iterator[dict[str, Any]]:
-    table = token_table(bundle)
-    extras = extra_special_tokens(bundle)
-    special = {*roles.values(), *(entry.content for entry in extras)}
+    """`whole` has further tokens to match whole, and says whether each is special."""
+    table, extras = token_table(bundle), extra_special_tokens(bundle)
+    special = dict.fromkeys(table.added, False) | (whole or {})
+    special |= dict.fromkeys((*roles.values(), *(entry.content for entry in extras)), True)
     described = [*role_tokens(bundle).values(), *extras, *config_added_tokens(bundle)]
-    flags = {entry.content: entry.flags for entry in described if entry.flags}
-    ids = {token: table.id_of(token) for token in (*special, *table.added)}
-    for token in sorted(ids, key=lambda token: ids[token] or 0):
-        is_special = token in special
-        usual = (False, token == stripping, False, not is_special, is_special)
-        given = flags.get(token) or {}
-        chosen = {key: bool(given.get(key, each)) for key, each in zip(_FLAGS, usual, strict=True)}
-        yield {"id": ids[token], "content": token, **chosen}
+    flags = {stripping: {"lstrip": True}} | {e.content: e.flags for e in described if e.flags}
+    # Sentencepiece's normalizer would put its mark for a space in front of the token too.
+    unnormalized = {token: {"normalized": False} for token in whole or ()}
+    added = [
+        added_token(t, table.id_of(t), flags.get(t) or unnormalized.get(t), special=special[t])
+        for t in sorted(special, key=lambda token: table.id_of(token) or 0)
+    ]
+    head = {"version": "1.0", "truncation": None, "padding": None, "added_tokens": added}
+    return json_file(head | parts)

@@ -33,3 +33,14 @@ def token_entry(value: Any, file: str, path: JsonPath, id_: Any = None) -> Token
     if not isinstance(content, str):
         return None
     return TokenEntry(content, file, path, id_ if is_id(id_) else None, flags)
+
+
+def added_token(
+    content: str, token_id: int | None, flags: Mapping[str, Any] | None, *, special: bool
+) -> dict[str, Any]:
+    """An item of `added_tokens`. A flag that is not given is what transformers assumes."""
+    given = flags or {}
+    special = bool(given.get("special", special))
+    usual = dict.fromkeys(("single_word", "lstrip", "rstrip"), False) | {"normalized": not special}
+    chosen = {key: bool(given.get(key, value)) for key, value in usual.items()}
+    return {"id": token_id, "content": content, **chosen, "special": special}

@@ -10,6 +10,8 @@ from tokmend.jsonedit.pointers import JsonPath
 
 Pair = tuple[str, str]
 
+_LONGEST_PART = 64
+
 
 @dataclass(frozen=True)
 class Merges:
@@ -115,3 +117,15 @@ def _replay(pair: Pair, ranks: dict[Pair, int], rules: MergeRules) -> list[str]:
         at = min(known)[1]
         symbols[at : at + 2] = [rules.joined(symbols[at], symbols[at + 1])]
     return symbols
+
+
+def unmade_tokens(pairs: list[Pair], vocabulary: dict[str, int]) -> list[str]:
+    """The tokens that are two others joined, but that no merge makes. White space is left out."""
+    unmade = vocabulary.keys() - map("".join, pairs)
+
+    def is_joined(token: str) -> bool:
+        cuts = range(1, min(len(token), _LONGEST_PART))
+        return any(token[:at] in vocabulary and token[at:] in vocabulary for at in cuts)
+
+    found = (token for token in unmade if token.strip(" \t\nĠĉĊ") and is_joined(token))
+    return sorted(found, key=vocabulary.__getitem__)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokmend.core.folders import ADDED_TOKENS, TOKENIZER_CONFIG
+from tokmend.core.folders import ADDED_TOKENS, TEKKEN, TOKENIZER_CONFIG, in_unread_format
 from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.tokenizer.bundle import Bundle, JsonFile, UnreadableError, derived
+from tokmend.tokenizer.class_files import renumbers
 from tokmend.tokenizer.entries import TokenEntry, token_entry
 from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.vocabulary import Vocabulary
@@ -56,6 +57,14 @@ def legacy_added_tokens(bundle: Bundle) -> list[TokenEntry]:
     """The entries of added_tokens.json."""
     table = bundle.added_tokens.data
     return [TokenEntry(text, ADDED_TOKENS, (text,), i) for text, i in table.items() if is_id(i)]
+
+
+@derived
+def declared_tokens(bundle: Bundle) -> list[TokenEntry]:
+    """The entries of the one of those two tables that transformers reads, by id."""
+    has_table = bundle.tokenizer_config.has("added_tokens_decoder")
+    entries = config_added_tokens(bundle) if has_table else legacy_added_tokens(bundle)
+    return sorted(entries, key=lambda entry: entry.id or 0)
 
 
 def roles_in(file: JsonFile) -> dict[str, TokenEntry]:
@@ -137,18 +146,15 @@ def token_table(bundle: Bundle) -> TokenTable:
     """Without tokenizer.json, a class may shift or extend a sentencepiece model's ids."""
     base = base_vocabulary(bundle)
     if base is None:
-        raise UnreadableError("there is no vocabulary that tokmend can read")
+        raise UnreadableError(_why_no_vocabulary(bundle))
     added = dict(assigned_ids(bundle))
     next_id = base.count + sum(token not in base.ids for token in added)
-    declared = config_added_tokens(bundle)
-    if not bundle.tokenizer_config.has("added_tokens_decoder"):
-        declared = legacy_added_tokens(bundle)
-    for entry in sorted(declared, key=lambda entry: entry.id or 0):
+    for entry in declared_tokens(bundle):
         if entry.content in added or entry.content in base.ids:
             added.setdefault(entry.content, base.ids.get(entry.content, 0))
         else:
-            # The fast tokenizers renumber; the slow ones keep the declared id.
-            added[entry.content] = next_id if main_format(bundle).standalone else entry.id or 0
+            counted_on = main_format(bundle).standalone or renumbers(bundle, base.file)
+            added[entry.content] = next_id if counted_on else entry.id or 0
             next_id = max(next_id, added[entry.content] + 1)
     named = [*role_tokens(bundle).values(), *extra_special_tokens(bundle)]
     missing = (e.content for e in named if e.content not in added and e.content not in base.ids)
@@ -165,3 +171,10 @@ def place_of(bundle: Bundle, token: str) -> tuple[str, JsonPath]:
         if entry.content == token:
             return entry.file, entry.path
     return bundle.added_tokens.name, (token,)
+
+
+def _why_no_vocabulary(bundle: Bundle) -> str:
+    name = (
+        main_format(bundle).file or next(filter(bundle.has, [TEKKEN]), "") or bundle.unread_format
+    )
+    return in_unread_format(name) if name else "there is no vocabulary that tokmend can read"

@@ -3,12 +3,6 @@ from collections.abc import Iterator
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
-from tokmend.rules.classes._declaring import (
-    PLAIN_INPUTS,
-    TRANSFORMERS_4,
-    declare,
-    keep_prefix_space,
-)
 from tokmend.tokenizer.architecture import rejects_type_ids
 from tokmend.tokenizer.classes import (
     GENERIC,
@@ -19,6 +13,7 @@ from tokmend.tokenizer.classes import (
     is_known_class,
     supports_v4,
 )
+from tokmend.tokenizer.declaring import PLAIN_INPUTS, TRANSFORMERS_4, declare, keep_prefix_space
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 
 

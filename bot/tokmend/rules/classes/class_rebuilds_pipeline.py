@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.core.folders import TOKENIZER
 from tokmend.rules import (
     Aspect,
     Bundle,
@@ -15,7 +14,6 @@ from tokmend.rules import (
     quote,
     rule,
 )
-from tokmend.rules.classes._declaring import declare, keep_prefix_space
 from tokmend.rules.classes._variants import (
     builds_byte_level,
     differences,
@@ -31,11 +29,13 @@ from tokmend.tokenizer.classes import (
     class_place,
     default_roles,
     is_distrusted,
+    is_generic_by_name,
     is_llama_over_bytes,
     registered_class,
     release,
     resolved_class,
 )
+from tokmend.tokenizer.declaring import generic_edits, is_replaceable
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.framing import flag_conflicts, obeying_edits
 from tokmend.tokenizer.model_config import has_remote_tokenizer
@@ -49,8 +49,6 @@ _EARLY_V5 = Loaders("transformers", since=(5,), below=(5, 22))
 _TIDY_TEXTS = tuple(
     text for text in STANDARD_TEXTS if text == " ".join(text.split()) and text not in CONTROL_TEXTS
 )
-# These have methods, or add tokens, that their users would miss.
-_IRREPLACEABLE = ("WhisperTokenizer", "CodeLlamaTokenizer", "CohereTokenizer", "CLIPTokenizer")
 
 
 @rule(Severity.WARNING, fix=Safety.UNSAFE)
@@ -90,7 +88,11 @@ def class_rebuilds_pipeline(bundle: Bundle) -> Iterator[Problem]:
 
 def _was_llama_over_bytes(bundle: Bundle) -> bool:
     """Whether only the special case that 5.22 brought keeps the Llama class away."""
-    by_type = is_distrusted(bundle) or registered_class(bundle, 5) == GENERIC
+    by_type = (
+        is_generic_by_name(bundle)
+        or is_distrusted(bundle)
+        or registered_class(bundle, 5) == GENERIC
+    )
     return not by_type and is_llama_over_bytes(bundle, class_name(bundle))
 
 
@@ -110,7 +112,7 @@ def _problem(
     else:
         return None
     ignored = is_distrusted(bundle)
-    fixable = not ignored and tokenizer_class.name not in _IRREPLACEABLE
+    fixable = is_replaceable(bundle)
     fails = not evidence or any(isinstance(each.actual, str) for each in evidence)
     return Problem(
         *class_place(bundle),
@@ -150,21 +152,6 @@ def _fix(bundle: Bundle, loader: str) -> Fix:
     return Fix(
         summary=f"Declare {GENERIC} and write out the old class's tokens, inputs and padding "
         f"side: {'; '.join(effects)}.",
-        edits=lambda: [*declare(bundle, GENERIC), *_defaults(bundle, old), *framing],
+        edits=lambda: [*generic_edits(bundle), *framing],
         may_change=Aspect.FRAMING if framing else Aspect.NOTHING,
     )
-
-
-def _defaults(bundle: Bundle, old: TokenizerClass | None) -> list[Edit]:
-    table = token_table(bundle)
-    settings: dict[str, object] = {
-        role: token
-        for role, token in default_roles(bundle).items()
-        if table.id_of(token) is not None
-    }
-    if old and not bundle.tokenizer_config.has("model_input_names"):
-        settings["model_input_names"] = list(old.input_names)
-    if old and old.pads_left and not bundle.tokenizer_config.has("padding_side"):
-        settings["padding_side"] = "left"
-    written = (SetValue(TOKENIZER_CONFIG, (key,), value) for key, value in settings.items())
-    return [*written, *keep_prefix_space(bundle)]

@@ -4,9 +4,9 @@ from tokmend.core.folders import TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import is_id
 from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, rule
-from tokmend.rules.classes._declaring import PLAIN_INPUTS
 from tokmend.tokenizer.architecture import has_head, rejects_type_ids
 from tokmend.tokenizer.classes import GENERIC, class_place, resolved_class, supports_v4
+from tokmend.tokenizer.declaring import PLAIN_INPUTS
 from tokmend.tokenizer.formats import pipeline
 
 _KEY, _TYPE_IDS = "model_input_names", "token_type_ids"

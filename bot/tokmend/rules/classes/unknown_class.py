@@ -6,7 +6,6 @@ from typing import Any
 from tokmend.core.folders import TOKENIZER
 from tokmend.processes.guard import StepError
 from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, quote, rule
-from tokmend.rules.classes._declaring import TRANSFORMERS_4, declare
 from tokmend.rules.classes._variants import possible_recipes, rebuilt
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.classes import (
@@ -19,6 +18,7 @@ from tokmend.tokenizer.classes import (
     resolved_class,
     unset_roles,
 )
+from tokmend.tokenizer.declaring import TRANSFORMERS_4, declare
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.pipeline import Pipeline

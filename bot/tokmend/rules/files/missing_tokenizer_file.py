@@ -4,15 +4,46 @@ from functools import partial
 from typing import Any
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import MERGES_TXT, TEKKEN, TOKENIZER, TOKENIZER_CONFIG, VOCAB_JSON
+from tokmend.core.folders import (
+    MERGES_TXT,
+    TEKKEN,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    VOCAB_JSON,
+    is_sentencepiece,
+    unprefixed,
+)
 from tokmend.jsonedit.edits import Edit
-from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, counted, quote, rule
-from tokmend.tokenizer.classes import GENERIC, class_name, config_text, resolved_class
-from tokmend.tokenizer.conversion import BERT_ROLES, conversion, fill_settings
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Fix,
+    Loaders,
+    Problem,
+    Safety,
+    Severity,
+    counted,
+    quote,
+    rule,
+)
+from tokmend.tokenizer.architecture import rejects_type_ids
+from tokmend.tokenizer.classes import (
+    CLASS_KEY,
+    GENERIC,
+    architecture_needs_v5,
+    class_name,
+    config_text,
+    effective_roles,
+    resolved_class,
+)
+from tokmend.tokenizer.conversion import USUAL_ROLES, conversion, fill_settings
+from tokmend.tokenizer.declaring import PLAIN_INPUTS, TRANSFORMERS_4, generic_edits
 from tokmend.tokenizer.formats import main_format, pipeline
+from tokmend.tokenizer.formats.sentencepiece import load_sentencepiece
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.probes import spread
-from tokmend.tokenizer.tokens import pipeline_added_tokens, role_tokens, token_table
+from tokmend.tokenizer.pipeline import Pipeline
+from tokmend.tokenizer.probes import CONTROL_TEXTS, probe_texts, spread
+from tokmend.tokenizer.tokens import pipeline_added_tokens, token_table
 
 _TRANSFORMERS = (Loaders("transformers"),)
 # Vocabularies in formats that tokmend does not read.
@@ -30,13 +61,6 @@ _OTHER_VOCABULARIES = (
 _NEEDS_NO_VOCABULARY = re.compile(r"ByT5|Canine|Perceiver|Dia|MyT5|Rag")
 _BYTE_LEVEL = re.compile(r"(GPT2|Roberta|Bart|Longformer|Qwen2|GPTNeoX|CLIP|Whisper)Tokenizer")
 _MARIAN_FILES = ("source.spm", "target.spm", VOCAB_JSON)
-_USUAL_ROLES = {
-    **{token: role for role, token in BERT_ROLES.items()},
-    "<unk>": "unk_token",
-    "<pad>": "pad_token",
-    "<s>": "bos_token",
-    "</s>": "eos_token",
-}
 
 
 @rule(Severity.WARNING, fix=Safety.UNSAFE)
@@ -44,34 +68,37 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
     """A file that loaders need is absent.
 
     ## What it finds
-    An error when the vocabulary itself is absent. A warning when transformers cannot open the
-    folder: a vocabulary that names no class, or a Marian class without its .spm files. A note when
-    only some loaders are shut out: no tokenizer.json, or tokenizer.json without a class. CTC,
-    Marian and remote-code tokenizers have no tokenizer.json by design.
+    An error when the vocabulary itself is absent. A warning when `AutoTokenizer` cannot open the
+    folder: no file names a class that transformers 4 knows, the vocabulary has a prefix in its
+    name, or a Marian class lacks its .spm files. A note when there is no tokenizer.json, and for a
+    tokenizer.json without any config unless transformers 4 is run. CTC, Marian and remote-code
+    tokenizers have no tokenizer.json by design.
 
     ## Who is hurt
     Servers and ports that read only tokenizer.json refuse to start. Without any vocabulary,
-    transformers 5 silently builds a tokenizer of a few tokens.
+    transformers 5 silently builds a tokenizer of a few tokens. Without a class, transformers 4
+    may guess one from the words in the folder's path, so a copy under another name stops loading.
 
     ## Example
-    A folder with only the vocab.txt that `save_model` writes.
+    A folder with only the test-vocab.txt that `save_model(folder, "test")` writes.
 
     ## Fix
-    Unsafe, since a new file changes what loaders pick: generates tokenizer.json for BERT, GPT-2,
-    RoBERTa and BART vocabularies, after checking that every token keeps its id, and writes the
-    class into tokenizer_config.json. Where no file says whether to lower-case, the vocabulary's
-    own letters decide, if they can. Sentencepiece models are not converted.
+    Unsafe, since a new file changes what loaders pick. It names the class, and generates
+    tokenizer.json. Where a class is known, the file is the one that the reference loader builds;
+    without real loaders, only BERT, GPT-2, RoBERTa and BART are known. Where none is, the
+    vocabulary decides: WordPiece, whose letters show its casing, byte-level BPE, or a BPE or
+    Unigram sentencepiece model, whose own ids the result must give.
     """
     if bundle.is_lone_file or has_remote_tokenizer(bundle):
         return
-    found = resolved_class(bundle, 4)
+    found, main = resolved_class(bundle, 4), main_format(bundle)
     name = found.name if found else class_name(bundle) or ""
-    named = bool(name or config_text(bundle, "model_type"))
     if name == "MarianTokenizer" and (absent := [f for f in _MARIAN_FILES if not bundle.has(f)]):
         message = f"{name} needs {' and '.join(absent)}, so transformers cannot load the folder"
-        yield Problem(absent[0], (), message, advice="Upload them.", breaks=_TRANSFORMERS)
-    elif bundle.has(TOKENIZER):
-        if not named:
+        fix = _generic_class(bundle) if bundle.has(TOKENIZER) else None
+        yield Problem(absent[0], (), message, fix=fix, advice="Upload them.", breaks=_TRANSFORMERS)
+    elif main.standalone:
+        if not name and not _is_for_other_loaders(bundle):
             yield _no_class(bundle)
     elif absent_file := _absent_vocabulary(bundle, name):
         yield Problem(
@@ -85,7 +112,16 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
         )
     elif bundle.has(TEKKEN):
         return
-    elif not named:
+    elif (plain := unprefixed(main.file)) != main.file:
+        yield Problem(
+            main.file,
+            (),
+            f"no loader opens the folder: they look for {plain}, not for {quote(main.file)}",
+            fix=_generation(bundle),
+            advice=f"Rename the file to {plain}, and name the class in {TOKENIZER_CONFIG}.",
+            breaks=_TRANSFORMERS,
+        )
+    elif not name and not _is_for_other_loaders(bundle):
         yield _unopened(bundle)
     elif found and found.fast:
         yield Problem(
@@ -98,6 +134,12 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
         )
 
 
+def _is_for_other_loaders(bundle: Bundle) -> bool:
+    """Whether the model's type is one that only transformers 5, or the repo's own code, knows."""
+    has_code = config_text(bundle, "model_type") and bundle.config.get("auto_map")
+    return bool(has_code) or architecture_needs_v5(bundle)
+
+
 def _absent_vocabulary(bundle: Bundle, name: str) -> str | None:
     if _BYTE_LEVEL.fullmatch(name) and bundle.has(VOCAB_JSON) != bundle.has(MERGES_TXT):
         return MERGES_TXT if bundle.has(VOCAB_JSON) else VOCAB_JSON
@@ -107,24 +149,36 @@ def _absent_vocabulary(bundle: Bundle, name: str) -> str | None:
 
 
 def _no_class(bundle: Bundle) -> Problem:
-    def edits() -> Iterator[Edit]:
-        settings: dict[str, Any] = {"tokenizer_class": GENERIC}
-        for entry in pipeline_added_tokens(bundle):
-            role = _USUAL_ROLES.get(entry.content)
-            if role and entry.flag("special") and role not in role_tokens(bundle):
-                settings.setdefault(role, entry.content)
-        return fill_settings(bundle, settings)
-
+    has_config = bundle.tokenizer_config.exists or bundle.config.exists
+    is_run = any(map(TRANSFORMERS_4.covers, bundle.options.runtimes))
     return Problem(
         TOKENIZER_CONFIG,
-        ("tokenizer_class",),
+        (CLASS_KEY,),
         "no file names a tokenizer class, so transformers 4 cannot load the folder",
-        fix=Fix(
-            summary=f"Name the class {GENERIC}, and the role tokens that have their usual names.",
-            edits=edits,
-        ),
-        severity=Severity.NOTE,
-        breaks=[Loaders("transformers", below=(5,))],
+        fix=_generic_class(bundle),
+        severity=None if has_config or is_run else Severity.NOTE,
+        breaks=[TRANSFORMERS_4],
+    )
+
+
+def _generic_class(bundle: Bundle) -> Fix:
+    def edits() -> Iterator[Edit]:
+        settings: dict[str, Any] = {}
+        for entry in pipeline_added_tokens(bundle):
+            role = USUAL_ROLES.get(entry.content)
+            if role and entry.flag("special") and role not in effective_roles(bundle):
+                settings.setdefault(role, entry.content)
+        if not resolved_class(bundle, 4) and rejects_type_ids(bundle):
+            settings["model_input_names"] = list(PLAIN_INPUTS)
+        yield from generic_edits(bundle)
+        yield from fill_settings(bundle, settings)
+
+    return Fix(
+        summary=f"Name the class {GENERIC}, and the role tokens that have their usual names.",
+        title="Let AutoTokenizer open the tokenizer",
+        edits=edits,
+        may_change=Aspect.SETTINGS,
+        one_answer=True,
     )
 
 
@@ -144,8 +198,10 @@ def _generation(bundle: Bundle) -> Fix | None:
         return None
     return Fix(
         summary=f"Generate {found.what}. Loaders will prefer it to {main_format(bundle).file}.",
+        title=f"Add {TOKENIZER}",
         edits=found.edits,
         prove=partial(_prove_parity, bundle),
+        one_answer=True,
     )
 
 
@@ -159,3 +215,24 @@ def _prove_parity(before: Bundle, after: Bundle) -> Iterator[str]:
         if loaded.encode(token, special=False) != (table.added[token],):
             raise RefusedError(f"{quote(token)} would not encode to its id")
     yield f"All {counted(len(expected), 'token')} have the same ids as in {table.base.file}."
+    if is_sentencepiece(table.base.file):
+        yield from _prove_pieces(before, loaded, table.base.file)
+
+
+def _prove_pieces(before: Bundle, after: Pipeline, name: str) -> Iterator[str]:
+    model = load_sentencepiece(before, name)
+    # Sentencepiece matches no control token in a text, and a user's piece in its own way.
+    whole = [token.content for token in after.native.get_added_tokens_decoder().values()]
+    texts = [text for text in probe_texts(before) if not any(token in text for token in whole)]
+    same = [text for text in texts if model.encode(text) == after.encode(text, special=False)]
+    # The libraries normalize some control characters and combining marks differently.
+    if wrong := [
+        text for text in texts if text not in same and text.isascii() and text not in CONTROL_TEXTS
+    ]:
+        raise RefusedError(f"{quote(wrong[0])} would get other ids than from {name}")
+    yield f"{len(same):,} of {counted(len(texts), 'text')} get the same ids as from {name}."
+    decoded = (
+        (model.native.decode(ids), after.decode(ids)) for ids in map(list, map(model.encode, same))
+    )
+    if changed := next((pair for pair in decoded if pair[0] != pair[1]), None):
+        yield f"Decoded text changes: {quote(changed[0])} from {name} becomes {quote(changed[1])}."

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tokmend.core.folders import GGUF
-from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules import Aspect, Fix, Safety
+from tokmend.rules import Aspect, Fix, Loaders, Safety
 from tokmend.tokenizer.formats.gguf.vocab import TokenType
 
 LLAMA_CPP = (Loaders("llama.cpp"),)

@@ -15,10 +15,10 @@ from tokmend.rules import (
     quote,
     rule,
 )
-from tokmend.tokenizer.classes import class_name
+from tokmend.tokenizer.classes import class_name, config_text, effective_roles, release
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.framing import framing_template
-from tokmend.tokenizer.steps import model_type, step_types
+from tokmend.tokenizer.steps import model_type, step_types, steps
 from tokmend.tokenizer.tokens import role_tokens
 
 _BERT_CLASSES = re.compile(r"(Bert|DistilBert|Electra|Albert|Deberta(V2)?)Tokenizer(Fast)?")
@@ -33,7 +33,7 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     A `post_processor` that is null or adds nothing, where both tokens are in a WordPiece
     vocabulary or the declared class frames every text with two tokens. A null post-processor alone
-    is legitimate, and static embedding models want none.
+    is legitimate. Static embedding models, decoders and tokenizers without a CLS role want none.
 
     ## Who is hurt
     Raw readers and transformers 4 leave the tokens out, so a classifier pools the first word. The
@@ -64,6 +64,8 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
     first, last = (roles[role].content if role in roles else each for role, each in usual.items())
     first_id, last_id = loaded.id_of(first), loaded.id_of(last)
     ids = loaded.encode(_TEXT)
+    if _has_no_cls(bundle, first, last):
+        return
     if first_id is None or last_id is None or ids != loaded.encode(_TEXT, special=False):
         return
     template = framing_template((first, first_id), (last, last_id), bert=not roberta)
@@ -80,3 +82,16 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
         ),
         alters=[Loaders("transformers")],
     )
+
+
+def _has_no_cls(bundle: Bundle, first: str, last: str) -> bool:
+    """Whether the files show that the author did without one."""
+    if first == last or bundle.tokenizer_config.get("cls_token", default="") is None:
+        return True
+    roles = effective_roles(bundle)
+    if "cls_token" not in roles and ("bos_token" in roles or "eos_token" in roles):
+        return True
+    # A template that uses other tokens was written on purpose.
+    if any(step.get("special_tokens") for _, step in steps(bundle, "post_processor")):
+        return True
+    return config_text(bundle, "model_type") in release(5).decoders

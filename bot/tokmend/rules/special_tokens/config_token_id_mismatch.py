@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 from tokmend.core.folders import MODEL_CONFIG
 from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.pointers import is_id
 from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
-from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
 from tokmend.tokenizer.architecture import COUNT_FROM_PAD
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.classes import config_text, effective_roles
 from tokmend.tokenizer.config_ids import IdSetting, id_settings, roles_in_use
 from tokmend.tokenizer.framing import framing
 from tokmend.tokenizer.model_config import config_value, has_remote_tokenizer
+from tokmend.tokenizer.names import contested_names, known_vocabulary
 from tokmend.tokenizer.tokens import roles_in, token_table
 
 _MARKER = re.compile(r"<.+>|\[.+\]|__.+__", re.S)
@@ -35,8 +36,10 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     An id in config.json or generation_config.json that is negative, beyond the vocabulary, an
     ordinary piece of text, or another than that of the token with the role. Further stop tokens
-    are fine, and so is a BOS id where the tokenizer has no BOS. Padding with a stop token is a
-    note. Where a chat template ends turns, `turn-end-not-stop-token` judges the stop list.
+    are fine, and so are a BOS id where the tokenizer has no BOS, the token that is really put
+    before or after a text, and a nested config's default that `generate` never sees. Padding with
+    a stop token is a note. Where a chat template ends turns, `turn-end-not-stop-token` judges the
+    stop list.
 
     ## Who is hurt
     Generation stops at the wrong token or never, and batches are padded with an id that the model
@@ -46,9 +49,10 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     `"eos_token_id": 50256`, left over from GPT-2, with a tokenizer of 32,000 tokens.
 
     ## Fix
-    Unsafe. It sets the id of the token that has the role, in both files; a usable stop token is
-    kept beside it. There is none for the pad id of RoBERTa and its kin, whose positions depend on
-    it, nor where config.json's pad id would become the EOS.
+    Unsafe. It sets the id of the token that has the role, wherever the wrong one stands; a usable
+    stop token is kept beside it. A negative id for a role that the tokenizer lacks becomes null.
+    There is no fix for the pad id of RoBERTa and its kin, whose positions depend on it, nor
+    where config.json's pad id would become the EOS.
     """
     if not any(id_settings(bundle, role) for role in _EFFECTS):
         return
@@ -66,18 +70,40 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
 
 def _faults(bundle: Bundle, role: str, right: int | None) -> Iterator[_Fault]:
     settings = id_settings(bundle, role)
+    wrong: dict[tuple[int, ...], int] = {}
     for setting in settings:
-        unusable = [each for each in setting.ids if not _exists(bundle, each)]
-        if right in setting.ids and not unusable:
+        decides = setting is settings[0]
+        # A nested config often holds its class's defaults, which `generate` never sees.
+        is_default = len(setting.path) > 1 and all(_exists(bundle, each) for each in setting.ids)
+        if is_default and not decides and role != "pad":
             continue
-        if role == "eos" and setting is settings[0] and _misses_turn_end(bundle, setting):
-            continue
-        if not any(_is_special(bundle, each) for each in setting.ids):
-            unusable = list(setting.ids)
-        if unusable:
-            yield _Fault(setting, unusable[0])
-        elif right is not None and not _is_accepted(bundle, role, setting):
-            yield _Fault(setting, setting.ids[0])
+        if (found := _wrong_id(bundle, role, right, setting, decides)) is not None:
+            wrong.setdefault(setting.ids, found)
+    for setting in dict.fromkeys([*settings, *_nested(bundle, role)]):
+        if setting.ids in wrong:
+            yield _Fault(setting, wrong[setting.ids])
+
+
+def _nested(bundle: Bundle, role: str) -> Iterator[IdSetting]:
+    path, value = config_value(bundle, f"{role}_token_id") if bundle.config.readable else ((), None)
+    ids = tuple(value) if isinstance(value, list) else (value,)
+    if all(map(is_id, ids)):
+        yield IdSetting(MODEL_CONFIG, path, ids, isinstance(value, list))
+
+
+def _wrong_id(
+    bundle: Bundle, role: str, right: int | None, setting: IdSetting, decides: bool
+) -> int | None:
+    unusable = [each for each in setting.ids if not _exists(bundle, each)]
+    if not unusable and (right in setting.ids or (role == "bos" and right is None)):
+        return None
+    if role == "eos" and decides and _misses_turn_end(bundle, setting):
+        return None
+    if not any(_is_special(bundle, each) for each in setting.ids):
+        return setting.ids[0]
+    if unusable:
+        return unusable[0]
+    return None if right is None or _is_accepted(bundle, role, setting) else setting.ids[0]
 
 
 def _misses_turn_end(bundle: Bundle, setting: IdSetting) -> bool:
@@ -107,15 +133,34 @@ def _is_accepted(bundle: Bundle, role: str, setting: IdSetting) -> bool:
         entry = roles_in(file).get(f"{role}_token") if file.readable else None
         if entry and table.id_of(entry.content) in setting.ids:
             return True
-    if role == "eos":
-        return turn_end(bundle) is not None or setting != id_settings(bundle, role)[0]
     if role == "pad":
         return False
+    before, after = _ids_around(bundle)
+    if role == "eos":
+        if after & set(setting.ids):
+            return True
+        if all(table.token_of(each) in _misfits(bundle) for each in setting.ids):
+            return False
+        return turn_end(bundle) is not None or setting != id_settings(bundle, role)[0]
     # Some models start a text with the token that ends one.
     starts = {*_stop_ids(bundle), *(each.ids[0] for each in id_settings(bundle, "decoder_start"))}
+    return setting.ids[0] in starts | before
+
+
+def _ids_around(bundle: Bundle) -> tuple[set[int | None], set[int | None]]:
+    """Those that loaders put before a text, and after it."""
     if added := framing(bundle):
-        starts.update(token_id for _, token_id in added.before)
-    return setting.ids[0] in starts
+        return {i for _, i in added.before}, {i for _, i in added.after}
+    # A class that has these roles frames each text with them.
+    roles, table = effective_roles(bundle), token_table(bundle)
+    return {table.id_of(roles.get("cls_token", ""))}, {table.id_of(roles.get("sep_token", ""))}
+
+
+def _misfits(bundle: Bundle) -> set[str]:
+    """The tokens whose job rules out that they end a text."""
+    roles = effective_roles(bundle)
+    taken = {roles[role] for role in ("bos_token", "unk_token") if role in roles}
+    return taken - {roles.get("pad_token"), roles.get("eos_token")}
 
 
 def _stop_ids(bundle: Bundle) -> set[int | None]:
@@ -141,7 +186,7 @@ def _problem(bundle: Bundle, role: str, right: int | None, faults: list[_Fault])
         first.setting.path,
         message,
         count=len(faults),
-        fix=None if right is None else _fix(bundle, role, right, faults),
+        fix=_unset(role, faults) if right is None else _fix(bundle, role, right, faults),
         advice="Find out which token the model was trained with in this role, and name it in "
         "every file.",
         severity=Severity.NOTE if harmless else None,
@@ -163,7 +208,20 @@ def _fix(bundle: Bundle, role: str, right: int, faults: list[_Fault]) -> Fix | N
     token = quote(token_table(bundle).token_of(right))
     return Fix(
         summary=f"Make {role}_token_id name {token}, id {right}; {_EFFECTS[role]}.",
+        title=f"Set {role}_token_id to {right}, the id of {token}",
         edits=edits,
+        one_answer=True,
+    )
+
+
+def _unset(role: str, faults: list[_Fault]) -> Fix | None:
+    """A negative id is an old way to say that there is no such token."""
+    if not all(max(each.setting.ids) < 0 for each in faults):
+        return None
+    return Fix(
+        summary=f"Set {role}_token_id to null, as the tokenizer has no {role}_token.",
+        edits=[SetValue(each.setting.file, each.setting.path, None) for each in faults],
+        one_answer=True,
     )
 
 
@@ -178,9 +236,9 @@ def _pad_id_matters(bundle: Bundle, right: int, faults: list[_Fault]) -> bool:
 def _corrected(bundle: Bundle, role: str, right: int, setting: IdSetting) -> int | list[int]:
     if role != "eos":
         return right
-    table, roles = token_table(bundle), effective_roles(bundle)
+    table = token_table(bundle)
     # The model may well end its texts with the old token, unless that has a job of another kind.
-    misfits = {roles.get("bos_token"), roles.get("unk_token")} - {roles.get("pad_token")}
+    misfits = _misfits(bundle)
     kept = [
         each
         for each in setting.ids

@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 from tokmend.jsonedit.edits import SetValue
 from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
-from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
 from tokmend.tokenizer.entries import TokenEntry
+from tokmend.tokenizer.names import contested_names, known_vocabulary
 from tokmend.tokenizer.tokens import role_tokens, roles_in, token_table
 
 

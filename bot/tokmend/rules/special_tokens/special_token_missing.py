@@ -1,8 +1,23 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER
-from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, counted, quote, rule
-from tokmend.rules.special_tokens._names import contested_names, known_vocabulary
+from tokmend.core.text import listed
+from tokmend.jsonedit.edits import SetValue
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    Loaders,
+    Problem,
+    Safety,
+    Severity,
+    counted,
+    quote,
+    rule,
+)
+from tokmend.rules._listing import listing_fix
+from tokmend.tokenizer.chat.templates import all_templates
 from tokmend.tokenizer.classes import (
     class_place,
     default_roles,
@@ -12,14 +27,23 @@ from tokmend.tokenizer.classes import (
 )
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import main_format
-from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.model_config import config_value, has_remote_tokenizer
+from tokmend.tokenizer.names import contested_names, known_vocabulary
 from tokmend.tokenizer.steps import model_type
-from tokmend.tokenizer.tokens import assigned_ids, extra_special_tokens, role_tokens, token_table
+from tokmend.tokenizer.token_edits import is_marker
+from tokmend.tokenizer.tokens import (
+    ROLES,
+    assigned_ids,
+    extra_special_tokens,
+    role_tokens,
+    roles_in,
+    token_table,
+)
 
 _ADVICE = "Name a token that the vocabulary has, or give a reserved one this name with `rename`."
 
 
-@rule(Severity.ERROR)
+@rule(Severity.ERROR, fix=Safety.UNSAFE)
 def special_token_missing(bundle: Bundle) -> Iterator[Problem]:
     """A token that the config names as special is not in the tokenizer.
 
@@ -37,7 +61,9 @@ def special_token_missing(bundle: Bundle) -> Iterator[Problem]:
     `"pad_token": "[PAD]"` with a vocabulary that has only `<pad>`.
 
     ## Fix
-    None. The author has to pick the token that was meant.
+    Unsafe. A token that only the config adds is listed in tokenizer.json. A role gets the token
+    that the other file names for it, or that differs only in case and brackets, if the model's
+    config has no other id for the role. Otherwise the author has to pick the token.
     """
     if has_remote_tokenizer(bundle) or not known_vocabulary(bundle):
         return
@@ -96,9 +122,52 @@ def _named_problem(bundle: Bundle, missing: list[TokenEntry]) -> Problem:
         f"{first.path[0]} {quote(first.content)} is not in {table.base.file}, so {effect}{rest}",
         count=count,
         evidence=[evidence] if new_id else [],
+        fix=_naming_fix(bundle, missing) if new_id else listing_fix(bundle),
+        explains=[] if new_id else ["added-token-only-in-config"],
         advice=_ADVICE if new_id else f"List it among the added tokens of {TOKENIZER}.",
         alters=[Loaders("transformers")],
     )
+
+
+def _naming_fix(bundle: Bundle, missing: list[TokenEntry]) -> Fix | None:
+    meant = {entry.content: _meant(bundle, entry) for entry in missing}
+    if None in meant.values():
+        return None
+    files = (bundle.tokenizer_config, bundle.special_tokens_map)
+    wrong = [e for file in files for e in roles_in(file).values() if e.content in meant]
+    changes = listed([f"{e.path[0]} to {quote(meant[e.content])}" for e in missing])
+    return Fix(
+        summary=f"Set {changes}; transformers then appends no token that the model never learned.",
+        title=f"Set {changes}",
+        edits=[SetValue(each.file, each.content_path, meant[each.content]) for each in wrong],
+        may_change=~Aspect.LENGTH,
+        one_answer=True,
+        ids_are_the_defect=True,
+        unusable_ids=set(token_table(bundle).appended.values()),
+    )
+
+
+def _meant(bundle: Bundle, entry: TokenEntry) -> str | None:
+    """The one token of the vocabulary that the other files leave for a role."""
+    table, role = token_table(bundle), str(entry.path[0])
+    if role not in ROLES or any(entry.content in each.text for each in all_templates(bundle)):
+        return None
+    others = (
+        roles_in(file).get(role) for file in (bundle.tokenizer_config, bundle.special_tokens_map)
+    )
+    found = {each.content for each in others if each and table.id_of(each.content) is not None}
+    if not found:
+        markers = filter(is_marker, {**table.base.ids, **table.added})
+        found = {token for token in markers if _letters(token) == _letters(entry.content) != ""}
+    if len(found) != 1:
+        return None
+    # A model that names the appended id was trained with it.
+    declared = config_value(bundle, f"{role}_id")[1]
+    return None if declared == table.appended.get(entry.content, -1) else found.pop()
+
+
+def _letters(token: str) -> str:
+    return token.strip("<>[]| ").lower()
 
 
 def _assumed_problem(bundle: Bundle, assumed: dict[str, str]) -> Problem:

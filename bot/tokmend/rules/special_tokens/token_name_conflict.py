@@ -1,18 +1,45 @@
 from collections.abc import Iterator
 
-from tokmend.jsonedit.edits import by_key
-from tokmend.rules import Bundle, Loaders, Problem, Severity, counted, quote, rule
-from tokmend.rules.special_tokens._names import name_conflicts
+from tokmend.core.folders import ADDED_TOKENS
+from tokmend.jsonedit.edits import Edit, RenameKey, SetValue, by_key
+from tokmend.jsonedit.pointers import JsonPath
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Fix,
+    Loaders,
+    Problem,
+    Safety,
+    Severity,
+    counted,
+    quote,
+    rule,
+)
+from tokmend.tokenizer.chat.templates import all_templates
+from tokmend.tokenizer.formats import formats_in
+from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
+from tokmend.tokenizer.names import NameConflict, name_conflicts
+from tokmend.tokenizer.tokens import (
+    config_added_tokens,
+    extra_tokens_in,
+    legacy_added_tokens,
+    pipeline_added_tokens,
+    roles_in,
+    token_table,
+)
+
+_MOST_MENDED = 50
 
 
-@rule(Severity.ERROR)
+@rule(Severity.ERROR, fix=Safety.UNSAFE)
 def token_name_conflict(bundle: Bundle) -> Iterator[Problem]:
     """One id has different text in different files.
 
     ## What it finds
     An entry of `added_tokens_decoder` or added_tokens.json whose id belongs to another token in
     tokenizer.json, in the vocabulary or in the other of the two. It usually follows a rename that
-    missed a file. A table that lists only some of the added tokens is fine.
+    missed a file. A table that lists only some of the added tokens is fine. It is a note
+    in an added_tokens.json that `added_tokens_decoder` overrides for every loader.
 
     ## Who is hurt
     Transformers keeps the old token and appends the new name with an id that was never trained.
@@ -22,10 +49,13 @@ def token_name_conflict(bundle: Bundle) -> Iterator[Problem]:
     Id 2 is `<|im_end|>` in tokenizer_config.json and still `</s>` in tokenizer.json.
 
     ## Fix
-    None, because the author has to pick the name. `tokmend rename` then applies it everywhere.
+    Unsafe: where one JSON file has a name and at least two other files, or the chat template and a
+    file, have the other, it corrects that file. Otherwise the author has to pick the name, and
+    `tokmend rename` applies it everywhere.
     """
     for file, conflicts in by_key(name_conflicts(bundle), lambda each: each.entry.file).items():
         first = conflicts[0]
+        is_read = file != ADDED_TOKENS or not bundle.tokenizer_config.has("added_tokens_decoder")
         rest = f", and {counted(len(conflicts) - 1, 'other id')} too" if conflicts[1:] else ""
         yield Problem(
             file,
@@ -34,5 +64,69 @@ def token_name_conflict(bundle: Bundle) -> Iterator[Problem]:
             f"{quote(first.other_name)} in {first.other_file}",
             count=len(conflicts),
             advice="Pick one name for each id, and use it in every file.",
-            alters=[Loaders("transformers")],
+            fix=_fix(bundle, conflicts),
+            severity=None if is_read else Severity.NOTE,
+            alters=[Loaders("transformers")] if is_read else [],
         )
+
+
+def _fix(bundle: Bundle, conflicts: list[NameConflict]) -> Fix | None:
+    verdicts = [_odd_one_out(bundle, each) for each in conflicts[:_MOST_MENDED]]
+    found = [each for each in verdicts if each]
+    if len(found) < len(conflicts) or len({file for file, _, _ in found}) > 1:
+        return None
+    file, wrong, right = found[0]
+    more = f", and {counted(len(found) - 1, 'other token')} likewise" if found[1:] else ""
+    table = token_table(bundle)
+    # Loading gave the second name of each id a new one.
+    appended = {table.id_of(each.entry.content) for each in conflicts} - {
+        e.entry.id for e in conflicts
+    }
+    return Fix(
+        summary=f"Rename {quote(wrong)} to {quote(right)} in {file}, as the others have it{more}.",
+        title=f"Name {quote(right)} alike in every file",
+        edits=[edit for _, old, new in found for edit in _renamed(bundle, file, old, new)],
+        may_change=~Aspect.LENGTH,
+        one_answer=True,
+        ids_are_the_defect=True,
+        unusable_ids={each for each in appended if each is not None},
+    )
+
+
+def _odd_one_out(bundle: Bundle, conflict: NameConflict) -> tuple[str, str, str] | None:
+    """The file that is outvoted, its name for the token, and the name that the others have."""
+    names = conflict.entry.content, conflict.other_name
+    for wrong, right in (names, names[::-1]):
+        against, votes = _witnesses(bundle, wrong), _witnesses(bundle, right)
+        if len(against) == 1 < len(votes) and (file := against.pop()).endswith(".json"):
+            return file, wrong, right
+    return None
+
+
+def _witnesses(bundle: Bundle, name: str) -> set[str]:
+    """The files that use a name. Chat templates count as one file of their own."""
+    entries = [*pipeline_added_tokens(bundle), *config_added_tokens(bundle)]
+    entries += legacy_added_tokens(bundle)
+    for file in (bundle.tokenizer_config, bundle.special_tokens_map):
+        entries += (*roles_in(file).values(), *extra_tokens_in(file))
+    found = {entry.file for entry in entries if entry.content == name}
+    tables = (each.vocabulary() for each in formats_in(bundle))
+    found |= {table.file for table in tables if table and name in table.ids}
+    return found | {"a template" for each in all_templates(bundle) if name in each.text}
+
+
+def _renamed(bundle: Bundle, file: str, old: str, new: str, path: JsonPath = ()) -> Iterator[Edit]:
+    """Replace a name wherever it is a whole key or value of a JSON file."""
+    value = bundle.json(file).get(*path)
+    if value == old:
+        yield SetValue(file, path, new)
+    elif path == ("model", "vocab"):
+        table = tokenizer_vocabulary(bundle)
+        if old in table.ids:
+            place = table.path_of(old)
+            yield SetValue(file, (*place, 0), new) if table.listed else RenameKey(file, place, new)
+    elif isinstance(value, dict | list) and path != ("model", "merges"):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            if key == old:
+                yield RenameKey(file, (*path, key), new)
+            yield from _renamed(bundle, file, old, new, (*path, key))

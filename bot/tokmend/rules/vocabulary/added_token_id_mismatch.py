@@ -1,9 +1,23 @@
 from collections.abc import Iterator
+from contextlib import suppress
 
 from tokmend.core.folders import TOKENIZER
-from tokmend.rules import Bundle, Evidence, Problem, Safety, Severity, counted, quote, rule
+from tokmend.loaders.answers import LoaderError, NotApplicableError
+from tokmend.loaders.observing import open_loader
+from tokmend.rules import Bundle, Evidence, Loaders, Problem, Safety, Severity, counted, quote, rule
 from tokmend.rules.vocabulary._copying import copying_fix, obstacle
-from tokmend.tokenizer.tokens import assigned_ids, pipeline_added_tokens
+from tokmend.tokenizer.entries import TokenEntry
+from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.names import contested_names, known_vocabulary
+from tokmend.tokenizer.tokens import (
+    assigned_ids,
+    declared_tokens,
+    pipeline_added_tokens,
+    token_table,
+)
+
+_TRANSFORMERS = Loaders("transformers")
 
 
 @rule(Severity.ERROR, fix=Safety.UNSAFE)
@@ -13,7 +27,8 @@ def added_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     tokenizers ignores the declared id. A token that is in `model.vocab` takes its id from there;
     the others are numbered in list order from the vocabulary's count. So a gap closes, a wrong
-    order wins, and a taken id is replaced, all without a warning.
+    order wins, and a taken id is replaced, all without a warning. Transformers does the same with
+    the ids in added_tokens.json and `added_tokens_decoder`, with or without a tokenizer.json.
 
     ## Who is hurt
     Everyone: the model gets the embedding row of another token, and readers that honour the
@@ -26,24 +41,19 @@ def added_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     Unsafe: copies the tokens into `model.vocab` at their declared ids, and fills a gap with
     `<|placeholder_N|>` tokens, in vocab.json or vocab.txt too. A model that was trained on the
     renumbered ids needs the declared ids corrected instead. There is no fix when two tokens claim
-    one id.
+    one id, or when only a config declares the ids.
     """
+    yield from _in_configs(bundle)
     entries = [entry for entry in pipeline_added_tokens(bundle) if entry.content]
     assigned = assigned_ids(bundle) if entries else {}
     wrong = [e for e in entries if e.id is not None and assigned[e.content] != e.id]
     if not wrong:
         return
-    first = wrong[0]
-    message = (
-        f"{quote(first.content)} declares id {first.id} but loads as {assigned[first.content]}"
-    )
-    if len(wrong) > 1:
-        message += f"; {counted(len(wrong), 'added token')} are renumbered"
     valid = [entry for entry in wrong[:3] if 0 <= (entry.id or 0) < 2**32]
     yield Problem(
         TOKENIZER,
-        (*first.path, "id"),
-        message,
+        (*wrong[0].path, "id"),
+        _message(wrong, assigned),
         count=len(wrong),
         evidence=[Evidence(e.content, (assigned[e.content],), (e.id or 0,)) for e in valid],
         fix=(fix := copying_fix(bundle)),
@@ -51,4 +61,68 @@ def added_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
         if fix
         else f"Choose the ids that the model was trained with: {obstacle(bundle)}.",
         explains=["added-token-not-in-vocab"],
+    )
+
+
+def _in_configs(bundle: Bundle) -> Iterator[Problem]:
+    """Tokens to which only added_tokens.json or `added_tokens_decoder` gives an id."""
+    if not main_format(bundle).file or has_remote_tokenizer(bundle):
+        return
+    own = assigned_ids(bundle)
+    if not (declared := [e for e in declared_tokens(bundle) if e.content not in own]):
+        return
+    # After a renumbered or contested token, the later ones shift too.
+    if contested_names(bundle) or any(
+        own.get(e.content) != e.id for e in pipeline_added_tokens(bundle)
+    ):
+        return
+    loaded = token_table(bundle).added if known_vocabulary(bundle) else {}
+    # A token that is listed twice is right if either id is its own.
+    right = {e.content for e in declared if loaded.get(e.content) == e.id}
+    if not (suspects := [e for e in declared if e.content and e.content not in right]):
+        return
+    observed = _observed_ids(bundle, [entry.content for entry in suspects])
+    wrong = {
+        loader: [e for e in suspects if ids.get(e.content, e.id) != e.id]
+        for loader, ids in (observed or {"transformers": loaded}).items()
+    }
+    if not (loaders := [loader for loader, entries in wrong.items() if entries]):
+        return
+    entries, ids = wrong[loaders[0]], observed.get(loaders[0], loaded)
+    yield Problem(
+        entries[0].file,
+        entries[0].path,
+        _message(entries, ids),
+        count=len(entries),
+        evidence=[
+            Evidence(e.content, (ids[e.content],), (e.id or 0,), loaders[0], bool(observed))
+            for e in entries[:3]
+            if 0 <= (e.id or 0) < 2**32
+        ],
+        advice="If the model was trained with the declared ids, add a placeholder token for each "
+        "id that is skipped. If not, declare the ids that the tokens load as.",
+        alters=[_TRANSFORMERS],
+        runtimes=loaders if observed else (),
+    )
+
+
+def _observed_ids(bundle: Bundle, tokens: list[str]) -> dict[str, dict[str, int]]:
+    """By loader: the id of each token that it matches whole."""
+    found = {}
+    for runtime in filter(_TRANSFORMERS.covers, bundle.options.runtimes):
+        with suppress(LoaderError, NotApplicableError), open_loader(bundle, runtime) as loader:
+            pairs = zip(tokens, loader.encode(tokens, "tokens"), strict=True)
+            found[runtime.spec] = {
+                token: each.ids[each.tokens.index(token)]
+                for token, each in pairs
+                if each.ids and token in each.tokens
+            }
+    return found
+
+
+def _message(wrong: list[TokenEntry], loaded: dict[str, int]) -> str:
+    first = wrong[0]
+    more = f"; {counted(len(wrong), 'added token')} are renumbered" if wrong[1:] else ""
+    return (
+        f"{quote(first.content)} declares id {first.id} but loads as {loaded[first.content]}{more}"
     )

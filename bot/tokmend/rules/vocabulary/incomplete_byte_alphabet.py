@@ -59,6 +59,7 @@ def incomplete_byte_alphabet(bundle: Bundle) -> Iterator[Problem]:
         advice="Train with all 256 bytes in the alphabet, or add the tokens and train their rows.",
         severity=Severity.NOTE if minor else None,
         breaks=[Loaders("tokenizers", since=(1,))] if names is BYTE_PIECES else [],
+        explains=["spaces-lost"] * (ord(" ") in lost),
         alters=_altered(bundle, names),
     )
 

@@ -5,9 +5,11 @@ from tokmend.core.folders import TOKENIZER
 from tokmend.jsonedit.edits import SetValue
 from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, rule
 from tokmend.rules._oldest import supports_tokenizers_below
+from tokmend.tokenizer.formats import working_pipeline
 
 _PATH = ("model", "merges")
 _READS_PAIRS = (0, 20)
+_OLD = Loaders("tokenizers", below=_READS_PAIRS)
 
 
 @rule(Severity.WARNING, fix=Safety.SAFE)
@@ -15,9 +17,10 @@ def pair_merges(bundle: Bundle) -> Iterator[Problem]:
     """Merges are stored as pairs, which the oldest supported loader cannot read.
 
     ## What it finds
-    Merges written as `["a", "b"]`, when the settings name a version of tokenizers below 0.20 or of
-    transformers below 4.45. Pairs are today's format, so nothing is reported otherwise. Nor is it
-    when a part holds a space, since only pairs can express that.
+    Merges written as `["a", "b"]`, when the settings or `--runtime` name a version of tokenizers
+    below 0.20 or of transformers below 4.45. Pairs are today's format, so nothing is reported
+    otherwise. Only pairs can express a part that holds a space: such a file is reported only when
+    a loader that is run needs upgrading.
 
     ## Who is hurt
     Users of those versions, who get an error about `ModelWrapper`, and old converters.
@@ -28,7 +31,8 @@ def pair_merges(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     Safe. Write each merge as `"a b"`, which every release reads.
     """
-    if not supports_tokenizers_below(bundle.options, _READS_PAIRS):
+    is_run = any(map(_OLD.covers, bundle.options.runtimes))
+    if not (is_run or supports_tokenizers_below(bundle.options, _READS_PAIRS)):
         return
     if not isinstance(bundle.tokenizer.get(*_PATH, 0), list):
         return
@@ -39,11 +43,19 @@ def pair_merges(bundle: Bundle) -> Iterator[Problem]:
             "merges are stored as pairs, which tokenizers below 0.20 cannot load",
             count=len(joined),
             fix=Fix(
-                summary="Write each merge as one string.",
+                summary="Write each merge as one string. Upgrading to tokenizers 0.20 also helps.",
                 edits=[SetValue(TOKENIZER, _PATH, joined)],
                 safety=Safety.SAFE,
             ),
-            breaks=[Loaders("tokenizers", below=_READS_PAIRS)],
+            breaks=[_OLD],
+        )
+    elif is_run and working_pipeline(bundle):
+        yield Problem(
+            TOKENIZER,
+            _PATH,
+            "merges hold spaces, so they have to be pairs, which need tokenizers 0.20 or later",
+            advice="Upgrade to tokenizers 0.20 (transformers 4.45) or later; the file is sound.",
+            breaks=[_OLD],
         )
 
 

@@ -1,9 +1,11 @@
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON, VOCAB_TXT
 from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, counted, quote, rule
 from tokmend.rules.vocabulary._slow_merges import merge_difference
 from tokmend.rules.vocabulary._slow_tables import Disagreement, disagreements
+from tokmend.tokenizer.classes import GENERIC, loaded_class
 from tokmend.tokenizer.formats.sentencepiece import USUAL_NAMES, SentencepieceFile
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.formats.vocab_files import VocabJson, VocabTxt
@@ -23,7 +25,8 @@ def slow_fast_mismatch(bundle: Bundle) -> Iterator[Problem]:
     A token that has another id, or none, in vocab.json, vocab.txt or the sentencepiece model; or
     a merges.txt that is shown to cut a word differently. Added tokens are no mismatch, nor is what
     a class does to a sentencepiece model: fairseq's shift of all ids, T5's sentinels, language
-    codes. A sentencepiece model that the repo's own code reads is not compared.
+    codes. A sentencepiece model that the repo's own code reads is not compared. It is a note when
+    the class never opens the file, or is generic and the file is plainly another tokenizer's.
 
     ## Who is hurt
     Users of the file that the model was not trained with. Slow tokenizers, sentencepiece and many
@@ -39,7 +42,8 @@ def slow_fast_mismatch(bundle: Bundle) -> Iterator[Problem]:
         return
     slow = _slow_vocabulary(bundle)
     if slow and (found := disagreements(bundle, tokenizer_vocabulary(bundle), slow)):
-        yield _table_problem(slow, found)
+        problem = _table_problem(slow, found)
+        yield replace(problem, severity=Severity.NOTE) if _is_foreign(bundle, slow) else problem
     elif evidence := merge_difference(bundle):
         yield Problem(
             MERGES_TXT,
@@ -62,6 +66,13 @@ def _slow_vocabulary(bundle: Bundle) -> Vocabulary | None:
     if not name or kind == "WordLevel" or bundle.has(VOCAB_TXT) or has_remote_tokenizer(bundle):
         return None
     return SentencepieceFile(bundle, name).vocabulary()
+
+
+def _is_foreign(bundle: Bundle, slow: Vocabulary) -> bool:
+    """Whether it is another tokenizer's, beside a class that reads only tokenizer.json."""
+    found = loaded_class(bundle)
+    shared = slow.ids.keys() & tokenizer_vocabulary(bundle).ids.keys()
+    return bool(found and found.name == GENERIC) and 2 * len(shared) < slow.count
 
 
 def _table_problem(slow: Vocabulary, found: list[Disagreement]) -> Problem:

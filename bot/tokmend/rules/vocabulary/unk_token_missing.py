@@ -1,7 +1,9 @@
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tokmend.core.folders import TOKENIZER, VOCAB_TXT
+from tokmend.core.text import printable
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import is_id
 from tokmend.processes.guard import StepError
@@ -12,6 +14,7 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    Loaders,
     Problem,
     Safety,
     Severity,
@@ -26,7 +29,7 @@ from tokmend.tokenizer.formats.vocab_files import VocabTxt
 from tokmend.tokenizer.model_config import config_value
 from tokmend.tokenizer.probes import CONTROL_TEXTS, RARE_TEXTS
 from tokmend.tokenizer.steps import is_byte_level, model_type
-from tokmend.tokenizer.tokens import roles_in, token_table
+from tokmend.tokenizer.tokens import role_tokens, roles_in, token_table
 
 _UNKNOWN = re.compile(r"[<\[]\|?unk(nown)?\|?[>\]]", re.IGNORECASE)
 _UNSEEN_TEXTS = ("\u4000", "\ua66e", *RARE_TEXTS, *CONTROL_TEXTS, "a" * 200)
@@ -39,9 +42,9 @@ def unk_token_missing(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     An `unk_token` that is not in `model.vocab` or vocab.txt (an added token does not count), or
-    a Unigram `unk_id` that is null or out of range. Two lesser forms are warnings: a BPE model
-    that names no unknown token and so drops unseen characters, and an empty string for a role
-    other than `unk_token`. Byte-level BPE needs no unknown token.
+    a Unigram `unk_id` that is null, out of range or another token's. Two lesser forms are warnings:
+    a BPE model that names no unknown token and so drops unseen characters, and an empty string for
+    a role other than `unk_token`. Byte-level BPE needs no unknown token.
 
     ## Who is hurt
     Everyone, on the first unseen character: encoding raises. With an empty `unk_token` in
@@ -72,6 +75,8 @@ def _in_model(bundle: Bundle) -> Iterator[Problem]:
         if not 0 <= named < vocabulary.count:
             message = f"the file does not load: unk_id {named} is outside the vocabulary"
             yield _problem(bundle, key, message, explains=LOAD_FAILURE)
+        else:
+            yield from _misplaced(bundle, named)
         return
     if (isinstance(named, str) and named in vocabulary.ids) or not working_pipeline(bundle):
         return
@@ -81,6 +86,33 @@ def _in_model(bundle: Bundle) -> Iterator[Problem]:
         cause = "is not set" if named is None else f"{quote(named)} is not in model.vocab"
         message = f"encoding fails on unseen text: the unknown token {cause}"
         yield _problem(bundle, key, message, failure, explains=ENCODE_FAILURE)
+
+
+def _misplaced(bundle: Bundle, unk_id: int) -> Iterator[Problem]:
+    vocabulary = tokenizer_vocabulary(bundle)
+    token = (vocabulary.listed or ())[unk_id] if vocabulary.listed else ""
+    if _UNKNOWN.fullmatch(token) or (meant := _unknown_token(bundle)) in (None, token):
+        return
+    loaded, text, right = pipeline(bundle), _UNSEEN_TEXTS[0], vocabulary.ids[str(meant)]
+    actual = loaded.encode(text, special=False) if loaded else ()
+    evidence = Evidence(text, actual, tuple(right if i == unk_id else i for i in actual))
+    message = (
+        f"unk_id {unk_id} is {quote(token)}, so unseen text becomes that token; "
+        f"the unknown token {quote(meant)} has id {right}"
+    )
+    problem = _problem(bundle, "unk_id", message, evidence if unk_id in actual else None)
+    # The classes of transformers 5 put in an unk_id of their own.
+    yield replace(problem, alters=[Loaders("transformers", since=(5,))])
+
+
+def _unknown_token(bundle: Bundle) -> str | None:
+    """The one token of `model.vocab` that the config, or else its name, shows to be meant."""
+    ids = tokenizer_vocabulary(bundle).ids
+    named = role_tokens(bundle).get("unk_token") if bundle.tokenizer_config.readable else None
+    if named and named.content and named.content in ids:
+        return named.content
+    candidates = list(filter(_UNKNOWN.fullmatch, ids))
+    return candidates[0] if len(candidates) == 1 else None
 
 
 def _raising_text(bundle: Bundle) -> Evidence | None:
@@ -133,10 +165,8 @@ def _model_fix(bundle: Bundle, key: str) -> Fix | None:
     if any(entry.content == named for entry in outside_tokens(bundle)):
         return copying_fix(bundle)
     ids = tokenizer_vocabulary(bundle).ids
-    candidates = list(filter(_UNKNOWN.fullmatch, ids))
-    if len(candidates) != 1:
+    if (token := _unknown_token(bundle)) is None:
         return None
-    token = candidates[0]
     return Fix(
         summary=f"Make {quote(token)} the model's unknown token; unseen text gets id {ids[token]}.",
         edits=lambda: [
@@ -144,6 +174,9 @@ def _model_fix(bundle: Bundle, key: str) -> Fix | None:
         ],
         may_change=Aspect.IDS,
         only_ids={ids[token]},
+        title=f"Encode unseen characters as {printable(token)}",
+        one_answer=True,
+        ids_are_the_defect=True,
     )
 
 
@@ -161,7 +194,9 @@ def _empty_roles(bundle: Bundle) -> Iterator[Problem]:
     names = ", ".join(f"{role} to {quote(token)}" for role, token in meant.items())
     fix = Fix(
         summary=f"Set {names}, as the other files have it.",
-        edits=[SetValue(e.file, e.content_path, meant[str(e.path[0])]) for e in empty],
+        edits=[SetValue(e.file, e.content_path, meant.get(str(e.path[0]))) for e in empty],
+        may_change=Aspect.SETTINGS,
+        one_answer=True,
     )
     yield Problem(
         empty[0].file,

@@ -1,7 +1,20 @@
 from collections.abc import Iterator
+from typing import Any
 
 from tokmend.jsonedit.pointers import is_id
-from tokmend.rules import Bundle, Evidence, Needs, Problem, Severity, counted, quote, rule
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    Needs,
+    Problem,
+    Safety,
+    Severity,
+    counted,
+    quote,
+    rule,
+)
 from tokmend.rules.weights._sizes import (
     MODALITY,
     declared_size,
@@ -9,21 +22,25 @@ from tokmend.rules.weights._sizes import (
     is_multimodal,
     padded_sizes,
 )
-from tokmend.tokenizer.classes import class_name
-from tokmend.tokenizer.entries import TokenEntry, token_entry
+from tokmend.tokenizer.chat.templates import all_templates
+from tokmend.tokenizer.classes import class_name, effective_roles
+from tokmend.tokenizer.entries import token_entry
 from tokmend.tokenizer.formats import base_vocabulary, working_pipeline
 from tokmend.tokenizer.model_config import is_adapter
+from tokmend.tokenizer.token_edits import removal_edits
 from tokmend.tokenizer.tokens import (
     TokenTable,
     assigned_ids,
-    config_added_tokens,
-    legacy_added_tokens,
+    declared_tokens,
+    extra_special_tokens,
     place_of,
     token_table,
 )
 
+_MOST_STRAYS = 8
 
-@rule(Severity.ERROR, uses=Needs.WEIGHTS)
+
+@rule(Severity.ERROR, fix=Safety.UNSAFE, uses=Needs.WEIGHTS)
 def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
     """A token's id has no row in the model's embedding table.
 
@@ -40,8 +57,9 @@ def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
     `<mask>` has id 50264 and the table has 50,264 rows, so its last row is 50263.
 
     ## Fix
-    None: remove the tokens, or resize the embeddings and train the new rows. Raising `vocab_size`
-    alone only causes `vocab-size-mismatch`.
+    Unsafe: removes added tokens that no role, template, pipeline step or id in a config uses. Text
+    that holds one is then cut into pieces that the model knows. For any other token, resize the
+    embeddings and train the new rows; raising `vocab_size` alone causes `vocab-size-mismatch`.
     """
     if is_adapter(bundle):
         return
@@ -78,15 +96,11 @@ def _beyond(bundle: Bundle, rows: int) -> dict[str, int]:
     known = assigned_ids(bundle).keys() | (found.keys() & table.base.ids.keys())
     renamed = {
         entry.content
-        for entry in _declared(bundle)
+        for entry in declared_tokens(bundle)
         if entry.content not in known and entry.id != found.get(entry.content)
     }
     excused = renamed | _placeholders(bundle, table, found)
     return {token: i for token, i in found.items() if token not in excused}
-
-
-def _declared(bundle: Bundle) -> list[TokenEntry]:
-    return config_added_tokens(bundle) or legacy_added_tokens(bundle)
 
 
 def _placeholders(bundle: Bundle, table: TokenTable, found: dict[str, int]) -> set[str]:
@@ -118,5 +132,56 @@ def _problem(bundle: Bundle, beyond: dict[str, int], rows: int, source: str) -> 
         f"{subject}, but {source}",
         count=len(beyond),
         evidence=[Evidence(token, ids, f"ids below {rows}")],
+        fix=_removal(bundle, beyond),
+        explains=["added-token-only-in-config"],
         advice="Remove the tokens, or resize the model's embeddings and train the new rows.",
     )
+
+
+def _removal(bundle: Bundle, beyond: dict[str, int]) -> Fix | None:
+    table = token_table(bundle)
+    if table.appended or any(token in table.base.ids for token in beyond):
+        return None
+    # A token that stays must keep its id.
+    if any(i > min(beyond.values()) and token not in beyond for token, i in table.added.items()):
+        return None
+    if _is_used(bundle, beyond):
+        return None
+    what = quote(next(iter(beyond))) if len(beyond) == 1 else counted(len(beyond), "added token")
+    return Fix(
+        summary=f"Remove {what}, for which the model has no embedding and no use; such text is "
+        "then cut into ordinary pieces instead of crashing the model.",
+        title=f"Remove {what}, which the model cannot embed",
+        edits=lambda: removal_edits(bundle, beyond),
+        may_change=Aspect.IDS | Aspect.SIZE | Aspect.DECODED,
+        only_texts=lambda text: any(token.lower() in text.lower() for token in beyond),
+        # Many such tokens rather point to a model that was meant to be resized.
+        one_answer=len(beyond) <= _MOST_STRAYS,
+        ids_are_the_defect=True,
+        unusable_ids=set(beyond.values()),
+    )
+
+
+def _is_used(bundle: Bundle, tokens: dict[str, int]) -> bool:
+    config = bundle.tokenizer_config
+    roles = [config.get(key) for key in config.keys() if key.endswith("_token")]  # noqa: SIM118
+    named = extra_special_tokens(bundle)
+    taken = {e.content for e in named if isinstance(e.path[1], str)} | {
+        *effective_roles(bundle).values()
+    }
+    taken |= {entry.content for value in roles if (entry := token_entry(value, config.name, ()))}
+    texts = [template.text for template in all_templates(bundle)]
+    texts += (str(bundle.tokenizer.get(key)) for key in ("post_processor", "padding"))
+    if any(token in taken or any(token in text for text in texts) for token in tokens):
+        return True
+    configs = (bundle.config, bundle.generation_config)
+    return any(not set(_token_ids(file.data)).isdisjoint(tokens.values()) for file in configs)
+
+
+def _token_ids(value: Any, key: str = "") -> Iterator[int]:
+    """The ids under keys such as `pad_token_id`, at any depth of a config."""
+    if isinstance(value, dict):
+        for name, each in value.items():
+            yield from _token_ids(each, name)
+    elif "token" in key or key.endswith(("_id", "_ids")):
+        yield from filter(is_id, value if isinstance(value, list) else [value])

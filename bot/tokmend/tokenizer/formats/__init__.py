@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
+from tokmend.tokenizer.class_files import is_stray
 from tokmend.tokenizer.formats.base import Format
 from tokmend.tokenizer.formats.gguf.adapter import Gguf
 from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile
@@ -25,7 +26,8 @@ def formats_in(bundle: Bundle) -> Iterator[Format]:
 @derived
 def main_format(bundle: Bundle) -> Format:
     """The adapter of the file that loaders prefer. Without such a file, it holds nothing."""
-    return next(formats_in(bundle), Format(bundle, ""))
+    read = (each for each in formats_in(bundle) if not is_stray(bundle, each.file))
+    return next(read, None) or next(formats_in(bundle), Format(bundle, ""))
 
 
 def base_vocabulary(bundle: Bundle) -> Vocabulary | None:

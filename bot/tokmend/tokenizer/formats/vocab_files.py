@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tokmend.core.folders import MERGES_TXT, VOCAB_JSON, VOCAB_TXT
+from tokmend.core.folders import MERGES_TXT, VOCAB_JSON, VOCAB_TXT, unprefixed
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.byte_tokens import SYMBOLS
 from tokmend.tokenizer.formats.base import Format
@@ -14,7 +14,7 @@ from tokmend.tokenizer.vocabulary import Vocabulary, is_id_table
 class VocabJson(Format):
     @staticmethod
     def files(bundle: Bundle) -> Iterable[str]:
-        return filter(bundle.has, [VOCAB_JSON])
+        return _named(bundle, VOCAB_JSON)
 
     def vocabulary(self) -> Vocabulary | None:
         """None if it is no flat table, as in multilingual CTC models."""
@@ -28,17 +28,21 @@ class VocabJson(Format):
         return self.bundle.fact(self.file, VocabJson, read)
 
     def merges(self) -> Merges | None:
-        return text_merges(self.bundle)
+        return text_merges(self.bundle, self._merges_file)
 
     def byte_tokens(self) -> tuple[str, ...] | None:
-        has_space = self.bundle.has(MERGES_TXT) and self.bundle.json(self.file).has("Ġ")
+        has_space = self.bundle.has(self._merges_file) and self.bundle.json(self.file).has("Ġ")
         return SYMBOLS if has_space else None
+
+    @property
+    def _merges_file(self) -> str:
+        return self.file.removesuffix(VOCAB_JSON) + MERGES_TXT
 
 
 class VocabTxt(Format):
     @staticmethod
     def files(bundle: Bundle) -> Iterable[str]:
-        return filter(bundle.has, [VOCAB_TXT])
+        return _named(bundle, VOCAB_TXT)
 
     def vocabulary(self) -> Vocabulary:
         def read() -> Vocabulary:
@@ -47,14 +51,14 @@ class VocabTxt(Format):
         return self.bundle.fact(self.file, VocabTxt, read)
 
 
-def text_merges(bundle: Bundle) -> Merges | None:
+def text_merges(bundle: Bundle, name: str = MERGES_TXT) -> Merges | None:
     """Those of merges.txt, without a byte order mark or blank lines at the end."""
-    if not bundle.has(MERGES_TXT):
+    if not bundle.has(name):
         return None
-    lines = text_lines(bundle, MERGES_TXT)
+    lines = text_lines(bundle, name)
     while lines and not lines[-1].strip():
         lines.pop()
-    return Merges(MERGES_TXT, (), [*(line.lstrip("\ufeff") for line in lines[:1]), *lines[1:]])
+    return Merges(name, (), [*(line.lstrip("\ufeff") for line in lines[:1]), *lines[1:]])
 
 
 def text_lines(bundle: Bundle, name: str) -> list[str]:
@@ -63,3 +67,10 @@ def text_lines(bundle: Bundle, name: str) -> list[str]:
         raise UnreadableError(f"{name} is not what its name says")
     lines = bundle.text(name).replace("\r\n", "\n").split("\n")
     return lines[:-1] if lines[-1] == "" else lines
+
+
+def _named(bundle: Bundle, usual: str) -> list[str]:
+    """The file itself or, for lack of it, those that `save_model` wrote with a prefix."""
+    if bundle.has(usual):
+        return [usual]
+    return [name for name in bundle.names() if unprefixed(name) == usual]

@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 
 from tokmend.core.folders import VOCAB_TXT, is_sentencepiece
-from tokmend.rules import Bundle
-from tokmend.tokenizer.bundle import derived
-from tokmend.tokenizer.classes import GENERIC, LLAMA, resolved_class
+from tokmend.tokenizer.bundle import Bundle, derived
+from tokmend.tokenizer.class_files import PLAIN_SENTENCEPIECE
+from tokmend.tokenizer.classes import GENERIC, resolved_class
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.tokens import config_added_tokens, legacy_added_tokens, pipeline_added_tokens
 from tokmend.tokenizer.vocabulary import Vocabulary
 
-# Other classes shift a sentencepiece model's ids, or add tokens of their own to it.
-_PLAIN_SENTENCEPIECE = (LLAMA, "GemmaTokenizer", GENERIC)
 # Other slow classes, such as PhoBERT's, keep more than a token on each line of vocab.txt.
 _PLAIN_LINES = ("BertJapaneseTokenizer", "EsmTokenizer", "ProphetNetTokenizer")
 
@@ -34,7 +32,7 @@ def known_vocabulary(bundle: Bundle) -> Vocabulary | None:
         return None
     found = resolved_class(bundle, 4)
     if is_sentencepiece(vocabulary.file):
-        return vocabulary if found and found.name in _PLAIN_SENTENCEPIECE else None
+        return vocabulary if found and found.name in (*PLAIN_SENTENCEPIECE, GENERIC) else None
     if vocabulary.file == VOCAB_TXT and found and not (found.fast or found.name in _PLAIN_LINES):
         return None
     return vocabulary

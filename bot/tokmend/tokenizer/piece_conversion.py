@@ -1,0 +1,86 @@
+"""The parts of a tokenizer.json that encodes as a sentencepiece model does."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+from tokmend.tokenizer.steps import sequence
+
+_MARK = "▁"
+Json = dict[str, Any]
+
+
+def piece_roles(model: Any) -> dict[str, str]:
+    """The role tokens of a ModelProto, by key such as `eos_token`."""
+    ids = {
+        f"{r}_token": getattr(model.trainer_spec, f"{r}_id") for r in ("unk", "bos", "eos", "pad")
+    }
+    return {role: model.pieces[i].piece for role, i in ids.items() if 0 <= i < len(model.pieces)}
+
+
+def whole_pieces(model: Any) -> dict[str, bool]:
+    """The pieces that have to be added tokens, and whether each is special."""
+    # Unigram finds a user's piece by its score, but no merge leads to one.
+    users = model.trainer_spec.model_type == model.trainer_spec.BPE
+    return {
+        each.piece: each.type != each.USER_DEFINED
+        for each in model.pieces
+        if each.type in (each.CONTROL, each.UNKNOWN) or (users and each.type == each.USER_DEFINED)
+    }
+
+
+def piece_parts(model: Any) -> Json | None:
+    """None for a word or character model, and for one that marks the ends of words."""
+    trainer = model.trainer_spec
+    if (
+        trainer.model_type not in (trainer.BPE, trainer.UNIGRAM)
+        or trainer.treat_whitespace_as_suffix
+    ):
+        return None
+    decoders = [_replace("String", _MARK, " "), {"type": "ByteFallback"}, {"type": "Fuse"}]
+    if model.normalizer_spec.add_dummy_prefix:
+        decoders.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
+    return {
+        "normalizer": sequence("normalizer", _normalizers(model.normalizer_spec)),
+        "pre_tokenizer": None,
+        "post_processor": None,
+        "decoder": sequence("decoder", decoders),
+        "model": (_bpe if trainer.model_type == trainer.BPE else _unigram)(model)
+        | {"byte_fallback": trainer.byte_fallback},
+    }
+
+
+def _normalizers(spec: Any) -> Iterator[Json]:
+    if spec.precompiled_charsmap:
+        charsmap = base64.b64encode(spec.precompiled_charsmap).decode()
+        yield {"type": "Precompiled", "precompiled_charsmap": charsmap}
+    if spec.remove_extra_whitespaces:
+        yield _replace("Regex", r"\A +| +\z", "")
+        yield _replace("Regex", " {2,}", " ")
+    if spec.add_dummy_prefix:
+        yield {"type": "Prepend", "prepend": _MARK}
+    yield _replace("String", " ", _MARK)
+
+
+def _replace(kind: str, pattern: str, content: str) -> Json:
+    return {"type": "Replace", "pattern": {kind: pattern}, "content": content}
+
+
+def _unigram(model: Any) -> Json:
+    scored = [[each.piece, each.score] for each in model.pieces]
+    return {"type": "Unigram", "unk_id": model.trainer_spec.unk_id, "vocab": scored}
+
+
+def _bpe(model: Any) -> Json:
+    """Sentencepiece joins any two neighbours that spell a piece, the best piece first."""
+    scores = {each.piece: each.score for each in model.pieces if each.type == each.NORMAL}
+    splits = ((piece[:at], piece[at:]) for piece in scores for at in range(1, len(piece)))
+    merges = [pair for pair in splits if pair[0] in scores and pair[1] in scores]
+    merges.sort(key=lambda pair: (scores["".join(pair)], *map(len, pair)), reverse=True)
+    return {
+        "type": "BPE",
+        "unk_token": piece_roles(model).get("unk_token"),
+        "fuse_unk": True,
+        "vocab": {each.piece: index for index, each in enumerate(model.pieces)},
+        "merges": merges,
+    }
