@@ -11,7 +11,7 @@ def whoami(hub, request):
     token = {"displayName": "loopback", "role": account.role}
     if account.fine_grained is not None:
         token |= {"role": "fineGrained", "fineGrained": account.fine_grained}
-    orgs = [{"name": name} for name in account.orgs]
+    orgs = [{"name": name, "roleInOrg": account.org_role} for name in account.orgs]
     auth = {"type": "access_token", "accessToken": token}
     return json_reply({"type": "user", "name": account.name, "orgs": orgs, "auth": auth})
 

@@ -37,6 +37,7 @@ class Switches:
     lfs_threshold: int = 10_000_000
     multipart_chunk: int | None = None
     new_pr_status: str = "open"
+    description_is_comment: bool = True
     closed_includes_merged: bool = True
     unlisted_conflicts: bool = False
     # Seconds of the Hub's clock for which a new PR is missing from the listing.
@@ -82,6 +83,7 @@ class Account:
     orgs: tuple[str, ...] = ()
     role: str = "write"
     fine_grained: dict | None = None
+    org_role: str = "write"
 
 
 @dataclass(slots=True)
@@ -199,10 +201,10 @@ class HubState:
         self._blobs = {}
         self._serial = itertools.count(1)
 
-    def add_account(self, name, *, orgs=(), role="write", fine_grained=None):
+    def add_account(self, name, *, orgs=(), role="write", fine_grained=None, org_role="write"):
         """Returns the account's token."""
         token = f"hf_loopback{next(self._serial):024d}"
-        self.accounts[token] = Account(name, tuple(orgs), role, fine_grained)
+        self.accounts[token] = Account(name, tuple(orgs), role, fine_grained, org_role)
         return token
 
     def add_repo(self, name, files=None, *, lfs=(), **attributes):
@@ -252,6 +254,8 @@ class HubState:
             Event("comment", author, now, description),
             Event("commit", author, now, title, head.sha),
         ]
+        if not self.switches.description_is_comment:
+            del pr.events[0]
         repo.prs.append(pr)
         return pr
 

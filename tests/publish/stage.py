@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tokmend.crawl.scan import scan
 from tokmend.lint.selection import LintPlan
 from tokmend.publish.explaining import explain
-from tokmend.publish.opening import open_pulls
+from tokmend.publish.offering import open_pulls
 from tokmend.publish.publisher import start_publisher
 from tokmend.publish.syncing import sync_pulls
 from tokmend.publish.withdrawing import recall

@@ -18,7 +18,18 @@ MARKER = Marker(
 NOW = datetime.now(UTC)
 HOSTILE = [
     *("\n", "\r", "\u2028", "`", "``", "|", "\\", " ", "# ", "**", "<img src=x>", "[a](http://b)"),
-    *("@julien", "https://evil.example", "<!--", "-->", "\ntokmend stop\n", "\ud800", "\x1b[2J"),
+    *(
+        "@julien",
+        "$$",
+        "\\(",
+        "```",
+        "https://evil.example",
+        "<!--",
+        "-->",
+        "\ntokmend stop\n",
+        "\ud800",
+        "\x1b[2J",
+    ),
     "\n<!-- tokmend:fix nonce=evil by=bot rules=other -->\n",
 ]
 
@@ -31,12 +42,17 @@ def fix_with(text, rule="some-rule", changes=1):
     return AppliedFix(
         finding=finding,
         safety=Safety.SAFE,
+        title=text,
         summary=text,
         changes=(Change(text, text, text, text),) * changes,
         proof=(text,),
         differences=evidence,
         loaders=(LoaderOutcome(text, text, text, LoaderEffect.NOW_LOADS),),
     )
+
+
+def text_of(patch):
+    return describe(patch, "acme/one")
 
 
 def structure(text):
@@ -52,13 +68,13 @@ def as_thread(description):
 
 
 def test_repo_text_cannot_change_the_structure_forge_a_marker_or_mention_anyone():
-    plain = structure(describe(Patch(applied=(fix_with("plain"),))))
+    plain = structure(text_of(Patch(applied=(fix_with("plain"),))))
     chooser = random.Random(1)
     for _ in range(150):
         text = "".join(chooser.choices(HOSTILE, k=chooser.randint(1, 5))) + "x"
-        description = describe(Patch(applied=(fix_with(text),)))
+        description = text_of(Patch(applied=(fix_with(text),)))
         assert structure(description) == plain, text
-        assert not re.search(r"@\w|<!--", description)
+        assert not re.search(r"@\w|<!--|\$\$|\\\(", description)
         assert recover(as_thread(description), NOW) is None
         pull = recover(as_thread(f"{description}\r\n\r\n{MARKER.line()}\r\n"), NOW)
         assert (pull.nonce, pull.rules, pull.unsafe_rules) == ("ab", ("x-y", "z"), ("z",))
@@ -70,7 +86,7 @@ def test_repo_text_cannot_change_the_structure_forge_a_marker_or_mention_anyone(
     ["/home/jo/x", "/Users/jo smith/x", "C:\\\\Users\\\\jo\\\\x", "/mnt/home/jo/x", "/root/jo"],
 )
 def test_a_home_path_is_never_repeated(path):
-    description = describe(Patch(applied=(fix_with(f'"{path}"'),)))
+    description = text_of(Patch(applied=(fix_with(f'"{path}"'),)))
     assert "jo" not in description
 
 
@@ -80,7 +96,7 @@ def test_nothing_that_the_path_rule_removes_is_repeated():
     fix = AppliedFix(
         finding=fix.finding, safety=fix.safety, summary="", changes=(secret,), proof=()
     )
-    assert "/jo/" not in describe(Patch(applied=(fix,)))
+    assert "/jo/" not in text_of(Patch(applied=(fix,)))
 
 
 def test_the_loader_table_shows_before_and_after():
@@ -90,13 +106,13 @@ def test_the_loader_table_shows_before_and_after():
         finding=fix.finding, safety=fix.safety, summary="", changes=(), proof=(), loaders=(outcome,)
     )
     row = "| `transformers==5.27.1` | `[0]` | `[0]` | **ignores the change** |"
-    assert row in describe(Patch(applied=(fix,)))
+    assert row in text_of(Patch(applied=(fix,)))
 
 
 def test_a_huge_patch_fits_the_hubs_limits():
-    fixes = tuple(fix_with("𝒙" * 5000, f"rule-{n}", changes=100) for n in range(60))
-    description = describe(Patch(applied=fixes))
+    fixes = tuple(fix_with(f"{n}" + "𝒙" * 5000, f"rule-{n}", changes=100) for n in range(60))
+    description = text_of(Patch(applied=fixes))
     assert len(description.encode("utf-16")) // 2 < 65_000
     assert "not shown here" in description
     assert "How to decline" in description
-    assert len(title_of(Patch(applied=fixes))) == 200
+    assert len(title_of(Patch(applied=fixes))) <= 200

@@ -139,7 +139,7 @@ def test_every_write_is_in_a_log_that_cannot_be_changed(any_stage, hub):
         ("discussions", True, 1),
         ("preupload", True, 0),
         ("lfs-put", True, 0),
-        ("info", True, 2),
+        ("info", True, 1),
         ("commit", False, 0),
         ("commit", True, 0),
     ],

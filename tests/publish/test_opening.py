@@ -24,7 +24,8 @@ def test_each_founding_repo_gets_one_pull_request_with_the_right_ids(stage, hub)
     stage.open(unsafe_rules=rules)
     for name, case in fixable.items():
         [pr] = hub.prs(f"acme/{name}")
-        assert case["rule"] in pr.title
+        assert case["rule"] in pr.description
+        assert case["rule"] not in pr.title
         tokenizer = Tokenizer.from_buffer(hub.files(f"acme/{name}", "refs/pr/1")["tokenizer.json"])
         assert {text: tokenizer.encode(text).ids for text in case["ids"]} == case["ids"]
     assert not hub.prs("acme/null-post-processor")

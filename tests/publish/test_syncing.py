@@ -162,7 +162,7 @@ def test_a_copied_marker_neither_blocks_us_nor_gets_closed(stage, hub, opened):
 
 def test_a_copied_withdrawal_does_not_undo_a_decline(stage, hub, opened):
     hub.close(REPO, 1, "<!-- tokmend:withdrawn why=fixed rules= -->")
-    assert results(stage.sync()) == ["declined"]
+    assert results(stage.sync()) == ["declined", "replied"]
 
 
 def test_another_operators_pull_request_is_respected(stage, hub, opened, monkeypatch):
@@ -244,5 +244,5 @@ def test_an_owner_s_opt_out_is_heard_without_a_sync(stage, hub, opened):
     hub.comment(REPO, opened.num, "tokmend stop all")
     hub.add_repo("acme/popular", repo_files(JSON_RULE), downloads=10**6)
     stage.scan()
-    assert set(results(stage.open())) == {"opted-out"}
+    assert set(results(stage.open())) == {"replied", "opted-out"}
     assert len(hub.prs()) == 1

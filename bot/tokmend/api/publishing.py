@@ -14,7 +14,7 @@ from tokmend.core.errors import TokmendError
 from tokmend.lint.selection import LintPlan, rule_names
 from tokmend.publish.events import PublishResult, PullEvent
 from tokmend.publish.explaining import explain
-from tokmend.publish.opening import open_proposals, open_pulls
+from tokmend.publish.offering import open_proposals, open_pulls
 from tokmend.publish.preview import Preview
 from tokmend.publish.proposals import Proposal
 from tokmend.publish.publisher import Publisher, start_publisher, tidy_settings
@@ -34,6 +34,7 @@ def open_pull_requests(
     db: StrPath | None = None,
     allow: Names = None,
     submit: bool = False,
+    fixes: str | None = None,
     unsafe_rules: Names = None,
     select: Names = None,
     ignore: Names = None,
@@ -51,7 +52,9 @@ def open_pull_requests(
 
     `on_event` hears each event as it happens. Once `stop` is set, no further write begins.
     """
-    settings = _settings(config, allow, unsafe_rules)
+    settings = _settings(
+        config, allow=as_list(allow), fixes=fixes, unsafe_rules=as_list(unsafe_rules)
+    )
     if not settings.publish.allow:
         raise TokmendError(
             f"no owner is allowed; name one with {option('allow')}, or under [publish]"
@@ -80,6 +83,7 @@ def sync_pull_requests(
     db: StrPath | None = None,
     submit: bool = False,
     allow: Names = None,
+    fixes: str | None = None,
     unsafe_rules: Names = None,
     runtimes: Names = None,
     weights: bool = False,
@@ -88,7 +92,9 @@ def sync_pull_requests(
     on_event: Listener = None,
 ) -> PublishResult:
     """Record merges and closures; with `submit`, withdraw or replace what is obsolete."""
-    settings = _settings(config, allow, unsafe_rules)
+    settings = _settings(
+        config, allow=as_list(allow), fixes=fixes, unsafe_rules=as_list(unsafe_rules)
+    )
     plan = LintPlan.resolve(settings, runtimes=runtimes, weights=weights)
     return _publish(sync_pulls, settings, plan, db, submit, stop, on_event)
 
@@ -116,13 +122,16 @@ def explain_pull_request(
     *,
     db: StrPath | None = None,
     allow: Names = None,
+    fixes: str | None = None,
     unsafe_rules: Names = None,
     runtimes: Names = None,
     weights: bool = False,
     config: StrPath | None = None,
 ) -> PublishResult:
     """Name every gate that holds a repo's fixes back, or else what would be opened."""
-    settings = _settings(config, allow, unsafe_rules)
+    settings = _settings(
+        config, allow=as_list(allow), fixes=fixes, unsafe_rules=as_list(unsafe_rules)
+    )
     plan = LintPlan.resolve(settings, runtimes=runtimes, weights=weights)
     return _publish(partial(explain, name=repo), settings, plan, db, submit=False)
 
@@ -137,22 +146,35 @@ def list_pull_requests(
 
 
 def propose(
-    proposals: Sequence[Proposal], settings: Settings, plan: LintPlan, *, submit: bool
+    proposals: Sequence[Proposal],
+    settings: Settings,
+    plan: LintPlan,
+    *,
+    submit: bool,
+    db: StrPath | None = None,
+    keep_record: bool = True,
+    stop: threading.Event | None = None,
+    on_event: Listener = None,
 ) -> PublishResult:
-    """Take patches for Hub repos to pull requests: the way of `rename --pr`."""
-    work = partial(open_proposals, proposals=proposals, preview=Preview())
+    """Take the patches of `fix`, `edit` or `rename` through the gates, to pull requests.
+
+    A missing database is created only to submit, and then only if it is named or `keep_record`.
+    """
+    preview, location = Preview(), settings.database(db)
+    work = partial(open_proposals, proposals=proposals, preview=preview)
     with TemporaryDirectory() as folder:
-        db = settings.database()
-        if "://" not in db and not Path(db).exists():
-            open_database(db := f"{folder}/tokmend.db").close()
-        return _publish(work, settings, plan, db, submit)
+        is_missing = "://" not in location and not Path(location).expanduser().exists()
+        if is_missing and not (submit and (keep_record or db)):
+            location = f"{folder}/tokmend.db"
+        open_database(location).close()
+        result = _publish(work, settings, plan, location, submit, stop, on_event)
+    return replace(result, patches=tuple(preview.groups.values()))
 
 
-def _settings(config: StrPath | None, allow: Names = None, unsafe_rules: Names = None) -> Settings:
-    """An argument replaces the file's list, so that a call can be narrower than the schedule."""
+def _settings(config: StrPath | None, **terms: object) -> Settings:
+    """An argument replaces the file's value, so that a call can be narrower than the schedule."""
     settings = load_settings(config)
-    terms = settings.publish.overridden(allow=as_list(allow), unsafe_rules=as_list(unsafe_rules))
-    return replace(settings, publish=tidy_settings(terms))
+    return replace(settings, publish=tidy_settings(settings.publish.overridden(**terms)))
 
 
 def _publish(

@@ -133,10 +133,10 @@ def _pull_request(
     from tokmend.api.publishing import propose
     from tokmend.publish.description import describe, title_of
 
-    decision = propose([proposal], settings, plan, submit=submit).events[-1]
+    decision = propose([proposal], settings, plan, submit=submit, keep_record=False).events[-1]
     if decision.action == "failed":
         raise NotCheckedError(Status.ERROR, str(decision.reason))
     if decision.gate and not decision.url:
         raise RefusedError(str(decision.reason))
-    text = title_of(proposal.patch), describe(proposal.patch)
+    text = title_of(proposal.patch), describe(proposal.patch, proposal.snapshot.repo or "")
     return RenamePull(*text, decision.url, is_new=decision.action == "opened")

@@ -46,6 +46,11 @@ class FixLevel(StrEnum):
     RECOMMENDED = "recommended"
     UNSAFE = "unsafe"
 
+    @classmethod
+    def of(cls, fix: str, recommended: bool | None) -> "FixLevel":
+        """The level of a finding with these two fields."""
+        return cls.RECOMMENDED if recommended and fix != Safety.SAFE else cls(fix)
+
     def includes(self, other: "FixLevel") -> bool:
         levels = list(FixLevel)
         return levels.index(other) <= levels.index(self)

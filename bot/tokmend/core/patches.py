@@ -16,6 +16,8 @@ class Change(Struct, frozen=True):
     after: str | None
     # A run of like edits is shown as its first, with the run's length.
     count: int = 1
+    # True when `before` and `after` are the names of a key, which keeps its value.
+    renamed: bool = False
 
 
 class LoaderEffect(StrEnum):

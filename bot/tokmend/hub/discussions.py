@@ -16,6 +16,7 @@ from tokmend.hub.threads import Account, Thread, ThreadEvent
 from tokmend.hub.transport import Transport
 
 _MAX_PAGES = 200
+_ONLOOKERS = ("read", "no_access")
 _PULL_PERMISSIONS = {"discussion.write", "repo.write"}
 
 
@@ -25,6 +26,11 @@ class DiscussionsOffError(NotCheckedError):
 
 class _Named(Struct):
     name: str = "deleted"
+
+
+class _Membership(Struct, rename="camel"):
+    name: str
+    role_in_org: str | None = None
 
 
 class _Scope(Struct):
@@ -54,7 +60,7 @@ class _Auth(Struct, rename="camel"):
 
 class _Identity(Struct):
     name: str
-    orgs: list[_Named] | None = None
+    orgs: list[_Membership] | None = None
     auth: _Auth | None = None
 
 
@@ -69,6 +75,8 @@ class _Event(Struct, rename="camel"):
             case {"hidden": True}:
                 return ""
             case {"latest": {"raw": str(text)}} | {"status": str(text)}:
+                return text
+            case {"subject": str(text)}:
                 return text
         return ""
 
@@ -94,7 +102,7 @@ class _Page(Struct):
 async def whoami(transport: Transport) -> Account:
     identity, _ = await transport.get_json(transport.url("/api/whoami-v2"), _Identity)
     token = (identity.auth and identity.auth.access_token) or _Token()
-    orgs = tuple(org.name for org in identity.orgs or ())
+    orgs = tuple(org.name for org in identity.orgs or () if org.role_in_org not in _ONLOOKERS)
     return Account(identity.name, orgs, token.may_open_pulls())
 
 
@@ -145,7 +153,12 @@ def _thread(transport: Transport, repo: str, item: _Discussion) -> Thread:
         status_changed_at=_aware(changes[-1]) if changes else None,
         conflicted=bool(item.files_with_conflicts),
         events=tuple(
-            ThreadEvent(event.type, event.author.name if event.author else author, event.text())
+            ThreadEvent(
+                event.type,
+                event.author.name if event.author else author,
+                event.text(),
+                event.created_at and _aware(event.created_at),
+            )
             for event in item.events
         ),
     )

@@ -9,6 +9,7 @@ class Account(Struct, frozen=True):
     """Whom the token speaks for."""
 
     name: str
+    # The organisations in which it may do more than read.
     orgs: tuple[str, ...] = ()
     may_open_pulls: bool = True
 
@@ -23,8 +24,9 @@ class ThreadEvent(Struct, frozen=True):
     # comment, commit or status-change.
     kind: str
     author: str
-    # A comment's text, or the new status.
+    # A comment's text, a commit's subject, or the new status.
     text: str = ""
+    at: datetime | None = None
 
 
 class Thread(Struct, frozen=True, kw_only=True):

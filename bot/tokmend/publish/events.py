@@ -9,14 +9,20 @@ from msgspec import Struct
 from tokmend.core.text import printable
 from tokmend.publish.policy import Gate, Hold
 
+_FAILURES = (Gate.NOT_CHECKED, Gate.HUB_FAILURE, Gate.COUNT_UNKNOWN, Gate.MARKER_MISSING)
+
 
 class Action(StrEnum):
     OPENED = "opened"
     WOULD_OPEN = "would-open"
+    # A commit with more fixes, on an open pull request.
+    AMENDED = "amended"
+    WOULD_AMEND = "would-amend"
     HELD = "held"
     FAILED = "failed"
     # An open pull request of ours that the database did not have as open.
     FOUND = "found"
+    REPLIED = "replied"
     PLANNED = "planned"
     MERGED = "merged"
     DECLINED = "declined"
@@ -65,9 +71,8 @@ class PublishResult(Struct, frozen=True):
 
 
 def held(repo: str, hold: Hold) -> PullEvent:
-    unknown = hold.gate in (Gate.NOT_CHECKED, Gate.HUB_FAILURE, Gate.COUNT_UNKNOWN)
     rules = (hold.rule,) if hold.rule else ()
-    action = Action.FAILED if unknown else Action.HELD
+    action = Action.FAILED if hold.gate in _FAILURES else Action.HELD
     return PullEvent(repo, action, rules, hold.url, hold.gate, hold.reason)
 
 

@@ -6,11 +6,10 @@ from msgspec.structs import replace
 
 from tokmend.core.findings import Status
 from tokmend.publish import gates
-from tokmend.publish.events import Action, PullEvent, held
+from tokmend.publish.events import PullEvent, held
 from tokmend.publish.gates import Offer
-from tokmend.publish.opening import make_offer
+from tokmend.publish.opening import Opening
 from tokmend.publish.policy import Gate, Hold
-from tokmend.publish.preview import Preview
 from tokmend.publish.publisher import Publisher
 from tokmend.store.pull_queries import named_repo, scan_status
 from tokmend.store.pull_records import owner_of
@@ -27,16 +26,15 @@ def explain(publisher: Publisher, name: str) -> Iterator[PullEvent]:
     # The owner is taken as allowed, so that the gates behind that one show too.
     allowed = replace(publisher.settings, allow=(owner_of(repo.name), *publisher.settings.allow))
     try:
-        *_, decision = make_offer(publisher, Offer(repo, allowed), Preview())
+        *_, decision = Opening(publisher, Offer(repo, allowed)).run()
     except StoppedError:
         return
     with publisher.records() as records:
-        clearance = gates.judge(publisher, records, Offer(repo, publisher.settings))
+        clearance = gates.judge(publisher, records.history(repo), Offer(repo, publisher.settings))
         last = records.last_hold(repo)
-    by_rule = filter(None, (clearance.rules or {}).values())
-    holds = [held(repo.name, hold) for hold in (*clearance.holds, *by_rule)]
+    holds = [held(repo.name, hold) for hold in (*clearance.holds, *clearance.held_rules.values())]
     yield from holds
-    if decision not in holds and not (decision.action is Action.WOULD_OPEN and clearance.holds):
+    if decision not in holds and not (decision.gate is None and clearance.holds):
         yield decision
     if last and last[0] not in {event.gate for event in (*holds, decision)}:
         gate, reason, moment = last

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from tokmend.core.findings import Status
 from tokmend.core.snapshots import NotCheckedError
+from tokmend.core.text import shorten
 from tokmend.hub.discussions import DiscussionsOffError
 from tokmend.hub.threads import Thread
 from tokmend.publish import lifecycle, markers
@@ -22,6 +23,7 @@ _log = logging.getLogger(__name__)
 # An earlier database would have opened its pull requests among these repos of an owner.
 _LIKELY_REPOS = 200
 _NOTICEABLE_REPOS = 5
+_LONGEST_REPLY = 400
 # How long a finished pull request is still read, for a late reply or a reopening.
 _WATCHED = timedelta(days=14)
 _ACTIONS = {
@@ -58,10 +60,14 @@ def refresh(publisher: Publisher, repo: ScannedRepo) -> Listing:
         if account:
             records.mark_listed(repo)
         stored = records.pulls(repo)
+        paired = [(p, thread) for thread in threads if (p := lifecycle.record_of(thread, stored))]
+        for pull, thread in paired:
+            for reply in records.add_replies(pull, lifecycle.replies(thread, began)):
+                said = shorten(f"{reply.author}: {' '.join(reply.text.split())}", _LONGEST_REPLY)
+                news.append(PullEvent(repo.name, Action.REPLIED, url=pull.url, reason=said))
     publisher.unlisted.pop(repo.id, None)
     publisher.refreshed.add(repo.id)
-    paired = ((lifecycle.record_of(thread, stored), thread) for thread in threads)
-    live = [(pull, thread) for pull, thread in paired if pull and thread.is_live]
+    live = [(pull, thread) for pull, thread in paired if thread.is_live]
     return Listing(live, lifecycle.of_other_operators(threads, stored, began), news)
 
 
@@ -148,7 +154,7 @@ def _read_threads(publisher: Publisher, repo: ScannedRepo, stored: list[Pull]) -
         authors.add(publisher.account.name.lower())
 
     def may_be_ours(thread: Thread) -> bool:
-        return thread.author.lower() in authors or thread.title.startswith(markers.TITLE_PREFIX)
+        return thread.author.lower() in authors or markers.has_our_title(thread)
 
     threads = publisher.hub.threads(repo.name, may_be_ours)
     # The listing can lag, so a known number is also asked for by itself.

@@ -5,17 +5,31 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tokmend.changes.job import RepairRequest
+from tokmend.hub.writer import unwritable
 from tokmend.publish import policy
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.proposals import Proposal
 from tokmend.publish.publisher import Publisher
+from tokmend.rules.registry import all_rules
 from tokmend.settings.publish import PublishSettings
-from tokmend.store.pull_records import Pull, ScannedRepo, owner_of
-from tokmend.store.pulls import PullStore
+from tokmend.store.pull_records import Fixable, History, Pull, PullState, ScannedRepo, owner_of
+
+
+class HeldError(Exception):
+    """A gate holds, so the work on this repo ends."""
+
+    def __init__(self, hold: Hold) -> None:
+        self.hold = hold
+
+
+def require(hold: Hold | None) -> None:
+    if hold:
+        raise HeldError(hold)
 
 
 class Offer(Struct, frozen=True):
-    """The fixes that might go to one repo, and the terms on which they may."""
+    """What might go to one repo, and the terms on which it may."""
 
     repo: ScannedRepo
     settings: PublishSettings
@@ -23,8 +37,12 @@ class Offer(Struct, frozen=True):
     only_rules: tuple[str, ...] | None = None
     # Whether to offer what was recalled, merged before or met two conflicts.
     again: bool = False
-    # An edit that the operator asked for, in place of the fixes.
-    edit: Proposal | None = None
+    # The patch that the operator made for this repo by name, if there is one.
+    given: Proposal | None = None
+
+    @property
+    def edit(self) -> Proposal | None:
+        return self.given if self.given and self.given.patch.requested else None
 
     def is_like(self, pull: Pull) -> bool:
         """Whether that pull request is for the same purpose. Others do not hold this one back."""
@@ -34,54 +52,96 @@ class Offer(Struct, frozen=True):
 
 
 class Clearance(Struct, frozen=True):
-    # What holds the whole repo back, caps aside.
+    """What the gates, caps aside, say to an offer."""
+
+    # What holds the whole repo back.
     holds: list[Hold]
-    # By rule with a fix in the last scan; None for those that may go. An edit has none.
-    rules: dict[str, Hold | None] | None
+    # The last scan's fixes that may go, and by rule what holds back all of a rule's fixes.
+    permitted: list[Fixable]
+    held_rules: dict[str, Hold]
+    # The rules that earlier pull requests rule out, whatever the scan found.
     barred: dict[str, Hold]
+    # The open pull request that lacks some of the permitted fixes.
+    to_amend: Pull | None
+    # What to answer; None lets the offer through.
+    first: Hold | None
 
     @property
-    def first(self) -> Hold | None:
-        if self.holds or self.rules is None or None in self.rules.values():
-            return next(iter(self.holds), None)
-        nothing = Hold(Gate.NOTHING_TO_FIX, "the last scan found nothing with a fix")
-        return next((hold for hold in self.rules.values() if hold), nothing)
+    def rules(self) -> tuple[str, ...]:
+        return tuple(sorted({fix.rule for fix in self.permitted}))
 
 
 def judge(
-    publisher: Publisher, records: PullStore, offer: Offer, foreign: Sequence[Pull] = ()
+    publisher: Publisher, history: History, offer: Offer, foreign: Sequence[Pull] = ()
 ) -> Clearance:
-    repo = offer.repo
-    pulls = [*records.pulls(repo), *foreign]
+    repo, pulls = offer.repo, [*history.pulls, *foreign]
     alike = list(filter(offer.is_like, pulls))
-    holds = (
-        policy.operator_hold(repo.name, offer.settings),
-        policy.reply_hold(pulls, records.owner_opted_out(owner_of(repo.name))),
-        policy.history_hold(alike),
-    )
     barred = policy.barred_rules(alike, again=offer.again)
     options = publisher.plan.options_for(repo.name)
-    rules = policy.rule_holds(repo, options, offer.settings.unsafe_rules, barred)
-    return Clearance([hold for hold in holds if hold], None if offer.edit else rules, barred)
+    fixes = () if offer.edit else repo.fixes
+    judged = [(fix, policy.fix_hold(fix, options, offer.settings, barred)) for fix in fixes]
+    permitted = [fix for fix, hold in judged if hold is None]
+    going = {fix.rule for fix in permitted}
+    held_rules = {fix.rule: hold for fix, hold in judged if hold and fix.rule not in going}
+    to_amend = next((pull for pull in alike if _lacks_any(pull, permitted)), None)
+    name_fault = unwritable(repo.name)
+    candidates = (
+        policy.operator_hold(repo.name, offer.settings),
+        policy.reply_hold(pulls, history.owner_opted_out),
+        Hold(Gate.UNWRITABLE, name_fault) if name_fault else None,
+        policy.history_hold([p for p in alike if p is not to_amend], is_edit=bool(offer.edit)),
+    )
+    holds = [hold for hold in candidates if hold]
+    nothing = Hold(Gate.NOTHING_TO_FIX, "the last scan found nothing with a fix")
+    lacking = () if permitted or offer.edit else (*held_rules.values(), nothing)
+    first = next(iter((*holds, *lacking)), None)
+    return Clearance(holds, permitted, held_rules, barred, to_amend, first)
+
+
+def _lacks_any(pull: Pull, fixes: Sequence[Fixable]) -> bool:
+    """Another operator's pull request has no id, and is never added to."""
+    if pull.id is None or pull.state is not PullState.OPEN or not fixes:
+        return False
+    return pull.unexplained or not all(pull.offers(fix.rule, fix.level) for fix in fixes)
+
+
+def repair_request(publisher: Publisher, offer: Offer, clearance: Clearance) -> RepairRequest:
+    """One fix can bring another defect to light, so the last scan's rules are not the limit."""
+    rules, terms = all_rules(), offer.settings
+    too_slight = {name for name in rules if rules[name].severity < terms.min_severity}
+    too_slight |= {fix.rule for fix in offer.repo.fixes if fix.severity < terms.min_severity}
+    left_out = too_slight.difference(clearance.rules) | clearance.barred.keys()
+    return RepairRequest(
+        options=publisher.plan.options_for(offer.repo.name),
+        rules=tuple(rule for rule in offer.only_rules or rules if rule not in left_out),
+        fixes=terms.fixes,
+        unsafe_rules=terms.unsafe_rules,
+    )
 
 
 def caps(
-    publisher: Publisher, records: PullStore, repo: ScannedRepo, previewed: Sequence[str] = ()
+    publisher: Publisher, history: History, repo: ScannedRepo, *, replacing: bool = False
 ) -> Hold | None:
-    """`previewed` has the owner of each pull request that this preview would have opened."""
-    owner = owner_of(repo.name)
-    usage = records.usage(owner)
+    """The cap that one more pull request would pass, or one `replacing` an open one."""
+    owner, usage = owner_of(repo.name), history.usage
 
     def hold_with(owners: Sequence[str]) -> Hold | None:
-        more = replace(
-            usage, last_day=usage.last_day + len(owners), open=usage.open + owners.count(owner)
+        now_open = usage.open + owners.count(owner) - replacing
+        more = replace(usage, last_day=usage.last_day + len(owners), open=now_open)
+        return policy.cap_hold(
+            owner, publisher.account, publisher.settings, more, publisher.submitted
         )
-        this_run = publisher.submitted + len(previewed)
-        return policy.cap_hold(owner, publisher.account, publisher.settings, more, this_run)
 
-    if hold := hold_with(previewed):
+    if hold := hold_with(publisher.previewed):
         return hold
     # Each repo whose listing failed may hold one pull request.
-    if hold_with([*previewed, *publisher.unlisted.values()]):
+    if hold_with([*publisher.previewed, *publisher.unlisted.values()]):
         return Hold(Gate.COUNT_UNKNOWN, "some pull requests cannot be listed, so a cap may be met")
     return None
+
+
+def room(publisher: Publisher, history: History, offer: Offer, clearance: Clearance) -> Hold | None:
+    """The cap that holds an offer back. Adding to an open pull request meets only the run's."""
+    if clearance.to_amend:
+        return policy.run_cap_hold(publisher.settings, publisher.submitted)
+    return caps(publisher, history, offer.repo)

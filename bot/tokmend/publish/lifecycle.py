@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from tokmend.hub.threads import Account, Thread, ThreadEvent
 from tokmend.publish import markers
-from tokmend.store.pull_records import OptOut, Pull, PullState, Withdrawal
+from tokmend.store.pull_records import OptOut, Pull, PullState, Reply, Withdrawal
 
 Step = tuple[Pull | None, Pull]
 
@@ -17,7 +17,10 @@ WITHDRAWAL_REASONS = {
     Withdrawal.CONFLICT: "it no longer fits the repo's files",
     Withdrawal.TWIN: "it duplicates another pull request",
     Withdrawal.RECALLED: "the operator recalled it",
+    Withdrawal.SUPERSEDED: "the repo has changed, and a new one with more fixes takes its place",
 }
+# How far the Hub's clock may be behind ours.
+_CLOCK_SKEW = timedelta(minutes=5)
 
 # A line of its own, so that quoting tokmend's instructions is not a request.
 _STOP = re.compile(r"^[ \t`*\"'@/]*tokmend[:, ]+stop( +all)?[ \t\r`*\"'.!]*$", re.I | re.M)
@@ -56,7 +59,11 @@ def record_of(thread: Thread, pulls: Sequence[Pull]) -> Pull | None:
         if is_same and pull.number == thread.number:
             return pull
     unplaced = (p for p in pulls if p.number is None and p.author.lower() == thread.author.lower())
-    return next((pull for pull in unplaced if marker and marker.nonce == pull.nonce), None)
+    if marker:
+        return next((pull for pull in unplaced if marker.nonce == pull.nonce), None)
+    # The answer was lost, and the Hub did not keep the description either.
+    recent = (pull for pull in unplaced if thread.created_at >= pull.created_at - _CLOCK_SKEW)
+    return next((pull for pull in recent if pull.title == thread.title), None)
 
 
 def recover(thread: Thread, now: datetime) -> Pull | None:
@@ -64,11 +71,15 @@ def recover(thread: Thread, now: datetime) -> Pull | None:
     if (marker := markers.marker_of(thread) or markers.from_title(thread)) is None:
         return None
     pull = submitting(marker, thread.title, thread.created_at)
-    return update_record(replace(pull, author=thread.author, recovered=True), thread, now)
+    return update_record(
+        replace(pull, author=thread.author, recovered=True, marked=True), thread, now
+    )
 
 
 def submitting(marker: markers.Marker, title: str, now: datetime) -> Pull:
-    return Pull(state=PullState.SUBMITTING, title=title, created_at=now, **asdict(marker))
+    return Pull(
+        state=PullState.SUBMITTING, title=title, created_at=now, marked=None, **asdict(marker)
+    )
 
 
 def of_other_operators(
@@ -86,7 +97,9 @@ def of_other_operators(
 
 
 def update_record(pull: Pull, thread: Thread, now: datetime) -> Pull:
-    seen = replace(pull, number=thread.number, url=thread.url, opt_out=_opt_out(thread))
+    seen = replace(
+        _with_contents(pull, thread), number=thread.number, url=thread.url, opt_out=_opt_out(thread)
+    )
     seen = replace(seen, reason=None, withdrawal=None, recalled_rules=())
     if thread.is_live:
         return replace(seen, state=PullState.OPEN, closed_at=None)
@@ -119,8 +132,12 @@ def hands_off(thread: Thread, account: Account | None) -> str | None:
         return "another account opened it"
     if markers.marker_of(thread) is None:
         return "its marker was removed"
-    # tokmend commits once, so a second commit is someone else's even under the same account.
-    commits = [event for event in thread.events if event.kind == "commit"]
+    # tokmend signs the commits that it adds, so another is someone else's even under its account.
+    commits = [
+        event
+        for event in thread.events
+        if event.kind == "commit" and markers.added_rules(thread, event) is None
+    ]
     if len(commits) > 1 or any(event.author != thread.author for event in commits):
         return "someone else has committed to it"
     if len(_since_reopening(thread)) < len(thread.events):
@@ -134,6 +151,36 @@ def twins(live: Sequence[tuple[Pull, Thread]], account: Account | None) -> Itera
         alike = (thread for pull, thread in live if pull.request == request)
         ranked = sorted(alike, key=lambda thread: (not hands_off(thread, account), thread.number))
         yield from (thread for thread in ranked[1:] if not hands_off(thread, account))
+
+
+def replies(thread: Thread, now: datetime) -> list[Reply]:
+    """The visible comments of everyone but the pull request's author."""
+    comments = (event for event in thread.events if event.kind == "comment")
+    return [
+        Reply(position, comment.author, comment.text, comment.at or now)
+        for position, comment in enumerate(comments)
+        if comment.author != thread.author and comment.text.strip()
+    ]
+
+
+def _with_contents(pull: Pull, thread: Thread) -> Pull:
+    """The record with all that the pull request has come to offer."""
+    rules, amended, unexplained = set(pull.rules), False, False
+    for event in thread.events:
+        if (added := markers.added_rules(thread, event)) is not None:
+            rules, amended, unexplained = rules.union(added), True, True
+        elif (event.kind, event.author) == ("comment", thread.author):
+            # A hidden comment has no text, and may have been the explanation.
+            unexplained &= bool(event.text) and markers.read_marker(event.text) is None
+    marker = markers.marker_of(thread)
+    if marker and amended and marker.nonce == pull.nonce:
+        pull = replace(pull, **asdict(marker))
+    return replace(
+        pull,
+        rules=tuple(sorted(rules.union(pull.rules))),
+        unexplained=unexplained,
+        marked=bool(pull.marked or marker),
+    )
 
 
 def _absent(pull: Pull, now: datetime) -> Pull:

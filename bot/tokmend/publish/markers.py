@@ -10,15 +10,18 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from tokmend.hub.threads import Thread
+from tokmend.hub.threads import Thread, ThreadEvent
 from tokmend.rules.registry import all_rules
-from tokmend.store.pull_records import VerifiedWith, Withdrawal
+from tokmend.store.pull_records import UNKNOWN_RULES, VerifiedWith, Withdrawal
 
-# Besides its own account's pull requests, tokmend reads those with a title that starts so.
-TITLE_PREFIX = "Fix tokenizer"
+# Besides its own account's pull requests, tokmend reads those with a title that ends so.
+TITLE_SUFFIX = " (tokmend)"
+# In 0.1.0, a title was this and the rules' names.
+_OLD_TITLE = "Fix tokenizer: "
 UNKNOWN_NONCE = "unknown"
 
 _LINE = re.compile(r"^<!-- tokmend:([a-z]+)((?: [a-z]+=[\w.,-]*)*) -->[ \t\r]*$", re.M | re.A)
+_ADDED_COMMIT = re.compile(r".* \[tokmend:((?: [a-z0-9-]+)*)\]")
 
 
 class Marker(Struct, frozen=True, kw_only=True):
@@ -51,7 +54,16 @@ class Marker(Struct, frozen=True, kw_only=True):
 
 
 def marker_of(thread: Thread) -> Marker | None:
-    fields = _fields("fix", text := _description(thread))
+    """The description's marker, or its renewal in the last comment on an added commit."""
+    if (marker := read_marker(_description(thread))) is None:
+        return None
+    own = (e for e in reversed(thread.events) if (e.kind, e.author) == ("comment", thread.author))
+    markers = filter(None, (read_marker(comment.text) for comment in own))
+    return next(each for each in markers if each.nonce == marker.nonce)
+
+
+def read_marker(text: str) -> Marker | None:
+    fields = _fields("fix", text)
     if not fields and (fields := _fields("change", text)):
         # In 0.1.0, a rename's marker had the digest alone.
         fields = dict.fromkeys(("nonce", "request"), fields.get("digest", "")) | fields
@@ -73,11 +85,28 @@ def marker_of(thread: Thread) -> Marker | None:
 
 def from_title(thread: Thread) -> Marker | None:
     """What is left to go by once the description is hidden or edited."""
-    prefix, _, listed = thread.title.partition(": ")
-    rules = tuple(name for name in listed.split(", ") if name in all_rules())
-    if prefix != TITLE_PREFIX or not rules:
-        return None
-    return Marker(nonce=UNKNOWN_NONCE, author=thread.author, rules=rules)
+    if thread.title.endswith(TITLE_SUFFIX):
+        rules: tuple[str, ...] = UNKNOWN_RULES
+    else:
+        listed = thread.title.removeprefix(_OLD_TITLE).split(", ") if has_our_title(thread) else ()
+        rules = tuple(name for name in listed if name in all_rules())
+    return Marker(nonce=UNKNOWN_NONCE, author=thread.author, rules=rules) if rules else None
+
+
+def has_our_title(thread: Thread) -> bool:
+    return thread.title.endswith(TITLE_SUFFIX) or thread.title.startswith(_OLD_TITLE)
+
+
+def commit_subject(title: str, rules: Iterable[str]) -> str:
+    """An added commit names its rules, so that a decline covers them even without its comment."""
+    return f"{title} [tokmend: {' '.join(rules)}]"
+
+
+def added_rules(thread: Thread, event: ThreadEvent) -> list[str] | None:
+    """The rules of a commit that tokmend added. None for any other event."""
+    match = _ADDED_COMMIT.fullmatch(event.text)
+    ours = match and (event.kind, event.author) == ("commit", thread.author)
+    return match[1].split() if match and ours else None
 
 
 def withdrawal_line(why: Withdrawal, rules: Iterable[str] = ()) -> str:

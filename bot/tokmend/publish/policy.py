@@ -6,11 +6,22 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
+from tokmend.core.arguments import option
+from tokmend.core.findings import FixLevel
 from tokmend.core.options import LintOptions
 from tokmend.core.repos import RepoInfo
 from tokmend.hub.threads import Account
+from tokmend.rules.registry import all_rules
 from tokmend.settings.publish import PublishSettings
-from tokmend.store.pull_records import Pull, PullState, ScannedRepo, Usage, Withdrawal, owner_of
+from tokmend.store.pull_records import (
+    UNKNOWN_RULES,
+    Fixable,
+    Pull,
+    PullState,
+    Usage,
+    Withdrawal,
+    owner_of,
+)
 
 OPT_OUT_FILE = ".tokmend-ignore"
 OPT_OUT_TAG = "no-tokmend"
@@ -26,7 +37,10 @@ class Gate(StrEnum):
     SUBMITTING = "submitting"
     NOTHING_TO_FIX = "nothing-to-fix"
     IGNORED = "ignored"
+    MIN_SEVERITY = "min-severity"
     UNSAFE = "unsafe"
+    GGUF = "gguf"
+    UNWRITABLE = "unwritable"
     DECLINED = "declined"
     MERGED_BEFORE = "merged-before"
     RECALLED = "recalled"
@@ -37,8 +51,12 @@ class Gate(StrEnum):
     OWNER_CAP = "owner-cap"
     SLOW_START = "slow-start"
     COUNT_UNKNOWN = "count-unknown"
+    MARKER_MISSING = "marker-missing"
     NOT_CHECKED = "not-checked"
     HUB_FAILURE = "hub-failure"
+
+
+CAPS = (Gate.RUN_CAP, Gate.DAY_CAP, Gate.OWNER_CAP, Gate.SLOW_START)
 
 
 class Hold(Struct, frozen=True):
@@ -57,7 +75,7 @@ def operator_hold(repo: str, settings: PublishSettings) -> Hold | None:
         if any(fnmatchcase(name, pattern) for name in names):
             return Hold(Gate.DENIED, f"the setting `deny` has {pattern}")
     if not set(names) & set(settings.allow):
-        return Hold(Gate.NOT_ALLOWED, f"the owner is not allowed; pass --allow {names[1]}")
+        return Hold(Gate.NOT_ALLOWED, f"the owner is not allowed; pass {option('allow', names[1])}")
     return None
 
 
@@ -77,16 +95,21 @@ def reply_hold(pulls: Sequence[Pull], owner_opted_out: bool) -> Hold | None:
     return None
 
 
-def history_hold(pulls: Sequence[Pull]) -> Hold | None:
+def history_hold(pulls: Sequence[Pull], *, is_edit: bool) -> Hold | None:
     """`pulls` are those for the repo's fixes, or those for one edit."""
     for pull in pulls:
         if pull.state is PullState.OPEN:
-            return Hold(Gate.ALREADY_OPEN, "a pull request is already open", url=pull.url)
+            return already_open(pull)
         if pull.state is PullState.SUBMITTING:
             return Hold(Gate.SUBMITTING, "an earlier submission may still show up on the Hub")
-    if declined := [pull for pull in pulls if pull.request and pull.state is PullState.DECLINED]:
+    if is_edit and (declined := [pull for pull in pulls if pull.state is PullState.DECLINED]):
         return Hold(Gate.DECLINED, f"this change was closed in {declined[0].url}; reopen it there")
     return None
+
+
+def already_open(pull: Pull, but: str | None = None) -> Hold:
+    reason = "a pull request is already open" + (f", and takes no more: {but}" if but else "")
+    return Hold(Gate.ALREADY_OPEN, reason, url=pull.url)
 
 
 def barred_rules(pulls: Sequence[Pull], *, again: bool = False) -> dict[str, Hold]:
@@ -99,11 +122,15 @@ def barred_rules(pulls: Sequence[Pull], *, again: bool = False) -> dict[str, Hol
             barred.update({rule: Hold(gate, reason, rule) for rule in rules})
         elif not again:
             for rule in rules:
-                barred.setdefault(rule, Hold(gate, f"{reason}; --again offers it anew", rule))
+                barred.setdefault(
+                    rule, Hold(gate, f"{reason}; {option('again')} offers it anew", rule)
+                )
 
     for pull in pulls:
         if pull.state is PullState.DECLINED:
-            bar(pull.rules, Gate.DECLINED, f"the owner declined it in {pull.url}")
+            # What cannot be read any more may have offered anything.
+            offered = all_rules() if UNKNOWN_RULES[0] in pull.rules else pull.rules
+            bar(offered, Gate.DECLINED, f"the owner declined it in {pull.url}")
         elif pull.state is PullState.MERGED:
             bar(pull.rules, Gate.MERGED_BEFORE, f"it was merged in {pull.url}")
         elif pull.withdrawal is Withdrawal.CONFLICT:
@@ -115,28 +142,48 @@ def barred_rules(pulls: Sequence[Pull], *, again: bool = False) -> dict[str, Hol
     return barred
 
 
-def rule_holds(
-    repo: ScannedRepo, options: LintOptions, unsafe_rules: Sequence[str], barred: dict[str, Hold]
-) -> dict[str, Hold | None]:
-    """For each rule with a fix in the last scan, what holds it back."""
-    holds: dict[str, Hold | None] = {}
-    for rule in sorted({*repo.safe_rules, *repo.unsafe_rules}):
-        if rule in barred:
-            holds[rule] = barred[rule]
-        elif rule in options.ignore or (options.select is not None and rule not in options.select):
-            holds[rule] = Hold(Gate.IGNORED, "the rule is ignored or not selected", rule)
-        elif rule not in repo.safe_rules and rule not in unsafe_rules:
-            holds[rule] = Hold(Gate.UNSAFE, f"the fix is unsafe; pass --unsafe-rule {rule}", rule)
-        else:
-            holds[rule] = None
-    return holds
+def fix_hold(
+    fix: Fixable, options: LintOptions, settings: PublishSettings, barred: dict[str, Hold]
+) -> Hold | None:
+    """What holds back the fix of one finding."""
+    rule = fix.rule
+    if rule in barred:
+        return barred[rule]
+    if rule in options.ignore or (options.select is not None and rule not in options.select):
+        return Hold(Gate.IGNORED, "the rule is ignored or not selected", rule)
+    if fix.severity < settings.min_severity:
+        return Hold(Gate.MIN_SEVERITY, f"min-severity is {settings.min_severity}", rule)
+    if fix.file.lower().endswith(".gguf"):
+        return Hold(Gate.GGUF, "a GGUF file is never uploaded; `tokmend fix` mends a copy", rule)
+    if settings.fixes.includes(fix.level) or rule in settings.unsafe_rules:
+        return None
+    if fix.level is FixLevel.RECOMMENDED:
+        reason = f"the fix changes behaviour; pass {option('fixes', 'recommended')}"
+        return Hold(Gate.UNSAFE, reason, rule)
+    return Hold(Gate.UNSAFE, f"the fix is unsafe; pass {option('unsafe_rules', rule)}", rule)
+
+
+def unmarked_hold(url: str) -> Hold:
+    return Hold(
+        Gate.MARKER_MISSING,
+        f"the Hub did not keep the description of {url} as its first comment. Without the marker "
+        "in it, tokmend could open a fix twice, so it submits nothing while that one is open",
+    )
+
+
+def run_cap_hold(settings: PublishSettings, this_run: int) -> Hold | None:
+    if this_run >= settings.max_per_run:
+        return Hold(Gate.RUN_CAP, f"the cap of {settings.max_per_run} a run is reached")
+    return None
 
 
 def cap_hold(
     owner: str, account: Account | None, settings: PublishSettings, usage: Usage, this_run: int
 ) -> Hold | None:
-    if this_run >= settings.max_per_run:
-        return Hold(Gate.RUN_CAP, f"the cap of {settings.max_per_run} a run is reached")
+    if usage.unmarked:
+        return unmarked_hold(usage.unmarked)
+    if hold := run_cap_hold(settings, this_run):
+        return hold
     if usage.last_day >= settings.max_per_day:
         return Hold(Gate.DAY_CAP, f"the cap of {settings.max_per_day} in 24 hours is reached")
     if usage.open >= settings.max_open_per_owner:

@@ -9,9 +9,10 @@ from typing import Self
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tokmend.core.arguments import StrPath
-from tokmend.core.patches import Patch
+from tokmend.core.patches import AppliedFix, Patch
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.targets import parse_hub_target
 
@@ -20,7 +21,8 @@ class Proposal(Struct, frozen=True):
     # The Hub repo at the commit that the patch was verified on.
     snapshot: Snapshot
     patch: Patch
-    # For an edit, the operations as plain data: equal requests get one pull request a repo.
+    # For fixes, the RepairRequest. For an edit, the operations as plain data: equal requests get
+    # one pull request a repo.
     request: object = None
     branch: str = "main"
 
@@ -40,17 +42,32 @@ class Proposal(Struct, frozen=True):
         return _packed_digest(self.patch.files)
 
 
-def _packed_digest(value: object) -> str:
-    return hashlib.sha256(msgspec.msgpack.encode(value, order="sorted")).hexdigest()[:24]
+def publishable(snapshot: Snapshot) -> Snapshot:
+    """What a pull request may change and draw on: no GGUF, and no base that its readers lack."""
+    folders = (
+        replace(folder, base=None) if folder.base and folder.base.confidential else folder
+        for folder in snapshot.folders
+        if not folder.prefix.lower().endswith(".gguf")
+    )
+    return replace(snapshot, folders=tuple(folders))
+
+
+def rules_of(fixes: Iterable[AppliedFix]) -> tuple[str, ...]:
+    return tuple(sorted({fix.finding.rule for fix in fixes}))
+
+
+def content_ids(snapshot: Snapshot) -> dict[str, str]:
+    """The content id of each tokenizer file, by its path in the repo."""
+    return {
+        folder.path_of(name): file.content_id
+        for folder in snapshot.folders
+        for name, file in folder.files.items()
+    }
 
 
 def basis_of(snapshot: Snapshot) -> str:
     """A digest of a repo's tokenizer files, which other commits leave as it is."""
-    return _digest(
-        (folder.path_of(name), file.content_id)
-        for folder in snapshot.folders
-        for name, file in folder.files.items()
-    )
+    return _digest(content_ids(snapshot).items())
 
 
 def edits_of(patch: Patch) -> str:
@@ -61,3 +78,7 @@ def edits_of(patch: Patch) -> str:
 
 def _digest(items: Iterable[tuple[str, ...]]) -> str:
     return hashlib.sha256(json.dumps(sorted(items)).encode()).hexdigest()[:16]
+
+
+def _packed_digest(value: object) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode(value, order="sorted")).hexdigest()[:24]

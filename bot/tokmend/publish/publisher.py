@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from tokmend.core.arguments import choose, option
 from tokmend.core.errors import TokmendError
+from tokmend.core.findings import FixLevel
 from tokmend.core.targets import parse_hub_target
 from tokmend.hub.threads import Account
 from tokmend.hub.writer import Failure, WriteError
@@ -18,6 +20,7 @@ from tokmend.publish.session import HubSession
 from tokmend.publish.writing import LoggedWriter
 from tokmend.settings.publish import PublishSettings
 from tokmend.store.database import Store
+from tokmend.store.pull_records import History, ScannedRepo, owner_of
 from tokmend.store.pulls import PullStore, open_pull_store
 from tokmend.targets.session import StoppedError
 from tokmend.workers.pool import Workers
@@ -36,8 +39,10 @@ class Publisher:
     account: Account | None
     # None in a preview.
     writer: LoggedWriter | None
-    # Submissions of this run that landed, or may have.
+    # Submissions of this run that landed, or may have, or that a preview would have made.
     submitted: int = 0
+    # The owner of each pull request that a preview would have opened.
+    previewed: list[str] = field(default_factory=list)
     # The owner of each repo, by id, that may hold a pull request which the database lacks.
     unlisted: dict[int, str] = field(default_factory=dict)
     # The ids of the repos whose pull requests this run has read.
@@ -45,9 +50,38 @@ class Publisher:
     # Why this run leaves the Hub alone from now on.
     halted: str | None = None
     failures_in_a_row: int = 0
+    # What `history` remembers until the next write.
+    _with_pulls: set[int | str] | None = None
+    _owner_histories: dict[str, History] = field(default_factory=dict)
+
+    @property
+    def requests(self) -> int:
+        """How many requests this run has sent to the Hub."""
+        return self.hub.requests + (self.writer.sent if self.writer else 0)
 
     def records(self, *, write: bool = False) -> AbstractContextManager[PullStore]:
+        if write:
+            self._with_pulls, self._owner_histories = None, {}
         return open_pull_store(self.database, self.clock(), write=write)
+
+    def history(self, repo: ScannedRepo) -> History:
+        """The repo's history, without a query for each of the many repos that have none.
+
+        Another publisher may have added to it, so a submission reads it anew.
+        """
+        if self._with_pulls is None:
+            with self.records() as records:
+                self._with_pulls = records.repos_with_pulls()
+        owner, is_blank = (
+            owner_of(repo.name),
+            self._with_pulls.isdisjoint((repo.id, repo.name.lower())),
+        )
+        if is_blank and owner in self._owner_histories:
+            return self._owner_histories[owner]
+        with self.records() as records:
+            history = records.history(repo)
+        self._owner_histories[owner] = replace(history, pulls=[])
+        return history
 
     def note_failure(self, error: TokmendError) -> None:
         self.failures_in_a_row += 1
@@ -81,7 +115,7 @@ def start_publisher(
         writer = None
         if submit and account:
             writer = LoggedWriter(database, account, clock, settings.timeout_seconds)
-        repairer = Repairer(hub.session)
+        repairer = Repairer(hub)
         yield Publisher(database, settings, plan, hub, repairer, clock, account, writer)
 
 
@@ -94,6 +128,7 @@ def tidy_settings(settings: PublishSettings) -> PublishSettings:
         settings,
         allow=tuple(map(_hub_name, _words(settings.allow))),
         deny=tuple(patterns),
+        fixes=choose(option("fixes"), settings.fixes, FixLevel),
         unsafe_rules=rule_names(settings.unsafe_rules),
     )
 

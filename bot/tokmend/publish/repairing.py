@@ -8,27 +8,32 @@ from msgspec.structs import replace
 
 from tokmend.changes.job import RepairRequest, repair
 from tokmend.core.errors import TokmendError
+from tokmend.core.findings import FixLevel
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import Patch
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import Snapshot
-from tokmend.core.targets import HubTarget
+from tokmend.hub.manifest import Manifest
 from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.lint.selection import unselected
 from tokmend.loaders.environments import prepare_runtimes
+from tokmend.publish.proposals import publishable
+from tokmend.publish.session import HubSession
 from tokmend.rules.base import Needs
 from tokmend.rules.registry import all_rules
 from tokmend.store.pull_records import Pull, VerifiedWith
-from tokmend.targets.session import Session
 
 
 class Repairer:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, hub: HubSession) -> None:
+        self._hub, self._session = hub, hub.session
         self._patches = LRUCache[bytes, Patch](8)  # Few, because a patch holds whole files.
 
-    def snapshot(self, info: RepoInfo, options: LintOptions) -> Snapshot:
-        return self._session.read(HubTarget(info.name, info.revision), options)
+    def snapshot(
+        self, info: RepoInfo, options: LintOptions, manifest: Manifest | None = None
+    ) -> Snapshot:
+        """The repo's tokenizers that a pull request may change."""
+        return publishable(self._hub.snapshot(info, options, manifest))
 
     def patch(self, snapshot: Snapshot, request: RepairRequest) -> Patch:
         # The key is the job's whole input, so a reused patch holds nothing of another repo.
@@ -45,9 +50,12 @@ class Repairer:
         )
 
 
-def verified_with(options: LintOptions) -> VerifiedWith:
+def verified_with(options: LintOptions, patch: Patch) -> VerifiedWith:
+    recommended = any(fix.level is FixLevel.RECOMMENDED for fix in patch.applied)
     return VerifiedWith(
+        fixes=FixLevel.RECOMMENDED if recommended else FixLevel.SAFE,
         weights=options.weights,
+        reference=options.reference,
         corpus=bool(options.corpus),
         runtimes=tuple(runtime.spec for runtime in options.runtimes),
         oldest_tokenizers=options.oldest_tokenizers,
@@ -55,27 +63,35 @@ def verified_with(options: LintOptions) -> VerifiedWith:
     )
 
 
-def options_for_pull(pull: Pull, today: LintOptions) -> LintOptions | None:
-    """Today's options, widened to those that verified the pull request. None if they cannot be."""
+def request_for_pull(pull: Pull, today: LintOptions) -> RepairRequest | None:
+    """Ask again for a pull request's fixes, with today's options and those that verified it.
+
+    None when those cannot be had.
+    """
     rules = all_rules()
     then = pull.options or VerifiedWith(
         weights=any(Needs.WEIGHTS in rules[name].needs for name in pull.rules if name in rules)
     )
-    missing = [spec for spec in then.runtimes if spec not in verified_with(today).runtimes]
+    missing = [spec for spec in then.runtimes if spec not in {r.spec for r in today.runtimes}]
     # What a marker on the Hub says must not install anything.
-    if (missing and pull.recovered) or (then.corpus and not today.corpus):
+    out_of_reach = pull.recovered or not set(missing).isdisjoint(today.absent_runtimes)
+    if (missing and out_of_reach) or (then.corpus and not today.corpus):
         return None
     try:
         added = prepare_runtimes(missing) if missing else ()
     except TokmendError:
         return None
-    return replace(
+    options = replace(
         today,
         # A rule that is ignored today has not thereby been fixed.
         select=None,
         ignore=(),
+        reference=today.reference or then.reference,
         weights=today.weights or then.weights,
         runtimes=(*today.runtimes, *added),
         oldest_tokenizers=then.oldest_tokenizers or today.oldest_tokenizers,
         oldest_transformers=then.oldest_transformers or today.oldest_transformers,
+    )
+    return RepairRequest(
+        options=options, rules=pull.rules, fixes=then.fixes, unsafe_rules=pull.unsafe_rules
     )

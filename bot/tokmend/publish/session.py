@@ -5,11 +5,15 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
+from cachetools import LRUCache
+
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
+from tokmend.core.options import LintOptions
 from tokmend.core.repos import RepoInfo
-from tokmend.core.snapshots import NotCheckedError
+from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.hub import discussions, environment
+from tokmend.hub.manifest import Manifest
 from tokmend.hub.threads import Account, Thread
 from tokmend.settings import Settings
 from tokmend.targets.session import open_session
@@ -23,6 +27,8 @@ class HubSession:
 
     def __init__(self, stop: threading.Event | None = None, workers: Workers | None = None) -> None:
         self._opened = open_session(Settings(), workers, stop)
+        # The file lists that came with the last few answers, by repo and commit.
+        self._manifests = LRUCache[tuple[str, str | None], Manifest | None](64)
 
     def __enter__(self) -> Self:
         self.session = session = self._opened.__enter__()
@@ -32,9 +38,15 @@ class HubSession:
     def __exit__(self, *_: object) -> None:
         self._opened.__exit__(None, None, None)
 
+    @property
+    def requests(self) -> int:
+        return self.reader.transport.sent
+
     def account(self, *, to_write: bool) -> Account | None:
         """The token's account, after checking its rights. Reading needs no token."""
         if environment.read_token() is None:
+            if to_write and environment.token():
+                raise TokmendError(f"{environment.why_no_token()}; unset it to write to the Hub")
             if to_write:
                 raise TokmendError(
                     "writing to the Hub needs a token; set HF_TOKEN, or run `hf auth login`"
@@ -57,7 +69,23 @@ class HubSession:
         return account
 
     def info(self, repo: str, branch: str | None = None) -> RepoInfo:
-        return self.run(self.reader.repo_info(repo, branch))
+        info, manifest = self.run(self.reader.describe(repo, branch))
+        self._manifests[info.name, info.revision] = manifest
+        return info
+
+    def snapshot(
+        self, info: RepoInfo, options: LintOptions | None, manifest: Manifest | None = None
+    ) -> Snapshot:
+        """The repo's files at `info.revision`. It costs no request if they are in the cache."""
+        manifest = manifest or self._manifests.get((info.name, info.revision))
+
+        async def fetch() -> Snapshot:
+            async with self.session.checkout(info, manifest, options) as (snapshot, _):
+                return snapshot
+
+        if (snapshot := self.run(fetch())).unread:
+            raise NotCheckedError(*snapshot.unread[0])
+        return snapshot
 
     def threads(self, repo: str, wanted: Callable[[Thread], bool]) -> list[Thread]:
         """The wanted pull requests, with their events."""

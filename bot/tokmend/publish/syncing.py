@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tokmend.changes.job import RepairRequest
-from tokmend.core.findings import Status
+from tokmend.core.findings import FixLevel, Severity, Status
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.hub.threads import Thread
@@ -14,14 +13,13 @@ from tokmend.publish import lifecycle, policy
 from tokmend.publish.events import PullEvent, held
 from tokmend.publish.following import news_of, recover_all_pulls, refresh, unreadable, watched_repos
 from tokmend.publish.gates import Offer
-from tokmend.publish.opening import make_offer
+from tokmend.publish.offering import make_offers
 from tokmend.publish.policy import Gate, Hold
-from tokmend.publish.preview import Preview
 from tokmend.publish.proposals import basis_of, edits_of
 from tokmend.publish.publisher import Publisher
-from tokmend.publish.repairing import options_for_pull
+from tokmend.publish.repairing import request_for_pull
 from tokmend.publish.withdrawing import withdraw
-from tokmend.store.pull_records import Pull, PullState, ScannedRepo, Withdrawal, owner_of
+from tokmend.store.pull_records import Fixable, Pull, PullState, ScannedRepo, Withdrawal, owner_of
 from tokmend.targets.session import StoppedError
 
 
@@ -33,9 +31,9 @@ def sync_pulls(publisher: Publisher) -> Iterator[PullEvent]:
         for repo in repos:
             yield from _follow(publisher, repo)
         # Last, so that the caps count what has just been merged or withdrawn.
-        for repo in repos:
-            if publisher.writer and (offer := _replacement(publisher, repo)):
-                yield from make_offer(publisher, offer, Preview())
+        if publisher.writer:
+            offers = (_replacement(publisher, repo) for repo in repos)
+            yield from make_offers(publisher, filter(None, offers))
 
 
 def _follow(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:
@@ -79,12 +77,11 @@ def _obsolete(
     if pull.request:
         # The operations are not stored, so only the Hub can tell that an edit no longer fits.
         return conflict if pull.basis else None
-    if (options := options_for_pull(pull, publisher.plan.options)) is None:
+    if (request := request_for_pull(pull, publisher.plan.options)) is None:
         return conflict
-    snapshot = publisher.repairer.snapshot(info, options)
+    snapshot = publisher.repairer.snapshot(info, request.options)
     if basis_of(snapshot) == pull.basis:
         return conflict
-    request = RepairRequest(options=options, rules=pull.rules, unsafe_rules=pull.unsafe_rules)
     patch = publisher.repairer.patch(snapshot, request)
     if edits_of(patch) == pull.edits:
         return conflict
@@ -92,7 +89,7 @@ def _obsolete(
     if patch.applied or rules & {finding.rule for finding in patch.remaining}:
         # Merging it would bring in a fix that is not verified on these files.
         return Withdrawal.CONFLICT
-    unchecked = publisher.repairer.unchecked_rules(snapshot, options)
+    unchecked = publisher.repairer.unchecked_rules(snapshot, request.options)
     return conflict if rules & unchecked else Withdrawal.FIXED
 
 
@@ -104,13 +101,23 @@ def _replacement(publisher: Publisher, repo: ScannedRepo) -> Offer | None:
         return None
     if set(last.rules) <= policy.barred_rules(pulls).keys():
         return None
-    safe = tuple(rule for rule in last.rules if rule not in last.unsafe_rules)
-    repo = replace(repo, safe_rules=safe, unsafe_rules=last.unsafe_rules)
+    # The last scan may be older than the pull request, or have run without its options.
+    level = last.options.fixes if last.options else FixLevel.SAFE
+    scanned = {fix.rule for fix in repo.fixes}
+    recorded = (
+        Fixable(rule, FixLevel.UNSAFE if rule in last.unsafe_rules else level, Severity.ERROR, "")
+        for rule in last.rules
+        if rule not in scanned
+    )
+    repo = replace(repo, fixes=(*repo.fixes, *recorded))
     if publisher.settings.allow:
         return Offer(repo, publisher.settings)
     # Without terms of its own, a replacement goes on those of what it replaces.
     terms = replace(
-        publisher.settings, allow=(owner_of(repo.name),), unsafe_rules=last.unsafe_rules
+        publisher.settings,
+        allow=(owner_of(repo.name),),
+        fixes=level,
+        unsafe_rules=last.unsafe_rules,
     )
     return Offer(repo, terms, only_rules=last.rules)
 
@@ -121,7 +128,7 @@ def _drop_stale_plans(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullE
     for pull in pulls:
         if pull.state is not PullState.PLANNED or pull.request:
             continue
-        if not set(pull.rules) & {*repo.safe_rules, *repo.unsafe_rules}:
+        if not set(pull.rules) & {fix.rule for fix in repo.fixes}:
             yield from _drop(publisher, repo, pull, "the finding is gone")
         elif any(other.opt_out for other in pulls) or policy.marker_hold(
             publisher.hub.info(repo.name)

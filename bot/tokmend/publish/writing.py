@@ -19,6 +19,10 @@ class LoggedWriter:
         self._clock = clock
         self._writer = HubWriter(timeout)
 
+    @property
+    def sent(self) -> int:
+        return self._writer.sent
+
     def upload(self, repo: str, files: Mapping[str, bytes], branch: str) -> Upload:
         detail = ", ".join(files)
         with self._attempt(repo, "upload", None, detail):
@@ -31,6 +35,16 @@ class LoggedWriter:
             opened = self._writer.open_pull(upload, parent, title, description)
         self._log(upload.repo, "open", "done", opened.number, opened.url)
         return opened
+
+    def add_commit(self, upload: Upload, number: int, parent: str, subject: str) -> None:
+        with self._attempt(upload.repo, "commit", number, f"{subject}, on {parent}"):
+            self._writer.add_commit(upload, parent, subject)
+        self._log(upload.repo, "commit", "done", number, "")
+
+    def comment(self, repo: str, number: int, text: str) -> None:
+        with self._attempt(repo, "comment", number, text):
+            self._writer.comment(repo, number, text)
+        self._log(repo, "comment", "done", number, "")
 
     def close_pull(self, repo: str, number: int, comment: str) -> None:
         with self._attempt(repo, "close", number, comment):

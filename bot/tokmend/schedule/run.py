@@ -16,7 +16,7 @@ from tokmend.hub.threads import Account
 from tokmend.hub.webhook import Webhook
 from tokmend.lint.selection import LintPlan
 from tokmend.publish.events import Action, PullEvent
-from tokmend.publish.opening import open_pulls
+from tokmend.publish.offering import open_pulls
 from tokmend.publish.publisher import start_publisher, tidy_settings
 from tokmend.publish.session import HubSession
 from tokmend.publish.syncing import sync_pulls

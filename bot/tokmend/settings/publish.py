@@ -2,6 +2,7 @@
 
 import math
 
+from tokmend.core.findings import FixLevel, Severity
 from tokmend.settings.section import Section
 
 _COUNTS = ("max_per_run", "max_per_day", "max_open_per_owner", "slow_start")
@@ -13,7 +14,10 @@ class PublishSettings(Section, frozen=True, kw_only=True):
     allow: tuple[str, ...] = ()
     # Owners or repo patterns that get nothing, even when they are allowed.
     deny: tuple[str, ...] = ()
+    fixes: FixLevel = FixLevel.SAFE
     unsafe_rules: tuple[str, ...] = ()
+    # Findings below it get no pull request.
+    min_severity: Severity = Severity.NOTE
     max_per_run: int = 10
     max_per_day: int = 50
     max_open_per_owner: int = 25

@@ -57,7 +57,7 @@ class FileCache:
                 verified = self._verified.get(content_id)
             if verified != (status.st_size, status.st_mtime_ns):
                 with open(path, "rb") as stream:  # noqa: PTH123
-                    if not _matches(stream, status.st_size, content_id):
+                    if not has_content_id(stream, status.st_size, content_id):
                         return None
             return self._mark_used(content_id, status.st_size)
         except OSError:
@@ -202,13 +202,13 @@ class Incoming:
         """Store the content unless the id names other bytes. An empty id is worked out."""
         with _writing(self._path.parent):
             size = self._stream.tell()
-            if content_id and not _matches(self._stream, size, content_id):
+            if content_id and not has_content_id(self._stream, size, content_id):
                 return None
             content_id = content_id or _digest(self._stream, "sha1", b"blob %d\0" % size)
             return self._admit(self._path, content_id, size)
 
 
-def _matches(stream: IO[bytes], size: int, content_id: str) -> bool:
+def has_content_id(stream: IO[bytes], size: int, content_id: str) -> bool:
     header = b"blob %d\0" % size
     if len(content_id) == 40:
         return _digest(stream, "sha1", header) == content_id

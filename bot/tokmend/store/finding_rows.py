@@ -62,6 +62,7 @@ def _columns(finding: Finding) -> Values:
         "rule": finding.rule,
         "severity": finding.severity.value,
         "fix": finding.fix.value if finding.fix else None,
+        "recommended": finding.recommended,
         "file": storable(finding.file),
         "pointer": storable(finding.pointer),
         "message": storable(finding.message),

@@ -6,18 +6,18 @@ from itertools import groupby
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import Boolean, ColumnElement, column, exists, func, or_, select, table
+from sqlalchemy import Boolean, ColumnElement, column, exists, func, literal, or_, select, table
 
 from tokmend.core.errors import TokmendError
-from tokmend.core.findings import Safety, Status
+from tokmend.core.findings import FixLevel, Severity, Status
 from tokmend.core.repos import RepoInfo, RepoOutcome
 from tokmend.core.targets import parse_hub_target
 from tokmend.store.columns import JsonText, Timestamp, now
 from tokmend.store.database import Store
-from tokmend.store.pull_records import PullState, ScannedRepo
-from tokmend.store.pull_tables import pull_repos, pulls
+from tokmend.store.pull_records import Fixable, PullState, ScannedRepo
+from tokmend.store.pull_tables import pull_replies, pull_repos, pulls, standings
 from tokmend.store.repo_rows import repo_key, store_repos
-from tokmend.store.schema import findings, repos, scans
+from tokmend.store.schema import findings, manifests, repos, scans
 
 _VIEW = table(
     "pull_requests",
@@ -41,8 +41,8 @@ _MOST_DOWNLOADED = (func.coalesce(repos.c.downloads, 0).desc(), repos.c.key)
 
 def fixable_repos(database: Store, allowed: Collection[str]) -> list[ScannedRepo]:
     """The most downloaded first. `allowed` holds lower-cased owners and repos."""
-    named = or_(repos.c.owner_key.in_(allowed), repos.c.key.in_(allowed))
-    return _scanned(database, named, _PUBLISHABLE, exists().where(_FIXABLE).correlate(repos))
+    has_fix = exists().where(_FIXABLE).correlate(repos)
+    return _scanned(database, _named(allowed), _PUBLISHABLE, has_fix)
 
 
 def unscanned(database: Store, allowed: Collection[str]) -> list[str]:
@@ -110,32 +110,69 @@ def unlisted_repos(database: Store, owner: str | None, first: int | None) -> lis
     return _scanned(database, among, repos.c.id.not_in(listed))
 
 
+def note_outsiders(database: Store, allowed: Collection[str], gate: str, reason: str) -> None:
+    """Give this gate to the undecided fixes of the repos that are not allowed."""
+    decided = exists().where(standings.c.repo_id == repos.c.id, standings.c.rule == findings.c.rule)
+    values = literal(gate), literal(reason), literal(now(), Timestamp)
+    rows = select(repos.c.id, findings.c.rule, *values).join_from(repos, findings, _FIXABLE)
+    rows = rows.where(~_named(allowed), _PUBLISHABLE, ~decided).distinct()
+    columns = ["repo_id", "rule", "gate", "reason", "decided_at"]
+    with database.write() as connection:
+        connection.execute(standings.insert().from_select(columns, rows))
+
+
+def last_seen(database: Store, ids: Collection[int]) -> dict[int, tuple[RepoInfo, bytes | None]]:
+    """Each repo as its last scan saw it, with that scan's manifest."""
+    fields = "name", "hub_id", "revision", "private", "gated", "base_model", "base_relation"
+    query = select(repos.c.id, manifests.c.manifest, *(repos.c[name] for name in fields))
+    query = query.outerjoin_from(repos, manifests).where(repos.c.id.in_(ids))
+    with database.read() as connection:
+        return {
+            row_id: (RepoInfo(**dict(zip(fields, values, strict=True))), manifest)
+            for row_id, manifest, *values in connection.execute(query)
+        }
+
+
 def list_pulls(database: Store) -> list[dict[str, Any]]:
-    """The rows of the view `pull_requests`, newest first."""
+    """The rows of the view `pull_requests`, newest first, each with its replies."""
     shown = [field for field in _VIEW.c if field.name != "repo_key"]
     query = select(*shown).order_by(_VIEW.c.created_at.desc(), _VIEW.c.repo_key)
+    said = select(pulls.c.url, pull_replies.c.author, pull_replies.c.text)
+    said = said.join_from(pull_replies, pulls).order_by(pull_replies.c.position)
+    replies: dict[str, list[str]] = {}
     with database.read() as connection:
-        return [row._asdict() for row in connection.execute(query)]
+        for url, author, text in connection.execute(said):
+            replies.setdefault(url, []).append(f"{author}: {text}")
+        rows = connection.execute(query)
+        return [row._asdict() | {"replies": replies.get(row.url, [])} for row in rows]
+
+
+def _named(allowed: Collection[str]) -> ColumnElement[bool]:
+    return or_(repos.c.owner_key.in_(allowed), repos.c.key.in_(allowed))
 
 
 def _scanned(database: Store, *conditions: ColumnElement[bool]) -> list[ScannedRepo]:
+    described = "rule", "fix", "recommended", "severity", "file"
+    details = "pointer", "message", "help", "tokenizer"
     query = (
-        select(repos.c.id, repos.c.name, repos.c.hub_id, findings.c.rule, findings.c.fix)
+        select(repos.c.id, repos.c.name, repos.c.hub_id, *findings.c[*described, *details])
         .outerjoin_from(repos, findings, _FIXABLE)
         .where(*conditions)
-        .order_by(*_MOST_DOWNLOADED)
+        .order_by(*_MOST_DOWNLOADED, findings.c.rule, findings.c.file, findings.c.pointer)
     )
     found = []
     with database.read() as connection:
         for (row_id, name, hub_id), rows in groupby(connection.execute(query), lambda r: r[:3]):
-            fixes = sorted({(row.rule, row.fix) for row in rows})
-            found.append(
-                ScannedRepo(
-                    id=row_id,
-                    name=name,
-                    hub_id=hub_id,
-                    safe_rules=tuple(rule for rule, fix in fixes if fix == Safety.SAFE),
-                    unsafe_rules=tuple(rule for rule, fix in fixes if fix == Safety.UNSAFE),
+            fixes = tuple(
+                Fixable(
+                    row.rule,
+                    FixLevel.of(row.fix, row.recommended),
+                    Severity(row.severity),
+                    row.file,
+                    tuple(row[-len(details) :]),
                 )
+                for row in rows
+                if row.rule
             )
+            found.append(ScannedRepo(id=row_id, name=name, hub_id=hub_id, fixes=fixes))
     return found

@@ -5,6 +5,11 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from tokmend.core.findings import FixLevel, Severity
+
+# Stands for the rules of a pull request whose description can no longer be read.
+UNKNOWN_RULES = ("*",)
+
 
 class PullState(StrEnum):
     PLANNED = "planned"
@@ -23,6 +28,7 @@ class Withdrawal(StrEnum):
     CONFLICT = "conflict"
     TWIN = "twin"
     RECALLED = "recalled"
+    SUPERSEDED = "superseded"
 
 
 class OptOut(StrEnum):
@@ -31,9 +37,12 @@ class OptOut(StrEnum):
 
 
 class VerifiedWith(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The options that decide which rules can run."""
+    """The options that decide which rules can run, and the level that the fixes needed."""
 
+    # Never unsafe: a pull request names those rules one by one.
+    fixes: FixLevel = FixLevel.SAFE
     weights: bool = False
+    reference: str | None = None
     corpus: bool = False
     runtimes: tuple[str, ...] = ()
     oldest_tokenizers: tuple[int, ...] | None = None
@@ -50,7 +59,7 @@ class Pull(Struct, frozen=True, kw_only=True):
     author: str
     title: str
     rules: tuple[str, ...]
-    # Those of `rules` whose fix changes behaviour.
+    # Those of `rules` whose fix is neither safe nor recommended.
     unsafe_rules: tuple[str, ...] = ()
     # Digests of the tokenizer files that the patch was verified on, and of its changes.
     basis: str = ""
@@ -70,6 +79,36 @@ class Pull(Struct, frozen=True, kw_only=True):
     recovered: bool = False
     created_at: datetime
     closed_at: datetime | None = None
+    # Whether its marker has ever been seen on the Hub; None until it has been read back.
+    marked: bool | None = True
+    # True while a commit that tokmend added still lacks its comment.
+    unexplained: bool = False
+    # Set while some publisher is adding a commit.
+    amending_since: datetime | None = None
+
+    def offers(self, rule: str, level: FixLevel) -> bool:
+        highest = self.options.fixes if self.options else FixLevel.SAFE
+        return rule in self.unsafe_rules or (rule in self.rules and highest.includes(level))
+
+
+class Reply(Struct, frozen=True):
+    """Someone else's comment on a pull request."""
+
+    position: int
+    author: str
+    text: str
+    at: datetime
+
+
+class Fixable(Struct, frozen=True):
+    """A current finding that has a fix."""
+
+    rule: str
+    level: FixLevel
+    severity: Severity
+    file: str
+    # The finding's place, wording and vocabulary: equal ones most likely get the same patch.
+    details: tuple[str | None, ...] = ()
 
 
 class ScannedRepo(Struct, frozen=True, kw_only=True):
@@ -78,9 +117,7 @@ class ScannedRepo(Struct, frozen=True, kw_only=True):
     id: int
     name: str
     hub_id: str | None = None
-    # The rules of its current findings that have a fix.
-    safe_rules: tuple[str, ...] = ()
-    unsafe_rules: tuple[str, ...] = ()
+    fixes: tuple[Fixable, ...] = ()
 
 
 class Usage(Struct, frozen=True, kw_only=True):
@@ -91,6 +128,17 @@ class Usage(Struct, frozen=True, kw_only=True):
     open: int = 0
     merged: int = 0
     declined: int = 0
+    # The address of an open pull request, anywhere, that arrived without its marker.
+    unmarked: str | None = None
+
+
+class History(Struct, frozen=True):
+    """What the records say about one repo and its owner."""
+
+    # The oldest first.
+    pulls: list[Pull]
+    owner_opted_out: bool
+    usage: Usage
 
 
 def owner_of(repo: str) -> str:

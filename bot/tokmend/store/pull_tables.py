@@ -1,6 +1,16 @@
 """The tables of pull requests. Every change here needs a revision in migrations/."""
 
-from sqlalchemy import Boolean, Column, ForeignKey, Table
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ForeignKey,
+    Table,
+    UniqueConstraint,
+    column,
+    false,
+    table,
+    true,
+)
 
 from tokmend.store.columns import AnyText, Count, JsonText, RowId, Timestamp
 from tokmend.store.schema import metadata
@@ -34,6 +44,38 @@ pulls = Table(
     Column("created_at", Timestamp, nullable=False),
     Column("updated_at", Timestamp, nullable=False),
     Column("closed_at", Timestamp),
+    Column("marked", Boolean, server_default=true()),
+    Column("unexplained", Boolean, nullable=False, server_default=false()),
+    Column("amending_since", Timestamp),
+)
+
+pull_replies = Table(
+    "pull_replies",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("pull_id", RowId, ForeignKey("pulls.id"), nullable=False),
+    # Its place among the pull request's comments.
+    Column("position", Count, nullable=False),
+    Column("author", AnyText, nullable=False),
+    Column("text", AnyText, nullable=False),
+    Column("at", Timestamp, nullable=False),
+    UniqueConstraint("pull_id", "position"),
+)
+
+# For each rule of a repo, the last pull request that offered its fix, and the last decision.
+standings = Table(
+    "standings",
+    metadata,
+    Column("repo_id", RowId, ForeignKey("repos.id"), primary_key=True, autoincrement=False),
+    Column("rule", AnyText, primary_key=True),
+    Column("pull_id", RowId, ForeignKey("pulls.id")),
+    Column("gate", AnyText),
+    Column("reason", AnyText),
+    Column("decided_at", Timestamp),
+)
+# The view that turns such a row into one word.
+fix_standings = table(
+    "fix_standings", *map(column, ("repo_id", "rule", "standing", "gate", "reason", "url"))
 )
 
 # What the publisher last learnt about a repo.

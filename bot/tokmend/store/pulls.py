@@ -1,7 +1,7 @@
 """Pull requests in the database: their records, the counts behind the caps, and the write log."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
@@ -10,10 +10,20 @@ import msgspec
 from sqlalchemy import ColumnElement, Connection, exists, func, or_, select
 
 from tokmend.store.database import Store
-from tokmend.store.pull_records import OptOut, Pull, PullState, ScannedRepo, Usage, owner_of
-from tokmend.store.pull_tables import hub_writes, pull_repos, pulls
+from tokmend.store.pull_records import (
+    History,
+    OptOut,
+    Pull,
+    PullState,
+    Reply,
+    ScannedRepo,
+    Usage,
+    owner_of,
+)
+from tokmend.store.pull_tables import hub_writes, pull_replies, pull_repos, pulls
 from tokmend.store.repo_rows import repo_key
 from tokmend.store.schema import repos
+from tokmend.store.standings import Decisions, link_pull, note_decisions
 
 _FIELDS = [pulls.c[name] for name in Pull.__struct_fields__]
 
@@ -31,17 +41,26 @@ class PullStore:
         rows = self._connection.execute(query)
         return [msgspec.convert(row, Pull, from_attributes=True) for row in rows]
 
-    def owner_opted_out(self, owner: str) -> bool:
+    def history(self, repo: ScannedRepo) -> History:
+        owner = owner_of(repo.name)
         asked = exists().where(_of_owner(owner), pulls.c.opt_out == OptOut.OWNER)
-        return bool(self._connection.scalar(select(asked)))
+        opted_out = bool(self._connection.scalar(select(asked)))
+        return History(self.pulls(repo), opted_out, self._usage(owner))
 
-    def usage(self, owner: str) -> Usage:
+    def repos_with_pulls(self) -> set[int | str]:
+        """Their ids, and their names in lower case."""
+        rows = self._connection.execute(select(pulls.c.repo_id, pulls.c.repo_key))
+        return {value for row in rows for value in row}
+
+    def _usage(self, owner: str) -> Usage:
         landed = or_(pulls.c.number.is_not(None), pulls.c.state == PullState.SUBMITTING)
         recent = pulls.c.created_at > self._now - timedelta(days=1)
         by_state = select(pulls.c.state, func.count()).where(_of_owner(owner))
         rows = self._connection.execute(by_state.group_by(pulls.c.state))
         states = Counter(dict(rows.all()))
+        unmarked = select(pulls.c.url).where(pulls.c.state == PullState.OPEN, ~pulls.c.marked)
         return Usage(
+            unmarked=self._connection.scalar(unmarked.limit(1)),
             last_day=self._connection.scalar(select(func.count()).where(landed, recent)) or 0,
             open=states[PullState.OPEN] + states[PullState.SUBMITTING],
             merged=states[PullState.MERGED],
@@ -70,13 +89,35 @@ class PullStore:
         unchanged = pulls.update().where(
             pulls.c.id == before.id, pulls.c.state == before.state, pulls.c.nonce == before.nonce
         )
-        return self._connection.execute(unchanged.values(self._values(after))).rowcount > 0
+        values = self._values(after)
+        # The claim to add a commit is another publisher's to keep or give up.
+        del values["amending_since"]
+        changed = self._connection.execute(unchanged.values(values)).rowcount > 0
+        if changed:
+            link_pull(self._connection, repo.id, after)
+        return changed
+
+    def set_amending(self, pull: Pull, since: datetime | None) -> None:
+        claim = pulls.update().where(pulls.c.id == pull.id).values(amending_since=since)
+        self._connection.execute(claim)
+
+    def add_replies(self, pull: Pull, replies: Sequence[Reply]) -> list[Reply]:
+        """Store the replies that are new, and return them."""
+        stored = select(pull_replies.c.position).where(pull_replies.c.pull_id == pull.id)
+        known = set(self._connection.scalars(stored)) if replies else set()
+        if new := [reply for reply in replies if reply.position not in known]:
+            rows = [{"pull_id": pull.id, **msgspec.structs.asdict(reply)} for reply in new]
+            self._connection.execute(pull_replies.insert(), rows)
+        return new
 
     def mark_listed(self, repo: ScannedRepo) -> None:
-        self._note(repo, listed_at=self._now)
+        self._note(repo.id, listed_at=self._now)
 
-    def note_decision(self, repo: ScannedRepo, gate: str | None, reason: str | None) -> None:
-        self._note(repo, gate=gate, reason=reason, decided_at=self._now)
+    def note_standings(self, decisions: Decisions) -> None:
+        note_decisions(self._connection, decisions, self._now)
+
+    def note_decision(self, repo_id: int, gate: str | None, reason: str | None) -> None:
+        self._note(repo_id, gate=gate, reason=reason, decided_at=self._now)
 
     def last_hold(self, repo: ScannedRepo) -> tuple[str, str, datetime] | None:
         """The gate, the reason and the time, if the last decision was to hold the repo back."""
@@ -104,16 +145,21 @@ class PullStore:
             pulls.c.repo_id.in_(anonymous),
         )
         values = self._values(msgspec.structs.replace(pull, recovered=False)) | _place(repo)
-        return self._connection.execute(same.values(values)).rowcount > 0
+        for row_id in self._connection.scalars(same.values(values).returning(pulls.c.id)).all():
+            link_pull(self._connection, repo.id, msgspec.structs.replace(pull, id=row_id))
+            return True
+        return False
 
-    def _note(self, repo: ScannedRepo, **values: Any) -> None:
-        change = pull_repos.update().where(pull_repos.c.repo_id == repo.id).values(values)
+    def _note(self, repo_id: int, **values: Any) -> None:
+        change = pull_repos.update().where(pull_repos.c.repo_id == repo_id).values(values)
         if not self._connection.execute(change).rowcount:
-            self._connection.execute(pull_repos.insert().values(repo_id=repo.id, **values))
+            self._connection.execute(pull_repos.insert().values(repo_id=repo_id, **values))
 
     def _insert(self, repo: ScannedRepo, pull: Pull) -> Pull:
         new = pulls.insert().values(self._values(pull) | _place(repo)).returning(pulls.c.id)
-        return msgspec.structs.replace(pull, id=self._connection.execute(new).scalar_one())
+        stored = msgspec.structs.replace(pull, id=self._connection.execute(new).scalar_one())
+        link_pull(self._connection, repo.id, stored)
+        return stored
 
     def _values(self, pull: Pull) -> dict[str, Any]:
         values = msgspec.structs.asdict(pull)

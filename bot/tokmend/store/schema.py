@@ -141,6 +141,7 @@ findings = Table(
     Column("count", Count, nullable=False),
     Column("help", AnyText, nullable=False),
     Column("evidence", JsonText, nullable=False),
+    Column("recommended", Boolean),
     # The weights and loaders that showed it, without which no scan can resolve it.
     Column("inputs", JsonText),
     Index("ix_findings_repo", "repo_id", "rule"),

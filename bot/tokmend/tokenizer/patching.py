@@ -95,7 +95,8 @@ def _describe(bundle: Bundle, edit: Edit, count: int) -> Change:
         case AppendItem():
             return Change(file, f"{pointer}/{len(before)}", None, _value(edit.value), count)
         case RenameKey():
-            return Change(file, pointer, _value(edit.path[-1]), _value(edit.new_key), count)
+            names = _value(edit.path[-1]), _value(edit.new_key)
+            return Change(file, pointer, *names, count, renamed=True)
 
 
 def _value(value: Any) -> str | None:

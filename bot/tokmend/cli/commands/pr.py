@@ -1,10 +1,8 @@
 """`tokmend pr`: open, follow and withdraw pull requests."""
 
 import sys
-from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -13,17 +11,15 @@ from tokmend.cli.options import (
     Config,
     Corpus,
     Database,
-    Exit,
     Ignore,
     Reference,
     Runtimes,
     Select,
     Weights,
 )
+from tokmend.cli.publishing import publish_and_print
 from tokmend.cli.stored import Format
 from tokmend.core.errors import TokmendError
-from tokmend.core.text import counted, printable
-from tokmend.processes.signals import stop_on_signals
 
 Allow = Annotated[
     list[str] | None,
@@ -37,10 +33,13 @@ UnsafeRules = Annotated[
     list[str] | None,
     typer.Option("--unsafe-rule", metavar="RULE", help="Also offer this rule's unsafe fix."),
 ]
+Fixes = Annotated[
+    str | None,
+    typer.Option("--fixes", metavar="LEVEL", help="Offer safe, recommended or unsafe fixes."),
+]
 Submit = Annotated[bool, typer.Option("--submit", help="Write to the Hub. Default: a preview.")]
 
-_SHOWN_BY_GATE = 25
-_LIST_COLUMNS = ("repo", "state", "url", "rules", "confirmed", "created_at", "reason")
+_LIST_COLUMNS = ("repo", "state", "url", "rules", "confirmed", "created_at", "reason", "replies")
 
 pr = typer.Typer(help="Open, follow and withdraw pull requests.", no_args_is_help=True)
 
@@ -49,6 +48,7 @@ pr = typer.Typer(help="Open, follow and withdraw pull requests.", no_args_is_hel
 def open_(
     db: Database = None,
     allow: Allow = None,
+    fixes: Fixes = None,
     unsafe_rule: UnsafeRules = None,
     submit: Submit = False,
     select: Select = None,
@@ -68,10 +68,16 @@ def open_(
     config: Config = None,
 ) -> None:
     """Preview, or with --submit open, one verified pull request a repo."""
-    lint = {"select": select, "ignore": ignore, "runtimes": runtime, "corpus": corpus}
-    terms = {"allow": allow, "unsafe_rules": unsafe_rule, "again": again, "weights": weights}
+    lint: dict[str, object] = {
+        "select": select,
+        "ignore": ignore,
+        "runtimes": runtime,
+        "corpus": corpus,
+    }
+    terms = {"allow": allow, "fixes": fixes, "unsafe_rules": unsafe_rule, "again": again}
     places = {"db": db, "output": output, "config": config}
-    _run(tokmend.open_pull_requests, submit, reference=reference, **places, **lint, **terms)
+    lint |= {"weights": weights, "reference": reference}
+    publish_and_print(tokmend.open_pull_requests, submit, **places, **lint, **terms)
 
 
 @pr.command()
@@ -79,14 +85,21 @@ def sync(
     db: Database = None,
     submit: Submit = False,
     allow: Allow = None,
+    fixes: Fixes = None,
     unsafe_rule: UnsafeRules = None,
     runtime: Runtimes = None,
     weights: Weights = False,
     config: Config = None,
 ) -> None:
     """Record merges and closures; with --submit, withdraw or replace what is obsolete."""
-    terms = {"allow": allow, "unsafe_rules": unsafe_rule, "runtimes": runtime, "weights": weights}
-    _run(tokmend.sync_pull_requests, submit, db=db, config=config, **terms)
+    terms = {
+        "allow": allow,
+        "fixes": fixes,
+        "unsafe_rules": unsafe_rule,
+        "runtimes": runtime,
+        "weights": weights,
+    }
+    publish_and_print(tokmend.sync_pull_requests, submit, db=db, config=config, **terms)
 
 
 @pr.command("list")
@@ -110,6 +123,7 @@ def why(
     repo: Annotated[str, typer.Argument(metavar="REPO")],
     db: Database = None,
     allow: Allow = None,
+    fixes: Fixes = None,
     unsafe_rule: UnsafeRules = None,
     runtime: Runtimes = None,
     weights: Weights = False,
@@ -120,6 +134,7 @@ def why(
         repo,
         db=db,
         allow=allow,
+        fixes=fixes,
         unsafe_rules=unsafe_rule,
         runtimes=runtime,
         weights=weights,
@@ -146,30 +161,6 @@ def withdraw(
     if repo and repo_flag:
         raise TokmendError("name one repo, as the argument or with --repo")
     named = repo or repo_flag
-    _run(tokmend.withdraw_pull_requests, submit, repo=named, rules=rule, db=db, config=config)
-
-
-def _run(work: Callable[..., "tokmend.PublishResult"], submit: bool, **arguments: Any) -> None:
-    """Print each event as it comes, but only a few for each gate, and then the patches."""
-    by_gate: Counter[str | None] = Counter()
-
-    def show(event: "tokmend.PullEvent") -> None:
-        by_gate[event.gate] += bool(event.gate)
-        if by_gate[event.gate] <= _SHOWN_BY_GATE:
-            print(event.line(), flush=True)
-
-    with stop_on_signals() as stop:
-        result = work(submit=submit, stop=stop, on_event=show, **arguments)
-    for gate, count in by_gate.items():
-        if count > _SHOWN_BY_GATE:
-            print(f"… and {count - _SHOWN_BY_GATE:,} more at [{gate}]; see `tokmend pr why REPO`")
-    for group in result.patches:
-        print(f"=== Patch {group.name}, for {counted(len(group.repos), 'repo')} ===")
-        for repo, later in group.repos.items():
-            print(printable(f"  {repo} (later: {later})" if later else f"  {repo}"))
-        print(f"\n# {group.title}\n\n{group.description}\n")
-    note = "" if submit else " Nothing was written to the Hub; --submit does that."
-    ending = " Stopped early; the same command carries on." if result.stopped else note
-    print(f"{result.summary().capitalize()}.{ending}", file=sys.stderr)
-    if result.stopped or result.failed:
-        raise typer.Exit(Exit.NOT_CHECKED)
+    publish_and_print(
+        tokmend.withdraw_pull_requests, submit, repo=named, rules=rule, db=db, config=config
+    )

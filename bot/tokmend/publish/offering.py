@@ -1,0 +1,127 @@
+"""Offer many repos their patches: the worst defects first, and each decision on record."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from tokmend.changes.job import RepairRequest
+from tokmend.core.findings import FixLevel, Severity
+from tokmend.core.patches import Patch
+from tokmend.core.snapshots import NotCheckedError
+from tokmend.publish import gates, policy
+from tokmend.publish.events import PullEvent, held
+from tokmend.publish.following import recover_pulls
+from tokmend.publish.gates import Offer
+from tokmend.publish.opening import Opening
+from tokmend.publish.policy import Gate, Hold
+from tokmend.publish.preview import Preview
+from tokmend.publish.proposals import Proposal
+from tokmend.publish.publisher import Publisher
+from tokmend.publish.waiting import preview_waiting
+from tokmend.store.pull_queries import enter_repo, fixable_repos, note_outsiders, unscanned
+from tokmend.store.pull_records import Fixable, owner_of
+from tokmend.targets.session import StoppedError
+
+_log = logging.getLogger(__name__)
+
+
+def open_pulls(
+    publisher: Publisher, preview: Preview | None = None, *, again: bool = False
+) -> Iterator[PullEvent]:
+    """Work through the allowed repos that have a fix: by severity, then by downloads."""
+    settings, database = publisher.settings, publisher.database
+    offers = [
+        Offer(repo, settings, again=again) for repo in fixable_repos(database, settings.allow)
+    ]
+    for name in unscanned(database, settings.allow):
+        _log.warning("No scanned repo matches %s; run `tokmend scan %s` first.", name, name)
+    note_outsiders(database, settings.allow, Gate.NOT_ALLOWED, "the owner is not allowed")
+    with suppress(StoppedError):
+        if publisher.writer and offers:
+            yield from recover_pulls(publisher, sorted(set(map(owner_of, settings.allow))))
+        offers.sort(key=lambda offer: _worst(publisher, offer), reverse=True)
+        yield from make_offers(publisher, offers, preview)
+
+
+def open_proposals(
+    publisher: Publisher, proposals: Sequence[Proposal], preview: Preview | None = None
+) -> Iterator[PullEvent]:
+    """Offer patches that the operator made for repos by name, which allows those repos."""
+    offers: dict[int, Offer] = {}
+    with suppress(StoppedError):
+        for proposal in proposals:
+            name = proposal.snapshot.repo or ""
+            try:
+                info = publisher.hub.info(name)
+            except NotCheckedError as error:
+                yield held(name, Hold(Gate.NOT_CHECKED, str(error)))
+                continue
+            if not proposal.patch.files:
+                yield held(name, Hold(Gate.NOTHING_TO_FIX, "there is nothing to change"))
+            elif hold := policy.marker_hold(info):
+                yield held(name, hold)
+            else:
+                repo = replace(enter_repo(publisher.database, info), fixes=_fixes(proposal.patch))
+                terms = replace(publisher.settings, allow=(info.name.lower(),))
+                offers[repo.id] = _on_its_own_terms(Offer(repo, terms, given=proposal))
+        if publisher.writer and len(offers) > 1:
+            owners = {owner_of(offer.repo.name) for offer in offers.values()}
+            yield from recover_pulls(publisher, sorted(owners))
+        yield from make_offers(publisher, offers.values(), preview)
+
+
+def make_offers(
+    publisher: Publisher, offers: Iterable[Offer], preview: Preview | None = None
+) -> Iterator[PullEvent]:
+    """Give each offer its turn. A preview also gets the patches that a cap leaves for later."""
+    decisions: dict[tuple[int, str], tuple[str | None, str | None]] = {}
+    last: dict[int, PullEvent] = {}
+    waiting = []
+    try:
+        for offer in offers:
+            yield from (opening := Opening(publisher, offer, preview)).run()
+            if opening.decision.gate in policy.CAPS and preview and not publisher.writer:
+                waiting.append(opening)
+            if publisher.writer and not offer.edit:
+                last[offer.repo.id] = opening.decision
+            for rule, hold in opening.standings().items():
+                decisions[offer.repo.id, rule] = (hold.gate, hold.reason) if hold else (None, None)
+    finally:
+        with publisher.records(write=True) as records:
+            records.note_standings(decisions)
+            for repo_id, event in last.items():
+                records.note_decision(repo_id, event.gate, event.reason)
+    if preview:
+        yield from preview_waiting(publisher, waiting, preview)
+        preview.finish()
+
+
+def _worst(publisher: Publisher, offer: Offer) -> Severity:
+    """The severity of the worst finding that the offer would newly mend, if it has any."""
+    clearance = gates.judge(publisher, publisher.history(offer.repo), offer)
+    pull = clearance.to_amend
+    new = (fix for fix in clearance.permitted if not (pull and pull.offers(fix.rule, fix.level)))
+    return max(fix.severity for fix in list(new) or offer.repo.fixes)
+
+
+def _fixes(patch: Patch) -> tuple[Fixable, ...]:
+    return tuple(
+        Fixable(fix.finding.rule, fix.level, fix.finding.severity, fix.finding.file)
+        for fix in patch.applied
+    )
+
+
+def _on_its_own_terms(offer: Offer) -> Offer:
+    """What the operator asked `fix` for replaces the choice of fixes in the settings."""
+    request = offer.given and offer.given.request
+    if not isinstance(request, RepairRequest):
+        return offer
+    terms = replace(
+        offer.settings,
+        fixes=FixLevel.UNSAFE if getattr(request, "unsafe", False) else request.fixes,
+        unsafe_rules=request.unsafe_rules,
+        min_severity=Severity.NOTE,
+    )
+    return replace(offer, settings=terms, only_rules=request.rules)
