@@ -16,6 +16,7 @@ from tokmend.core.options import LintOptions
 from tokmend.jsonedit.edits import SetValue, WriteFile
 from tokmend.lint.results import Reported
 from tokmend.loaders.environments import built_in
+from tokmend.loaders.reference import reference
 from tokmend.rules.base import Fix
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.operation import Aspect
@@ -26,18 +27,18 @@ FINDING = Finding(rule="any", severity=Severity.WARNING, file="", pointer="", me
 TEXTS = ["The fox, \u4000!"]
 
 
-def prove(base, *edits, runtimes=(RAW,), finding=FINDING, safety=Safety.UNSAFE):
+def prove(base, *edits, runtimes=(RAW,), finding=FINDING, **claims):
     """Verify edits that declare every change, so that only the real loaders can object."""
     before = State.of(bundle_of(BASES / base, *runtimes))
     fix = Fix(
         summary="",
         edits=edits,
-        safety=safety,
         may_change=~Aspect.NOTHING,
         probes=TEXTS,
         reveals=all_rules(),
+        **{"ids_are_the_defect": True} | claims,
     )
-    return verify_fix(before, Reported(finding, ()), fix)[1]
+    return verify_fix(before, Reported(finding, ()), fix, reference(before.bundle))[1]
 
 
 def put(*path, value):

@@ -13,6 +13,7 @@ from tokmend.core.errors import RefusedError
 from tokmend.core.findings import Safety
 from tokmend.core.options import LintOptions
 from tokmend.jsonedit.edits import SetValue, WriteFile
+from tokmend.loaders.reference import reference
 from tokmend.rules.base import Fix
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.operation import Aspect
@@ -31,7 +32,7 @@ def attempt(directory, *edits, **declared):
     state = State.of(Bundle(broken(directory)))
     (reported,) = (r for r in state.diagnosis.reported if r.key[0] == "missing-post-processor")
     fix = Fix(summary="Test.", edits=edits, **{"may_change": Aspect.FRAMING, **declared})
-    return verify_fix(state, reported, fix)[1]
+    return verify_fix(state, reported, fix, reference(state.bundle))[1]
 
 
 def test_the_right_fix_passes_with_its_evidence(tmp_path):

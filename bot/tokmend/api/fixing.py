@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable
 from os import fspath
-from pathlib import Path
 
 from msgspec import Struct
 
 from tokmend.changes.job import RepairRequest, repair
-from tokmend.core.arguments import StrPath
-from tokmend.core.findings import Finding, Status
+from tokmend.core.arguments import StrPath, choose, option
+from tokmend.core.errors import TokmendError
+from tokmend.core.findings import Finding, FixLevel, Status
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
-from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.core.snapshots import NotCheckedError
 from tokmend.lint.selection import LintPlan
+from tokmend.publish.events import PublishResult
+from tokmend.publish.proposals import Proposal
 from tokmend.settings import settings_for
-from tokmend.targets.saving import original_files, require_destination, save
+from tokmend.targets.changing import Destination, before_and_after
 from tokmend.targets.session import open_session
 
 
@@ -29,6 +31,8 @@ class FixResult(Struct, frozen=True, kw_only=True):
     # The content of each changed file, before (None if it is new) and after, by relative path.
     files: dict[str, tuple[bytes | None, bytes]] = {}
     written: tuple[str, ...] = ()
+    # With `pr`: what came of the pull request, if there is something to fix.
+    pull_requests: PublishResult | None = None
 
 
 def fix(
@@ -36,9 +40,13 @@ def fix(
     *,
     select: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    fixes: str | None = None,
     unsafe: bool = False,
     output: StrPath | None = None,
     dry_run: bool = False,
+    pr: bool = False,
+    submit: bool = False,
+    db: StrPath | None = None,
     runtimes: Iterable[str] | None = None,
     reference: str | None = None,
     corpus: StrPath | None = None,
@@ -47,8 +55,13 @@ def fix(
 ) -> FixResult:
     """Apply the fixes that pass verification: in place, or to a copy in `output`.
 
-    Only safe fixes are applied unless `unsafe` is set. With `dry_run`, nothing is written.
+    `fixes` is `safe` (the default), `recommended` or `unsafe`, and `unsafe=True` is short for the
+    last. With `dry_run`, nothing is written. For a Hub repo, `pr` describes a pull request and
+    `submit` opens it.
     """
+    level = _level(fixes, unsafe)
+    typed, destination = fspath(target), Destination(output, dry_run, pr, submit)
+    destination.require_sense(target)
     settings = settings_for(target, config)
     plan = LintPlan.resolve(
         settings,
@@ -59,20 +72,24 @@ def fix(
         corpus=corpus,
         weights=weights,
     )
-    typed, destination = fspath(target), None if output is None else Path(output)
 
     try:
         with open_session(settings) as session:
             snapshot = session.read(target, plan.options)
             if not snapshot.folders:
                 return FixResult(target=typed, status=Status.NO_TOKENIZER)
-            if not dry_run:
-                require_destination(snapshot, destination)
+            destination.require_writable(snapshot)
             options = plan.options_for(snapshot.repo or typed)
-            request = RepairRequest(options=options, unsafe=unsafe, only_file=snapshot.only_file)
+            request = RepairRequest(options=options, fixes=level, only_file=snapshot.only_file)
             patch = sum(session.map(repair, snapshot.folders, request), Patch())
     except NotCheckedError as error:
         return FixResult(target=typed, status=error.status, reason=str(error))
+    pulls = None
+    if pr and patch.files:
+        from tokmend.api.publishing import propose
+
+        proposal = Proposal.of(target, snapshot, patch, request)
+        pulls = propose([proposal], settings, plan, submit=submit)
     return FixResult(
         target=typed,
         status=Status.CHECKED,
@@ -80,13 +97,14 @@ def fix(
         refused=patch.refused,
         remaining=tuple(f for f in patch.remaining if snapshot.only_file in (None, f.file)),
         files=before_and_after(snapshot, patch),
-        written=() if dry_run else save(snapshot, patch.files, destination),
+        written=destination.write(snapshot, patch),
+        pull_requests=pulls,
     )
 
 
-def before_and_after(snapshot: Snapshot, patch: Patch) -> dict[str, tuple[bytes | None, bytes]]:
-    originals = original_files(snapshot)
-    return {
-        name: (originals[name].read_bytes() if name in originals else None, content)
-        for name, content in sorted(patch.files.items())
-    }
+def _level(fixes: str | None, unsafe: bool) -> FixLevel:
+    default = FixLevel.UNSAFE if unsafe else FixLevel.SAFE
+    level = default if fixes is None else choose(f"{option('fixes')} level", fixes, FixLevel)
+    if unsafe and level is not default:
+        raise TokmendError(f"choose one of {option('unsafe')} and {option('fixes', level.value)}")
+    return level

@@ -2,24 +2,21 @@
 
 from collections.abc import Iterable, Mapping
 from os import fspath
-from pathlib import Path
 
 from msgspec import Struct
 
-from tokmend.api.fixing import before_and_after
 from tokmend.changes.rename.job import RenamedToken, RenameRequest, rename_tokens
 from tokmend.changes.rename.plan import Pair, require_usable_names
-from tokmend.core.arguments import StrPath, option
+from tokmend.core.arguments import StrPath
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.patches import Change, LoaderOutcome, Patch
 from tokmend.core.snapshots import NotCheckedError
-from tokmend.core.targets import HubTarget, parse_target
 from tokmend.core.text import quote
 from tokmend.lint.selection import LintPlan
 from tokmend.publish.proposals import Proposal
 from tokmend.settings import Settings, settings_for
-from tokmend.targets.saving import require_destination, save
+from tokmend.targets.changing import Destination, before_and_after
 from tokmend.targets.session import open_session
 
 
@@ -67,15 +64,14 @@ def rename(
     """
     pairs = _as_pairs(names)
     require_usable_names(pairs)
-    _require_one_destination(target, output, dry_run, pr, submit)
+    destination = Destination(output, dry_run, pr, submit)
+    destination.require_sense(target)
     settings = settings_for(target, config)
     plan = LintPlan.resolve(settings, runtimes=runtimes, corpus=corpus)
-    destination, saves = None if output is None else Path(output), not (dry_run or pr)
 
     with open_session(settings) as session:
         snapshot = session.read(target)
-        if saves:
-            require_destination(snapshot, destination)
+        destination.require_writable(snapshot)
         request = RenameRequest(pairs, plan.options_for(snapshot.repo or fspath(target)))
         # A repo may keep copies of its tokenizer in several folders, and they change together.
         renames = session.map(rename_tokens, snapshot.folders, request)
@@ -96,7 +92,7 @@ def rename(
         loaders=tuple(outcome for each in patch.requested for outcome in each.loaders),
         notes=tuple(note for each in patch.requested for note in each.notes),
         files=before_and_after(snapshot, patch),
-        written=save(snapshot, patch.files, destination) if saves else (),
+        written=destination.write(snapshot, patch),
         pull_request=pull_request,
     )
 
@@ -108,23 +104,6 @@ def _as_pairs(names: Mapping[str, str] | Iterable[tuple[str, str]]) -> tuple[Pai
     ):
         raise TokmendError("give the names as a mapping from old to new, or as pairs of strings")
     return tuple((old, new) for old, new in given)
-
-
-def _require_one_destination(
-    target: StrPath, output: StrPath | None, dry_run: bool, pr: bool, submit: bool
-) -> None:
-    if submit and not pr:
-        raise TokmendError(f"{option('submit')} opens a pull request, so it needs {option('pr')}")
-    if submit and dry_run:
-        raise TokmendError(
-            f"{option('dry_run')} writes nothing, so it cannot go with {option('submit')}"
-        )
-    if pr and output is not None:
-        raise TokmendError(f"choose one of {option('pr')} and {option('output')}")
-    if pr and not isinstance(parse_target(target), HubTarget):
-        raise TokmendError(
-            f"{option('pr')} needs a Hub repo, and {fspath(target)} is on this machine"
-        )
 
 
 def _pull_request(

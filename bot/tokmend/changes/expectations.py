@@ -43,6 +43,12 @@ def require_declared(trial: Trial, operation: Operation) -> None:
             raise RefusedError(f"{lead}under {trial.loader}, {told(each, 'would change')}")
 
 
+def require_traits(trial: Trial, operation: Operation) -> None:
+    for name, wanted in operation.traits.items():
+        if (given := trial.after.traits.get(name, wanted)) != wanted:
+            raise RefusedError(f"under {trial.loader}, {name} would be {given}, not {wanted}")
+
+
 def _in_scope(trial: Trial, found: Difference, operation: Operation, aspect: Aspect) -> bool:
     if aspect not in (Aspect.IDS, Aspect.DECODED):
         return True

@@ -1,6 +1,6 @@
 """Compare what the rules find before and after an operation."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from tokmend.rules.base import Needs
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.operation import Operation
 
 
 @dataclass(frozen=True)
@@ -65,25 +66,31 @@ def require_gone(before: State, after: State, reported: Reported) -> None:
 
 
 def require_nothing_new(
-    before: State, after: State, reveals: Container[str], *, was_unusable: bool
+    before: State, after: State, operation: Operation, *, was_unusable: bool
 ) -> None:
-    """Refuse new errors and warnings, but for those that a defect was hiding.
+    """Refuse new findings, but for those that a defect was hiding.
 
     `was_unusable` says that the defect stopped some loader.
     """
-    earlier = [each.finding for each in (*before.diagnosis.reported, *before.diagnosis.silenced)]
-    now = [each.finding for each in after.diagnosis.reported if each.finding.rule not in reveals]
-    for new in now:
+    for new in new_findings(before, after):
         # A loader that ignores a right fix then differs from the file; its trial says so.
-        if new.severity is Severity.NOTE or Needs.LOADERS in all_rules()[new.rule].needs:
+        if new.rule in operation.reveals or Needs.LOADERS in all_rules()[new.rule].needs:
             continue
-        grew = _count_like(new, now) > _count_like(new, earlier)
-        if grew and not _was_hidden(new, before, after, was_unusable):
+        is_serious = new.severity >= operation.refused_from
+        if is_serious and not _was_hidden(new, before, after, was_unusable):
             raise RefusedError(f"it would cause {new.rule}: {new.message}")
     failed_before = {each.rule for each in before.diagnosis.failed}
     for failed in after.diagnosis.failed:
         if failed.rule not in failed_before:
             raise RefusedError(f"{failed.rule} could not check the result: {failed.reason}")
+
+
+def new_findings(before: State, after: State) -> list[Finding]:
+    """The errors and warnings of the rules that have more of them than before."""
+    earlier = [each.finding for each in (*before.diagnosis.reported, *before.diagnosis.silenced)]
+    now = [each.finding for each in after.diagnosis.reported]
+    serious = (each for each in now if each.severity is not Severity.NOTE)
+    return [each for each in serious if _count_like(each, now) > _count_like(each, earlier)]
 
 
 def _count_like(finding: Finding, findings: Sequence[Finding]) -> int:

@@ -1,42 +1,89 @@
-"""Verify the fix of one finding, and judge how safe it is."""
+"""Verify the fix of one finding, and give it its level."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import asdict, replace
 
+from tokmend.changes import levels
 from tokmend.changes.expectations import told
 from tokmend.changes.findings import State
-from tokmend.changes.trials import Trial
-from tokmend.changes.verify import refusing, verify
+from tokmend.changes.trials import Trial, own_trial
+from tokmend.changes.verify import Verification, refusing, verify
+from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel, Safety
 from tokmend.core.patches import AppliedFix
+from tokmend.core.text import printable
 from tokmend.lint.engine import in_target
 from tokmend.lint.results import Reported
-from tokmend.rules.base import Fix
-from tokmend.tokenizer.operation import Aspect
+from tokmend.loaders.reference import Reference
+from tokmend.rules import Aspect, Fix
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.probes import named_tokens
 
-# They change what a model is called with, but no id, text or size.
-_HARMLESS_TRAITS = ("model inputs",)
 
-
-def verify_fix(before: State, reported: Reported, fix: Fix) -> tuple[State, AppliedFix]:
-    """Raises RefusedError. A fix that changes a working loader is not safe, whatever it claims."""
-    safety = fix.safety
-    if safety is Safety.SAFE:
+def verify_fix(
+    before: State, reported: Reported, fix: Fix, reference: Reference
+) -> tuple[State, AppliedFix]:
+    """Raises RefusedError. A rule only claims a level: what the loaders show decides it."""
+    if fix.safety is Safety.SAFE:
         fix = dataclasses.replace(fix, may_change=Aspect.NOTHING)
     with refusing(f"fix:{reported.finding.rule}"):
         result = verify(before, fix, reported)
-    verified = result.verified
-    if safety is Safety.SAFE and (reasons := tuple(_why_not_safe(result.trials))):
-        safety, verified = Safety.UNSAFE, replace(verified, proof=verified.proof + reasons)
-    finding = in_target(before.bundle, reported.finding)
-    level = FixLevel(safety)
-    return result.after, AppliedFix(finding=finding, safety=safety, level=level, **asdict(verified))
+        level, proof, notes = _judge(before.bundle, result, reported, fix, reference)
+    verified = replace(
+        result.verified,
+        proof=(*result.verified.proof, *map(printable, proof)),
+        notes=(*result.verified.notes, *map(printable, notes)),
+    )
+    return result.after, AppliedFix(
+        finding=in_target(before.bundle, reported.finding),
+        safety=Safety.SAFE if level is FixLevel.SAFE else Safety.UNSAFE,
+        level=level,
+        **asdict(verified),
+    )
 
 
-def _why_not_safe(trials: Sequence[Trial]) -> Iterator[str]:
-    for trial in trials:
-        felt = (d for d in trial.differences if not d.mended and d.subject not in _HARMLESS_TRAITS)
-        if first := next(felt, None):
-            yield f"It is not safe: under {trial.loader}, {told(first, 'changes')}."
+def _judge(
+    bundle: Bundle, result: Verification, reported: Reported, fix: Fix, reference: Reference
+) -> tuple[FixLevel, Sequence[str], Sequence[str]]:
+    """The level, the sentences that prove it and, for an unsafe fix, what is left to decide."""
+    proof = []
+    if fix.safety is Safety.SAFE:
+        proof = [f"It is not safe: {reason}." for reason in levels.why_not_safe(result.trials)]
+        if not proof:
+            return FixLevel.SAFE, (), ()
+    claimed = fix.one_answer or fix.safety is Safety.SAFE
+    if not any(each.after.works for each in result.trials):
+        return FixLevel.UNSAFE, proof, ["not recommended: no real loader has shown it"] * claimed
+    own = own_trial(bundle, result.after.bundle, result.texts)
+    trials = [*filter(None, [own]), *result.trials]
+    named = (each for each in result.trials if each.runtime == reference.runtime)
+    trained = (next(named, None) if reference.runtime else own) if reference.known else None
+    if _is_shown(reported, result.trials) and not (trained and trained.by_pieces):
+        proof += _spare_agreed_ids(trials, fix)
+    if not claimed:
+        return FixLevel.UNSAFE, proof, ["not recommended: only the author can say what was meant"]
+    if reason := next(levels.why_not_recommended(trials, trained, fix, named_tokens(bundle)), None):
+        return FixLevel.UNSAFE, proof, [f"not recommended: {reason}"]
+    if trained and trained.before.works:
+        kept = f"{trained.loader} gives the ids that it gave"
+        proof.append(f"{kept}, and every other loader is unchanged or now agrees with it.")
+        proof += [] if reference.agreed else [f"It is the reference: {reference.reason}"]
+    return FixLevel.RECOMMENDED, proof, ()
+
+
+def _is_shown(reported: Reported, trials: Sequence[Trial]) -> bool:
+    """False if the loaders that the defect sets apart did not run, so that all seem to agree."""
+    runtimes = [each.runtime for each in trials if each.runtime]
+    return not reported.alters or any(a.covers(r) for a in reported.alters for r in runtimes)
+
+
+def _spare_agreed_ids(trials: Sequence[Trial], fix: Fix) -> list[str]:
+    if (found := levels.change_of_agreed_ids(trials, fix)) is None:
+        return []
+    if not fix.ids_are_the_defect:
+        raise RefusedError(f"{told(found, 'would change')}, although every loader agrees on it")
+    return [
+        f"Every loader had the defect, so ids on which they agreed change: {told(found, 'goes')}."
+    ]

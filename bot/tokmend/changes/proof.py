@@ -2,14 +2,26 @@
 
 from collections.abc import Container, Iterator, Sequence
 
-from tokmend.changes.expectations import side_of, subject_of, told
+from msgspec.structs import replace
+
+from tokmend.changes.expectations import TEXT_KINDS, side_of, subject_of, told
+from tokmend.changes.findings import State, new_findings
 from tokmend.changes.trials import Trial
+from tokmend.core.findings import Evidence
 from tokmend.core.patches import LoaderEffect, LoaderOutcome
-from tokmend.core.text import counted, printable, quote, shorten, show_value
+from tokmend.core.text import counted, listed, printable, quote, shorten, show_value
+from tokmend.lint.results import Reported, bounded
 from tokmend.loaders.answers import Ids, Observation
 from tokmend.loaders.compare import Kind
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.formats import main_format, working_pipeline
+from tokmend.tokenizer.probes import PLAIN_TEXTS
+
+
+def findings_sentence(before: State, after: State, mends: Reported | None) -> str:
+    if not (new := sorted({each.rule for each in new_findings(before, after)})):
+        return f"{'The finding is gone, and no' if mends else 'No'} new error or warning appears."
+    return f"{'The finding is gone, and a' if mends else 'A'} check then reports {listed(new)}."
 
 
 def built_in_sentences(before: Bundle, after: Bundle, trials: Sequence[Trial]) -> Iterator[str]:
@@ -42,6 +54,11 @@ def loader_sentences(
     for effect, words in wording.items():
         if specs := [each.loader for each in outcomes if each.effect is effect]:
             yield f"{words} {', '.join(specs)}."
+    for trial in trials:
+        if found := next((d for d in trial.differences if d.kind is Kind.DECODED), None):
+            yield f"Decoded text changes: under {trial.loader}, {told(found, 'goes')}."
+    if not trials:
+        yield "No real loader was run."
     yield from (f"Not checked on {t.loader}: {t.after.skipped}." for t in trials if not t.applies)
 
 
@@ -62,6 +79,25 @@ def outcome_of(
     if not trial.by_pieces and (ignored := _ignored(trial, built_in, showed_defect)):
         return LoaderOutcome(name, *ignored, LoaderEffect.IGNORED)
     return LoaderOutcome(name, "loads", "loads, the same", LoaderEffect.UNCHANGED)
+
+
+def with_example(
+    outcomes: Sequence[LoaderOutcome], trials: Sequence[Trial], texts: Sequence[str]
+) -> Iterator[LoaderOutcome]:
+    """Show one text in every row: the first whose ids change, or else whose decoding does."""
+    found = [d for trial in trials for d in trial.differences if d.kind in TEXT_KINDS]
+    first = min(found, key=lambda d: (d.kind is Kind.DECODED, texts.index(d.subject)), default=None)
+    text = first.subject if first else PLAIN_TEXTS[0]
+
+    def side(observation: Observation) -> Ids | str:
+        if (encoded := observation.encoded.get(text)) is None:
+            return _state(observation)
+        is_decoded = first and first.kind is Kind.DECODED and encoded.decoded
+        return encoded.decoded[0] if is_decoded else encoded.shown
+
+    for outcome, trial in zip(outcomes, trials, strict=True):
+        example = Evidence(text, side(trial.before), side(trial.after), trial.loader)
+        yield replace(outcome, example=bounded(example))
 
 
 def _ignored(

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from tokmend.changes.findings import State, load_failure, with_every_rule
+from msgspec.structs import replace
+
+from tokmend.changes.findings import State, load_failure, new_findings, with_every_rule
 from tokmend.changes.verify import refusing, verify
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import Folder
@@ -17,18 +19,22 @@ Planner = Callable[[Bundle], Operation | None]
 
 def carry_out(folder: Folder, options: LintOptions, planners: Iterable[Planner]) -> Patch:
     """Plan and verify each operation on the result of the one before. One refusal refuses all."""
-    bundle, done = Bundle(folder, with_every_rule(options)), []
+    original, done = Bundle(folder, with_every_rule(options)), []
     try:
         with refusing("operations"):
-            if failure := load_failure(bundle):
+            if failure := load_failure(original):
                 advice = "run `tokmend check` first"
                 raise RefusedError(f"the tokenizer does not load ({failure}); {advice}")
+            first = last = State.of(original)
             for plan in planners:
-                if operation := plan(bundle):
-                    result = verify(State.of(bundle), operation)
-                    bundle = result.after.bundle
+                if operation := plan(last.bundle):
+                    result = verify(last, operation)
+                    last = result.after
                     done.append(result.verified)
     except RefusedError as error:
         raise RefusedError(f"in {folder.prefix}: {error}") if folder.prefix else error from None
-    files = {folder.path_of(name): content for name, content in bundle.changed.items()}
+    # A later operation may settle what an earlier one left, so only the end result is told.
+    if new := [f"{f.message}; see `tokmend rules {f.rule}`" for f in new_findings(first, last)]:
+        done[-1] = replace(done[-1], notes=(*new, *done[-1].notes))
+    files = {folder.path_of(name): content for name, content in last.bundle.changed.items()}
     return Patch(files=files, requested=tuple(done))

@@ -1,16 +1,19 @@
 """Observe each loader before and after an operation."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from tokmend.core.folders import MERGES_TXT, VOCAB_JSON, VOCAB_TXT, blob_id
+from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import Loader, Observation
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.built_in import BuiltIn, BuiltInPieces
 from tokmend.loaders.compare import Difference, differences
 from tokmend.loaders.observing import observe_both
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.processes.guard import StepError
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.conversion import BERT_ROLES, byte_level_tokenizer, wordpiece_tokenizer
 from tokmend.tokenizer.formats import main_format, pipeline, working_pipeline
@@ -23,7 +26,7 @@ from tokmend.tokenizer.pipeline import Pipeline, load_native
 from tokmend.tokenizer.tokens import token_table
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     loader: str
     before: Observation
@@ -32,6 +35,8 @@ class Trial:
     id_of: Callable[[str], int | None]
     # It reads a sentencepiece model, and no other file.
     by_pieces: bool = False
+    # None for a built-in loader.
+    runtime: Runtime | None = None
 
     @property
     def applies(self) -> bool:
@@ -53,9 +58,18 @@ def built_in_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iter
     """Those of tokenizer.json or its stand-in, and of each sentencepiece model that is edited."""
     yield from _fast_trials(before, after, texts)
     for name in filter(after.changed.__contains__, sentencepiece_names(before)):
-        sides = (BuiltInPieces(load_sentencepiece(each, name)) for each in (before, after))
-        was, now = (_observe(side, texts) for side in sides)
-        yield Trial(f"sentencepiece ({name})", was, now, _piece_ids(after, name), True)
+        yield _piece_trial(before, after, name, texts)
+
+
+def own_trial(before: Bundle, after: Bundle, texts: Sequence[str]) -> Trial | None:
+    """That of the main file under its own library, whether or not it is edited."""
+    main = main_format(before)
+    if main.standalone:
+        return next(_fast_trials(before, after, texts), None) if working_pipeline(before) else None
+    with suppress(UnreadableError, StepError):
+        if isinstance(main, SentencepieceFile) and main.vocabulary():
+            return _piece_trial(before, after, main.file, texts)
+    return None
 
 
 def real_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator[Trial]:
@@ -66,7 +80,7 @@ def real_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator
         was, now = observe_both(before, after, runtime, texts)
         by_pieces = backend_of(runtime).by_pieces and now.works
         ids = _piece_ids(after, sentencepiece_names(after)[0]) if by_pieces else id_of
-        yield Trial(runtime.spec, was, now, ids, by_pieces)
+        yield Trial(runtime.spec, was, now, ids, by_pieces, runtime)
 
 
 def fast_pipeline(bundle: Bundle) -> Pipeline | None:
@@ -87,6 +101,12 @@ def _fast_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterato
     if (old := fast_pipeline(before)) and (new := fast_pipeline(after)):
         was, now = (_observe(BuiltIn(each), texts) for each in (old, new))
         yield Trial("tokenizers", was, now, new.id_of)
+
+
+def _piece_trial(before: Bundle, after: Bundle, name: str, texts: Sequence[str]) -> Trial:
+    sides = (BuiltInPieces(load_sentencepiece(each, name)) for each in (before, after))
+    was, now = (_observe(side, texts) for side in sides)
+    return Trial(f"sentencepiece ({name})", was, now, _piece_ids(after, name), by_pieces=True)
 
 
 def _observe(loader: Loader, texts: Sequence[str]) -> Observation:

@@ -31,6 +31,7 @@ class Verification:
     verified: Verified
     # Those of the real loaders that apply.
     trials: Sequence[Trial]
+    texts: Sequence[str]
 
 
 @contextmanager
@@ -66,25 +67,24 @@ def verify(before: State, operation: Operation, mends: Reported | None = None) -
             sentences.append(f"Under {trial.loader}, {matched}.")
     _require_saved_lengths(old, new, operation)
     after = State.of(new)
-    require_nothing_new(before, after, operation.reveals, was_unusable=bool(mends and mends.breaks))
+    require_nothing_new(before, after, operation, was_unusable=bool(mends and mends.breaks))
     if mends:
         require_gone(before, after, mends)
     real = list(real_trials(old, new, texts))
     trials, hurt = [t for t in real if t.applies], mends.finding.runtimes if mends else ()
     outcomes = [proof.outcome_of(t, built_in, hurt, _judge(t, operation, strict)) for t in trials]
-    lead = "The finding is gone, and no" if mends else "No"
     sentences += (*own_proof, *proof.loader_sentences(real, outcomes, texts))
     changes, hide = describe_edits(old, edits), operation.conceal
     verified = Verified(
         title=printable(operation.title or operation.summary.removesuffix(".")),
         summary=printable(operation.summary),
         changes=tuple(replace(c, before="(not shown)") if hide else c for c in changes),
-        proof=(f"{lead} new error or warning appears.", *map(printable, sentences)),
-        differences=tuple(map(bounded, _examples(built_in)[:_DIFFERENCES_SHOWN])),
-        loaders=tuple(outcomes),
-        notes=(*_revealed(after, operation), *operation.notes),
+        proof=(proof.findings_sentence(before, after, mends), *map(printable, sentences)),
+        differences=tuple(map(bounded, _examples(built_in or trials)[:_DIFFERENCES_SHOWN])),
+        loaders=tuple(proof.with_example(outcomes, trials, texts)),
+        notes=tuple(map(printable, operation.notes)),
     )
-    return Verification(after, verified, trials)
+    return Verification(after, verified, trials, texts)
 
 
 def _texts(bundle: Bundle, operation: Operation, mends: Reported | None) -> list[str]:
@@ -98,6 +98,7 @@ def _judge(trial: Trial, operation: Operation, strictly: bool) -> str:
     expectations.require_unbroken(trial)
     if strictly:
         expectations.require_declared(trial, operation)
+    expectations.require_traits(trial, operation)
     return expectations.require_matches(trial, operation)
 
 
@@ -111,11 +112,9 @@ def _require_saved_lengths(old: Bundle, new: Bundle, operation: Operation) -> No
 
 
 def _examples(trials: Sequence[Trial]) -> list[Evidence]:
-    found = (each for trial in trials[:1] for each in trial.differences if not each.mended)
-    return [Evidence(d.subject, d.before, d.after) for d in found if d.kind in TEXT_KINDS]
-
-
-def _revealed(after: State, operation: Operation) -> Iterator[str]:
-    for each in after.diagnosis.reported:
-        if each.finding.rule in operation.reveals:
-            yield f"{each.finding.message}; see `tokmend rules {each.finding.rule}`"
+    """The texts that change, under the first loader that shows any."""
+    for trial in trials:
+        loader = trial.loader if trial.runtime else None
+        if found := [d for d in trial.differences if d.kind in TEXT_KINDS and not d.mended]:
+            return [Evidence(each.subject, each.before, each.after, loader) for each in found]
+    return []

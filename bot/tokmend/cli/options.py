@@ -82,3 +82,10 @@ Target = Annotated[
 ]
 TEXT_OR_JSON = ("text", "json")
 TextOrJson = Annotated[str, typer.Option("--format", metavar="FORMAT", help="text or json.")]
+Diff = Annotated[bool, typer.Option("--diff", help="Show the change; write nothing.")]
+ChangedCopy = Annotated[
+    Path | None,
+    typer.Option("--output", metavar="PATH", help="Write a changed copy here, not in place."),
+]
+Pr = Annotated[bool, typer.Option("--pr", help="For a Hub repo: preview a pull request.")]
+SubmitPr = Annotated[bool, typer.Option("--submit", help="With --pr: open it.")]

@@ -34,6 +34,7 @@ class Reported(Struct, frozen=True):
     line: int | None = None
     offset: int | None = None
     conceal: bool = False
+    one_answer: bool = False
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -93,6 +94,7 @@ def to_reported(rule: Rule, problem: Problem) -> Reported:
         line=problem.line,
         offset=problem.offset,
         conceal=bool(problem.fix and problem.fix.conceal),
+        one_answer=bool(problem.fix and problem.fix.one_answer),
     )
 
 

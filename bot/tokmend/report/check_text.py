@@ -74,6 +74,8 @@ def plain_details(finding: Finding) -> Iterator[str]:
 
 
 def _help_label(finding: Finding) -> str:
+    if finding.recommended and finding.fix is Safety.UNSAFE:
+        return "recommended fix"
     return f"{finding.fix} fix" if finding.fix else "help"
 
 
@@ -118,13 +120,28 @@ def _summary_lines(results: Sequence[TargetResult], notes: bool) -> Iterator[str
     shown = [each for each in findings if notes or each.severity is not Severity.NOTE]
     if len(shown) < len(findings):
         yield "  List the notes:  add --notes"
-    fixable = [(r.target, f.fix) for r in results for f in r.findings if f.fix and f in shown]
-    if fixable:
-        safe = [target for target, fix in fixable if fix is Safety.SAFE]
-        target = safe[0] if safe else fixable[0][0]
-        flags = "" if safe and os.path.exists(target) else " --diff"  # noqa: PTH110
-        verb = "Preview the fixes" if flags else "Apply the safe fixes"
-        command = f"tokmend fix {printable(shlex.quote(target))}{'' if safe else ' --unsafe'}"
-        yield f"  {verb}:  {command}{flags}"
+    yield from _fix_hints(
+        [(r.target, f) for r in results for f in r.findings if f.fix and f in shown]
+    )
     if shown:
         yield f"  Read about a rule:  tokmend rules {shown[0].rule}"
+
+
+def _fix_hints(fixable: Sequence[tuple[str, Finding]]) -> Iterator[str]:
+    """The command for the safe fixes and for the recommended ones, or else for the others."""
+
+    def command(target: str, flags: str, *, preview: bool = False) -> str:
+        diff = " --diff" if preview or not os.path.exists(target) else ""  # noqa: PTH110
+        return f"tokmend fix {printable(shlex.quote(target))}{flags}{diff}"
+
+    safe = [target for target, f in fixable if f.fix is Safety.SAFE]
+    more = [target for target, f in fixable if f.recommended and f.fix is not Safety.SAFE]
+    if safe:
+        typed = command(safe[0], "")
+        verb = "Preview the fixes" if typed.endswith("--diff") else "Apply the safe fixes"
+        yield f"  {verb}:  {typed}"
+    if more:
+        count = f"{len(more):,} more" if safe else counted(len(more), "finding")
+        yield f"  Mend {count} with recommended fixes:  {command(more[0], ' --fixes recommended')}"
+    if fixable and not (safe or more):
+        yield f"  Preview the fixes:  {command(fixable[0][0], ' --unsafe', preview=True)}"

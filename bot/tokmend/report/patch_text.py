@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typer import style
 
 from tokmend.core.findings import Finding, Safety, Severity
-from tokmend.core.patches import AppliedFix, Change, LoaderOutcome, RefusedFix
+from tokmend.core.patches import AppliedFix, Change, LoaderOutcome, RefusedFix, Verified
 from tokmend.core.text import counted, printable, shared_length
-from tokmend.report.check_text import count_by_severity, evidence_block, finding_lines
+from tokmend.report.check_text import count_by_severity, evidence_block, finding_lines, status_line
+from tokmend.targets.editing import EditedTarget
 
 _CONTEXT = 3
 # Past these, a diff by lines is no longer something to read, and the one by path stands alone.
@@ -42,19 +43,42 @@ def fix_lines(
     yield from (f"Wrote {printable(path)}" for path in written)
     left = f"remaining: {count_by_severity(remaining)}" if remaining else "none remain"
     yield f"{verb.capitalize()} {counted(len(applied), 'finding')}; {left}."
-    if unsafe := sum(each.fix is Safety.UNSAFE for each in untried):
+    if more := sum(each.recommended for each in untried):
+        yield f"  Mend {more:,} more with recommended fixes:  add --fixes recommended"
+    if unsafe := sum(each.fix is Safety.UNSAFE and not each.recommended for each in untried):
         yield f"  Preview {counted(unsafe, 'unsafe fix', 'unsafe fixes')}:  add --unsafe --diff"
 
 
 def applied_lines(fix: AppliedFix, verb: str) -> Iterator[str]:
     label = style(f"{verb}[{fix.finding.rule}]", fg="green", bold=True)
     yield f"{label}: {printable(fix.finding.message)}"
-    yield f"   = {fix.safety} fix: {fix.summary}"
-    yield from change_lines(fix.changes)
-    yield from proof_lines(fix.proof)
-    for difference in fix.differences:
+    yield f"   = {fix.level} fix: {fix.summary}"
+    yield from _verified_lines(fix)
+
+
+def edit_lines(edited: EditedTarget, *, diff: bool, is_preview: bool) -> Iterator[str]:
+    target = printable(edited.target)
+    if edited.refused:
+        yield f"{target}: {style('nothing was edited', fg='red', bold=True)}: {edited.reason}"
+    elif edited.reason:
+        yield status_line(edited.target, edited.status, edited.reason)
+    elif not edited.applied:
+        yield f"{target}: nothing to change"
+    label = style("would edit" if is_preview else "edited", fg="green", bold=True)
+    for each in edited.applied:
+        yield from (f"{label} {target}: {each.summary}", *_verified_lines(each))
+    if diff and edited.files:
+        yield from ("", *diff_lines(edited.files))
+    yield from (f"Wrote {printable(path)}" for path in edited.written)
+
+
+def _verified_lines(verified: Verified) -> Iterator[str]:
+    yield from change_lines(verified.changes)
+    yield from proof_lines(verified.proof)
+    for difference in verified.differences:
         yield from (f"   {line}" for line in evidence_block(difference, ("before", "after")))
-    yield from loader_lines(fix.loaders)
+    yield from loader_lines(verified.loaders)
+    yield from (f"   = note: {note}" for note in verified.notes)
 
 
 def change_lines(changes: Iterable[Change]) -> Iterator[str]:

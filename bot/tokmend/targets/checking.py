@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Iterable
 from os import fspath
 
+from tokmend.changes.job import analyse_and_confirm
 from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Finding, Status, TargetResult, TokenizerIdentity
 from tokmend.core.folders import in_unread_format
 from tokmend.core.snapshots import NotCheckedError, Snapshot
-from tokmend.lint.job import AnalysisRequest, analyse
+from tokmend.lint.job import AnalysisRequest
 from tokmend.lint.selection import LintPlan
 from tokmend.targets.session import Session
 
@@ -45,7 +46,7 @@ async def check_snapshot(
     findings: list[Finding] = []
     skipped = list(snapshot.skipped)
     identities = []
-    jobs = await session.attempt(analyse, snapshot.folders, request)
+    jobs = await session.attempt(analyse_and_confirm, snapshot.folders, request)
     for folder, job in zip(snapshot.folders, jobs, strict=True):
         where = f"{folder.prefix}: " if folder.prefix else ""
         try:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
 
+from tokmend.core.findings import Severity
 from tokmend.jsonedit.edits import Edit
 from tokmend.tokenizer.bundle import Bundle
 
@@ -45,11 +46,15 @@ class Operation:
     only_ids: Container[int] | None = None
     # Tokens that text must match whole afterwards: always, or wherever the given name did.
     matches: Mapping[str, str | None] = field(default_factory=dict)
+    # Traits, such as `eos_token_id`, with the value that each loader that has one must give.
+    traits: Mapping[str, str] = field(default_factory=dict)
     # Texts that exercise the edits.
     probes: Sequence[str] | Callable[[], Iterable[str]] = ()
     # The operation's own proof on the edited bundle: it yields sentences or raises RefusedError.
     prove: Callable[[Bundle], Iterable[str]] = lambda edited: ()
-    # Rules whose new findings the edits only bring to light. They become notes.
+    # A new finding refuses it from this severity on, unless the edits only bring its rule to
+    # light. Either way it becomes a note.
+    refused_from: Severity = Severity.WARNING
     reveals: Container[str] = ()
     notes: Sequence[str] = ()
     # The old values are private, so descriptions of the change leave them out.

@@ -14,6 +14,8 @@ from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.vocabulary import Vocabulary
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
+# Servers look for these in decoded text. Mistral's markers are read by id, so they are not here.
+PARSED_MARKERS = frozenset({"<think>", "</think>", "<tool_call>", "</tool_call>"})
 
 
 def pipeline_added_tokens(bundle: Bundle) -> list[TokenEntry]:

@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from tokmend.changes.rename.edits import text_edits
 from tokmend.changes.rename.models import model_edits
-from tokmend.changes.rename.plan import Pair, Plan, make_plan, vocabularies
+from tokmend.changes.rename.plan import Pair, Plan, make_plan
 from tokmend.changes.rename.templates import prove_templates
 from tokmend.changes.requested import carry_out
+from tokmend.changes.tables import require_ids
 from tokmend.changes.trials import fast_pipeline
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import Folder, is_sentencepiece
@@ -24,7 +25,6 @@ from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.operation import Aspect, Operation
 from tokmend.tokenizer.probes import STANDARD_TEXTS
 from tokmend.tokenizer.token_edits import is_marker
-from tokmend.tokenizer.tokens import token_table
 
 # Files that may name tokens, and that tokmend never reads.
 _UNREAD = ("tokenization_*.py", "*.gguf", "*.tiktoken", "*.model.v*")
@@ -102,14 +102,7 @@ def _spellings(bundle: Bundle, plan: Plan) -> Iterator[str]:
 
 
 def _prove(before: Bundle, plan: Plan, after: Bundle) -> Iterator[str]:
-    """Each file has the new names at the old ids, and nothing else differs."""
-    old, new = token_table(before), token_table(after)
-    tables = zip(vocabularies(before), vocabularies(after), strict=True)
-    sides = [(was.file, was.ids, now.ids) for was, now in tables]
-    for place, was, now in (*sides, ("the configs", old.all_ids(), new.all_ids())):
-        if {plan.names.get(token, token): i for token, i in was.items()} != now:
-            raise RefusedError(f"the other tokens of {place} would not keep their ids")
-    yield f"The size stays {old.size:,}, and every other token keeps its id."
+    yield from require_ids(before, after, renamed=plan.names)
     if not (fast_pipeline(after) or any(map(is_sentencepiece, after.changed))):
         if words := [old for old in plan.unregistered if not is_marker(old)]:
             raise RefusedError(f"ordinary text may need {quote(min(words))}")

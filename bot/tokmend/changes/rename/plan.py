@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from tokmend.changes.tables import require_usable_name, vocabularies
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import is_sentencepiece
 from tokmend.core.text import quote
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.byte_tokens import BYTE_PIECES, SYMBOLS
 from tokmend.tokenizer.classes import effective_roles, loaded_class
-from tokmend.tokenizer.formats import formats_in, main_format
+from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
 from tokmend.tokenizer.formats.vocab_files import text_merges
 from tokmend.tokenizer.tokens import config_added_tokens, extra_special_tokens, token_table
@@ -20,7 +21,6 @@ from tokmend.tokenizer.vocabulary import Vocabulary
 
 Pair = tuple[str, str]
 
-_LONGEST_NAME = 1000
 # Tokens that the code of these classes spells out, so that no file can rename them.
 _BUILT_INTO_CLASS = {
     "T5Tokenizer": r"<extra_id_\d+>",
@@ -63,23 +63,14 @@ def require_usable_names(pairs: Sequence[Pair]) -> None:
     if not pairs:
         raise RefusedError("name at least one token and its new name")
     for old, new in pairs:
-        if not old or not new.strip():
-            raise RefusedError("a token's name cannot be empty")
+        require_usable_name(old)
+        require_usable_name(new.strip() and new)
         if old == new:
             raise RefusedError(f"the new name of {quote(old)} is the same as the old one")
-        if len(new) > _LONGEST_NAME:
-            raise RefusedError(f"{quote(new)} is longer than {_LONGEST_NAME:,} characters")
-        if broken := next((name for name in (old, new) if re.search("[\ud800-\udfff]", name)), ""):
-            raise RefusedError(f"{quote(broken)} is not valid Unicode")
     for names, fault in zip(zip(*pairs, strict=True), ("renamed", "given"), strict=True):
         name, times = Counter(names).most_common(1)[0]
         if times > 1:
             raise RefusedError(f"{quote(name)} is {fault} twice")
-
-
-def vocabularies(bundle: Bundle) -> list[Vocabulary]:
-    """Every table of tokens in the folder."""
-    return [table for each in formats_in(bundle) if (table := each.vocabulary())]
 
 
 def make_plan(bundle: Bundle, pairs: Sequence[Pair]) -> Plan | None:

@@ -1,7 +1,6 @@
 """`tokmend fix`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,14 +16,16 @@ def fix(
     target: options.Target,
     select: options.Select = None,
     ignore: options.Ignore = None,
-    unsafe: Annotated[
-        bool, typer.Option("--unsafe", help="Also apply fixes that change behaviour on purpose.")
-    ] = False,
-    diff: Annotated[bool, typer.Option("--diff", help="Show the change; write nothing.")] = False,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", metavar="PATH", help="Write a repaired copy here, not in place."),
+    fixes: Annotated[
+        str | None,
+        typer.Option("--fixes", metavar="LEVEL", help="safe (the default), recommended or unsafe."),
     ] = None,
+    unsafe: Annotated[bool, typer.Option("--unsafe", help="Short for --fixes unsafe.")] = False,
+    diff: options.Diff = False,
+    output: options.ChangedCopy = None,
+    pr: options.Pr = False,
+    submit: options.SubmitPr = False,
+    db: options.Database = None,
     runtime: options.Runtimes = None,
     reference: options.Reference = None,
     corpus: options.Corpus = None,
@@ -44,23 +45,34 @@ def fix(
         target,
         select=select or (),
         ignore=ignore or (),
+        fixes=fixes,
         unsafe=unsafe,
         output=output,
         dry_run=diff,
         reference=reference,
+        pr=pr,
+        submit=submit,
+        db=db,
         runtimes=runtime,
         corpus=corpus,
         weights=weights,
         config=config,
     )
-    text = _json(result) if format_ == "json" else "\n".join(_text(result, preview=diff))
+    text = _json(result) if format_ == "json" else "\n".join(_text(result, diff, pr))
     typer.echo(text, err="-" in result.written)
+    if result.pull_requests and result.pull_requests.failed:
+        raise typer.Exit(options.Exit.NOT_CHECKED)
     # A preview leaves the files as they are, so what it would fix still counts.
-    unfixed = [*result.remaining, *(each.finding for each in result.applied if diff)]
+    unfixed = [
+        *result.remaining,
+        *(each.finding for each in result.applied if diff or (pr and not submit)),
+    ]
     raise typer.Exit(exit_code(result.status, unfixed, limit))
 
 
 def _json(result: "FixResult") -> str:
+    import msgspec
+
     from tokmend.report.check_json import dump, finding_json, fix_entry_json
 
     return dump(
@@ -72,11 +84,12 @@ def _json(result: "FixResult") -> str:
             "refused": list(map(fix_entry_json, result.refused)),
             "remaining": list(map(finding_json, result.remaining)),
             "written": result.written,
+            "pull_requests": msgspec.to_builtins(result.pull_requests),
         }
     )
 
 
-def _text(result: "FixResult", preview: bool) -> Iterator[str]:
+def _text(result: "FixResult", diff: bool, pr: bool) -> Iterator[str]:
     from tokmend.core.findings import Status
     from tokmend.report.check_text import status_line
     from tokmend.report.patch_text import fix_lines
@@ -89,6 +102,6 @@ def _text(result: "FixResult", preview: bool) -> Iterator[str]:
         result.applied,
         result.refused,
         result.remaining,
-        preview=result.files if preview else None,
+        preview=result.files if diff else {} if pr else None,
         written=result.written,
     )

@@ -1,7 +1,6 @@
 """`tokmend rename`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,17 +17,12 @@ def rename(
         list[str],
         typer.Argument(metavar="OLD NEW [OLD NEW ...]", help="Each token, and then its new name."),
     ],
-    diff: Annotated[bool, typer.Option("--diff", help="Show the change; write nothing.")] = False,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", metavar="PATH", help="Write a changed copy here, not in place."),
-    ] = None,
+    diff: options.Diff = False,
+    output: options.ChangedCopy = None,
     runtime: options.Runtimes = None,
     corpus: options.Corpus = None,
-    pr: Annotated[
-        bool, typer.Option("--pr", help="For a Hub repo: preview a pull request.")
-    ] = False,
-    submit: Annotated[bool, typer.Option("--submit", help="With --pr: open it.")] = False,
+    pr: options.Pr = False,
+    submit: options.SubmitPr = False,
     config: options.Config = None,
 ) -> None:
     """Give tokens new names at the same ids, in every file. Only a proved rename is written."""

@@ -35,8 +35,9 @@ def casing_mismatch(bundle: Bundle) -> Iterator[Problem]:
     A cased BERT whose tokenizer_config.json leaves `do_lower_case` out.
 
     ## Fix
-    Unsafe. It makes every file follow the vocabulary's casing, if that is clear. A model that was
-    fine-tuned with the mistake has learned it, and should keep it.
+    It makes every file follow the vocabulary's casing or, if that is unclear, the config. That is
+    recommended if the reference keeps its ids. Otherwise it is unsafe: a model that was fine-tuned
+    with the mistake has learned it, and should keep it.
     """
     if (options := _options(bundle)) is None:
         return
@@ -115,9 +116,10 @@ def _casing_fix(bundle: Bundle, lowers: bool, file_lowers: bool) -> Fix | None:
     # Unless the config speaks up, the file is the author's word.
     if not bundle.tokenizer_config.has(_LOWER) and not file_lowers:
         cased = True
-    if cased is None:
+    if cased is None and lowers == file_lowers:
         return None
-    wanted = not cased
+    # Where the vocabulary does not tell, the config wins, as it does in transformers.
+    wanted = lowers if cased is None else not cased
     edits: list[Edit] = [SetValue(TOKENIZER_CONFIG, (_LOWER,), wanted)] if lowers != wanted else []
     edits_file = file_lowers != wanted and bundle.has(TOKENIZER)
     if edits_file:
@@ -128,9 +130,12 @@ def _casing_fix(bundle: Bundle, lowers: bool, file_lowers: bool) -> Fix | None:
         edits.append(SetValue(SENTENCE_CONFIG, (_LOWER,), False))
     action = "Lower-case text" if wanted else "Keep the case of text"
     return Fix(
+        title=f"{action} in every loader",
         summary=f"{action} in every loader; capitals and accents get other ids, and {_LEARNED}.",
         edits=edits,
         may_change=Aspect.IDS if edits_file else Aspect.NOTHING,
+        one_answer=True,
+        ids_are_the_defect=lowers == file_lowers,
     )
 
 
@@ -159,7 +164,9 @@ def _other_options(
 
 def _following_file(key: str, value: Any) -> Fix:
     return Fix(
+        title="Normalize text alike in every loader",
         summary=f"Set {key} as tokenizer.json has it; transformers then gives that file's ids, "
         f"and {_LEARNED}.",
         edits=[SetValue(TOKENIZER_CONFIG, (key,), value)],
+        one_answer=True,
     )

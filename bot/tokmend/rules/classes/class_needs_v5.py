@@ -46,6 +46,7 @@ def class_needs_v5(bundle: Bundle) -> Iterator[Problem]:
     if has_remote_tokenizer(bundle) or not supports_v4(bundle) or architecture_needs_v5(bundle):
         return
     fix = Fix(
+        title="Load in transformers 4",
         summary=f"Declare {GENERIC}, which is the same class and loads in transformers 4 too.",
         edits=lambda: _edits(bundle),
         safety=Safety.SAFE,

@@ -31,8 +31,8 @@ def extra_special_tokens_list(bundle: Bundle) -> Iterator[Problem]:
     `"extra_special_tokens": ["<|im_start|>", "<|im_end|>"]`, as transformers 5 saves it.
 
     ## Fix
-    Safe. It moves the tokens to `additional_special_tokens`, which both versions read. It is
-    unsafe if that list holds other tokens, which transformers 5 has not been treating as special.
+    Safe. It moves the tokens to `additional_special_tokens`, which both versions read. It is only
+    recommended if that list holds other tokens, which transformers 5 has not treated as special.
     """
     listing = [file for file in special_token_files(bundle) if isinstance(file.get(_NEW), list)]
     if not listing or not supports_v4(bundle):
@@ -44,9 +44,11 @@ def extra_special_tokens_list(bundle: Bundle) -> Iterator[Problem]:
         (_NEW,),
         f"transformers 4 cannot load the tokenizer: {_NEW} is a list, not an object",
         fix=Fix(
+            title="Load in transformers 4",
             summary=f"Move the tokens to {_OLD}, which transformers 4 and 5 both read{effect}.",
             edits=lambda: [edit for file in listing for edit in _merge(file)],
             safety=Safety.SAFE if is_safe else Safety.UNSAFE,
+            one_answer=True,
         ),
         breaks=[Loaders("transformers", since=(4, 47), below=(5,))],
         predicted=True,

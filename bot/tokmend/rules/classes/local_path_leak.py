@@ -63,6 +63,7 @@ def local_path_leak(bundle: Bundle) -> Iterator[Problem]:
         else f"a path in someone's home directory is saved under {names}",
         count=len(keys),
         fix=Fix(
+            title="Remove a local path from the config",
             summary=f"Remove {names}, which loading does not need.",
             edits=[RemoveValue(TOKENIZER_CONFIG, (key,)) for key in keys],
             safety=Safety.SAFE,

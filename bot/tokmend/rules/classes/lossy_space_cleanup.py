@@ -28,7 +28,7 @@ def lossy_space_cleanup(bundle: Bundle) -> Iterator[Problem]:
     `a != b` decodes to `a!= b`.
 
     ## Fix
-    Unsafe. It sets the flag to false. Ids stay the same; decoded text keeps its spaces.
+    Recommended. It sets the flag to false. Ids stay the same; decoded text keeps its spaces.
     """
     if bundle.tokenizer_config.get(_KEY) is not True or not _is_lossless(bundle):
         return
@@ -38,8 +38,10 @@ def lossy_space_cleanup(bundle: Bundle) -> Iterator[Problem]:
         "decoding removes spaces before punctuation, although the tokenizer keeps text exactly",
         evidence=[Evidence(_TEXT, _CLEANED, _TEXT, "transformers 4")],
         fix=Fix(
+            title="Keep the spaces before punctuation when decoding",
             summary=f"Set {_KEY} to false; ids stay the same, and decoded text keeps its spaces.",
             edits=[SetValue(TOKENIZER_CONFIG, (_KEY,), False)],
+            one_answer=True,
         ),
     )
 

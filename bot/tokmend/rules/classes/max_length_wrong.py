@@ -27,7 +27,7 @@ def max_length_wrong(bundle: Bundle) -> Iterator[Problem]:
     A BART model with 1,024 positions and no tokenizer_config.json.
 
     ## Fix
-    Unsafe. It sets the limit to the usable positions, so that truncation cuts long texts there.
+    Recommended. It sets the limit to the usable positions, so truncation cuts long texts there.
     """
     config = bundle.tokenizer_config
     if (positions := usable_positions(bundle)) is None:
@@ -47,7 +47,9 @@ def max_length_wrong(bundle: Bundle) -> Iterator[Problem]:
         *((TOKENIZER_CONFIG, (key,)) if config.exists else (MODEL_CONFIG, source)),
         f"{state}, but the model has positions for only {usable:,} tokens",
         fix=Fix(
+            title=f"Truncate at the model's limit of {usable:,} tokens",
             summary=f"Set {key} to {usable}; truncation=True then cuts longer texts there.",
             edits=[SetValue(TOKENIZER_CONFIG, (key,), usable)],
+            one_answer=True,
         ),
     )

@@ -50,6 +50,7 @@ def token_type_ids(bundle: Bundle) -> Iterator[Problem]:
     if returned and rejects_type_ids(bundle):
         kept = [name for name in inputs if name != _TYPE_IDS]
         fix = Fix(
+            title=f"Stop returning {_TYPE_IDS}",
             summary=f"Name the model's inputs without {_TYPE_IDS}; the ids stay the same.",
             edits=[SetValue(TOKENIZER_CONFIG, (_KEY,), kept)],
             safety=Safety.SAFE,
@@ -58,6 +59,7 @@ def token_type_ids(bundle: Bundle) -> Iterator[Problem]:
         yield Problem(*place, message, fix=fix)
     elif _TYPE_IDS not in inputs and _needs_type_ids(bundle):
         fix = Fix(
+            title=f"Return {_TYPE_IDS} for pairs of texts",
             summary=f"Add {_TYPE_IDS} to the model's inputs; its results on pairs of texts change.",
             edits=[SetValue(TOKENIZER_CONFIG, (_KEY,), [*inputs, _TYPE_IDS])],
         )

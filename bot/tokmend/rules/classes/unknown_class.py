@@ -47,8 +47,8 @@ def unknown_class(bundle: Bundle) -> Iterator[Problem]:
 
     ## Fix
     It corrects a name that is wrong only in its letter case or in a `Fast` ending. That is safe
-    if transformers 5 gives the same results with the real class as with its fallback, and unsafe
-    otherwise.
+    if transformers 5 gives the same results with the real class as with its fallback, and
+    recommended if it still gives the reference's ids.
     """
     name = class_name(bundle)
     if not name or is_known_class(name, 4) or has_remote_tokenizer(bundle):
@@ -90,10 +90,16 @@ def _fix(bundle: Bundle, meant: str) -> Fix:
     names_inputs = bundle.tokenizer_config.has("model_input_names")
     if loaded and "token_type_ids" in loaded.input_names and not names_inputs:
         summary += " (the class also returns token_type_ids)"
-    if is_safe:
-        return Fix(summary=f"{summary}.", edits=edits, safety=Safety.SAFE)
-    effect = "transformers 5 then uses that class's pipeline and special tokens, not its fallback's"
-    return Fix(summary=f"{summary}; {effect}.", edits=edits)
+    effect = (
+        "; transformers 5 then uses that class's pipeline and special tokens, not its fallback's"
+    )
+    return Fix(
+        title="Load in transformers 4",
+        summary=f"{summary}{'' if is_safe else effect}.",
+        edits=edits,
+        safety=Safety.SAFE if is_safe else Safety.UNSAFE,
+        one_answer=True,
+    )
 
 
 def _same_in_v5(bundle: Bundle, meant: str) -> bool:

@@ -29,8 +29,8 @@ def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
     `"dropout": 0.1`, left over from training.
 
     ## Fix
-    Set it to null. That is unsafe for a dropout above 0, since further training loses it, and safe
-    for 0.0.
+    Set it to null. That is safe for 0.0, and recommended for a dropout above 0; further training
+    must turn it on again.
     """
     dropout = bundle.tokenizer.get(*_PATH)
     if type(dropout) not in (int, float) or model_type(bundle) != "BPE":
@@ -44,8 +44,10 @@ def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
             f"each merge is skipped with probability {dropout:g}, so encoding is random",
             evidence=[Evidence(text, "ids that vary from call to call", loaded.encode(text))],
             fix=Fix(
+                title="Give a text the same ids on every call",
                 summary="Turn dropout off; a text then always gets the same ids, in training too.",
                 edits=edits,
+                one_answer=True,
             ),
             breaks=[Loaders("tokenizers", since=(1,))],
         )
@@ -54,6 +56,11 @@ def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
             TOKENIZER,
             _PATH,
             "tokenizers below 0.20 cannot load a dropout of 0.0",
-            fix=Fix(summary="Write no dropout as null.", edits=edits, safety=Safety.SAFE),
+            fix=Fix(
+                title="Load in tokenizers below 0.20",
+                summary="Write no dropout as null.",
+                edits=edits,
+                safety=Safety.SAFE,
+            ),
             breaks=[Loaders("tokenizers", below=_READS_ZERO)],
         )

@@ -52,9 +52,10 @@ def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
     Sentencepiece encodes U+4000 as `<0xE4> <0x80> <0x80>`, and tokenizer.json as `<unk>`.
 
     ## Fix
-    Unsafe: turns the flag on and adds a `ByteFallback` decoder. Text that became unknown now
+    It turns the flag on and adds a `ByteFallback` decoder. Text that became unknown now
     becomes bytes, and the ids must equal sentencepiece's where there is a model. The DebertaV2
-    class of transformers 5 ignores the flag.
+    class of transformers 5 ignores the flag. It is recommended if the reference already gives the
+    bytes, and unsafe otherwise.
     """
     if model_type(bundle) not in ("BPE", "Unigram") or bundle.tokenizer.get(*_FLAG):
         return
@@ -70,12 +71,15 @@ def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
         return
     text = f"a {sign} b"
     fix = Fix(
+        title="Encode rare characters as bytes",
         summary="Turn byte_fallback on and decode its pieces: unknown characters become bytes.",
         edits=partial(_edits, bundle),
         may_change=Aspect.IDS | Aspect.DECODED,
         only_ids={ids.get(piece, -1) for piece in BYTE_PIECES},
         probes=_RARE_TEXTS,
         prove=partial(_prove, name),
+        one_answer=True,
+        ids_are_the_defect=True,
     )
     actual = loaded.ids_or_error(text)
     yield Problem(

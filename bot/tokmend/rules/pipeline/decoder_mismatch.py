@@ -56,7 +56,7 @@ def decoder_mismatch(bundle: Bundle) -> Iterator[Problem]:
     "a b" decode to "a Ġb".
 
     ## Fix
-    Unsafe. Replace the decoder by the inverse of the pipeline. Only decoded text changes.
+    Recommended. Replace the decoder by the inverse of the pipeline. Only decoded text changes.
     """
     if model_type(bundle) == "WordLevel" or not (loaded := pipeline(bundle)):
         return
@@ -73,9 +73,11 @@ def decoder_mismatch(bundle: Bundle) -> Iterator[Problem]:
     names = " or ".join(each.name for each in broken)
     subject = "the decoder does not" if loaded.native.decoder else "there is no decoder to"
     fix = Fix(
+        title="Decode ids to the text that they came from",
         summary="Use the decoder that inverts the pipeline; ids stay, and decoded text changes.",
         edits=[SetValue(TOKENIZER, ("decoder",), decoder)],
         may_change=Aspect.DECODED,
+        one_answer=True,
     )
     yield Problem(
         TOKENIZER,

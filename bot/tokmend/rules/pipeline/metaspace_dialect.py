@@ -90,6 +90,7 @@ def _fails_on_old(found: Steps) -> Problem:
 
 def _set(found: Steps, key: str, value: object, summary: str) -> Fix:
     return Fix(
+        title="Load in old and new releases of tokenizers",
         summary=summary,
         edits=[SetValue(TOKENIZER, (*path, key), value) for path in found],
         safety=Safety.SAFE,

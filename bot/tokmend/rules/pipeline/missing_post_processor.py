@@ -43,8 +43,9 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
     `BertWordPieceTokenizer` saved straight after `train`, before it knew the two ids.
 
     ## Fix
-    Unsafe: adds the post-processor with the vocabulary's real ids. Every encoding gains the two
-    tokens; a model that was trained without them has not seen them.
+    It adds the post-processor with the vocabulary's real ids. Every encoding gains the two
+    tokens. That is recommended if the reference adds them already. Otherwise it is unsafe: a model
+    that was trained without them has not seen them.
     """
     if not bundle.has(TOKENIZER) or set(step_types(bundle, "post_processor")) - {
         "TemplateProcessing"
@@ -75,10 +76,13 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
         f"no post-processor adds {quote(first)} and {quote(last)}, so encodings lack them",
         evidence=[Evidence(_TEXT, ids, (first_id, *ids, last_id))],
         fix=Fix(
+            title=f"Put {first} and {last} around each text",
             summary=f"Add a post-processor: every encoding gains {quote(first)} (id {first_id}) "
             f"and {quote(last)} (id {last_id}).",
             edits=[SetValue(TOKENIZER, ("post_processor",), template)],
             may_change=Aspect.FRAMING,
+            one_answer=True,
+            ids_are_the_defect=True,
         ),
         alters=[Loaders("transformers")],
     )

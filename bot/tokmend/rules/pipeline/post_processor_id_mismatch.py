@@ -68,9 +68,12 @@ def post_processor_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     added_ids = {token_id for _, token_id in declared}
     only_renamed = all(e.id in added_ids and loaded.id_of(e.token) is None for e in wrong)
     fix = Fix(
+        title=f"Add {wrong[0].token} with its real id",
         summary=f"Write the real id of {counted(len(wrong), 'token')}; every encoding changes.",
         edits=[SetValue(TOKENIZER, e.path, loaded.id_of(e.token)) for e in wrong],
         may_change=Aspect.FRAMING,
+        one_answer=True,
+        ids_are_the_defect=True,
     )
     yield Problem(
         TOKENIZER,

@@ -41,8 +41,8 @@ def saved_padding(bundle: Bundle) -> Iterator[Problem]:
     A training script pads to 128 and then saves the tokenizer. One word now encodes to 128 ids.
 
     ## Fix
-    Unsafe. Remove the padding. transformers takes its pad token and side from that block when the
-    config has none, so those move to tokenizer_config.json.
+    Recommended. Remove the padding. transformers takes its pad token and side from that block when
+    the config has none, so those move to tokenizer_config.json.
     """
     length = bundle.tokenizer.get("padding", "strategy", "Fixed")
     if not is_id(length) or not length or not (loaded := pipeline(bundle)):
@@ -58,10 +58,12 @@ def saved_padding(bundle: Bundle) -> Iterator[Problem]:
         + (f", so encoding {failure}" if fatal else ""),
         evidence=_evidence(loaded, length),
         fix=Fix(
+            title=f"Stop padding every text to {length:,} tokens",
             summary=f"Remove the saved padding; readers of {TOKENIZER} then get no pad ids "
             "unless they ask for them.",
             edits=lambda: _edits(bundle, loaded),
             may_change=Aspect.LENGTH,
+            one_answer=True,
         ),
         severity=Severity.ERROR if fatal else None,
         explains=[ENCODE_FAILURE] if fatal else [],

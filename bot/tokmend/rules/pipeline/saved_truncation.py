@@ -31,8 +31,8 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
     256 tokens, but an embedding server reads only the first 128.
 
     ## Fix
-    Unsafe. For a model that generates text, remove the truncation; for any other, raise it to the
-    declared limit. A copy of the length in tokenizer_config.json follows.
+    Recommended where a file declares the limit. For a model that generates text, remove the
+    truncation; for any other, raise it to that limit. A copy in tokenizer_config.json follows.
     """
     cut = bundle.tokenizer.get(*_PATH)
     if not is_id(cut) or has_fixed_shape(bundle):
@@ -91,7 +91,9 @@ def _fix(bundle: Bundle, cut: int, limit: int | None) -> Fix:
 
     action = f"Cut at {limit:,} tokens" if limit else "Remove the saved truncation"
     return Fix(
+        title=f"Stop cutting texts at {cut:,} tokens",
         summary=f"{action}; readers of {TOKENIZER} then get more than {cut:,} ids for long texts.",
         edits=edits,
         may_change=Aspect.LENGTH,
+        one_answer=declared_limit(bundle) is not None,
     )

@@ -73,10 +73,13 @@ def tekken_regex(bundle: Bundle) -> Iterator[Problem]:
             f"the split pattern is not that of {source}, so words are cut in other places",
             evidence=[evidence],
             fix=Fix(
+                title="Split text as Tekken does",
                 summary="Use Tekken's pattern; quoted and mixed-case words then get other ids.",
                 edits=[SetValue(TOKENIZER, path, wanted)],
                 may_change=Aspect.IDS,
                 probes=_TEXTS,
+                one_answer=True,
+                ids_are_the_defect=True,
             ),
         )
 

@@ -1,6 +1,8 @@
 from collections.abc import Iterator, Sequence
 
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
+from tokmend.jsonedit.edits import SetValue
+from tokmend.loaders.reference import trained_major
 from tokmend.rules import (
     Aspect,
     Bundle,
@@ -37,9 +39,10 @@ def bos_eos_flag_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """`add_bos_token` or `add_eos_token` contradicts the post-processor.
 
     ## What it finds
-    A flag in tokenizer_config.json that differs from what tokenizer.json adds to a text. It is a
-    note when the flag is only the class's default. The rule also finds a Llama-style tokenizer
-    whose post-processor is only ByteLevel, so that nothing adds its BOS.
+    A flag in tokenizer_config.json, or the class's default for it, that differs from what
+    tokenizer.json adds to a text. It is a note if no loader obeys the flag, since the model was
+    then trained without it. So is a Llama tokenizer whose BOS neither the post-processor nor the
+    chat template writes.
 
     ## Who is hurt
     The Llama, Gemma, Cohere and GPT-NeoX classes of transformers 4 obey the flags; other loaders
@@ -49,8 +52,10 @@ def bos_eos_flag_mismatch(bundle: Bundle) -> Iterator[Problem]:
     An embedding model with `"add_eos_token": true` whose post-processor adds only `<s>`.
 
     ## Fix
-    Unsafe. It writes the flags into the post-processor, so every loader adds the same tokens.
-    There is none where it would take away a token that every loader adds today.
+    It writes the flags into the post-processor or, for a model that was trained under
+    transformers 5, the post-processor into the flags. Every loader then adds the same tokens,
+    which is recommended if they are the reference's. A flag that no loader obeys has no fix.
+    Adding Llama 3's lost BOS is unsafe.
     """
     if not bundle.has(TOKENIZER) or has_remote_tokenizer(bundle):
         return
@@ -60,10 +65,8 @@ def bos_eos_flag_mismatch(bundle: Bundle) -> Iterator[Problem]:
         for each in flag_conflicts(bundle)
         if each.token or not each.wanted or f"{each.role}_token" not in effective_roles(bundle)
     ]
-    if written := [each for each in conflicts if each.written]:
-        yield _flag_problem(bundle, written)
-    elif conflicts:
-        yield _flag_problem(bundle, conflicts)
+    if conflicts:
+        yield _flag_problem(bundle, sorted(conflicts, key=lambda each: not each.written))
     elif lost := _lost_bos(bundle):
         assert lost.token
         yield Problem(
@@ -71,27 +74,34 @@ def bos_eos_flag_mismatch(bundle: Bundle) -> Iterator[Problem]:
             ("post_processor",),
             f"nothing adds the BOS {quote(lost.token[0])}: the post-processor is only ByteLevel",
             evidence=_evidence(bundle, [lost]),
-            fix=_fix(bundle, [lost]) if lost.token[0] == _LLAMA_3_BOS else None,
+            fix=_obey_flags(bundle, [lost], is_lost=True)
+            if lost.token[0] == _LLAMA_3_BOS
+            else None,
             advice="Add it in the post-processor, or set add_bos_token to false if none is meant.",
+            severity=Severity.NOTE,
         )
 
 
 def _flag_problem(bundle: Bundle, conflicts: Sequence[Conflict]) -> Problem:
     found, first = resolved_class(bundle, 4), conflicts[0]
     obeyed = bool(found and found.obeys_flags)
-    is_intent = first.written and (obeyed or all(each.wanted for each in conflicts))
+    fix = None
+    if obeyed:
+        # A flag that asks for a token which does not exist cannot be obeyed.
+        can_obey = trained_major(bundle) != 5 and all(c.token or not c.wanted for c in conflicts)
+        fix = _obey_flags(bundle, conflicts) if can_obey else _correct_flags(conflicts)
     in_config = bundle.tokenizer_config.exists
-    # The slow GPT-2 class obeys add_bos_token too.
-    hurt = Loaders("transformers", below=(5,), slow=None if obeyed else True)
     return Problem(
         *((TOKENIZER_CONFIG, (first.key,)) if in_config else (TOKENIZER, ("post_processor",))),
         "; ".join(map(_describe, conflicts)),
         count=len(conflicts),
-        evidence=_evidence(bundle, conflicts),
-        fix=_fix(bundle, conflicts) if is_intent else None,
-        advice=_ADVICE,
-        severity=None if first.written else Severity.NOTE,
-        alters=[hurt],
+        evidence=_evidence(bundle, conflicts) if obeyed else (),
+        fix=fix,
+        advice=_ADVICE if obeyed else "The class ignores the flag; make it say what the file does.",
+        severity=None if obeyed else Severity.NOTE,
+        predicted=obeyed,
+        # The slow GPT-2 class obeys add_bos_token too.
+        alters=[Loaders("transformers", below=(5,), slow=None if obeyed else True)],
     )
 
 
@@ -113,10 +123,9 @@ def _lost_bos(bundle: Bundle) -> Conflict | None:
     if not bos or bos == role_token(bundle, "eos") or (found and found.name != GENERIC):
         return None
     # Other families often have a BOS that only their chat template writes, or that none does.
-    if bos[0] != _LLAMA_3_BOS and config_text(bundle, "model_type") not in ("llama", None):
+    if bos[0] != _LLAMA_3_BOS and config_text(bundle, "model_type") != "llama":
         return None
-    # Some chat models give the role to the marker that opens each turn.
-    if not framing(bundle) or any(text.count(bos[0]) > 1 for text in chat_probe_texts(bundle)):
+    if not framing(bundle) or any(bos[0] in text for text in chat_probe_texts(bundle)):
         return None
     return Conflict("bos", wanted=True, written=False, token=bos)
 
@@ -125,17 +134,42 @@ def _evidence(bundle: Bundle, conflicts: Sequence[Conflict]) -> list[Evidence]:
     loaded, current = pipeline(bundle), framing(bundle)
     assert loaded and current
     ids = loaded.encode(TEXT, special=False)
-    actual, expected = current.around(ids), obeying(current, conflicts).around(ids)
-    return [Evidence(TEXT, actual, expected)] if actual != expected else []
+    in_file, by_flags = current.around(ids), obeying(current, conflicts).around(ids)
+    if in_file == by_flags:
+        return []
+    if trained_major(bundle) == 5 and flag_conflicts(bundle):
+        return [Evidence(TEXT, by_flags, in_file, "transformers 4")]
+    return [Evidence(TEXT, in_file, by_flags)]
 
 
-def _fix(bundle: Bundle, conflicts: Sequence[Conflict]) -> Fix | None:
+def _obey_flags(
+    bundle: Bundle, conflicts: Sequence[Conflict], *, is_lost: bool = False
+) -> Fix | None:
     if not (edits := obeying_edits(bundle, conflicts)):
         return None
-    changes = (f"{'add' if c.wanted else 'stop adding'} {c.role.upper()}" for c in conflicts)
+    if bundle.tokenizer_config.exists:
+        # Converters read the flags, and know no class's defaults.
+        unwritten = (each for each in conflicts if not each.written)
+        edits += [SetValue(TOKENIZER_CONFIG, (each.key,), each.wanted) for each in unwritten]
+    changes = " and ".join(
+        f"{'add' if c.wanted else 'stop adding'} {c.role.upper()}" for c in conflicts
+    )
     return Fix(
-        summary=f"Make the post-processor {' and '.join(changes)}; every text's ids change "
+        title=f"{changes[0].upper()}{changes[1:]} in every loader",
+        summary=f"Make the post-processor {changes}; every text's ids change "
         "accordingly in the loaders that follow tokenizer.json.",
         edits=edits,
         may_change=Aspect.FRAMING,
+        one_answer=not is_lost,
+        ids_are_the_defect=is_lost,
+    )
+
+
+def _correct_flags(conflicts: Sequence[Conflict]) -> Fix:
+    settings = " and ".join(f"{each.key} to {str(not each.wanted).lower()}" for each in conflicts)
+    return Fix(
+        title="Add the same tokens around a text in every loader",
+        summary=f"Set {settings}; transformers 4 then adds what tokenizer.json adds.",
+        edits=[SetValue(TOKENIZER_CONFIG, (each.key,), not each.wanted) for each in conflicts],
+        one_answer=True,
     )

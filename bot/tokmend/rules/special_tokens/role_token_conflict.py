@@ -7,7 +7,7 @@ from tokmend.tokenizer.names import contested_names, known_vocabulary
 from tokmend.tokenizer.tokens import role_tokens, roles_in, token_table
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.NOTE, fix=Safety.UNSAFE)
 def role_token_conflict(bundle: Bundle) -> Iterator[Problem]:
     """tokenizer_config.json and special_tokens_map.json give one role to different tokens.
 
@@ -18,6 +18,7 @@ def role_token_conflict(bundle: Bundle) -> Iterator[Problem]:
     ## Who is hurt
     The token depends on the reader. Transformers goes by special_tokens_map.json, unless
     tokenizer_config.json has an `added_tokens_decoder`; other runtimes read only one of the two.
+    Transformers 4 and 5 settle it alike, so it is a note.
 
     ## Example
     A chat fine-tune whose `eos_token` became `<|im_end|>` in tokenizer_config.json alone.
@@ -51,7 +52,9 @@ def _fix(bundle: Bundle, used: TokenEntry, unused: TokenEntry) -> Fix | None:
     if not known_vocabulary(bundle) or token_table(bundle).id_of(used.content) is None:
         return None
     return Fix(
+        title=f"Name {used.content} as the {unused.path[0]} in every file",
         summary=f"Set {unused.path[0]} to {quote(used.content)} in {unused.file}; transformers "
         "behaves as before, and readers of that file get the same token.",
         edits=[SetValue(unused.file, unused.content_path, used.content)],
+        one_answer=True,
     )

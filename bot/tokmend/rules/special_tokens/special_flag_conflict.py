@@ -2,10 +2,7 @@ from collections.abc import Iterator
 
 from tokmend.rules import Bundle, Evidence, Problem, Severity, counted, quote, rule
 from tokmend.tokenizer.entries import TokenEntry
-from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens
-
-# Servers look for these in decoded text. Mistral's markers are read by id, so they are not here.
-_PARSED_MARKERS = frozenset({"<think>", "</think>", "<tool_call>", "</tool_call>"})
+from tokmend.tokenizer.tokens import PARSED_MARKERS, config_added_tokens, pipeline_added_tokens
 
 
 @rule(Severity.NOTE)
@@ -44,7 +41,7 @@ def special_flag_conflict(bundle: Bundle) -> Iterator[Problem]:
         )
     reported = {entry.content for entry in differing}
     entries = {entry.content: entry for entry in in_config} | in_pipeline
-    markers = [entries[name] for name in sorted((_PARSED_MARKERS - reported) & entries.keys())]
+    markers = [entries[name] for name in sorted((PARSED_MARKERS - reported) & entries.keys())]
     if hidden := [entry for entry in markers if entry.flag("special")]:
         yield _problem(
             hidden,

@@ -15,15 +15,13 @@ from tokmend.rules import (
     quote,
     rule,
 )
-from tokmend.rules.weights._sizes import (
-    MODALITY,
-    declared_size,
-    embedding_table,
-    is_multimodal,
-    padded_sizes,
-)
 from tokmend.tokenizer.chat.templates import all_templates
-from tokmend.tokenizer.classes import class_name, effective_roles
+from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.embedding_size import (
+    MODALITY,
+    is_multimodal,
+    row_count,
+)
 from tokmend.tokenizer.entries import token_entry
 from tokmend.tokenizer.formats import base_vocabulary, working_pipeline
 from tokmend.tokenizer.model_config import is_adapter
@@ -63,28 +61,10 @@ def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
     """
     if is_adapter(bundle):
         return
-    if (limit := _row_count(bundle)) and base_vocabulary(bundle):
+    if (limit := row_count(bundle)) and base_vocabulary(bundle):
         rows, source = limit
         if token_table(bundle).max_id >= rows and (beyond := _beyond(bundle, rows)):
             yield _problem(bundle, beyond, rows, source)
-
-
-def _row_count(bundle: Bundle) -> tuple[int, str] | None:
-    """The count, and a clause that says where it is from."""
-    if table := embedding_table(bundle):
-        return table.rows, f"{quote(table.tensor)} in {table.file} has {counted(table.rows, 'row')}"
-    declared = declared_size(bundle)
-    if declared is None or _is_ctc(bundle):
-        return None
-    rows = max(padded_sizes(bundle, declared[1]))
-    hint = (
-        "the weights were not read" if bundle.options.weights else "--weights reads the real count"
-    )
-    return rows, f"config.json gives the model {counted(rows, 'embedding row')} ({hint})"
-
-
-def _is_ctc(bundle: Bundle) -> bool:
-    return "CTC" in f"{bundle.config.get('architectures')} {class_name(bundle)}"
 
 
 def _beyond(bundle: Bundle, rows: int) -> dict[str, int]:

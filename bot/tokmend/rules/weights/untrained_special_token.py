@@ -4,10 +4,10 @@ from statistics import median
 
 from tokmend.core.embeddings import EmbeddingTable
 from tokmend.rules import Bundle, Evidence, Needs, Problem, Severity, counted, quote, rule
-from tokmend.rules.weights._sizes import embedding_table
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.embedding_sample import Sample, choose_sample
+from tokmend.tokenizer.embedding_size import embedding_table
 from tokmend.tokenizer.tokens import TokenTable, place_of, token_table
 
 # Lightly tuned markers that work reach 0.993 with unused rows; untouched ones round to 1.000.

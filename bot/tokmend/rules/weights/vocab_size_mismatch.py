@@ -5,7 +5,12 @@ from tokmend.core.folders import MODEL_CONFIG
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.rules import Bundle, Fix, Needs, Problem, Safety, Severity, counted, quote, rule
-from tokmend.rules.weights._sizes import declared_size, embedding_table, is_multimodal, padded_sizes
+from tokmend.tokenizer.embedding_size import (
+    declared_size,
+    embedding_table,
+    is_multimodal,
+    padded_sizes,
+)
 from tokmend.tokenizer.model_config import is_adapter
 
 # Models that pad their table round it up to a multiple of at least this.

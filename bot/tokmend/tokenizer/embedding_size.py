@@ -3,8 +3,10 @@
 import re
 
 from tokmend.core.embeddings import EmbeddingTable
+from tokmend.core.text import counted, quote
 from tokmend.jsonedit.pointers import JsonPath, is_id
-from tokmend.rules import Bundle
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import class_name
 from tokmend.tokenizer.model_config import config_value
 
 MODALITY = re.compile(r"vision|visual|image|img|video|audio|speech|(?<![a-z])[be]o[ia](?![a-z])")
@@ -48,6 +50,24 @@ def padded_sizes(bundle: Bundle, declared: int) -> set[int]:
         number("embedding_size") if number("embedding_size") < 2 * declared else 0,
         *(declared + -declared % step for step in steps),
     }
+
+
+def row_count(bundle: Bundle) -> tuple[int, str] | None:
+    """The number of embedding rows, and a clause that says where it is from."""
+    if table := embedding_table(bundle):
+        return table.rows, f"{quote(table.tensor)} in {table.file} has {counted(table.rows, 'row')}"
+    declared = declared_size(bundle)
+    if declared is None or _is_ctc(bundle):
+        return None
+    rows = max(padded_sizes(bundle, declared[1]))
+    hint = (
+        "the weights were not read" if bundle.options.weights else "--weights reads the real count"
+    )
+    return rows, f"config.json gives the model {counted(rows, 'embedding row')} ({hint})"
+
+
+def _is_ctc(bundle: Bundle) -> bool:
+    return "CTC" in f"{bundle.config.get('architectures')} {class_name(bundle)}"
 
 
 def is_multimodal(bundle: Bundle) -> bool:

@@ -1,0 +1,1 @@
+"""The operations of `tokmend edit`, one a file."""

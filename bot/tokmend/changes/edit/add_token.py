@@ -1,0 +1,80 @@
+"""Add a token at the next free id."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from tokmend.changes.tables import require_ids
+from tokmend.changes.trials import fast_pipeline
+from tokmend.core.arguments import option
+from tokmend.core.errors import RefusedError
+from tokmend.core.folders import is_sentencepiece
+from tokmend.core.text import counted, listed, quote
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.embedding_size import row_count
+from tokmend.tokenizer.operation import Aspect, Operation
+from tokmend.tokenizer.token_edits import SPECIAL, addition_edits, is_marker
+from tokmend.tokenizer.tokens import PARSED_MARKERS, token_table
+
+_RESERVED = re.compile(r"reserved|unused|placeholder|madeupword", re.I)
+_OFFERED = 3
+
+
+def add_token(token: str, bundle: Bundle, *, will_resize: bool) -> Operation | None:
+    """None if the tokenizer has the token, and text can match it."""
+    table = token_table(bundle)
+    known = table.id_of(token)
+    if token in table.added or (known is not None and not is_marker(token)):
+        return None
+    if is_sentencepiece(table.base.file) and not bundle.options.runtimes:
+        raise RefusedError(
+            "only real loaders can tell which id is free after a sentencepiece model"
+        )
+    token_id = table.max_id + 1 if known is None else known
+    special = is_marker(token) and token not in PARSED_MARKERS
+    loaded = fast_pipeline(bundle)
+    # A word must also match in the letter case that the normalizer gives it.
+    folds = not is_marker(token) and loaded is not None and loaded.normalize("A") == "a"
+    kind = "a special token" if special else "an added token"
+    return Operation(
+        title=f"Add the token {quote(token)}",
+        summary=f"Make {quote(token)} {kind} with id {token_id}.",
+        edits=list(
+            addition_edits(
+                bundle, {token: token_id}, SPECIAL | {"special": special, "normalized": folds}
+            )
+        ),
+        may_change=Aspect.IDS | Aspect.SIZE,
+        only_ids={token_id},
+        matches={token: None},
+        prove=partial(require_ids, bundle, added={token: token_id}),
+        reveals=("token-beyond-embeddings",) if will_resize else (),
+        notes=list(_notes(bundle, token, token_id, will_resize)) if known is None else (),
+    )
+
+
+def _notes(bundle: Bundle, token: str, token_id: int, will_resize: bool) -> Iterator[str]:
+    """Raises RefusedError if the id has no embedding row and nobody will make one."""
+    rows, source = row_count(bundle) or (None, "")
+    if rows is None:
+        yield f"no file gives the model's size: it needs {counted(token_id + 1, 'embedding row')}"
+    elif token_id < rows:
+        yield f"the embedding row of {quote(token)} is untrained; tune the model before using it"
+    elif will_resize:
+        yield f"resize the embeddings to at least {token_id + 1:,} rows before using the model"
+    else:
+        resize = f"if you will resize the embeddings, add {option('will_resize')}"
+        raise RefusedError(
+            f"{quote(token)} would get id {token_id}, but {source}. {_reserved(bundle)}; {resize}"
+        )
+    if not is_marker(token):
+        yield f"{quote(token)} also matches inside longer words, which then get other ids"
+
+
+def _reserved(bundle: Bundle) -> str:
+    ids = token_table(bundle).all_ids()
+    spare = sorted((t for t in filter(_RESERVED.search, ids) if is_marker(t)), key=ids.__getitem__)
+    if not spare:
+        return "There is no reserved token to rename"
+    examples = listed([quote(token) for token in spare[:_OFFERED]])
+    return f"`tokmend rename` can reuse {counted(len(spare), 'reserved token')}, such as {examples}"

@@ -1,0 +1,116 @@
+"""Make the same edits to many targets."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import fspath
+from pathlib import Path
+
+from msgspec import Struct
+
+from tokmend.changes.edit.job import EditRequest, Edits, edit_folder
+from tokmend.core.arguments import StrPath, on_command_line, option
+from tokmend.core.errors import RefusedError, TokmendError
+from tokmend.core.findings import Status
+from tokmend.core.patches import Patch, Verified
+from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.core.targets import HubTarget, parse_target
+from tokmend.core.text import quote
+from tokmend.lint.selection import LintPlan
+from tokmend.targets.changing import Destination, before_and_after
+from tokmend.targets.session import Session
+
+_TARGETS_AT_ONCE = 8
+
+
+class EditedTarget(Struct, frozen=True, kw_only=True):
+    target: str
+    status: Status = Status.CHECKED
+    # Why the status is not `checked`, or why the edits were refused.
+    reason: str | None = None
+    refused: bool = False
+    # One for each edit and tokenizer; none if the files were as asked already.
+    applied: tuple[Verified, ...] = ()
+    # The content of each changed file, before (None if it is new) and after, by relative path.
+    files: dict[str, tuple[bytes | None, bytes]] = {}
+    written: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    result: EditedTarget
+    # Set if the target has something to change.
+    verified: tuple[Snapshot, Patch] | None = None
+
+
+def destinations_of(targets: Sequence[StrPath], destination: Destination) -> list[Destination]:
+    """With several targets, each is copied to a folder of its own name within the output."""
+    for target in targets:
+        destination.require_sense(target)
+    if destination.output is None or len(targets) == 1:
+        return [destination] * len(targets)
+    parsed = map(parse_target, targets)
+    names = [each.name if isinstance(each, HubTarget) else each.resolve().name for each in parsed]
+    name, times = Counter(names).most_common(1)[0]
+    if times > 1:
+        raise TokmendError(f"two targets would both go to {quote(name)} in {option('output')}")
+    return [replace(destination, output=Path(destination.output, each)) for each in names]
+
+
+def edit_targets(
+    session: Session, targets: Sequence[tuple[StrPath, Destination]], edits: Edits, plan: LintPlan
+) -> list[Attempt]:
+    """A target that is refused, or cannot be read, does not hold the others back."""
+    turn, typed_flags = asyncio.Semaphore(_TARGETS_AT_ONCE), on_command_line.get()
+
+    async def verify(target: StrPath, destination: Destination) -> tuple[Snapshot, Patch]:
+        async with turn:
+            snapshot = await session.fetch(target, plan.options)
+            if snapshot.unread:
+                raise NotCheckedError(*snapshot.unread[0])
+            destination.require_writable(snapshot)
+            options = plan.options_for(snapshot.repo or fspath(target))
+            return snapshot, await _patch(
+                session, snapshot, EditRequest(edits, options, typed_flags)
+            )
+
+    async def verify_all() -> list[asyncio.Task[tuple[Snapshot, Patch]]]:
+        tasks = [asyncio.create_task(verify(*each)) for each in targets]
+        await asyncio.gather(*tasks, return_exceptions=True)
+        return tasks
+
+    tasks = session.run(verify_all())
+    # Wrong use ends the call, so it must show before any target is written.
+    for error in (task.exception() for task in tasks):
+        if error and not isinstance(error, RefusedError | NotCheckedError):
+            raise error
+    return [_finish(*each, task) for each, task in zip(targets, tasks, strict=True)]
+
+
+async def _patch(session: Session, snapshot: Snapshot, request: EditRequest) -> Patch:
+    """A repo may keep copies of its tokenizer in several folders, and they change together."""
+    done = [job.result() for job in await session.attempt(edit_folder, snapshot.folders, request)]
+    if not done:
+        raise RefusedError("there is no tokenizer here")
+    if all(each.absent for each in done):
+        token = done[0].absent[0]
+        hint = "" if token in request.edits.remove_tokens else "; add it first"
+        raise RefusedError(f"there is no token {quote(token)}{hint}")
+    return sum((each.patch for each in done), Patch())
+
+
+def _finish(
+    target: StrPath, destination: Destination, task: asyncio.Task[tuple[Snapshot, Patch]]
+) -> Attempt:
+    typed = fspath(target)
+    try:
+        snapshot, patch = task.result()
+        files = before_and_after(snapshot, patch)
+        written = destination.write(snapshot, patch)
+    except NotCheckedError as error:
+        return Attempt(EditedTarget(target=typed, status=error.status, reason=str(error)))
+    except RefusedError as error:
+        return Attempt(EditedTarget(target=typed, refused=True, reason=str(error)))
+    result = EditedTarget(target=typed, applied=patch.requested, files=files, written=written)
+    return Attempt(result, (snapshot, patch) if patch.files else None)

@@ -1,0 +1,125 @@
+"""Which fixes are recommended, and that a check promises only what a repair does."""
+
+import pytest
+
+from tests.changes.test_loader_proof import RAW, prove, put
+from tests.loaders.fixtures import V4, V5, part, repo
+from tests.rules.cases import all_cases, folder_of
+from tests.support import read_tree, write_tree
+from tokmend.changes import offers
+from tokmend.changes.job import RepairRequest, analyse_and_confirm, repair
+from tokmend.core.errors import RefusedError
+from tokmend.core.findings import FixLevel, Severity
+from tokmend.core.options import LintOptions
+from tokmend.lint.job import AnalysisRequest
+from tokmend.loaders.observing import observe
+from tokmend.tokenizer.bundle import Bundle
+
+PADDING = {"strategy": {"Fixed": 64}, "direction": "Right", "pad_to_multiple_of": None}
+PADDING |= {"pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"}
+
+
+def checked(directory, *runtimes, **options):
+    request = AnalysisRequest(options=LintOptions(runtimes=runtimes, **options))
+    return {f.rule: f for f in analyse_and_confirm(folder_of(directory), request).findings}
+
+
+def repaired(directory, level, *runtimes):
+    request = RepairRequest(options=LintOptions(runtimes=runtimes), fixes=FixLevel(level))
+    return repair(folder_of(directory), request)
+
+
+def levels(patch):
+    return {each.finding.rule: each.level for each in patch.applied}
+
+
+@pytest.fixture
+def three_defects(tmp_path):
+    tokenizer = {"padding": PADDING, "post_processor": None}
+    return repo(
+        tmp_path, "bert", tokenizer=tokenizer, tokenizer_config={"name_or_path": "/home/a/b"}
+    )
+
+
+def test_each_level_adds_to_the_one_before(three_defects):
+    safe, recommended, unsafe = (repaired(three_defects, level, RAW) for level in FixLevel)
+    assert levels(safe) == {"local-path-leak": "safe"}
+    assert levels(recommended) == levels(safe) | {"saved-padding": "recommended"}
+    assert levels(unsafe) == levels(recommended) | {"missing-post-processor": "unsafe"}
+    assert [each.rule for each in safe.remaining if each.recommended] == ["saved-padding"]
+    assert "which is the reference" in unsafe.applied[-1].notes[0]
+    assert recommended.applied[-1].title == "Stop padding every text to 64 tokens"
+
+
+def test_nothing_is_recommended_unless_a_real_loader_shows_it(three_defects):
+    assert checked(three_defects, RAW)["saved-padding"].recommended
+    finding = checked(three_defects)["saved-padding"]
+    assert (finding.fix, finding.recommended) == ("unsafe", False)
+    assert "saved-padding" not in levels(repaired(three_defects, "recommended"))
+
+
+def test_a_note_is_never_recommended(three_defects):
+    found = checked(three_defects, RAW, severity={"saved-padding": Severity.NOTE})
+    assert not found["saved-padding"].recommended and not found["local-path-leak"].recommended
+
+
+def test_ids_on_which_all_loaders_agree_change_only_if_they_are_the_defect():
+    edit = put("normalizer", "lowercase", value=False)
+    with pytest.raises(RefusedError, match="although every loader agrees"):
+        prove("bert", edit, ids_are_the_defect=False)
+    assert any("on which they agreed" in sentence for sentence in prove("bert", edit).proof)
+
+
+def test_a_blocked_fix_is_not_promised(tmp_path):
+    directory = repo(tmp_path, "bert", tokenizer={"normalizer": {"type": "Nothing"}})
+    write_tree(directory, {"config.json": b"\xef\xbb\xbf" + read_tree(directory)["config.json"]})
+    finding = checked(directory)["invalid-json"]
+    assert finding.fix is None and "would still not load (load-failure)" in finding.help
+
+
+@pytest.mark.parametrize("case", [each for each in all_cases() if each.spec.refused], ids=str)
+def test_no_refused_fix_is_promised(case, tmp_path):
+    folder, options = case.lay_out(tmp_path), case.spec.options
+    findings = analyse_and_confirm(folder, AnalysisRequest(options=options)).findings
+    left = repair(folder, RepairRequest(options=options, fixes=FixLevel.UNSAFE)).remaining
+    assert not {(f.rule, f.pointer) for f in findings if f.fix} & {
+        (f.rule, f.pointer) for f in left
+    }
+
+
+def test_fine_tunes_share_one_rehearsal(tmp_path, monkeypatch):
+    rehearsals, rehearse = [], offers._rehearse
+    monkeypatch.setattr(offers, "_rehearse", lambda *a: rehearsals.append(1) or rehearse(*a))
+    tokenizer = {"padding": PADDING | {"strategy": {"Fixed": 48}}}
+    for n in range(3):
+        config = {"_name_or_path": f"acme/tune-{n}", "hidden_dropout_prob": n / 10}
+        directory = repo(tmp_path / str(n), "bert", tokenizer=tokenizer, config=config)
+        assert checked(directory, RAW)["saved-padding"].recommended
+    assert len(rehearsals) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("config", "saved_by", "level", "framing"),
+    [
+        ({}, "4.45.0", "recommended", (1,)),
+        ({"backend": "tokenizers"}, "5.2.0", "recommended", ()),
+        ({"backend": "tokenizers"}, "4.45.0", "unsafe", (1,)),
+    ],
+    ids=["trained-under-4", "tuned-under-5", "unknown"],
+)
+def test_every_loader_gets_the_bos_of_the_reference(
+    config, saved_by, level, framing, tmp_path, real_runtimes
+):
+    runtimes = [real_runtimes[V4], real_runtimes[V5]]
+    bare = part("llama", "post_processor") | {"single": [{"Sequence": {"id": "A", "type_id": 0}}]}
+    edits = {"tokenizer_config": config, "config": {"transformers_version": saved_by}}
+    directory = repo(tmp_path, "llama", tokenizer={"post_processor": bare}, **edits)
+    rule = "bos-eos-flag-mismatch"
+    assert checked(directory, *runtimes)[rule].recommended == (level == "recommended")
+    patch = repaired(directory, level, *runtimes)
+    assert levels(patch)[rule] == level
+    after = Bundle(folder_of(directory), changed=patch.files)
+    assert {observe(after, each, [""]).encoded[""].ids for each in runtimes} == {framing}
+    examples = [row.example for row in patch.applied[0].loaders]
+    assert len({e.actual for e in examples}) == 2 and len({e.expected for e in examples}) == 1
