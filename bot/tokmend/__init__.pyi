@@ -3,6 +3,8 @@ from .api.comparing import diff as diff
 from .api.comparing import encode as encode
 from .api.database import Database as Database
 from .api.database import PruneResult as PruneResult
+from .api.editing import EditResult as EditResult
+from .api.editing import edit as edit
 from .api.fixing import FixResult as FixResult
 from .api.fixing import fix as fix
 from .api.guarding import CheckFailedError as CheckFailedError
@@ -58,5 +60,6 @@ from .publish.policy import Gate as Gate
 from .schedule.summary import RunResult as RunResult
 from .store.details import RepoDetails as RepoDetails
 from .store.queries import StoredFinding as StoredFinding
+from .targets.editing import EditedTarget as EditedTarget
 
 __version__: str

@@ -89,7 +89,7 @@ def fix(
         from tokmend.api.publishing import propose
 
         proposal = Proposal.of(target, snapshot, patch, request)
-        pulls = propose([proposal], settings, plan, submit=submit)
+        pulls = propose([proposal], settings, plan, db=db, submit=submit)
     return FixResult(
         target=typed,
         status=Status.CHECKED,

@@ -19,7 +19,7 @@ from tokmend.core.text import printable
 
 # In the order of `--help`. Each is a module with a function, or a group, of its own name.
 _COMMANDS = (
-    *("check", "fix", "rename", "encode", "diff", "rules", "runtimes"),
+    *("check", "fix", "rename", "edit", "encode", "diff", "rules", "runtimes"),
     *("scan", "findings", "show", "sql", "report", "prune", "run", "pr"),
 )
 

@@ -37,6 +37,7 @@ def fix(
     """Repair tokenizers. Only fixes that pass verification are written."""
     from tokmend.api import fixing
     from tokmend.cli.exits import exit_code, threshold
+    from tokmend.cli.publishing import print_result
     from tokmend.settings import settings_for
 
     format_ = choose("--format value", format_, options.TEXT_OR_JSON)
@@ -60,6 +61,8 @@ def fix(
     )
     text = _json(result) if format_ == "json" else "\n".join(_text(result, diff, pr))
     typer.echo(text, err="-" in result.written)
+    if result.pull_requests and format_ == "text":
+        print_result(result.pull_requests, submit)
     if result.pull_requests and result.pull_requests.failed:
         raise typer.Exit(options.Exit.NOT_CHECKED)
     # A preview leaves the files as they are, so what it would fix still counts.

@@ -1,0 +1,106 @@
+"""`tokmend edit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tokmend
+from tokmend.cli import options
+from tokmend.core.errors import TokmendError
+from tokmend.core.text import quote
+
+
+def _repeatable(flag: str, metavar: str, help: str) -> object:
+    return typer.Option(flag, metavar=metavar, help=f"{help} Repeatable.")
+
+
+def edit(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="TARGET...",
+            help="A folder or owner/name[@branch]; - reads a list from standard input.",
+        ),
+    ] = None,
+    from_file: options.FromFile = None,
+    add_token: Annotated[
+        list[str] | None, _repeatable("--add-token", "TEXT", "Add a token at the next free id.")
+    ] = None,
+    remove_token: Annotated[
+        list[str] | None, _repeatable("--remove-token", "TEXT", "Remove a token; no id may shift.")
+    ] = None,
+    set_: Annotated[
+        list[str] | None, _repeatable("--set", "ROLE=TOKEN", "Give pad, eos or another role.")
+    ] = None,
+    add_stop_token: Annotated[
+        list[str] | None, _repeatable("--add-stop-token", "TOKEN", "Stop generation there too.")
+    ] = None,
+    chat_template: Annotated[
+        Path | None,
+        typer.Option("--chat-template", metavar="FILE", help="Replace the chat template."),
+    ] = None,
+    will_resize: Annotated[
+        bool,
+        typer.Option(
+            "--will-resize", help="Add tokens beyond the embeddings: you will resize them."
+        ),
+    ] = False,
+    diff: options.Diff = False,
+    output: options.ChangedCopy = None,
+    pr: options.Pr = False,
+    submit: options.SubmitPr = False,
+    db: options.Database = None,
+    runtime: options.Runtimes = None,
+    corpus: options.Corpus = None,
+    weights: options.Weights = False,
+    config: options.Config = None,
+) -> None:
+    """Add or remove tokens, set roles and stop tokens, or replace the chat template."""
+    from tokmend.cli.publishing import print_result
+    from tokmend.core.target_lists import gather_targets
+    from tokmend.processes.signals import stop_on_signals
+    from tokmend.report.patch_text import edit_lines
+
+    with stop_on_signals() as stop:
+        result = tokmend.edit(
+            gather_targets(targets or (), from_file or (), hub=False),
+            add_tokens=add_token or (),
+            remove_tokens=remove_token or (),
+            roles=_roles(set_ or []),
+            add_stop_tokens=add_stop_token or (),
+            chat_template=chat_template,
+            will_resize=will_resize,
+            output=output,
+            dry_run=diff,
+            pr=pr,
+            submit=submit,
+            db=db,
+            runtimes=runtime,
+            corpus=corpus,
+            weights=weights,
+            config=config,
+            stop=stop,
+        )
+    for each in result.targets:
+        # A pull request's text says the same, once for all the repos that share it.
+        if not (pr and each.applied and not diff):
+            text = "\n".join(edit_lines(each, diff=diff, is_preview=diff or pr))
+            typer.echo(text, err=bool(each.reason) or "-" in each.written)
+    if result.pull_requests:
+        print_result(result.pull_requests, submit)
+    if any(each.refused for each in result.targets):
+        raise typer.Exit(options.Exit.FATAL)
+    if any(each.reason for each in result.targets):
+        raise typer.Exit(options.Exit.NOT_CHECKED)
+
+
+def _roles(typed: list[str]) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    for each in typed:
+        role, equals, token = each.partition("=")
+        if not equals:
+            raise TokmendError(f"--set takes ROLE=TOKEN, such as pad=<pad>, and not {quote(each)}")
+        if roles.setdefault(role, token) != token:
+            raise TokmendError(f"--set gives the role {quote(role)} to two tokens")
+    return roles
