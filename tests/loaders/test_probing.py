@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 from msgspec.structs import replace
 
@@ -25,9 +26,9 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 def probes_of(pid):
-    children = (path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/children"))
-    found = (Path("/proc", child) for each in children for child in each)
-    return {path for path in found if b"loaders.probe" in (path / "cmdline").read_bytes()}
+    """The children of this process's fork servers."""
+    servers = psutil.Process(pid).children()
+    return {Path("/proc", str(child.pid)) for server in servers for child in server.children()}
 
 
 def test_ids_text_and_sizes():
@@ -89,7 +90,7 @@ def test_a_runtime_that_does_not_start_is_no_verdict(tmp_path):
     python = tmp_path / "python"
     python.write_text("#!/bin/sh\nhead -c 1 >/dev/null\necho 'library not found' >&2\nexit 1\n")
     python.chmod(0o755)
-    with pytest.raises(NotCheckedError, match=r"does not start.*library not found") as raised:
+    with pytest.raises(NotCheckedError, match=r"does not run.*library not found") as raised:
         observe(bundle_of(BASES / "bert"), replace(RAW, python=str(python)), ["a"])
     assert raised.value.status is Status.ERROR
 
@@ -107,9 +108,9 @@ def test_a_config_cannot_point_a_loader_at_a_file_of_this_machine(tmp_path):
 
 @on_linux
 def test_a_probe_stays_warm():
-    observe(bundle_of(BASES / "bert"), RAW, ["a"])
+    observe(bundle_of(BASES / "bert"), RAW, ["not yet asked"])
     first = probes_of(os.getpid())
-    observe(bundle_of(BASES / "llama"), RAW, ["a"])
+    observe(bundle_of(BASES / "llama"), RAW, ["not yet asked"])
     assert first and probes_of(os.getpid()) == first
 
 

@@ -13,6 +13,7 @@ from tests.support import FOUNDING
 from tokmend.lint.engine import diagnose
 from tokmend.loaders import results
 from tokmend.loaders.environments import built_in
+from tokmend.loaders.probe_client import Probe
 from tokmend.tokenizer.probes import probe_texts
 
 RAW = replace(built_in("tokenizers"), spec="Raw")
@@ -196,11 +197,11 @@ class TestOnRealLoaders:
                 bundle_of(directory, real_runtimes[V5], corpus=("unique",))
             )[0]
 
-        opened, open_loader = [], results.open_loader
-        monkeypatch.setattr(results, "open_loader", lambda *a: opened.append(a) or open_loader(*a))
         assert not result("base", {}).failure
-        assert not result("tuned", {"id2label": {"0": "no", "1": "yes"}, "dropout": 0.2}).failure
-        assert len(opened) == 1
+        with monkeypatch.context() as patch:
+            patch.delattr(Probe, "ask_about")
+            tuned = {"id2label": {"0": "no", "1": "yes"}, "dropout": 0.2}
+            assert not result("tuned", tuned).failure
         assert "hidden_size" in result("invalid", {"hidden_size": 0.5}).failure
 
     def test_a_fix_is_verified_on_every_loader(self, tmp_path, installed_runtimes):

@@ -1,6 +1,7 @@
 """Lint folders, files and Hub repos."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from tokmend.core.arguments import StrPath
@@ -8,6 +9,7 @@ from tokmend.core.findings import TargetResult
 from tokmend.lint.selection import LintPlan
 from tokmend.settings import Settings, settings_for
 from tokmend.targets.checking import check_targets
+from tokmend.targets.local import may_hold_folders
 from tokmend.targets.session import open_session
 
 
@@ -34,6 +36,7 @@ def check(
 def check_all(targets: Sequence[tuple[StrPath, Settings]], **lint: Any) -> list[TargetResult]:
     """Check each target under its own settings, with one set of workers."""
     by_directory = {settings.directory: settings for _, settings in targets}
+    lint["worth_installing"] = partial(may_hold_folders, [target for target, _ in targets])
     plans = {place: LintPlan.resolve(settings, **lint) for place, settings in by_directory.items()}
     planned = [(target, plans[settings.directory]) for target, settings in targets]
     with open_session(targets[0][1]) as session:

@@ -16,6 +16,7 @@ from tokmend.publish.events import PublishResult
 from tokmend.publish.proposals import Proposal
 from tokmend.settings import settings_for
 from tokmend.targets.changing import Destination, before_and_after
+from tokmend.targets.local import may_hold_folders
 from tokmend.targets.session import open_session
 
 
@@ -71,6 +72,7 @@ def fix(
         reference=reference,
         corpus=corpus,
         weights=weights,
+        worth_installing=lambda: may_hold_folders([target]),
     )
 
     try:

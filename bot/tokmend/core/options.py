@@ -17,6 +17,8 @@ class LintOptions(Struct, frozen=True, kw_only=True):
     runtimes: tuple[Runtime, ...] = ()
     # The spec of the runtime that the user says the model was trained with.
     reference: str | None = None
+    # Nobody named the runtimes, so none is missed on a file that they cannot read.
+    default_runtimes: bool = False
     # The specs of default runtimes that could not be installed.
     absent_runtimes: tuple[str, ...] = ()
     # The user's own probe texts.

@@ -7,3 +7,7 @@ from pathlib import Path
 def cache_dir() -> Path:
     """Holds only what can be made again: fetched files, rule results and runtimes."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tokmend"
+
+
+def results_dir() -> Path:
+    return cache_dir().absolute() / "results"

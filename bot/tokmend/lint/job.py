@@ -10,6 +10,7 @@ from tokmend.lint.engine import diagnose, in_target
 from tokmend.lint.identity import identify
 from tokmend.lint.memo import Memo
 from tokmend.lint.places import Places
+from tokmend.loaders.observing import preload
 from tokmend.tokenizer.bundle import Bundle
 
 
@@ -31,6 +32,8 @@ class Analysis(Struct, frozen=True):
 def analyse(folder: Folder, request: AnalysisRequest) -> Analysis:
     bundle = Bundle(folder, request.options)
     memo = Memo(bundle, request.memo_dir)
+    if memo.is_new:
+        preload(bundle)
     diagnosis = diagnose(bundle, memo)
     places = Places(bundle)
     findings = tuple(

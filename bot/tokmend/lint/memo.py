@@ -1,23 +1,21 @@
 """Reuse a rule's result wherever everything that the rule read is the same."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from cachetools import LRUCache
 
 from tokmend.core import folders
+from tokmend.lint.saved import SavedResult
 from tokmend.lint.selection import fingerprint
 from tokmend.tokenizer.bundle import Bundle, Read
 
 T = TypeVar("T")
 
 _MOST_VARIANTS = 12
-_CHECKSUM_BYTES = 32
 _ANCHORS = (folders.TOKENIZER, folders.VOCAB_JSON, folders.VOCAB_TXT, folders.GGUF)
 
 
@@ -35,10 +33,13 @@ class Memo:
 
     def __init__(self, bundle: Bundle, directory: str | None = None) -> None:
         self._bundle = bundle
-        name = self._name = _table_name(bundle)
-        self._path = Path(directory, name[:2], name) if directory else None
-        self._table = _recent[name] = _recent.get(name) or self._read()
+        name = _table_name(bundle)
+        self._saved = SavedResult(directory, name) if directory else None
+        known = _recent.get(name) or (self._saved and self._saved.read(_Table))
+        self._table: _Table = known or {}
+        _recent[name] = self._table
         self._changed = False
+        self.is_new = not self._table
 
     def get(
         self,
@@ -66,31 +67,8 @@ class Memo:
         return result
 
     def save(self) -> None:
-        """Losing this file only costs time, so no failure here is an error."""
-        if not self._path:
-            return
-        if not self._changed:
-            with suppress(OSError):
-                os.utime(self._path)  # The cache evicts what was used longest ago.
-                return
-        temporary = self._path.with_suffix(f".{os.getpid()}.tmp")
-        with suppress(OSError, OverflowError, UnicodeEncodeError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            content = msgspec.msgpack.encode(self._table)
-            temporary.write_bytes(self._checksum(content) + content)
-            temporary.replace(self._path)
-
-    def _read(self) -> _Table:
-        if self._path:
-            with suppress(OSError, msgspec.DecodeError):
-                saved = self._path.read_bytes()
-                if saved[:_CHECKSUM_BYTES] == self._checksum(content := saved[_CHECKSUM_BYTES:]):
-                    return msgspec.msgpack.decode(content, type=_Table)
-        return {}
-
-    def _checksum(self, content: bytes) -> bytes:
-        """A damaged file may still decode, and would then give a finding that no rule made."""
-        return hashlib.sha256(self._name.encode() + content).digest()
+        if self._saved and (self._changed or not self._saved.touch()):
+            self._saved.write(self._table)
 
 
 def _table_name(bundle: Bundle) -> str:

@@ -26,6 +26,8 @@ def missing(bundle: Bundle, needs: Needs, results: Sequence[LoaderResult]) -> st
     of_base = Needs.BASE in needs or (Needs.ADAPTED_MODEL in needs and is_adapter(bundle))
     if base and base.reason and of_base:
         return f"the base {quote(base.name, 200)} cannot be read: {base.reason}"
+    if bundle.options.default_runtimes and bundle.is_lone_file:
+        return None
     if Needs.LOADERS in needs and (absent := bundle.options.absent_runtimes):
         return f"not checked on {listed(absent)}: {NOT_INSTALLED}"
     skipped = [each for each in results if each.skipped]

@@ -1,7 +1,7 @@
 """Decide from settings and flags which rules run, and how."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -23,7 +23,16 @@ from tokmend.rules.registry import all_rules
 from tokmend.settings import Settings
 from tokmend.settings.lint import RepoIgnore
 
-_DECIDING_PACKAGES = ("core", "jsonedit", "processes", "tokenizer", "loaders", "rules", "lint")
+_DECIDING_PACKAGES = (
+    "core",
+    "jsonedit",
+    "processes",
+    "tokenizer",
+    "loaders",
+    "rules",
+    "lint",
+    "changes",
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,7 @@ class LintPlan:
         reference: str | None = None,
         corpus: StrPath | None = None,
         weights: bool = False,
+        worth_installing: Callable[[], bool] = lambda: True,
     ) -> "LintPlan":
         """Flags replace the file's `select`, `runtimes` and so on, and add to its `ignore`."""
         lint = settings.lint
@@ -54,7 +64,8 @@ class LintPlan:
         )
         corpus = corpus or (settings.path(lint.corpus) if lint.corpus else None)
         texts = tuple(filter(str.strip, read_typed(Path(corpus)).split("\n"))) if corpus else ()
-        ready, absent = choose_runtimes(lint.runtimes if runtimes is None else as_list(runtimes))
+        named = lint.runtimes if runtimes is None else as_list(runtimes)
+        ready, absent = choose_runtimes(named, worth_installing)
         ready, reference = _with_reference(
             ready, lint.reference if reference is None else reference
         )
@@ -65,6 +76,7 @@ class LintPlan:
             oldest_tokenizers=_oldest(lint.oldest_tokenizers, [r.tokenizers for r in ready]),
             oldest_transformers=_oldest(lint.oldest_transformers, []),
             runtimes=ready,
+            default_runtimes=named is None and bool(ready or absent),
             absent_runtimes=absent,
             reference=reference,
             corpus=texts,

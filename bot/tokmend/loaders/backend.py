@@ -1,12 +1,12 @@
 """What tokmend knows about one library that loads tokenizers. Each has a file in `backends`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from tokmend.core.loaders import Runtime, Version, parse_version
 from tokmend.loaders.answers import Loader
+from tokmend.processes.forking import ForkServers
 from tokmend.tokenizer.bundle import Bundle
 
 
@@ -67,6 +67,8 @@ class Backend(ABC):
         With `any_class`, a slow runtime takes the fast class that stands in for a missing one.
         """
 
-    def cache_key(self, bundle: Bundle, runtime: Runtime) -> Hashable:
-        """Equal for folders that it cannot tell apart. Raises NotApplicableError."""
-        return runtime, *((name, bundle.content_id(name)) for name in self.files(bundle))
+    def warm_up(self, runtime: Runtime, servers: ForkServers) -> None:  # noqa: B027
+        """Start what takes long, before there is any file. The workers inherit `servers`."""
+
+    def preload(self, bundle: Bundle, runtime: Runtime) -> None:  # noqa: B027
+        """Start loading the files without waiting, since they will be opened soon."""

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -37,7 +37,9 @@ class RuntimeInfo(Struct, frozen=True):
     path: str | None = None
 
 
-def choose_runtimes(typed: Sequence[str] | None) -> tuple[tuple[Runtime, ...], tuple[str, ...]]:
+def choose_runtimes(
+    typed: Sequence[str] | None, worth_installing: Callable[[], bool]
+) -> tuple[tuple[Runtime, ...], tuple[str, ...]]:
     """The runtimes that are ready, and the specs of default ones that cannot be installed.
 
     None stands for the default. A spec that was asked for and cannot be had raises TokmendError.
@@ -47,14 +49,15 @@ def choose_runtimes(typed: Sequence[str] | None) -> tuple[tuple[Runtime, ...], t
     if typed is not None:
         return prepare_runtimes(typed), ()
     specs = [replace(spec, is_default=True) for spec in parse_specs([DEFAULT])]
-    _try_to_install([spec for spec in specs if not installer.find(spec)])
+    if (absent := [spec for spec in specs if not installer.find(spec)]) and worth_installing():
+        _try_to_install(absent)
     ready = {spec.typed: spec.backend.prepare(spec) for spec in specs if installer.find(spec)}
     return tuple(ready.values()), tuple(spec.typed for spec in specs if spec.typed not in ready)
 
 
 def _try_to_install(specs: list[Spec]) -> None:
     settings = installer.home(), frozenset(installer.uv_environment().items())
-    if not specs or settings in _failed:
+    if settings in _failed:
         return
     size = sum(DEFAULT_MEGABYTES[spec.typed] for spec in specs)
     try:

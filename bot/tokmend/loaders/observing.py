@@ -15,6 +15,13 @@ def open_loader(bundle: Bundle, runtime: Runtime) -> AbstractContextManager[Load
     return backend_of(runtime).open(bundle, runtime)
 
 
+def preload(bundle: Bundle) -> None:
+    """Let the real loaders load the files while this process runs the rules."""
+    with bundle.unrecorded():
+        for runtime in bundle.options.runtimes:
+            backend_of(runtime).preload(bundle, runtime)
+
+
 def observe(
     bundle: Bundle, runtime: Runtime, texts: Sequence[str], *, any_class: bool = False
 ) -> Observation:

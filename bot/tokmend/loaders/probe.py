@@ -4,6 +4,7 @@ That environment has none of tokmend's dependencies, so this module and its impo
 standard library alone.
 """
 
+import gc
 import json
 import os
 import sys
@@ -11,11 +12,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from tokmend.processes.serving import allow_cpu, allow_memory, end_with_parent, serve
+from tokmend.processes.forking import serve_forks
+from tokmend.processes.serving import allow_cpu, allow_memory, serve
 
 Json = dict[str, Any]
 Traits = dict[str, Callable[[], Any]]
 
+# The variable that holds the source of the driver.
+DRIVER = "TOKMEND_DRIVER"
 PAIR_TEXTS = ("a b", "c")
 PAIR, BARE_PAIR = "a pair of texts", "a bare pair of texts"
 
@@ -62,29 +66,26 @@ def without_dropout(native: Any) -> None:
 class _Probe:
     """Each public method answers the requests that name it."""
 
-    def __init__(self) -> None:
-        self._driver: Any = Driver
-        self._loaded: dict[str, Driver] = {}
+    def __init__(self, driver: Any) -> None:
+        self._driver = driver
+        self._loaded: tuple[str, Driver] | None = None
 
-    def start(self, source: str, name: str) -> None:
-        names = dict(globals())
-        exec(compile(source, name, "exec"), names)
-        self._driver = names[name]
-        self._driver.start()
-        sys.addaudithook(_forbid)
+    def ping(self) -> None:
+        pass
+
+    def preload(self, directory: str, options: Json) -> None:
+        self._loader(directory, options)
 
     def load(self, directory: str, options: Json) -> Json:
         loader = self._loader(directory, options)
         return {"name": type(loader.native).__name__} | loader.identity()
 
-    def unload(self, directory: str, options: Json) -> None:
-        self._loaded.pop(directory, None)
-        os.chdir("/")
+    def call(self, function: str, arguments: list[Any]) -> Any:
+        """Run a static method of the driver."""
+        return getattr(self._driver, function)(*arguments)
 
-    def call(self, directory: str, options: Json, function: str) -> Any:
-        """Run a static method of the driver on files that are not loaded."""
-        os.chdir(directory)
-        return getattr(self._driver, function)(options["path"])
+    def invoke(self, directory: str, options: Json, method: str) -> Any:
+        return getattr(self._loader(directory, options), method)()
 
     def encode(self, directory: str, options: Json, texts: list[str], parts: list[str]) -> Any:
         loader = self._loader(directory, options)
@@ -98,15 +99,16 @@ class _Probe:
         return found
 
     def _loader(self, directory: str, options: Json) -> Driver:
-        if directory not in self._loaded:
-            # Paths are relative, as a loader may take hints from a path or quote it in errors.
-            os.chdir(directory)
-            self._loaded[directory] = self._driver(**options)
-        return self._loaded[directory]
+        # Paths are relative, as a loader may take hints from a path or quote it in errors.
+        os.chdir(directory)
+        if not self._loaded or self._loaded[0] != directory:
+            self._loaded = None
+            gc.collect()
+            self._loaded = directory, self._driver(**options)
+        return self._loaded[1]
 
-    def __call__(self, frame: bytes) -> bytes:
+    def __call__(self, frame: bytes) -> bytes | None:
         operation, arguments, cpu_seconds, memory_bytes = json.loads(frame)
-        # The worker's own limits are inherited, and would run out over many repos.
         allow_cpu(cpu_seconds)
         allow_memory(memory_bytes)
         try:
@@ -114,6 +116,8 @@ class _Probe:
         except BaseException as error:
             failure = {"reason": _describe(error), "kind": type(error).__name__}
             answer = {"failure": failure | {"details": self._driver.explain(error)}}
+        if operation == "preload":
+            return None
         return json.dumps(answer, ensure_ascii=False).encode(errors="replace")
 
 
@@ -148,7 +152,14 @@ def _describe(error: BaseException) -> str:
 
 
 def main() -> None:
-    # An idle probe ends with its input. This also ends a busy one when its worker dies.
-    end_with_parent()
+    """Import the library, and fork a probe for each worker that asks."""
+    # Collections would visit each object of a large vocabulary many times while it loads.
+    gc.disable()
     os.chdir("/")
-    serve(_Probe())
+    names = dict(globals())
+    exec(os.environ.pop(DRIVER), names)
+    (driver,) = Driver.__subclasses__()
+    driver.start()
+    sys.addaudithook(_forbid)
+    gc.freeze()
+    serve_forks(lambda: serve(_Probe(driver)))

@@ -2,48 +2,35 @@
 
 import inspect
 import json
-import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from cachetools import LRUCache
 
-from tokmend.core.findings import Status
-from tokmend.core.limits import MB, Limits
+from tokmend.core.folders import blob_id
+from tokmend.core.limits import MB
 from tokmend.core.loaders import Runtime
-from tokmend.core.snapshots import NotCheckedError
 from tokmend.loaders import installer
-from tokmend.loaders.answers import Encoded, Identity, LoaderError, Part
+from tokmend.loaders.answers import Encoded, Identity, LoaderError, NotApplicableError, Part
 from tokmend.loaders.backend import Backend, Spec
+from tokmend.loaders.backends import backend_of
 from tokmend.loaders.probe import Driver, Json
-from tokmend.processes.child import ChildProcess, ProcessLostError
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.loaders.probe_client import Files, Probe, Server
+from tokmend.processes.forking import ForkServers
+from tokmend.tokenizer.bundle import Bundle, view
 
 T = TypeVar("T")
 
 FOLDER = "folder"
 
-# Makes tokmend importable, and nothing else that is installed beside it.
-_BOOT = (
-    "import sys, types; sys.modules['tokmend'] = package = types.ModuleType('tokmend'); "
-    "package.__path__ = sys.argv[1:2]; import tokmend.loaders.probe as probe; probe.main()"
-)
-_ENVIRONMENT = {
-    # Otherwise huggingface_hub finds the user's stored token and cached repos.
-    "HF_HOME": os.devnull,
-    "HF_TOKEN_PATH": os.devnull,
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "TRANSFORMERS_OFFLINE": "1",
-    "TRANSFORMERS_VERBOSITY": "error",
-    "PYTHONUTF8": "1",
-}
-# A process keeps much of the memory that a large file took, so it is replaced afterwards.
-_LARGE_INPUT = 48 * MB
 _BATCH = 2000
+
+# By what the loader saw and was asked, so that fine-tunes and repeated trials share them.
+_answers = LRUCache[str, bytes](16 * MB, getsizeof=lambda answer: len(answer) + 200)
 
 
 class ProbedBackend(Backend):
@@ -59,14 +46,23 @@ class ProbedBackend(Backend):
         """A file as the loader is to find it."""
         return bundle.content(name)
 
-    def options(self, names: list[str]) -> Json:
+    def folder(self, bundle: Bundle) -> str:
+        """The relative path under which it finds the files."""
+        return FOLDER
+
+    def options(self, folder: str, names: list[str]) -> Json:
         """The arguments of the driver."""
-        return {"path": f"{FOLDER}/{names[0]}"}
+        return {"path": f"{folder}/{names[0]}"}
+
+    def essence(self, bundle: Bundle, runtime: Runtime, name: str) -> str:
+        """Equal for contents of a file that the loader cannot tell apart."""
+        return bundle.content_id(name)
 
     def prepare(self, spec: Spec, like: Runtime | None = None) -> Runtime:
         def try_out(python: Path) -> None:
-            with closing(_Probe(str(python), self)) as probe:
-                probe.warm_up()
+            server = self._server(str(python))
+            with closing(ForkServers()) as own, closing(Probe(server, 1, own)) as probe:
+                probe.ask("ping", {})
 
         wanted = self.requirements(spec)
         directory = installer.environment(spec, wanted, like.tokenizers if like else None, try_out)
@@ -79,40 +75,76 @@ class ProbedBackend(Backend):
             python=str(directory / installer.PYTHON),
         )
 
+    def warm_up(self, runtime: Runtime, servers: ForkServers) -> None:
+        with suppress(OSError):
+            servers.start(*self._server(runtime.python).launch)
+
+    def preload(self, bundle: Bundle, runtime: Runtime) -> None:
+        with suppress(NotApplicableError):
+            self.probe(runtime).preload(self._files(bundle))
+
     @contextmanager
     def open(
         self, bundle: Bundle, runtime: Runtime, *, any_class: bool = False
     ) -> Iterator["Probed"]:
-        with self.laid_out(bundle, runtime, self.files(bundle)) as loader:
-            loader.load()
-            yield loader
+        # Only the runtimes of a check can be looked up again by their spec.
+        is_listed = runtime in bundle.options.runtimes
+        seen = seen_by(bundle, runtime.spec) if is_listed else self.seen(bundle, runtime)
+        yield Probed(self.probe(runtime), self._files(bundle), seen)
 
-    @contextmanager
-    def laid_out(self, bundle: Bundle, runtime: Runtime, names: list[str]) -> Iterator["Probed"]:
-        """Write copies, since the files may be cache blobs or edits in memory."""
-        try:
-            with tempfile.TemporaryDirectory(prefix="tokmend-") as directory:
-                size = 0
+    def seen(self, bundle: Bundle, runtime: Runtime) -> str:
+        """Equal for folders that the loader cannot tell apart. Raises NotApplicableError."""
+        files = [(name, self.essence(bundle, runtime, name)) for name in self.files(bundle)]
+        return blob_id(ascii((self.name, runtime.python, self.folder(bundle), files)).encode())
+
+    def probe(self, runtime: Runtime) -> Probe:
+        return _warm_probe(self, self._server(runtime.python))
+
+    def _files(self, bundle: Bundle) -> Files:
+        names, folder = self.files(bundle), self.folder(bundle)
+
+        def write(directory: Path) -> int:
+            size = 0
+            with bundle.unrecorded():
                 for name in names:
-                    path = Path(directory, FOLDER, name)
+                    path = directory / folder / name
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    size += path.write_bytes(self.content(bundle, name, Path(directory)))
-                where = {"directory": directory, "options": self.options(names)}
-                with closing(Probed(_warm_probe(runtime.python, self), where, size)) as loader:
-                    yield loader
-        except OSError as error:
-            reason = f"cannot lay the files out for {runtime.spec}: {error.strerror}"
-            raise NotCheckedError(Status.ERROR, reason) from None
+                    size += path.write_bytes(self.content(bundle, name, directory))
+            return size
+
+        with bundle.unrecorded():
+            key = folder, *((name, bundle.content_id(name)) for name in names)
+        return Files(key, write, self.options(folder, names))
+
+    def _server(self, python: str) -> Server:
+        return Server(self.library, python, self._source)
+
+    @cached_property
+    def _source(self) -> str:
+        return inspect.getsource(self.driver)
+
+
+@view
+def seen_by(bundle: Bundle, spec: str) -> str:
+    runtime = next(each for each in bundle.options.runtimes if each.spec == spec)
+    backend = backend_of(runtime)
+    assert isinstance(backend, ProbedBackend)
+    try:
+        return backend.seen(bundle, runtime)
+    except NotApplicableError:
+        return ""
+
+
+@cache
+def _warm_probe(backend: ProbedBackend, server: Server) -> Probe:
+    return Probe(server, backend.cpu_factor)
 
 
 class Probed:
-    """Files that are laid out for a probe. A failure that they cause raises LoaderError."""
+    """A tokenizer in a probe. A failure that its files cause raises LoaderError."""
 
-    def __init__(self, probe: "_Probe", where: Json, size: int) -> None:
-        self._probe, self._where, self._size = probe, where, size
-        self.identity = Identity()
-
-    def load(self) -> None:
+    def __init__(self, probe: Probe, files: Files, seen: str) -> None:
+        self._probe, self._files, self._seen = probe, files, seen
         self.identity = self.ask("load", Identity)
 
     def encode(self, texts: Sequence[str], *parts: Part) -> list[Encoded]:
@@ -127,14 +159,12 @@ class Probed:
         return {}
 
     def ask(self, operation: str, answer: type[T], **arguments: Any) -> T:
-        return self._probe.ask(operation, self._where | arguments, answer, self._size)
-
-    def close(self) -> None:
-        if self._size > _LARGE_INPUT:
-            self._probe.stop()
-        elif self.identity.name:
-            with suppress(LoaderError):
-                self.ask("unload", type(None))
+        key = blob_id(json.dumps([self._seen, operation, arguments]).encode())
+        if (frame := _answers.get(key)) is None:
+            frame = self._probe.ask_about(self._files, operation, arguments)
+            with suppress(ValueError):  # It is larger than the whole cache.
+                _answers[key] = frame
+        return unwrap(frame, answer)
 
 
 class _Answer(msgspec.Struct):
@@ -142,46 +172,9 @@ class _Answer(msgspec.Struct):
     failure: Json | None = None
 
 
-class _Probe(ChildProcess):
-    def __init__(self, python: str, backend: ProbedBackend) -> None:
-        super().__init__(
-            [python, "-P", "-s", "-c", _BOOT, str(Path(__file__).parents[1])], _ENVIRONMENT
-        )
-        self._python, self._backend = python, backend
-        self._started: object = None
-
-    def warm_up(self) -> None:
-        """Import the library, unless it is warm. A failure here is never the files' fault."""
-        driver = self._backend.driver
-        try:
-            if (process := self.start()) is not self._started:
-                source = {"source": inspect.getsource(driver), "name": driver.__name__}
-                self._call("start", source, type(None), size=0)
-                self._started = process
-        except (OSError, LoaderError, ProcessLostError) as error:
-            self.stop()
-            reason = f"{self._backend.library} does not start under {self._python}: {error}"
-            raise NotCheckedError(Status.ERROR, reason) from None
-
-    def ask(self, operation: str, arguments: Json, answer: type[T], size: int) -> T:
-        """`size` is that of the tokenizer's files; the limits grow with it."""
-        self.warm_up()
-        try:
-            return self._call(operation, arguments, answer, size)
-        except ProcessLostError as loss:
-            if loss.own_fault:
-                raise LoaderError(str(loss)) from None
-            reason = f"the probe of {self._backend.library} {loss}"
-            raise NotCheckedError(Status.ERROR, reason) from None
-
-    def _call(self, operation: str, arguments: Json, answer: type[T], size: int) -> T:
-        limits = Limits.for_input(size + 100 * sum(map(len, arguments.get("texts", ()))))
-        allowance = limits.cpu_seconds * self._backend.cpu_factor, limits.memory_bytes
-        request = json.dumps([operation, arguments, *allowance]).encode()
-        reply = msgspec.json.decode(self.request(request, limits.wall_seconds), type=_Answer)
-        if reply.failure:
-            raise LoaderError(**reply.failure)
-        return msgspec.json.decode(reply.result, type=answer)
-
-
-_warm_probe = cache(_Probe)
+def unwrap(frame: bytes, answer: type[T]) -> T:
+    """The result in a probe's answer. Raises LoaderError."""
+    reply = msgspec.json.decode(frame, type=_Answer)
+    if reply.failure:
+        raise LoaderError(**reply.failure)
+    return msgspec.json.decode(reply.result, type=answer)

@@ -1,14 +1,12 @@
 """Run every configured loader on a tokenizer, and say how each one fares."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
-from cachetools import LRUCache
 from msgspec import Struct
 
 from tokmend.core.findings import Evidence
-from tokmend.core.folders import TOKENIZER, blob_id
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import Ids, Loader, LoaderError, NotApplicableError
 from tokmend.loaders.backends import backend_of
@@ -59,9 +57,6 @@ class LoaderResult(Struct, frozen=True, kw_only=True):
         return next((each.actual for each in found.examples if each.text == example.text), unlisted)
 
 
-_remembered = LRUCache[Hashable, LoaderResult](1024)
-
-
 @derived
 def loader_results(bundle: Bundle) -> tuple[LoaderResult, ...]:
     """One for each runtime, in their order. Raises NotCheckedError if a runtime is at fault."""
@@ -81,27 +76,9 @@ class _Run:
 
     def result(self, runtime: Runtime) -> LoaderResult:
         try:
-            key = (backend_of(runtime).cache_key(self._bundle, runtime), self._question)
-            if key not in _remembered:
-                if (result := self._probe(runtime)).failure:
-                    return result
-                _remembered[key] = result
-            return _remembered[key]
+            return self._probe(runtime)
         except NotApplicableError as error:
             return LoaderResult(spec=runtime.spec, skipped=str(error), matters=error.matters)
-
-    @cached_property
-    def _question(self) -> Hashable:
-        """All that a result depends on besides the files that its own loader reads."""
-        bundle = self._bundle
-        asked = blob_id(ascii((probe_texts(bundle), named_tokens(bundle))).encode())
-        if bundle.has(TOKENIZER):
-            return asked, bundle.content_id(TOKENIZER)
-        references = []
-        for runtime in _by_seniority(bundle.options.runtimes):
-            with suppress(NotApplicableError):
-                references.append(backend_of(runtime).cache_key(bundle, runtime))
-        return asked, *references
 
     def _probe(self, runtime: Runtime) -> LoaderResult:
         bundle, (baseline, others), loaded = self._bundle, self._baseline, False

@@ -12,9 +12,10 @@ import struct
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 _LENGTH = struct.Struct("<Q")
 _INHERITED = re.compile(
@@ -74,39 +75,51 @@ def own_fault(exit_code: int) -> str | None:
     return next((fault for number, fault in _OWN_FAULTS.items() if exit_code == -number), None)
 
 
-class ChildProcess:
+class Process(Protocol):
+    """What is used of `subprocess.Popen`."""
+
+    stdin: Any
+    stdout: Any
+    returncode: Any
+
+    def poll(self) -> int | None: ...
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+    def kill(self) -> None: ...
+
+    def __enter__(self) -> object: ...
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any, /) -> None: ...
+
+
+class ChildProcess(ABC):
     """Starts on first use, and again after it is lost. The child sets its own limits."""
 
-    def __init__(
-        self,
-        command: Sequence[str],
-        environment: Mapping[str, str] | None = None,
-        pass_fds: Sequence[int] = (),
-    ) -> None:
-        self._command = command
-        self._environment = child_environment(environment)
-        self._pass_fds = pass_fds
-        self._process: subprocess.Popen[bytes] | None = None
+    def __init__(self) -> None:
+        self._process: Process | None = None
         self._answered = False
-        self._errors = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        # It was told something, and has not answered since.
+        self.is_behind = False
+        self.errors = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
 
-    def start(self) -> subprocess.Popen[bytes]:
+    def start(self) -> Process:
         if self._process and self._process.poll() is not None:
             self.stop()
         if self._process is None:
             self._answered = False
-            self._errors.truncate(0)
-            # In a session of its own, the child is spared the terminal's Ctrl-C.
-            self._process = subprocess.Popen(
-                self._command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._errors,
-                env=self._environment,
-                pass_fds=self._pass_fds,
-                start_new_session=True,
-            )
+            self.errors.truncate(0)
+            self._process = self.launch()
         return self._process
+
+    @abstractmethod
+    def launch(self) -> Process:
+        """Start the child, with `errors` as its standard error."""
+
+    def tell(self, payload: bytes) -> None:
+        """Send a request that gets no answer."""
+        write_frame(self.start().stdin, payload)
+        self.is_behind = True
 
     def request(self, payload: bytes, wall_seconds: float) -> bytes:
         process = self.start()
@@ -117,24 +130,21 @@ class ChildProcess:
                 raise
             # Freeing an earlier input can crash too, so only a new process can blame this one.
             answer = self._exchange(self.start(), payload, wall_seconds)
-        self._answered = True
-        self._errors.truncate(0)
+        self._answered, self.is_behind = True, False
+        self.errors.truncate(0)
         return answer
 
-    def _exchange(
-        self, process: subprocess.Popen[bytes], payload: bytes, wall_seconds: float
-    ) -> bytes:
-        assert process.stdin and process.stdout
+    def _exchange(self, process: Process, payload: bytes, wall_seconds: float) -> bytes:
         deadline = time.monotonic() + wall_seconds
         try:
-            write_frame(process.stdin, payload)  # type: ignore[arg-type]
+            write_frame(process.stdin, payload)
             (length,) = _LENGTH.unpack(_read(process.stdout.fileno(), _LENGTH.size, deadline))
             return _read(process.stdout.fileno(), length, deadline)
         except TimeoutError:
             self.stop()
             reason = f"gives no answer within {wall_seconds:.0f} s"
             raise ProcessLostError(reason, own_fault=False) from None
-        except (EOFError, BrokenPipeError):
+        except (EOFError, ConnectionError):
             with suppress(subprocess.TimeoutExpired):
                 process.wait(timeout=5)
             self.stop()
@@ -151,18 +161,18 @@ class ChildProcess:
 
     def stop(self) -> None:
         if process := self._process:
-            self._process = None
+            self._process, self.is_behind = None, False
             process.kill()
             with suppress(BrokenPipeError), process:
                 pass
 
     def close(self) -> None:
         self.stop()
-        self._errors.close()
+        self.errors.close()
 
     def _loss(self, code: int) -> ProcessLostError:
-        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - 2000))
-        last_words = self._errors.read().decode(errors="replace").strip()
+        self.errors.seek(max(0, self.errors.seek(0, os.SEEK_END) - 2000))
+        last_words = self.errors.read().decode(errors="replace").strip()
         if "memory allocation" in last_words or "MemoryError" in last_words:
             return ProcessLostError("needs more memory than the limit", own_fault=True)
         if fault := own_fault(code):

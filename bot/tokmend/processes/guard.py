@@ -29,14 +29,27 @@ class Supervision:
     # The reason and the detail of each step that ended an earlier attempt.
     fatal_steps: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     steps: list[tuple[str, str]] = field(default_factory=lambda: [("", "")])
+    clean_ups: list[Callable[[], None]] = field(default_factory=list)
 
 
 _current = Supervision()
 
 
-def supervise(supervision: Supervision) -> None:
+@contextmanager
+def supervised(supervision: Supervision) -> Iterator[None]:
     global _current
     _current = supervision
+    try:
+        yield
+    finally:
+        for clean_up in supervision.clean_ups:
+            clean_up()
+
+
+def at_end_of_job(clean_up: Callable[[], None]) -> None:
+    """Have a worker call this before it answers, after which it may be killed."""
+    if clean_up not in _current.clean_ups:
+        _current.clean_ups.append(clean_up)
 
 
 def renew_allowance() -> None:

@@ -18,14 +18,17 @@ from tokmend.processes.child import read_frame, write_frame
 _PR_SET_PDEATHSIG = 1
 
 
-def serve(answer: Callable[[bytes], bytes], tidy: Callable[[], None] = lambda: None) -> NoReturn:
+def serve(
+    answer: Callable[[bytes], bytes | None], tidy: Callable[[], None] = lambda: None
+) -> NoReturn:
     """Answer each request on the standard input, until it ends."""
     # Whatever a library prints must not get mixed up with the answers.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     _set_limit(resource.RLIMIT_CORE, 0)
     while request := read_frame(sys.stdin.buffer):
-        write_frame(answers, answer(request))
+        if (reply := answer(request)) is not None:
+            write_frame(answers, reply)
         tidy()
     # Freeing every parsed file would only delay the exit.
     os._exit(0)

@@ -3,14 +3,19 @@
 import asyncio
 from collections.abc import Iterable
 from os import fspath
+from pathlib import Path
+
+import msgspec
 
 from tokmend.changes.job import analyse_and_confirm
 from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Finding, Status, TargetResult, TokenizerIdentity
-from tokmend.core.folders import in_unread_format
+from tokmend.core.folders import FileRef, Folder, blob_id, in_unread_format
+from tokmend.core.paths import results_dir
 from tokmend.core.snapshots import NotCheckedError, Snapshot
-from tokmend.lint.job import AnalysisRequest
-from tokmend.lint.selection import LintPlan
+from tokmend.lint.job import Analysis, AnalysisRequest
+from tokmend.lint.saved import SavedResult
+from tokmend.lint.selection import LintPlan, fingerprint
 from tokmend.targets.session import Session
 
 _TARGETS_AT_ONCE = 8
@@ -28,16 +33,25 @@ async def check_targets(
                 snapshot = await session.fetch(target, plan.options)
             except NotCheckedError as error:
                 return TargetResult(target=typed, status=error.status, reason=str(error))
-            request = AnalysisRequest(options=plan.options_for(snapshot.repo or typed), locate=True)
-            return (await check_snapshot(session, typed, snapshot, request))[0]
+            options = plan.options_for(snapshot.repo or typed)
+            request = AnalysisRequest(options=options, locate=True, memo_dir=str(results_dir()))
+            return (await check_snapshot(session, typed, snapshot, request, keep_whole=True))[0]
 
     return await asyncio.gather(*(check(target, plan) for target, plan in targets))
 
 
 async def check_snapshot(
-    session: Session, target: str, snapshot: Snapshot, request: AnalysisRequest
+    session: Session,
+    target: str,
+    snapshot: Snapshot,
+    request: AnalysisRequest,
+    *,
+    keep_whole: bool = False,
 ) -> tuple[TargetResult, tuple[TokenizerIdentity, ...]]:
-    """Lint each folder. One that cannot be checked decides the status; other findings are kept."""
+    """Lint each folder. One that cannot be checked decides the status; other findings are kept.
+
+    With `keep_whole`, a folder that was checked just so before needs neither worker nor loader.
+    """
     status, reason = Status.CHECKED if snapshot.folders else Status.NO_TOKENIZER, None
     if snapshot.foreign and not snapshot.folders:
         status, reason = Status.ERROR, in_unread_format(snapshot.foreign)
@@ -46,7 +60,11 @@ async def check_snapshot(
     findings: list[Finding] = []
     skipped = list(snapshot.skipped)
     identities = []
-    jobs = await session.attempt(analyse_and_confirm, snapshot.folders, request)
+    jobs = [
+        asyncio.create_task(_analysis(session, folder, request, keep_whole))
+        for folder in snapshot.folders
+    ]
+    await asyncio.gather(*jobs, return_exceptions=True)
     for folder, job in zip(snapshot.folders, jobs, strict=True):
         where = f"{folder.prefix}: " if folder.prefix else ""
         try:
@@ -69,3 +87,33 @@ async def check_snapshot(
         revision=snapshot.revision,
     )
     return result, tuple(identities)
+
+
+async def _analysis(
+    session: Session, folder: Folder, request: AnalysisRequest, keep_whole: bool
+) -> Analysis:
+    name = _content_name(folder, request) if keep_whole else None
+    saved = SavedResult(results_dir(), name) if name else None
+    known: Analysis | None = saved.read(Analysis) if saved else None
+    if known:
+        return known
+    analysis = await asyncio.wrap_future(
+        session.workers.submit(analyse_and_confirm, folder, request)
+    )
+    # A file may have been saved while the worker read it.
+    if saved and not analysis.failure and name == _content_name(folder, request):
+        saved.write(analysis)
+    return analysis
+
+
+def _content_name(folder: Folder, request: AnalysisRequest) -> str | None:
+    """Equal for the same files under the same rules, wherever they lie."""
+
+    def by_content(name: str, file: FileRef) -> FileRef:
+        return FileRef("", file.size, file.content_id or blob_id(Path(file.path).read_bytes()))
+
+    try:
+        files = msgspec.msgpack.encode(folder.map_files(by_content))
+    except (OSError, UnicodeEncodeError):
+        return None  # The job says what is wrong.
+    return blob_id(fingerprint(request.options).encode() + files)

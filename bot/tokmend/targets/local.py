@@ -3,16 +3,18 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tokmend.core import folders
+from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Status
 from tokmend.core.folders import FileRef, Folder, FolderPlan, plan_folders
 from tokmend.core.limits import oversize_reason
 from tokmend.core.neighbours import is_borrowed, with_neighbours
 from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.core.targets import parse_target
 from tokmend.targets.writing import LEFTOVERS, recover
 from tokmend.tokenizer.formats.gguf.header import MAGIC
 
@@ -33,6 +35,20 @@ def local_snapshot(path: Path) -> Snapshot:
         recover(path.parent.glob(LEFTOVERS))
         path.stat()
         return _file_snapshot(path)
+
+
+def may_hold_folders(targets: Iterable[StrPath]) -> bool:
+    """False if the targets are known to be GGUF files, lone files or nothing at all."""
+    for target in map(parse_target, targets):
+        if not isinstance(target, Path):
+            return True
+        with suppress(NotCheckedError):
+            snapshot = local_snapshot(target)
+            if snapshot.only_file not in snapshot.ggufs and any(
+                not e.alias for e in snapshot.folders
+            ):
+                return True
+    return False
 
 
 @contextmanager

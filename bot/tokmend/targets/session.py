@@ -120,6 +120,7 @@ class Session:
         if isinstance(parsed, Path):
             with ExitStack() as held:
                 return await self._complete(local_snapshot(parsed), options, held)
+        self._warm_up(options)
         try:
             info, manifest = await self.reader.describe(parsed.name, parsed.revision)
             async with self.checkout(info, manifest, options, parsed) as (snapshot, _):
@@ -140,9 +141,14 @@ class Session:
         target: HubTarget | None = None,
     ) -> AsyncIterator[tuple[Snapshot, Manifest]]:
         """Fetch a listed repo, and keep its files from eviction inside the block."""
+        self._warm_up(options)
         async with self.reader.checkout(info, manifest, target) as (snapshot, manifest):
             with ExitStack() as held:
                 yield await self._complete(snapshot, options, held), manifest
+
+    def _warm_up(self, options: LintOptions | None) -> None:
+        """Loaders start while files download."""
+        self.workers.warm_up(options.runtimes if options else ())
 
     async def _complete(
         self, snapshot: Snapshot, options: LintOptions | None, held: ExitStack

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import wraps
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakSet
 
@@ -187,14 +188,20 @@ class Bundle:
             outer |= self._reads
             self._reads = outer
 
+    @contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        """For reads that a `view` already stands for."""
+        outer, self._reads = self._reads, set()
+        try:
+            yield
+        finally:
+            self._reads = outer
+
     def answer(self, read: Read) -> str:
         """A short text that differs whenever what this read sees differs."""
         if read not in self._answers:
-            outer, self._reads = self._reads, set()
-            try:
+            with self.unrecorded():
                 self._answers[read] = self._work_out_answer(*read)
-            finally:
-                self._reads = outer
         return self._answers[read]
 
     def _ask(self, read: Read) -> str:
@@ -224,6 +231,8 @@ class Bundle:
         return None
 
     def _work_out_answer(self, kind: str, name: str, path: tuple[str | int, ...]) -> str:
+        if kind == "view":
+            return str(resolve_name(name).__wrapped__(self, *path))
         if (answer := self._about_folder(kind, name)) is not None:
             return answer
         if name not in self._names:
@@ -368,6 +377,15 @@ def derived(function: Callable[Concatenate[Bundle, P], T]) -> Callable[Concatena
         return value  # type: ignore[no-any-return]
 
     return cached
+
+
+def view(function: Callable[[Bundle, str], str]) -> Callable[[Bundle, str], str]:
+    """Charge callers with the function's answer alone, and not with what it reads.
+
+    Their results are then reused for all files that give this answer, however else they differ.
+    """
+    name = f"{function.__module__}:{function.__name__}"
+    return wraps(function)(lambda bundle, argument: bundle._ask(("view", name, (argument,))))
 
 
 def _keys(data: Any, asked: tuple[str | int, ...]) -> list[str]:

@@ -8,7 +8,7 @@ from functools import partial
 
 import msgspec
 
-from tokmend.processes.guard import Supervision, supervise
+from tokmend.processes.guard import Supervision, supervised
 from tokmend.processes.serving import allow_cpu, allow_memory, serve
 from tokmend.tokenizer.bundle import release_bundles
 from tokmend.workers.protocol import STEP_BYTES, Answer, Order, find_job, job_types, write_step
@@ -40,8 +40,8 @@ def _run(frame: bytes, shared: mmap.mmap) -> Answer:
         request = msgspec.msgpack.decode(order.request, type=job_types(job)[0])
         renew()
         allow_memory(order.limits.memory_bytes)
-        supervise(Supervision(partial(write_step, shared), renew, order.fatal_steps))
-        return Answer(msgspec.msgpack.encode(job(order.folder, request)))
+        with supervised(Supervision(partial(write_step, shared), renew, order.fatal_steps)):
+            return Answer(msgspec.msgpack.encode(job(order.folder, request)))
     except BaseException as error:
         return Answer.of_error(error)
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Self
@@ -12,6 +12,7 @@ import msgspec
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.folders import Folder
+from tokmend.core.loaders import Runtime
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.workers import cluster_node
 from tokmend.workers.cluster_files import ShippedFiles
@@ -47,6 +48,9 @@ class ClusterWorkers:
         self, job: Callable[[Folder, Request], Result], folder: Folder, request: Request
     ) -> Future[Result]:
         return self._threads.submit(self._run, job, folder, msgspec.msgpack.encode(request))
+
+    def warm_up(self, runtimes: Sequence[Runtime]) -> None:
+        """Each node starts its loaders with its first job."""
 
     def _run(self, job: Job, folder: Folder, request: bytes) -> Any:
         for _ in range(_ATTEMPTS):

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
@@ -19,8 +19,10 @@ from tokmend.core.folders import Folder
 from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
 from tokmend.lint.selection import fingerprint
+from tokmend.loaders.backends import backend_of
 from tokmend.loaders.environments import prepare_like
-from tokmend.workers.protocol import Answer, find_job, job_types
+from tokmend.processes.forking import ForkServers
+from tokmend.workers.protocol import Answer, find_job, job_types, runtimes_for
 from tokmend.workers.worker import Worker
 
 
@@ -35,9 +37,9 @@ class Shipment(msgspec.Struct, frozen=True):
 class _Slot:
     """A limited process, with the files of its last job, which the next one often needs too."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, servers: ForkServers) -> None:
         scratch.mkdir(mode=0o700, exist_ok=True)
-        self.worker = Worker()
+        self.worker = Worker(servers)
         self._directory = Path(tempfile.mkdtemp(dir=scratch))
 
     def unpack(self, folder: Folder, contents: Mapping[str, bytes]) -> Folder:
@@ -54,16 +56,19 @@ class _Slot:
 class _Node:
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self._servers = ForkServers()
         self._idle: list[_Slot] = []
         self._busy = 0
         self._released = False
         self._scratch: Path | None = None
 
     @contextmanager
-    def slot(self) -> Iterator[_Slot]:
+    def slot(self, runtimes: Sequence[Runtime]) -> Iterator[_Slot]:
         with self._lock:
             self._scratch = _scratch()
-            slot = self._idle.pop() if self._idle else _Slot(self._scratch)
+            for runtime in runtimes:
+                backend_of(runtime).warm_up(runtime, self._servers)
+            slot = self._idle.pop() if self._idle else _Slot(self._scratch, self._servers)
             self._busy += 1
             self._released = False
         try:
@@ -84,6 +89,7 @@ class _Node:
         if self._released and self._scratch and not self._busy:
             while self._idle:
                 self._idle.pop().worker.close()
+            self._servers.close()
             shutil.rmtree(self._scratch, ignore_errors=True)
 
 
@@ -111,9 +117,10 @@ def run(shipment: bytes, contents: Mapping[str, bytes]) -> bytes:
     try:
         require_build(_dask_worker().address, build(), order.build)
         request = msgspec.msgpack.decode(order.request, type=job_types(find_job(order.job))[0])
-        local_request = msgspec.msgpack.encode(_localised(request))
-        with _node.slot() as slot:
-            answer = slot.worker.run(order.job, slot.unpack(order.folder, contents), local_request)
+        request = _localised(request)
+        with _node.slot(runtimes_for(order.folder, request)) as slot:
+            folder = slot.unpack(order.folder, contents)
+            answer = slot.worker.run(order.job, folder, msgspec.msgpack.encode(request))
     except (TokmendError, OSError) as error:
         answer = Answer.of_error(error)
     return msgspec.msgpack.encode(answer)

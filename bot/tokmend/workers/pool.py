@@ -1,7 +1,7 @@
 """Run jobs in limited processes."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import LifoQueue
 from typing import Any, Protocol, Self, TypeVar
@@ -9,7 +9,10 @@ from typing import Any, Protocol, Self, TypeVar
 import msgspec
 
 from tokmend.core.folders import Folder
-from tokmend.workers.protocol import Job, job_name
+from tokmend.core.loaders import Runtime
+from tokmend.loaders.backends import backend_of
+from tokmend.processes.forking import ForkServers
+from tokmend.workers.protocol import Job, job_name, runtimes_for
 from tokmend.workers.worker import Worker
 
 Request = TypeVar("Request")
@@ -30,6 +33,9 @@ class Workers(Protocol):
         self, job: Callable[[Folder, Request], Result], folder: Folder, request: Request
     ) -> Future[Result]: ...
 
+    def warm_up(self, runtimes: Sequence[Runtime]) -> None:
+        """Start what the coming jobs need, without waiting for it."""
+
     def __enter__(self) -> Self: ...
 
     def __exit__(self, *exception: object) -> None: ...
@@ -40,7 +46,9 @@ class LocalWorkers:
 
     def __init__(self, size: int | None = None) -> None:
         self.size = size or min(_cores(), _MOST_BY_DEFAULT)
-        self._workers = [Worker() for _ in range(self.size)]
+        self._servers = ForkServers()
+        self._warm: set[Runtime] = set()
+        self._workers = [Worker(self._servers) for _ in range(self.size)]
         # The worker that was used last is the likeliest to have the next job's files parsed.
         self._idle: LifoQueue[Worker] = LifoQueue()
         for worker in self._workers:
@@ -50,7 +58,13 @@ class LocalWorkers:
     def submit(
         self, job: Callable[[Folder, Request], Result], folder: Folder, request: Request
     ) -> Future[Result]:
+        self.warm_up(runtimes_for(folder, request))
         return self._threads.submit(self._run, job, folder, msgspec.msgpack.encode(request))
+
+    def warm_up(self, runtimes: Sequence[Runtime]) -> None:
+        for runtime in set(runtimes) - self._warm:
+            self._warm.add(runtime)
+            backend_of(runtime).warm_up(runtime, self._servers)
 
     def _run(self, job: Job, folder: Folder, request: bytes) -> Any:
         worker = self._idle.get()
@@ -69,6 +83,7 @@ class LocalWorkers:
         self._threads.shutdown()
         for worker in self._workers:
             worker.close()
+        self._servers.close()
 
 
 def _cores() -> int:

@@ -13,6 +13,7 @@ from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.folders import Folder
 from tokmend.core.limits import Limits
+from tokmend.core.loaders import Runtime
 from tokmend.core.snapshots import NotCheckedError
 
 Job = Callable[[Folder, Any], Any]
@@ -52,6 +53,12 @@ class Answer(msgspec.Struct, frozen=True):
             failure = "refused" if isinstance(error, RefusedError) else "wrong use"
             return cls(failure=failure, reason=reason)
         return cls(failure=Status.ERROR, reason=f"{type(error).__name__}: {reason[:300]}")
+
+
+def runtimes_for(folder: Folder, request: object) -> tuple[Runtime, ...]:
+    """The real loaders that are worth starting ahead of this job. Few can read a lone file."""
+    named = getattr(getattr(request, "options", request), "runtimes", ())
+    return () if folder.alias else named
 
 
 def job_name(job: Job) -> str:

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import subprocess
 import sys
 import tempfile
 
@@ -10,7 +11,8 @@ import msgspec
 from tokmend.core.findings import Status
 from tokmend.core.folders import Folder
 from tokmend.core.limits import MB, Limits
-from tokmend.processes.child import ChildProcess, ProcessLostError
+from tokmend.processes.child import ChildProcess, Process, ProcessLostError, child_environment
+from tokmend.processes.forking import ForkServers
 from tokmend.workers.protocol import STEP_BYTES, Answer, Order, read_step, write_step
 
 _MOST_ATTEMPTS = 6
@@ -18,19 +20,29 @@ _MOST_ATTEMPTS = 6
 _LARGE_INPUT = 24 * MB
 
 
-class Worker:
-    def __init__(self) -> None:
+class Worker(ChildProcess):
+    def __init__(self, servers: ForkServers) -> None:
+        super().__init__()
+        self._servers = servers
         self._step_file = tempfile.TemporaryFile()  # noqa: SIM115
         self._step_file.truncate(STEP_BYTES)
-        descriptor = self._step_file.fileno()
-        self._step = mmap.mmap(descriptor, STEP_BYTES)
+        self._step = mmap.mmap(self._step_file.fileno(), STEP_BYTES)
         self._abandoned = False
+
+    def launch(self) -> Process:
+        variables, descriptors = self._servers.for_child()
         # The current directory may be a repo, whose modules must never be imported.
         search_path = [path for path in sys.path if path and path != os.getcwd()]  # noqa: PTH109
-        self._child = ChildProcess(
-            [sys.executable, "-P", "-m", "tokmend.workers.child", str(descriptor)],
-            {"PYTHONPATH": os.pathsep.join(search_path)},
-            pass_fds=[descriptor],
+        step = self._step_file.fileno()
+        # In a session of its own, the child is spared the terminal's Ctrl-C.
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "tokmend.workers.child", str(step)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.errors,
+            env=child_environment(variables | {"PYTHONPATH": os.pathsep.join(search_path)}),
+            pass_fds=[step, *descriptors],
+            start_new_session=True,
         )
 
     def run(self, job: str, folder: Folder, request: bytes) -> Answer:
@@ -41,7 +53,7 @@ class Worker:
             return self._run(Order(job, folder, request, limits, fatal_steps={}))
         finally:
             if size > _LARGE_INPUT:
-                self._child.stop()
+                self.stop()
 
     def _run(self, order: Order) -> Answer:
         reason, lost_before = "was stopped", False
@@ -50,9 +62,7 @@ class Worker:
                 break
             write_step(self._step, "", "")
             try:
-                frame = self._child.request(
-                    msgspec.msgpack.encode(order), order.limits.wall_seconds
-                )
+                frame = self.request(msgspec.msgpack.encode(order), order.limits.wall_seconds)
                 return msgspec.msgpack.decode(frame, type=Answer)
             except ProcessLostError as loss:
                 reason = str(loss)
@@ -68,9 +78,9 @@ class Worker:
     def abandon(self) -> None:
         """End the job under way, from any thread, and take no more."""
         self._abandoned = True
-        self._child.kill()
+        self.kill()
 
     def close(self) -> None:
-        self._child.close()
+        super().close()
         self._step.close()
         self._step_file.close()

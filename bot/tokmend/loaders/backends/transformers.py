@@ -3,8 +3,9 @@
 import json
 import os
 import sys
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from glob import escape
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from tokmend.loaders.answers import LoaderError, NotApplicableError
 from tokmend.loaders.backend import Spec
 from tokmend.loaders.backends.sentencepiece import is_sentencepiece_model
 from tokmend.loaders.probe import PAIR, PAIR_TEXTS, Driver, Json, Traits, without_dropout
-from tokmend.loaders.probed import FOLDER, Probed, ProbedBackend
+from tokmend.loaders.probe_client import Probe
+from tokmend.loaders.probed import Probed, ProbedBackend, unwrap
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 from tokmend.tokenizer.model_config import has_remote_tokenizer
@@ -30,17 +32,18 @@ _UNREAD = (
 )
 # transformers passes their values to the tokenizer class, paths included.
 _ARGUMENT_FILES = (folders.TOKENIZER_CONFIG, folders.SPECIAL_TOKENS_MAP)
-# Training rewrites these and the numbers. A valid config's tokenizer depends on neither.
-_TRAINING_KEYS = ("_name_or_path", "architectures", "dtype", "finetuning_task", "torch_dtype")
-_LABEL_KEYS = ("id2label", "label2id", "problem_type")
+_TRAINING_KEYS = ("architectures", "dtype", "id2label", "label2id", "problem_type", "torch_dtype")
 
 
 class TransformersDriver(Driver):
     @staticmethod
     def start() -> None:
-        import transformers
+        from tokmend.loaders.import_index import KeptIndex
 
-        _ = transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast
+        with KeptIndex():
+            import transformers
+
+            _ = transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast
 
         original = transformers.PreTrainedTokenizerBase.from_pretrained.__func__
 
@@ -69,17 +72,22 @@ class TransformersDriver(Driver):
         return {}
 
     @staticmethod
-    def read_config(path: str) -> None:
+    def read_config(text: str) -> None:
+        import tempfile
+        from pathlib import Path
+
         from transformers import AutoConfig
 
-        AutoConfig.from_pretrained(path, trust_remote_code=False)
+        with tempfile.TemporaryDirectory(prefix="tokmend-") as directory:
+            os.chdir(directory)
+            Path("config.json").write_text(text)
+            AutoConfig.from_pretrained(".", trust_remote_code=False)
 
-    def __init__(self, path: str, slow: bool, generic: bool) -> None:
-        import transformers
+    def __init__(self, path: str, slow: bool) -> None:
+        from transformers import AutoTokenizer
 
-        opener = transformers.PreTrainedTokenizerFast if generic else transformers.AutoTokenizer
         choice = {"use_fast": False} if slow else {}
-        self.native = opener.from_pretrained(
+        self.native = AutoTokenizer.from_pretrained(
             path, trust_remote_code=False, local_files_only=True, **choice
         )
         self.fast = getattr(self.native, "is_fast", False)
@@ -102,6 +110,9 @@ class TransformersDriver(Driver):
 
     def spans(self, text: str) -> Any:
         return self.native(text).encodings[0].offsets if self.fast else None
+
+    def export(self) -> str | None:
+        return self.native.backend_tokenizer.to_str() if self.fast else None
 
     def traits(self) -> Traits:
         from functools import partial
@@ -148,46 +159,31 @@ class Transformers(ProbedBackend):
                 return json.dumps(confined).encode()
         return bundle.content(name)
 
-    def options(self, names: list[str]) -> Json:
-        # With nothing to name a class, people open the file with the generic one.
-        unnamed = {folders.TOKENIZER_CONFIG, folders.MODEL_CONFIG}.isdisjoint(names)
-        generic = unnamed and folders.TOKENIZER in names
-        return {"path": FOLDER, "slow": self.slow, "generic": generic}
+    def options(self, folder: str, names: list[str]) -> Json:
+        return {"path": folder, "slow": self.slow}
 
     @contextmanager
     def open(
         self, bundle: Bundle, runtime: Runtime, *, any_class: bool = False
     ) -> Iterator[Probed]:
-        with self.laid_out(bundle, runtime, self.files(bundle)) as loader:
+        with ExitStack() as stack:
             try:
-                loader.load()
+                loader = stack.enter_context(super().open(bundle, runtime))
             except LoaderError as error:
                 raise self._excuse(bundle, error) or error from None
             if self.slow and loader.identity.fast and not any_class:
                 raise NotApplicableError(_NO_SLOW_CLASS)
             yield loader
 
-    def cache_key(self, bundle: Bundle, runtime: Runtime) -> Hashable:
-        ids: dict[str, Hashable] = {name: bundle.content_id(name) for name in self.files(bundle)}
-        if bundle.config.readable and self._accepts_config(bundle, runtime):
-            kept = [
-                (key, value)
-                for key, value in sorted(bundle.config.data.items())
-                if key not in _TRAINING_KEYS + _LABEL_KEYS
-                if not isinstance(value, int | float | None)
-            ]
-            ids[folders.MODEL_CONFIG] = folders.blob_id(ascii(kept).encode())
-        return runtime, *ids.items()
-
-    def _accepts_config(self, bundle: Bundle, runtime: Runtime) -> bool:
-        """Whether it takes config.json as a valid config of a model that it knows."""
-        with (
-            self.laid_out(bundle, runtime, [folders.MODEL_CONFIG]) as loader,
-            suppress(LoaderError),
-        ):
-            loader.ask("call", type(None), function="read_config")
-            return True
-        return False
+    def essence(self, bundle: Bundle, runtime: Runtime, name: str) -> str:
+        """A valid config's tokenizer depends neither on its numbers nor on what training notes."""
+        if name != folders.MODEL_CONFIG or not bundle.config.flawless:
+            return bundle.content_id(name)
+        config = _without_notes(bundle.config.data)
+        if _accepts_config(self.probe(runtime), json.dumps(config)):
+            kept = (item for item in config.items() if not isinstance(item[1], int | float | None))
+            config = {key: value for key, value in kept if key not in _TRAINING_KEYS}
+        return folders.blob_id(json.dumps(config, sort_keys=True).encode())
 
     def _excuse(self, bundle: Bundle, error: LoaderError) -> NotApplicableError | None:
         """Why a failure to load says nothing against the repo, if it does not."""
@@ -215,6 +211,28 @@ class SlowTransformers(Transformers):
     def refusal(self, version: Version) -> str | None:
         gone = "does not exist: only version 4 has slow tokenizers"
         return gone if version >= (5,) else super().refusal(version)
+
+
+def _without_notes(config: Json) -> Json:
+    """The config without the names that a run gives itself and its labels, where they are sound."""
+    names = [key for key in ("_name_or_path", "finetuning_task") if type(config.get(key)) is str]
+    labels, ids = config.get("id2label"), config.get("label2id")
+    notes: Json = {}
+    if isinstance(labels, dict) and all(type(each) is str for each in labels.values()):
+        notes["id2label"] = dict.fromkeys(labels, "")
+    if isinstance(ids, dict) and all(type(each) is int for each in ids.values()):
+        notes["label2id"] = {str(each): each for each in ids.values()}
+    return {key: value for key, value in (config | notes).items() if key not in names}
+
+
+@lru_cache(256)
+def _accepts_config(probe: Probe, text: str) -> bool:
+    """Whether it is a valid config of a model that transformers knows."""
+    with suppress(LoaderError):
+        answer = probe.ask("call", {"function": "read_config", "arguments": [text]}, len(text))
+        unwrap(answer, type(None))
+        return True
+    return False
 
 
 def _is_tiktoken(bundle: Bundle, name: str) -> bool:

@@ -1,0 +1,136 @@
+"""The worker's side of a probe: a child of the fork server that has imported one library."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from tokmend.core.findings import Status
+from tokmend.core.limits import MB, Limits
+from tokmend.core.snapshots import NotCheckedError
+from tokmend.loaders.probe import DRIVER, Json
+from tokmend.processes.child import ChildProcess, Process, ProcessLostError
+from tokmend.processes.forking import Forked, ForkServers
+from tokmend.processes.guard import at_end_of_job
+
+# Makes tokmend importable, and nothing else that is installed beside it.
+_BOOT = (
+    "import sys, types; sys.modules['tokmend'] = package = types.ModuleType('tokmend'); "
+    "package.__path__ = sys.argv[1:2]; import tokmend.loaders.probe as probe; probe.main()"
+)
+_ENVIRONMENT = {
+    # Otherwise huggingface_hub finds the user's stored token and cached repos.
+    "HF_HOME": os.devnull,
+    "HF_TOKEN_PATH": os.devnull,
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "TRANSFORMERS_OFFLINE": "1",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "PYTHONUTF8": "1",
+}
+# A process keeps much of the memory that a large file took, so it is replaced afterwards.
+_LARGE_INPUT = 8 * MB
+
+
+@dataclass(frozen=True)
+class Server:
+    """How to start the fork server of one library."""
+
+    library: str
+    python: str
+    # The source of its `Driver`.
+    driver: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.library} {self.python}"
+
+    @property
+    def launch(self) -> tuple[str, list[str], dict[str, str]]:
+        """The arguments of `ForkServers.start`."""
+        command = [self.python, "-P", "-s", "-c", _BOOT, str(Path(__file__).parents[1])]
+        return self.name, command, _ENVIRONMENT | {DRIVER: self.driver}
+
+
+@dataclass(frozen=True)
+class Files:
+    """What a probe is to open."""
+
+    # Equal for the same bytes under the same names and options.
+    key: Hashable
+    # Writes them into a directory, and gives their size.
+    write: Callable[[Path], int]
+    # The arguments of the driver.
+    options: Json
+
+
+@cache
+def _servers() -> ForkServers:
+    return ForkServers(inherit=True)
+
+
+class Probe(ChildProcess):
+    """It holds the tokenizer that it was last asked about, until the end of the job."""
+
+    def __init__(self, server: Server, cpu_factor: int, servers: ForkServers | None = None) -> None:
+        super().__init__()
+        self._server, self._cpu_factor, self._servers = server, cpu_factor, servers or _servers()
+        self._held: tuple[Hashable, tempfile.TemporaryDirectory[str], int] | None = None
+
+    def launch(self) -> Process:
+        return Forked(self._servers.start(*self._server.launch, self.errors), self.errors)
+
+    def preload(self, files: Files) -> None:
+        """Have it load the files while this process does something else."""
+        where, size = self._lay_out(files)
+        with suppress(OSError):
+            self.tell(self._request("preload", where, size)[0])
+
+    def ask_about(self, files: Files, operation: str, arguments: Json) -> bytes:
+        where, size = self._lay_out(files)
+        return self.ask(operation, where | arguments, size)
+
+    def ask(self, operation: str, arguments: Json, size: int = 0) -> bytes:
+        """The answer, also if the files end the process. The limits grow with their `size`."""
+        request = self._request(operation, arguments, size)
+        for _ in range(2):
+            try:
+                return self.request(*request)
+            except ProcessLostError as loss:
+                if loss.own_fault:
+                    return json.dumps({"failure": {"reason": str(loss)}}).encode()
+                reason = f"its probe {loss}"
+            except OSError as error:
+                reason = str(error)
+        library, python = self._server.library, self._server.python
+        raise NotCheckedError(Status.ERROR, f"{library} does not run under {python}: {reason}")
+
+    def _request(self, operation: str, arguments: Json, size: int) -> tuple[bytes, float]:
+        limits = Limits.for_input(size + 100 * sum(map(len, arguments.get("texts", ()))))
+        allowance = limits.cpu_seconds * self._cpu_factor, limits.memory_bytes
+        return json.dumps([operation, arguments, *allowance]).encode(), limits.wall_seconds
+
+    def _lay_out(self, files: Files) -> tuple[Json, int]:
+        """Write copies, since the files may be cache blobs or edits in memory."""
+        if not self._held or self._held[0] != files.key:
+            self._release()
+            at_end_of_job(self._release)
+            try:
+                directory = tempfile.TemporaryDirectory(prefix="tokmend-")
+                self._held = files.key, directory, files.write(Path(directory.name))
+            except OSError as error:
+                reason = f"cannot lay the files out for {self._server.library}: {error.strerror}"
+                raise NotCheckedError(Status.ERROR, reason) from None
+        _, directory, size = self._held
+        return {"directory": directory.name, "options": files.options}, size
+
+    def _release(self) -> None:
+        if self._held:
+            (_, directory, size), self._held = self._held, None
+            # One that has not answered may still be loading what nobody wants any more.
+            if size > _LARGE_INPUT or self.is_behind:
+                self.stop()
+            directory.cleanup()
