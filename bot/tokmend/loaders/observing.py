@@ -1,11 +1,12 @@
 """Run a real loader on a tokenizer, and note everything that it shows."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError, Observation
 from tokmend.loaders.backends import backend_of
+from tokmend.loaders.probed import Probed
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.bundle import Bundle
 
@@ -34,6 +35,14 @@ def observe(
         return Observation(skipped=str(error))
     except LoaderError as error:
         return Observation(failure=str(error))
+
+
+def exported(bundle: Bundle, runtime: Runtime) -> bytes | None:
+    """The tokenizer.json of what a loader builds from the files, if it builds one."""
+    with suppress(NotApplicableError, LoaderError), open_loader(bundle, runtime) as loader:
+        if isinstance(loader, Probed) and (text := loader.ask("export", str)):
+            return text.encode()
+    return None
 
 
 def observe_both(

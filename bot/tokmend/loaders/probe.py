@@ -53,6 +53,10 @@ class Driver:
         """What the backend wants to know of a failure, besides its message."""
         return {}
 
+    def export(self) -> str:
+        """The tokenizer.json of what it has built, if it has one."""
+        return ""
+
     def identity(self) -> Json:
         """The fields of `Identity`, other than the name."""
         return {}
@@ -84,8 +88,8 @@ class _Probe:
         """Run a static method of the driver."""
         return getattr(self._driver, function)(*arguments)
 
-    def invoke(self, directory: str, options: Json, method: str) -> Any:
-        return getattr(self._loader(directory, options), method)()
+    def export(self, directory: str, options: Json) -> str:
+        return self._loader(directory, options).export()
 
     def encode(self, directory: str, options: Json, texts: list[str], parts: list[str]) -> Any:
         loader = self._loader(directory, options)

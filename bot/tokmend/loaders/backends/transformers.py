@@ -17,8 +17,9 @@ from tokmend.loaders.backend import Spec
 from tokmend.loaders.backends.sentencepiece import is_sentencepiece_model
 from tokmend.loaders.probe import PAIR, PAIR_TEXTS, Driver, Json, Traits, without_dropout
 from tokmend.loaders.probe_client import Probe
-from tokmend.loaders.probed import Probed, ProbedBackend, unwrap
+from tokmend.loaders.probed import FOLDER, Probed, ProbedBackend, unwrap
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.classes import is_generic_by_name
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 
@@ -111,8 +112,8 @@ class TransformersDriver(Driver):
     def spans(self, text: str) -> Any:
         return self.native(text).encodings[0].offsets if self.fast else None
 
-    def export(self) -> str | None:
-        return self.native.backend_tokenizer.to_str() if self.fast else None
+    def export(self) -> str:
+        return str(self.native.backend_tokenizer.to_str()) if self.fast else ""
 
     def traits(self) -> Traits:
         from functools import partial
@@ -158,6 +159,18 @@ class Transformers(ProbedBackend):
             if (confined := _confined(data, directory)) != data:
                 return json.dumps(confined).encode()
         return bundle.content(name)
+
+    def folder(self, bundle: Bundle) -> str:
+        """The repo's name where transformers reads it, which keeps others from sharing the result.
+
+        Version 5 knows some repos by name, and 4 guesses a class from it if no file names one.
+        """
+        named = (bundle.tokenizer_config, "tokenizer_class"), (bundle.config, "model_type")
+        is_named = any(file.readable and file.get(key) for file, key in named)
+        is_read = is_generic_by_name(bundle) or not is_named
+        return (
+            bundle.folder.repo if is_read and folders.is_plain_path(bundle.folder.repo) else FOLDER
+        )
 
     def options(self, folder: str, names: list[str]) -> Json:
         return {"path": folder, "slow": self.slow}
