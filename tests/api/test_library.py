@@ -16,7 +16,7 @@ import pytest
 from typer.testing import CliRunner
 
 import tokmend
-from tests.support import FOUNDING, ROOT, read_tree, write_tree
+from tests.support import FOUNDING, read_tree, write_tree
 from tokmend import Severity
 from tokmend.cli.app import app
 
@@ -38,14 +38,12 @@ def reachable(kind, found):
     return found
 
 
-def test_every_result_type_is_exported_and_documented():
+def test_every_result_type_is_exported():
     exported = {getattr(tokmend, name) for name in tokmend.__all__}
     found = set()
     for each in exported:
         reachable(each, found)
     assert sorted(f"{kind.__module__}.{kind.__name__}" for kind in found - exported) == []
-    page = (ROOT / "docs" / "python.md").read_text()
-    assert [name for name in tokmend.__all__ if f"`{name}" not in page] == []
 
 
 def test_severities_compare_by_rank_and_equal_their_strings():

@@ -99,7 +99,6 @@ def test_wide_rows_stay_within_the_budget(tmp_path):
 
 UNUSABLE = {
     "absent": ({}, "no safetensors"),
-    "adapter": ({"adapter_model.safetensors": SOUND}, "no safetensors"),
     "empty": ({WEIGHTS: b""}, "cut short"),
     "pointer": ({WEIGHTS: "version https://git-lfs.github.com/spec/v1\n"}, "LFS pointer"),
     "huge header": ({WEIGHTS: b"\xff" * 64}, "the limit is 25 MB"),

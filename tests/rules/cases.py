@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from tests.rules.weights import with_embeddings
 from tests.support import ROOT, read_tree, write_tree
+from tokmend.core.folders import Base
 from tokmend.core.options import LintOptions
 from tokmend.targets.local import local_snapshot
 
@@ -18,6 +20,7 @@ BASES = CASES / "_bases"
 class Spec(msgspec.Struct, forbid_unknown_fields=True):
     why: str
     base: str | None = None
+    derived_from: str | None = None
     remove: tuple[str, ...] = ()
     also: tuple[str, ...] = ()
     refused: str | None = None
@@ -48,7 +51,12 @@ class Case:
     def lay_out(self, directory, changed=None):
         """Write the case's repo into a directory, and return its tokenizer folder."""
         write_tree(directory, self.files() | (changed or {}))
-        return with_embeddings(directory) if self.spec.options.weights else folder_of(directory)
+        folder = with_embeddings(directory) if self.spec.options.weights else folder_of(directory)
+        if name := self.spec.derived_from:
+            relation = "adapter" if "adapter_config.json" in folder.files else "finetune"
+            base = Base(name=f"lab/{name}", relation=relation, folder=folder_of(BASES / name))
+            folder = replace(folder, base=base)
+        return folder
 
     def __str__(self):
         return f"{self.rule}/{self.path.name}"

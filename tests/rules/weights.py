@@ -7,7 +7,9 @@ import struct
 from concurrent.futures import Future
 from pathlib import Path
 
-from tokmend.hub.weights import attach_embeddings
+from msgspec.structs import replace
+
+from tokmend.hub.weights import read_embeddings
 from tokmend.targets.embedding_rows import wanted_rows
 from tokmend.targets.local import local_snapshot
 
@@ -57,5 +59,6 @@ def chooser(choose):
 
 def with_embeddings(directory, choose=wanted_rows):
     snapshot = local_snapshot(Path(directory))
-    (folder,) = asyncio.run(attach_embeddings(snapshot, None, chooser(choose))).folders
-    return folder
+    (folder,) = snapshot.folders
+    found = asyncio.run(read_embeddings(snapshot, folder, None, chooser(choose)))
+    return replace(folder, embeddings=found)

@@ -74,7 +74,9 @@ def require_nothing_new(
     """
     for new in new_findings(before, after):
         # A loader that ignores a right fix then differs from the file; its trial says so.
-        if new.rule in operation.reveals or Needs.LOADERS in all_rules()[new.rule].needs:
+        # And a repo that is mended before its base differs from that base.
+        needs = all_rules()[new.rule].needs
+        if new.rule in operation.reveals or needs & (Needs.LOADERS | Needs.BASE):
             continue
         is_serious = new.severity >= operation.refused_from
         if is_serious and not _was_hidden(new, before, after, was_unusable):

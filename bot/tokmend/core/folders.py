@@ -20,6 +20,7 @@ VOCAB_JSON = "vocab.json"
 VOCAB_TXT = "vocab.txt"
 MERGES_TXT = "merges.txt"
 ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 TEKKEN = "tekken.json"
 CHAT_TEMPLATE = "chat_template.jinja"
 CHAT_TEMPLATE_JSON = "chat_template.json"
@@ -84,6 +85,10 @@ class Base(Struct, frozen=True, kw_only=True):
     # Its files, or why they cannot be read.
     folder: "Folder | None" = None
     reason: str | None = None
+    # Where its weights lie, as in a Snapshot: on this machine, or on the Hub.
+    root: str | None = None
+    repo: str | None = None
+    revision: str | None = None
     # Some who can read the derived repo cannot read this one, so no change may draw on it.
     confidential: bool = False
     # Whether its latest commit is later than the derived repo's.

@@ -1,7 +1,7 @@
 """Which other folder of a repo holds the model that a tokenizer's folder belongs to."""
 
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ PIPELINE_INDEX = "../model_index.json"
 SENTENCE_MODULES = "modules.json"
 # Exporters put a copy of the tokenizer there, beside the converted weights.
 EXPORTS = ("onnx", "openvino")
+_ENCODER_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "model.fp16.safetensors")
 
 
 def is_borrowed(name: str) -> bool:
@@ -24,7 +25,10 @@ def with_neighbours(plan: FolderPlan, name: str, has: Callable[[str], bool]) -> 
     encoder = posixpath.join("..", name.replace("tokenizer", "text_encoder"), MODEL_CONFIG)
     is_module = has(f"../{SENTENCE_MODULES}") and SENTENCE_MODULES not in plan.others
     if "tokenizer" in name and has(PIPELINE_INDEX) and has(encoder):
-        return replace(plan, wanted=(PIPELINE_INDEX, encoder, *plan.wanted))
+        weights = filter(has, (encoder.replace(MODEL_CONFIG, each) for each in _ENCODER_WEIGHTS))
+        return FolderPlan(
+            plan.prefix, (PIPELINE_INDEX, encoder, *plan.wanted), (*plan.others, *weights)
+        )
     if name not in EXPORTS and not is_module:
         return plan
     lacking = (
@@ -33,3 +37,10 @@ def with_neighbours(plan: FolderPlan, name: str, has: Callable[[str], bool]) -> 
     borrowed = filter(has, (f"../{each}" for each in lacking))
     others = (*plan.others, f"../{SENTENCE_MODULES}") if is_module else plan.others
     return replace(plan, wanted=(*borrowed, *plan.wanted), others=others)
+
+
+def plan_without_tokenizer(paths: Iterable[str]) -> FolderPlan | None:
+    """The root of a model that has only configs, which are all that an adapter needs of it."""
+    names = [path for path in paths if "/" not in path]
+    wanted = tuple(name for name in (MODEL_CONFIG, GENERATION_CONFIG) if name in names)
+    return FolderPlan("", wanted, tuple(sorted({*names} - {*wanted}))) if wanted else None

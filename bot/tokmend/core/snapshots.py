@@ -19,6 +19,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     only_file: str | None = None
     # A file that holds a tokenizer in a format that tokmend does not read, if there is one.
     foreign: str | None = None
+    # The version of each base that was looked for on the Hub.
+    bases: dict[str, str] = {}
     # Why some part, such as a subfolder or the weights, could not be read.
     unread: tuple[tuple[Status, str], ...] = ()
     # The whole GGUF files, by path. Those on the Hub are never fetched, and have no local path.

@@ -84,6 +84,7 @@ class Crawler:
         self._progress.skipped += len(batch.named) - len(named)
         count = self._writer.open(len(batch.listed) + len(named), batch.position)
         work: list[_Work] = [(target, None, count) for target in named]
+        self._visitor.note_listed(batch.listed)
         for info in batch.listed:
             stored = known.get(info.name.lower())
             if outcome := self._visitor.settle(info, stored):

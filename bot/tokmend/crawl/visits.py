@@ -48,11 +48,15 @@ class Visitor:
             known and known.settled and known.fingerprint == self._rules(name)["fingerprint"]
         )
 
+    def note_listed(self, repos: list[RepoInfo]) -> None:
+        self._session.bases.note_listed(repos)
+
     def settle(self, info: RepoInfo, known: KnownRepo | None) -> RepoOutcome | None:
         """The outcome of a listed repo, if the listing alone decides it."""
         if not info.revision or info.disabled:
             return None
-        if known and known.revision == info.revision and self.is_current(info.name, known):
+        bases = self._bases_if_same(info, info.name, known)
+        if bases is not None and self._session.bases.are_listed_as(bases):
             return self._outcome(info, None)
         if info.paths is None or any(map(_may_hold_tokenizer, info.paths)):
             return None
@@ -75,11 +79,7 @@ class Visitor:
             return self._failure(RepoInfo(name=asked), error.status, str(error))
         name = label(HubTarget(info.name, target.revision))
         known = (await self._writer.known([name])).get(name.lower())
-        same = known and known.revision == info.revision and not info.disabled
-        if same and self.is_current(name, known):
-            outcome = self._outcome(replace(info, name=name), None)
-        else:
-            outcome = await self._check(info, name, known, manifest, fetching)
+        outcome = await self._check(info, name, known, manifest, fetching)
         return outcome if name.lower() == asked.lower() else replace(outcome, former_name=asked)
 
     async def _check(
@@ -90,9 +90,11 @@ class Visitor:
         manifest: Manifest | None,
         fetching: AsyncExitStack,
     ) -> RepoOutcome:
+        recorded, bases = replace(info, name=name), self._bases_if_same(info, name, known)
+        if bases is not None and await self._session.bases.are_unchanged(bases):
+            return self._outcome(recorded, None)
         if known and known.revision == info.revision:
             manifest = Manifest.decode(known.manifest) or manifest
-        recorded = replace(info, name=name)
         options, memo_dir = self._plan.options_for(info.name), str(self._session.cache.results_dir)
         request = AnalysisRequest(options=options, identify=True, memo_dir=memo_dir)
         try:
@@ -111,6 +113,16 @@ class Visitor:
             return self._failure(recorded, Status.ERROR, reason)
         outcome = self._outcome(recorded, result)
         return replace(outcome, tokenizers=tokenizers, manifest=manifest.encode())
+
+    def _bases_if_same(
+        self, info: RepoInfo, name: str, known: KnownRepo | None
+    ) -> dict[str, str] | None:
+        """If only a change of its bases could change the repo's result: their former versions."""
+        if not known or known.revision != info.revision or info.disabled:
+            return None
+        if not self.is_current(name, known):
+            return None
+        return manifest.bases if (manifest := Manifest.decode(known.manifest)) else {}
 
     def _failure(self, info: RepoInfo, status: Status, reason: str) -> RepoOutcome:
         return self._outcome(info, TargetResult(target=info.name, status=status, reason=reason))

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from tokmend.core.folders import FolderPlan, is_gguf, plan_folders
-from tokmend.core.neighbours import with_neighbours
+from tokmend.core.neighbours import plan_without_tokenizer, with_neighbours
 
 _CONTENT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -25,6 +25,8 @@ class Manifest(Struct, frozen=True, array_like=True):
     paths: tuple[str, ...]
     # What is known so far of the tokenizer files and GGUF files, by path.
     files: dict[str, RemoteFile]
+    # The version of each base against which these files were judged.
+    bases: dict[str, str] = {}
 
     @classmethod
     def of(cls, files: dict[str, RemoteFile]) -> "Manifest":
@@ -53,6 +55,14 @@ def tokenizer_folders(paths: tuple[str, ...]) -> tuple[FolderPlan, ...]:
         return with_neighbours(plan, name, lambda other: path_in(plan, other) in present)
 
     return tuple(map(complete, plan_folders(paths)))
+
+
+def base_plan(manifest: Manifest, prefix: str, in_pipeline: bool) -> FolderPlan | None:
+    """The folder of a base that stands for a descendant's: the same one, or else the root."""
+    plans = {plan.prefix: plan for plan in tokenizer_folders(manifest.paths)}
+    if prefix in plans or in_pipeline:
+        return plans.get(prefix)
+    return plans.get("") or plan_without_tokenizer(manifest.paths)
 
 
 def wanted_paths(plans: Iterable[FolderPlan]) -> list[str]:

@@ -7,7 +7,14 @@ from urllib.parse import quote
 from yarl import URL
 
 from tokmend.core.findings import Status
-from tokmend.core.folders import FileRef, Folder, FolderPlan, is_gguf, is_unread_format
+from tokmend.core.folders import (
+    MODEL_CONFIG,
+    FileRef,
+    Folder,
+    FolderPlan,
+    is_gguf,
+    is_unread_format,
+)
 from tokmend.core.limits import oversize_reason
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError, Snapshot
@@ -77,11 +84,8 @@ class HubReader:
     ) -> AsyncIterator[tuple[Snapshot, Manifest]]:
         """Fetch what the cache lacks, and keep the files from eviction inside the block."""
         target = target or HubTarget(info.name)
-        if info.disabled:
-            raise NotCheckedError(Status.DENIED, "the repo is disabled")
-        if not info.revision:
-            raise NotCheckedError(Status.ERROR, "the Hub names no commit for this repo")
-        manifest = manifest or await self._manifest(info)
+        _require_readable(info)
+        manifest = manifest or await self.list_files(info)
         plans = _covered(manifest, target)
         ggufs = [path for path in manifest.paths if is_gguf(path) and target.covers(path)]
         if info.gated and (plans or ggufs):
@@ -106,7 +110,30 @@ class HubReader:
         file, _ = await self.downloads.identify(self.transport.file_url(repo, revision, path))
         return _remote_ref(file)
 
-    async def _manifest(self, info: RepoInfo) -> Manifest:
+    async def require_access(self, info: RepoInfo) -> None:
+        """Raise unless the repo's files may be read, even those that the cache holds."""
+        _require_readable(info)
+        if info.gated:
+            probe = [*wanted_paths(tokenizer_folders(info.paths or ())), MODEL_CONFIG][0]
+            await self.downloads.identify(self._url(info, probe))
+
+    async def fetch_folder(
+        self,
+        info: RepoInfo,
+        manifest: Manifest,
+        plan: FolderPlan,
+        earlier: Folder | None,
+        held: ExitStack,
+    ) -> Folder:
+        """One folder, after `require_access`. An `earlier` result spares requests for its ids."""
+        if earlier:
+            known = {
+                path_in(plan, n): RemoteFile(f.content_id, f.size) for n, f in earlier.files.items()
+            }
+            manifest = Manifest(manifest.paths, known)
+        return _folder(plan, await self._fetch(info, manifest, [plan], held), info.name)
+
+    async def list_files(self, info: RepoInfo) -> Manifest:
         # Most gated repos refuse their files, which would waste the tree.
         if info.paths and (info.gated or self._resolvers_are_sooner(info.paths)):
             return Manifest(info.paths, {})
@@ -171,6 +198,13 @@ class HubReader:
 
     def _url(self, info: RepoInfo, path: str) -> URL:
         return self.transport.file_url(info.name, info.revision or "", path)
+
+
+def _require_readable(info: RepoInfo) -> None:
+    if info.disabled:
+        raise NotCheckedError(Status.DENIED, "the repo is disabled")
+    if not info.revision:
+        raise NotCheckedError(Status.ERROR, "the Hub names no commit for this repo")
 
 
 def _covered(manifest: Manifest, target: HubTarget) -> list[FolderPlan]:

@@ -1,6 +1,7 @@
 """Find a model's embedding table and read a few of its rows, from the Hub or from disk."""
 
 import asyncio
+import posixpath
 import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -33,9 +34,11 @@ _WEIGHT_FILES = (
     r"model\.safetensors\.index\.json",
     r"(model\.\w+|consolidated)\.safetensors",
     r"(model|consolidated)\.safetensors\.index(\.\w+)?\.json",
+    r"adapter_model\.safetensors",
 )
 _TABLE = re.compile(
-    r"(.*\.)?(embed_tokens|embed_in|wte|shared|tokens_embed|(word|tok|token)_emb(eddings?)?)\.weight"
+    r"(.*\.)?(embed_tokens|embed_in|wte|shared|tokens_embed|(word|tok|token)_emb(eddings?)?)"
+    r"(\.base_layer|\.modules_to_save(\.default)?)?\.weight"
     r"|((model|backbone|transformer|rwkv)\.)?(embed|embeddings?)\.weight"
 )
 _HEAD = re.compile(
@@ -47,26 +50,24 @@ _NOT_TEXT = re.compile(r"vision|visual|image|audio|speech|codec|talker|depth_|\.
 _LONGEST_NAME = 200
 
 
-async def attach_embeddings(
-    snapshot: Snapshot, reader: "HubReader | None", choose_rows: ChooseRows
-) -> Snapshot:
-    """Set each folder's `embeddings`.
+async def read_embeddings(
+    snapshot: Snapshot, folder: Folder, reader: "HubReader | None", choose_rows: ChooseRows | None
+) -> Embeddings:
+    """Find the embedding table of a folder's model, and read the chosen rows.
 
     Absent or malformed weights give a reason in place of a table. A read that fails, and so might
     work another time, raises NotCheckedError. A local snapshot needs no reader.
     """
-    folders = []
-    for folder in snapshot.folders:
-        try:
-            table = await _read_table(_source(snapshot, folder, reader), folder, choose_rows)
-            embeddings = Embeddings(table=table)
-        except BadWeightsError as error:
-            embeddings = Embeddings(reason=str(error))
-        folders.append(replace(folder, embeddings=embeddings))
-    return replace(snapshot, folders=tuple(folders))
+    try:
+        read = _source(snapshot, folder, reader)
+        return Embeddings(table=await _read_table(read, folder, choose_rows))
+    except BadWeightsError as error:
+        return Embeddings(reason=str(error))
 
 
-async def _read_table(read: ReadRange, folder: Folder, choose_rows: ChooseRows) -> EmbeddingTable:
+async def _read_table(
+    read: ReadRange, folder: Folder, choose_rows: ChooseRows | None
+) -> EmbeddingTable:
     matrices, complete = await _find_matrices(read, _weights_file(folder))
     tables = [each for each in matrices if _is_table(each.name)]
     if not tables:
@@ -87,7 +88,7 @@ async def _read_table(read: ReadRange, folder: Folder, choose_rows: ChooseRows) 
         other_rows=tuple(sorted({each.rows for each in tables} - {chosen.rows})),
         heads_known=not any(each.is_packed for each in heads) and (complete or bool(heads)),
     )
-    wanted = await asyncio.wrap_future(choose_rows(folder, chosen.rows))
+    wanted = await asyncio.wrap_future(choose_rows(folder, chosen.rows)) if choose_rows else ()
     sampled = await safetensors.read_rows(read, chosen, _affordable(chosen, wanted))
     return replace(table, sampled=sampled)
 
@@ -100,7 +101,9 @@ def _affordable(matrix: Matrix, wanted: Sequence[int]) -> list[int]:
 
 def _weights_file(folder: Folder) -> str:
     for pattern in _WEIGHT_FILES:
-        if found := next(filter(re.compile(pattern).fullmatch, folder.others), None):
+        if found := next(
+            filter(re.compile(rf"(\.\./[^/]+/)?{pattern}").fullmatch, folder.others), None
+        ):
             return found
     raise BadWeightsError("there are no safetensors weights of a whole model beside the tokenizer")
 
@@ -115,7 +118,8 @@ async def _find_matrices(read: ReadRange, file: str) -> tuple[list[Matrix], bool
     matrices = []
     for shard in shards[:_MOST_SHARDS]:
         safetensors.require_shard_name(file, shard)
-        matrices += await safetensors.read_matrices(read, shard, _is_table_or_head)
+        beside = posixpath.join(posixpath.dirname(file), shard)
+        matrices += await safetensors.read_matrices(read, beside, _is_table_or_head)
     return matrices, complete and len(shards) <= _MOST_SHARDS
 
 

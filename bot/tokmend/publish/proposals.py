@@ -43,12 +43,8 @@ class Proposal(Struct, frozen=True):
 
 
 def publishable(snapshot: Snapshot) -> Snapshot:
-    """What a pull request may change and draw on: no GGUF, and no base that its readers lack."""
-    folders = (
-        replace(folder, base=None) if folder.base and folder.base.confidential else folder
-        for folder in snapshot.folders
-        if not folder.prefix.lower().endswith(".gguf")
-    )
+    """The folders that a pull request may change: all but GGUF files."""
+    folders = (each for each in snapshot.folders if not each.prefix.lower().endswith(".gguf"))
     return replace(snapshot, folders=tuple(folders))
 
 

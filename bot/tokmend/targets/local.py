@@ -12,7 +12,7 @@ from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Status
 from tokmend.core.folders import FileRef, Folder, FolderPlan, plan_folders
 from tokmend.core.limits import oversize_reason
-from tokmend.core.neighbours import is_borrowed, with_neighbours
+from tokmend.core.neighbours import is_borrowed, plan_without_tokenizer, with_neighbours
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import parse_target
 from tokmend.targets.writing import LEFTOVERS, recover
@@ -49,6 +49,16 @@ def may_hold_folders(targets: Iterable[StrPath]) -> bool:
             ):
                 return True
     return False
+
+
+def local_folder(root: Path) -> Folder:
+    """The tokenizer and the configs at the top of a folder, which is read as another's base."""
+    with _reading():
+        names = [each.name for each in root.iterdir()]
+        plan = next(iter(plan_folders(names)), None) or plan_without_tokenizer(names)
+        if plan is None:
+            raise NotCheckedError(Status.NO_TOKENIZER, "it has no tokenizer and no config")
+        return _folder(root, plan)
 
 
 @contextmanager

@@ -5,7 +5,8 @@ import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, reduce
+from operator import or_
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,13 +20,12 @@ from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget, parse_target
 from tokmend.hub.manifest import Manifest
-from tokmend.hub.weights import attach_embeddings
-from tokmend.lint.needs import asked_for
-from tokmend.lint.selection import selected_rules
 from tokmend.rules.base import Needs
+from tokmend.rules.registry import all_rules
 from tokmend.settings import Settings
 from tokmend.store.file_cache import FileCache
-from tokmend.targets.embedding_rows import wanted_rows
+from tokmend.targets.bases import Bases, withhold_confidential
+from tokmend.targets.embedding_rows import Tables
 from tokmend.targets.gguf import GgufReader
 from tokmend.targets.local import local_snapshot
 from tokmend.workers.pool import LocalWorkers, Workers
@@ -57,6 +57,8 @@ class Session:
         self.stop = stop
         self._settings = settings
         self._stack = stack
+        self.bases = Bases(lambda: self.reader)
+        self._tables = Tables(workers, lambda: self.reader)
         self._thread = stack.enter_context(ThreadPoolExecutor(1, "tokmend-session"))
         self._runner = asyncio.Runner()
         self._loop = self._thread.submit(self._runner.get_loop).result()
@@ -94,11 +96,14 @@ class Session:
             wait([running])
 
     def read(self, target: StrPath | HubTarget, options: LintOptions | None = None) -> Snapshot:
-        """Fetch a whole target, with what the rules in `options` need, or raise NotCheckedError."""
+        """Fetch a whole target, with what the rules in `options` need, or raise NotCheckedError.
+
+        Every change starts here, so the result holds nothing that the target's readers may not see.
+        """
         snapshot = self.run(self.fetch(target, options))
         if snapshot.unread:
             raise NotCheckedError(*snapshot.unread[0])
-        return snapshot
+        return replace(snapshot, folders=tuple(map(withhold_confidential, snapshot.folders)))
 
     def map(
         self, job: Callable[[Folder, Request], T], folders: Iterable[Folder], request: Request
@@ -119,7 +124,7 @@ class Session:
         parsed = target if isinstance(target, HubTarget) else parse_target(target)
         if isinstance(parsed, Path):
             with ExitStack() as held:
-                return await self._complete(local_snapshot(parsed), options, held)
+                return await self._complete(local_snapshot(parsed), None, options, held)
         self._warm_up(options)
         try:
             info, manifest = await self.reader.describe(parsed.name, parsed.revision)
@@ -144,29 +149,41 @@ class Session:
         self._warm_up(options)
         async with self.reader.checkout(info, manifest, target) as (snapshot, manifest):
             with ExitStack() as held:
-                yield await self._complete(snapshot, options, held), manifest
+                snapshot = await self._complete(snapshot, info, options, held)
+                yield snapshot, replace(manifest, bases=snapshot.bases)
 
     def _warm_up(self, options: LintOptions | None) -> None:
         """Loaders start while files download."""
         self.workers.warm_up(options.runtimes if options else ())
 
     async def _complete(
-        self, snapshot: Snapshot, options: LintOptions | None, held: ExitStack
+        self,
+        snapshot: Snapshot,
+        info: RepoInfo | None,
+        options: LintOptions | None,
+        held: ExitStack,
     ) -> Snapshot:
         """Attach what the rules need besides a tokenizer's files. Every snapshot passes here."""
-        reader = self.reader if snapshot.repo else None
-        choose_rows = partial(self.workers.submit, wanted_rows)
+        if snapshot.ggufs:
+            snapshot = await self._ggufs.attach(snapshot, self.reader if info else None, held)
+        needs = _needs_of(options.select, options.ignore) if options else Needs.NOTHING
+        if needs & (Needs.BASE | Needs.ADAPTED_MODEL):
+            only_adapters = Needs.BASE not in needs
+            snapshot = await self.bases.attach(snapshot, info, held, only_adapters=only_adapters)
         try:
-            if options and _is_needed(Needs.WEIGHTS, options):
-                snapshot = await attach_embeddings(snapshot, reader, choose_rows)
+            if options and Needs.WEIGHTS in needs:
+                snapshot = await self._tables.attach(snapshot, options)
         except NotCheckedError as error:
             snapshot = replace(snapshot, unread=((error.status, str(error)), *snapshot.unread))
-        return await self._ggufs.attach(snapshot, reader, held) if snapshot.ggufs else snapshot
+        return snapshot
 
 
-def _is_needed(need: Needs, options: LintOptions) -> bool:
-    rules = selected_rules(options)
-    return need in asked_for(options) and any(need in rule.needs | rule.uses for rule in rules)
+@lru_cache(maxsize=16)
+def _needs_of(select: tuple[str, ...] | None, ignore: tuple[str, ...]) -> Needs:
+    """All that the rules which are reported can make use of."""
+    names = {*(all_rules() if select is None else select)} - {*ignore}
+    rules = (all_rules()[name] for name in names)
+    return reduce(or_, (rule.needs | rule.uses for rule in rules), Needs.NOTHING)
 
 
 @contextmanager

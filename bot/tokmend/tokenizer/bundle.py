@@ -253,7 +253,13 @@ class Bundle:
         origin, base = self.folder.base, self.base
         ids = [(name, base._id(name)) for name in base._names] if base else ()
         return _digest(
-            repr((origin and replace(origin, folder=None), ids, base and base.folder.others))
+            repr(
+                (
+                    origin and replace(origin, folder=None, root=None, revision=None),
+                    ids,
+                    base and base.folder.others,
+                )
+            )
         )
 
     def _id(self, name: str) -> str:

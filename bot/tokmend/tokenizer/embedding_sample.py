@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.markers import markers_in
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
-from tokmend.tokenizer.model_config import config_value
+from tokmend.tokenizer.model_config import config_value, model_config
 from tokmend.tokenizer.probes import spread
 from tokmend.tokenizer.tokens import role_tokens, token_table
 
@@ -36,7 +36,7 @@ def choose_sample(bundle: Bundle, rows: int) -> Sample:
     used = [entry.content for role, entry in roles.items() if role not in _IDLE_ROLES]
     used += markers_in(bundle, " ".join(chat_probe_texts(bundle)))
     # A model keeps the row of its padding id at zero, whatever other role that token has.
-    padding = config_value(bundle, "pad_token_id")[1] if bundle.config.readable else None
+    padding = config_value(bundle, "pad_token_id")[1] if model_config(bundle).readable else None
     ids = ((table.id_of(token), token) for token in used)
     needed = {i: token for i, token in ids if i is not None and 0 <= i < rows and i != padding}
 

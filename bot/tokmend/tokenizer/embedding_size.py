@@ -3,13 +3,17 @@
 import re
 
 from tokmend.core.embeddings import EmbeddingTable
+from tokmend.core.folders import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from tokmend.core.text import counted, quote
 from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import class_name
-from tokmend.tokenizer.model_config import config_value
+from tokmend.tokenizer.model_config import config_value, is_adapter, model_config, shown_name
 
 MODALITY = re.compile(r"vision|visual|image|img|video|audio|speech|(?<![a-z])[be]o[ia](?![a-z])")
+_EMBEDDING_MODULE = re.compile(
+    r"embed_tokens|embed_in|\b(wte|shared|embed|embeddings?)\b|(word|tok|token)_emb|tokens_embed"
+)
 
 
 def embedding_table(bundle: Bundle) -> EmbeddingTable | None:
@@ -18,7 +22,7 @@ def embedding_table(bundle: Bundle) -> EmbeddingTable | None:
 
 def declared_size(bundle: Bundle) -> tuple[JsonPath, int] | None:
     """The setting of config.json that sizes the text's embedding table."""
-    config = bundle.config
+    config = model_config(bundle)
     path, _ = config_value(bundle, "vocab_size")
     # Beside a text_config, a `vocab_size` at the top is a leftover that models do not read.
     own = [] if len(path) == 1 and isinstance(config.get("text_config"), dict) else [path]
@@ -54,21 +58,42 @@ def padded_sizes(bundle: Bundle, declared: int) -> set[int]:
 
 def row_count(bundle: Bundle) -> tuple[int, str] | None:
     """The number of embedding rows, and a clause that says where it is from."""
-    if table := embedding_table(bundle):
-        return table.rows, f"{quote(table.tensor)} in {table.file} has {counted(table.rows, 'row')}"
-    declared = declared_size(bundle)
-    if declared is None or _is_ctc(bundle):
+    table, adapter = embedding_table(bundle), is_adapter(bundle)
+    model = bundle.base if adapter else bundle
+    if table:
+        rows = table.rows
+        source = f"{quote(table.tensor)} in {table.file} has {counted(rows, 'row')}"
+    elif model and (declared := declared_size(model)) and not _is_ctc(bundle):
+        rows = max(padded_sizes(model, declared[1]))
+        config = shown_name(bundle, model_config(model))
+        source = f"{config} gives the model {counted(rows, 'embedding row')} ({_caveat(bundle)})"
+    else:
         return None
-    rows = max(padded_sizes(bundle, declared[1]))
-    hint = (
-        "the weights were not read" if bundle.options.weights else "--weights reads the real count"
-    )
-    return rows, f"config.json gives the model {counted(rows, 'embedding row')} ({hint})"
+    is_saved = table is not None and table.file == ADAPTER_WEIGHTS
+    return None if adapter and not is_saved and _trains_rows(bundle, rows) else (rows, source)
+
+
+def _caveat(bundle: Bundle) -> str:
+    if is_adapter(bundle):
+        return "the adapter is not seen to save its own"
+    if bundle.options.weights:
+        return "the weights were not read"
+    return "--weights reads the real count"
 
 
 def _is_ctc(bundle: Bundle) -> bool:
-    return "CTC" in f"{bundle.config.get('architectures')} {class_name(bundle)}"
+    return "CTC" in f"{model_config(bundle).get('architectures')} {class_name(bundle)}"
+
+
+def _trains_rows(bundle: Bundle, rows: int) -> bool:
+    """Whether an adapter's config says that it brings embeddings beyond its base's `rows`."""
+    config = bundle.json(ADAPTER_CONFIG)
+    modules = f"{config.get('modules_to_save')} {config.get('target_modules')}"
+    trained = config.get("trainable_token_indices")
+    lists = trained.values() if isinstance(trained, dict) else [trained]
+    ids = (each for listed in lists if isinstance(listed, list) for each in listed)
+    return bool(_EMBEDDING_MODULE.search(modules)) or any(is_id(i) and i >= rows for i in ids)
 
 
 def is_multimodal(bundle: Bundle) -> bool:
-    return any(map(MODALITY.search, bundle.config.keys()))
+    return any(map(MODALITY.search, model_config(bundle).keys()))

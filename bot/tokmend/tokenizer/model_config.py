@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tokmend.core.folders import ADAPTER_CONFIG, MODEL_CONFIG
+from tokmend.core.folders import ADAPTER_CONFIG, MODEL_CONFIG, SENTENCE_CONFIG
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.bundle import Bundle, JsonFile
 
@@ -27,7 +27,7 @@ def text_encoder(bundle: Bundle) -> JsonFile | None:
 def model_file(bundle: Bundle, name: str) -> JsonFile:
     """The model's config of this name: the folder's own, its neighbour's, or an adapter's base's.
 
-    Loaders choose a tokenizer's class by `bundle.config` alone. `is_own` tells what may be edited.
+    Loaders choose a tokenizer's class by `bundle.config` alone. To edit, take `own_config`.
     """
     own = bundle.json(name)
     if own.exists:
@@ -43,9 +43,26 @@ def model_config(bundle: Bundle) -> JsonFile:
     return model_file(bundle, MODEL_CONFIG)
 
 
-def is_own(bundle: Bundle, file: JsonFile) -> bool:
-    """Whether a finding may lie in a file that `model_file` gave, and a fix may edit it."""
-    return file.bundle is bundle and bundle.owns(file.name)
+def own_config(bundle: Bundle) -> JsonFile:
+    """The model's config if it is this tokenizer's to report on, or else one that is absent."""
+    config = model_config(bundle)
+    return config if config.bundle is bundle and bundle.owns(config.name) else bundle.config
+
+
+def may_draw_on(bundle: Bundle, file: JsonFile) -> bool:
+    """Whether a fix may publish what a file from `model_file` says."""
+    return file.bundle is bundle or not (bundle.origin and bundle.origin.confidential)
+
+
+def shown_name(bundle: Bundle, file: JsonFile) -> str:
+    """A file from `model_file`, as a message names it."""
+    return file.name if file.bundle is bundle else f"the base's {file.name}"
+
+
+def is_embedder(bundle: Bundle) -> bool:
+    """Whether the model only encodes text: for sentence-transformers, or within a pipeline."""
+    in_modules = model_file(bundle, SENTENCE_CONFIG).exists or bundle.has_other("*modules.json")
+    return in_modules or text_encoder(bundle) is not None
 
 
 def config_value(bundle: Bundle, key: str) -> tuple[JsonPath, Any]:

@@ -1,18 +1,24 @@
 """The tokens on which generation stops, in every place that names them."""
 
+import json
 from collections.abc import Iterator
 
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import GENERATION_CONFIG, GGUF, MODEL_CONFIG
-from tokmend.jsonedit.edits import AppendItem, Edit, SetValue
+from tokmend.jsonedit.edits import AppendItem, Edit, SetValue, WriteFile
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.config_ids import IdSetting, id_settings
 from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.model_config import is_adapter, may_draw_on
 from tokmend.tokenizer.tokens import roles_in, token_table
 
 STOP_KEY = "eos_token_id"
+INHERITED_NOTE = (
+    "transformers gives an adapter its base's generation config: pass this one to `generate`, "
+    "from `GenerationConfig.from_pretrained`"
+)
 
 
 def stop_settings(bundle: Bundle) -> list[IdSetting]:
@@ -21,6 +27,10 @@ def stop_settings(bundle: Bundle) -> list[IdSetting]:
     if own := main.stop_list():
         return [IdSetting(main.file, own[0], tuple(own[1]), is_list=True)]
     found = id_settings(bundle, "eos")
+    if not bundle.generation_config.exists and is_adapter(bundle) and bundle.base:
+        for first in stop_settings(bundle.base)[:1]:
+            source = f"the base's {first.file}"
+            found.insert(0, IdSetting(GENERATION_CONFIG, (STOP_KEY,), first.ids, True, source))
     # `generate` does not look into config.json when it has a file of its own.
     if bundle.generation_config.exists and not (found and found[0].file == GENERATION_CONFIG):
         value = bundle.generation_config.get(STOP_KEY)
@@ -43,6 +53,12 @@ def stop_edit(bundle: Bundle, setting: IdSetting, token_id: int) -> Edit:
     """Add an id to one stop list."""
     if setting.file == GGUF and (keys := gguf_vocab(bundle).stopping_also_at([token_id])):
         return SetValue(GGUF, tuple(keys), token_id)
+    if setting.inherited_from and bundle.base:
+        inherited = bundle.base.generation_config
+        if not may_draw_on(bundle, inherited):
+            raise RefusedError("the stop list is that of a private or gated base")
+        content = inherited.data | {STOP_KEY: [*setting.ids, token_id]}
+        return WriteFile(GENERATION_CONFIG, f"{json.dumps(content, indent=2)}\n".encode())
     if setting.file not in (GENERATION_CONFIG, MODEL_CONFIG):
         raise RefusedError(f"{setting.file} cannot list another stop token")
     value = bundle.json(setting.file).get(*setting.path)

@@ -1,23 +1,26 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import MODEL_CONFIG, TOKENIZER_CONFIG
+from tokmend.core.folders import TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Fix, Needs, Problem, Safety, Severity, rule
 from tokmend.tokenizer.architecture import usable_positions
+from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.model_config import may_draw_on, model_config, own_config
 
 _KEY, _OLD_KEY = "model_max_length", "max_len"
 # Transformers takes anything above this for "no limit", and saves 1e30 to say so.
 _UNLIMITED = 1e20
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=Safety.UNSAFE, uses=Needs.ADAPTED_MODEL)
 def max_length_wrong(bundle: Bundle) -> Iterator[Problem]:
     """`model_max_length` lets through more tokens than the model has positions for.
 
     ## What it finds
     A limit that is absent, unlimited or too high, for a model with one embedding for each
     position. RoBERTa and its kin use 512 of their 514. Rotary and relative models have no hard
-    limit, and a lower limit may be deliberate, so neither is reported.
+    limit, and a lower limit may be deliberate, so neither is reported. The model of an
+    adapter, of a pipeline's tokenizer and of an exported copy [lies elsewhere](bases.md).
 
     ## Who is hurt
     Anyone who passes `truncation=True` and a long text: it is not cut enough, and the model fails
@@ -43,13 +46,16 @@ def max_length_wrong(bundle: Bundle) -> Iterator[Problem]:
     else:
         state = "there is no length limit" if is_number or limit is None else f"{key} is no number"
 
+    fix = Fix(
+        title=f"Truncate at the model's limit of {usable:,} tokens",
+        summary=f"Set {key} to {usable}; truncation=True then cuts longer texts there.",
+        edits=[SetValue(TOKENIZER_CONFIG, (key,), usable)],
+        one_answer=True,
+    )
+    model = own_config(bundle)
+    place = (model.name, source) if model.exists else (main_format(bundle).file, ())
     yield Problem(
-        *((TOKENIZER_CONFIG, (key,)) if config.exists else (MODEL_CONFIG, source)),
+        *((TOKENIZER_CONFIG, (key,)) if config.exists else place),
         f"{state}, but the model has positions for only {usable:,} tokens",
-        fix=Fix(
-            title=f"Truncate at the model's limit of {usable:,} tokens",
-            summary=f"Set {key} to {usable}; truncation=True then cuts longer texts there.",
-            edits=[SetValue(TOKENIZER_CONFIG, (key,), usable)],
-            one_answer=True,
-        ),
+        fix=fix if may_draw_on(bundle, model_config(bundle)) else None,
     )

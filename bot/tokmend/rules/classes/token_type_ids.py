@@ -8,6 +8,7 @@ from tokmend.tokenizer.architecture import has_head, rejects_type_ids
 from tokmend.tokenizer.classes import GENERIC, class_place, resolved_class, supports_v4
 from tokmend.tokenizer.declaring import PLAIN_INPUTS
 from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.model_config import model_config
 
 _KEY, _TYPE_IDS = "model_input_names", "token_type_ids"
 _PAIR_TASKS = (
@@ -70,6 +71,6 @@ def token_type_ids(bundle: Bundle) -> Iterator[Problem]:
 def _needs_type_ids(bundle: Bundle) -> bool:
     if not has_head(bundle, *_PAIR_TASKS):
         return False
-    types = bundle.config.get("type_vocab_size")
+    types = model_config(bundle).get("type_vocab_size")
     loaded = pipeline(bundle) if is_id(types) and types > 1 else None
     return bool(loaded and any(loaded.encoding("a", "b").type_ids))

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tokmend.core.folders import MODEL_CONFIG, SENTENCE_CONFIG, TOKENIZER_CONFIG
+from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER_CONFIG
 from tokmend.jsonedit.pointers import is_id
 from tokmend.rules import Bundle
-from tokmend.tokenizer.model_config import config_value
+from tokmend.tokenizer.architecture import architecture_of
+from tokmend.tokenizer.model_config import config_value, model_config, model_file, shown_name
 
 # transformers writes about 1e30 for "no limit".
 _NO_LIMIT = 10**9
@@ -23,11 +24,12 @@ class Limit:
 
 def declared_limit(bundle: Bundle) -> Limit | None:
     """That of sentence-transformers, which overrides the others; else the lowest."""
-    if limit := _limit(bundle.sentence_config.get("max_seq_length"), SENTENCE_CONFIG):
+    sentence = model_file(bundle, SENTENCE_CONFIG)
+    if limit := _limit(sentence.get("max_seq_length"), shown_name(bundle, sentence)):
         return limit
     limits = (
         _limit(bundle.tokenizer_config.get("model_max_length"), TOKENIZER_CONFIG),
-        _limit(_positions(bundle), MODEL_CONFIG),
+        _limit(_positions(bundle), shown_name(bundle, model_config(bundle))),
     )
     return min(filter(None, limits), key=lambda limit: limit.tokens, default=None)
 
@@ -45,9 +47,8 @@ def _positions(bundle: Bundle) -> int | None:
 
 def has_fixed_shape(bundle: Bundle) -> bool:
     """Whether the model takes inputs of one length only, so that fixing it is right."""
-    kind = bundle.config.get("model_type")
     # SigLIP pools the last position, and was trained on inputs padded to the full length.
-    if bundle.config.get("neuron") or (isinstance(kind, str) and kind.startswith("siglip")):
+    if model_config(bundle).get("neuron") or architecture_of(bundle).startswith("siglip"):
         return True
     exported = any(map(bundle.has_other, _STATIC_GRAPHS))
     return exported and not any(map(bundle.has_other, _ORDINARY_WEIGHTS))

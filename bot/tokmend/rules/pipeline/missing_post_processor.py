@@ -15,9 +15,11 @@ from tokmend.rules import (
     quote,
     rule,
 )
-from tokmend.tokenizer.classes import class_name, config_text, effective_roles, release
+from tokmend.tokenizer.architecture import architecture_of
+from tokmend.tokenizer.classes import class_name, effective_roles, release
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.framing import framing_template
+from tokmend.tokenizer.model_config import model_config
 from tokmend.tokenizer.steps import model_type, step_types, steps
 from tokmend.tokenizer.tokens import role_tokens
 
@@ -55,7 +57,7 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
     roberta = bool(_ROBERTA_CLASSES.fullmatch(name))
     if not (roberta or _BERT_CLASSES.fullmatch(name) or model_type(bundle) == "WordPiece"):
         return
-    if bundle.config.get("model_type") == "model2vec" or not (loaded := pipeline(bundle)):
+    if model_config(bundle).get("model_type") == "model2vec" or not (loaded := pipeline(bundle)):
         return
     roles = role_tokens(bundle)
     usual = {
@@ -98,4 +100,4 @@ def _has_no_cls(bundle: Bundle, first: str, last: str) -> bool:
     # A template that uses other tokens was written on purpose.
     if any(step.get("special_tokens") for _, step in steps(bundle, "post_processor")):
         return True
-    return config_text(bundle, "model_type") in release(5).decoders
+    return architecture_of(bundle) in release(5).decoders

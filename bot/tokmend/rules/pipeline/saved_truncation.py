@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
+from tokmend.core.folders import GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.jsonedit.pointers import is_id
 from tokmend.rules import Aspect, Bundle, Evidence, Fix, Problem, Safety, Severity, counted, rule
 from tokmend.rules.pipeline._lengths import declared_limit, has_fixed_shape, is_read_by_transformers
 from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.model_config import is_embedder, model_config, model_file
 
 _PATH = ("truncation", "max_length")
 _SHORTEST_LIMIT = 16
@@ -66,10 +67,12 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
 
 
 def _generates(bundle: Bundle) -> bool:
-    if bundle.sentence_config.exists or bundle.config.get("is_encoder_decoder"):
+    if is_embedder(bundle) or model_config(bundle).get("is_encoder_decoder"):
         return False
-    name = bundle.config.get("architectures", 0)
-    return name.endswith(_GENERATIVE) if isinstance(name, str) else bundle.generation_config.exists
+    name = model_config(bundle).get("architectures", 0)
+    if isinstance(name, str):
+        return name.endswith(_GENERATIVE)
+    return model_file(bundle, GENERATION_CONFIG).exists
 
 
 def _fix(bundle: Bundle, cut: int, limit: int | None) -> Fix:

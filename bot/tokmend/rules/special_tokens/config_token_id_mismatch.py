@@ -2,18 +2,25 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tokmend.core.folders import MODEL_CONFIG
+from tokmend.core.folders import GENERATION_CONFIG
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import is_id
-from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
-from tokmend.tokenizer.architecture import COUNT_FROM_PAD
+from tokmend.rules import Bundle, Fix, Needs, Problem, Safety, Severity, quote, rule
+from tokmend.tokenizer.architecture import COUNT_FROM_PAD, architecture_of, generates
 from tokmend.tokenizer.chat.markers import turn_end
-from tokmend.tokenizer.classes import config_text, effective_roles
+from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.config_ids import IdSetting, id_settings, roles_in_use
 from tokmend.tokenizer.framing import framing
-from tokmend.tokenizer.model_config import config_value, has_remote_tokenizer
+from tokmend.tokenizer.model_config import (
+    config_value,
+    has_remote_tokenizer,
+    is_adapter,
+    may_draw_on,
+    own_config,
+)
 from tokmend.tokenizer.names import contested_names, known_vocabulary
-from tokmend.tokenizer.tokens import roles_in, token_table
+from tokmend.tokenizer.stops import INHERITED_NOTE, eos_id, stop_edit, stop_settings
+from tokmend.tokenizer.tokens import role_tokens, roles_in, token_table
 
 _MARKER = re.compile(r"<.+>|\[.+\]|__.+__", re.S)
 _EFFECTS = {
@@ -29,7 +36,7 @@ class _Fault:
     id: int
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=Safety.UNSAFE, uses=Needs.ADAPTED_MODEL)
 def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """A BOS, EOS or pad id in the model's config is not the tokenizer's.
 
@@ -39,7 +46,7 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     are fine, and so are a BOS id where the tokenizer has no BOS, the token that is really put
     before or after a text, and a nested config's default that `generate` never sees. Padding with
     a stop token is a note. Where a chat template ends turns, `turn-end-not-stop-token` judges the
-    stop list.
+    stop list. An adapter's own EOS is held against its base's stop list.
 
     ## Who is hurt
     Generation stops at the wrong token or never, and batches are padded with an id that the model
@@ -54,6 +61,7 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     There is no fix for the pad id of RoBERTa and its kin, whose positions depend on it, nor
     where config.json's pad id would become the EOS.
     """
+    yield from _against_inherited_stops(bundle)
     if not any(id_settings(bundle, role) for role in _EFFECTS):
         return
     if has_remote_tokenizer(bundle) or not known_vocabulary(bundle):
@@ -66,6 +74,31 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
             continue
         if faults := list(_faults(bundle, role, right)):
             yield _problem(bundle, role, right, faults)
+
+
+def _against_inherited_stops(bundle: Bundle) -> Iterator[Problem]:
+    """An adapter that was trained to end with another token than its base stops on."""
+    if not (is_adapter(bundle) and bundle.base and known_vocabulary(bundle)) or turn_end(bundle):
+        return
+    inherited = next((each for each in stop_settings(bundle) if each.inherited_from), None)
+    entry, eos = role_tokens(bundle).get("eos_token"), eos_id(bundle)
+    if not (inherited and entry and generates(bundle)) or eos is None or eos in inherited.ids:
+        return
+    if entry.content != effective_roles(bundle.base).get("eos_token"):
+        fix = Fix(
+            title=f"Stop generation at {entry.content}",
+            summary=f"Copy the base's {GENERATION_CONFIG}, and add id {eos} to its stop list.",
+            edits=lambda: [stop_edit(bundle, inherited, eos)],
+            notes=[INHERITED_NOTE],
+        )
+        yield Problem(
+            entry.file,
+            entry.path,
+            f"the eos_token {quote(entry.content)} has id {eos}, "
+            f"but {inherited.inherited_from} stops on {list(inherited.ids)}",
+            fix=fix if may_draw_on(bundle, bundle.base.config) else None,
+            advice=f"Pass eos_token_id={eos} to `generate`.",
+        )
 
 
 def _faults(bundle: Bundle, role: str, right: int | None) -> Iterator[_Fault]:
@@ -85,10 +118,12 @@ def _faults(bundle: Bundle, role: str, right: int | None) -> Iterator[_Fault]:
 
 
 def _nested(bundle: Bundle, role: str) -> Iterator[IdSetting]:
-    path, value = config_value(bundle, f"{role}_token_id") if bundle.config.readable else ((), None)
+    path, value = (
+        config_value(bundle, f"{role}_token_id") if own_config(bundle).readable else ((), None)
+    )
     ids = tuple(value) if isinstance(value, list) else (value,)
     if all(map(is_id, ids)):
-        yield IdSetting(MODEL_CONFIG, path, ids, isinstance(value, list))
+        yield IdSetting(own_config(bundle).name, path, ids, isinstance(value, list))
 
 
 def _wrong_id(
@@ -196,7 +231,7 @@ def _problem(bundle: Bundle, role: str, right: int | None, faults: list[_Fault])
 def _fix(bundle: Bundle, role: str, right: int, faults: list[_Fault]) -> Fix | None:
     if role == "pad" and _pad_id_matters(bundle, right, faults):
         return None
-    rows = config_value(bundle, "vocab_size")[1] if bundle.config.readable else None
+    rows = config_value(bundle, "vocab_size")[1] if own_config(bundle).readable else None
     if isinstance(rows, int) and right >= rows:
         return None
     edits = [
@@ -226,10 +261,12 @@ def _unset(role: str, faults: list[_Fault]) -> Fix | None:
 
 
 def _pad_id_matters(bundle: Bundle, right: int, faults: list[_Fault]) -> bool:
-    if config_text(bundle, "model_type") in COUNT_FROM_PAD:
+    if architecture_of(bundle) in COUNT_FROM_PAD:
         return True
     # Training leaves the embedding of config.json's pad id alone, which must not befall the EOS.
-    works = any(each.setting.file == MODEL_CONFIG and _exists(bundle, each.id) for each in faults)
+    works = any(
+        each.setting.file != GENERATION_CONFIG and _exists(bundle, each.id) for each in faults
+    )
     return works and right in _stop_ids(bundle)
 
 

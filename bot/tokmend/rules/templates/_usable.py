@@ -1,6 +1,5 @@
 """The templates that the rules on rendered chats judge."""
 
-import re
 from collections.abc import Iterator
 
 from tokmend.rules import Bundle
@@ -8,8 +7,6 @@ from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.chat.conversations import ASKED, Conversation
 from tokmend.tokenizer.chat.rendering import Chat, default_chat, processor_chat, tool_chat
 from tokmend.tokenizer.chat.sandbox import Cause, Failure
-
-_NEVER_GENERATES = re.compile(r"For\w*(Classification|Reward|Embedding|Answering|MaskedLM)|Reward")
 
 
 def usable_chat(bundle: Bundle) -> Chat | None:
@@ -40,13 +37,3 @@ def rendered_chats(bundle: Bundle) -> Iterator[tuple[Chat, list[tuple[Conversati
             if isinstance(text, str) and (not own or conversation.tools == (chat is own))
         ]
         yield chat, texts
-
-
-def is_embedder(bundle: Bundle) -> bool:
-    """Embedders and rerankers hold no chats; their templates format queries and documents."""
-    return bundle.sentence_config.exists or bundle.has_other("modules.json")
-
-
-def generates(bundle: Bundle) -> bool:
-    architectures = bundle.config.get("architectures") if bundle.config.readable else None
-    return not (is_embedder(bundle) or _NEVER_GENERATES.search(str(architectures)[:200]))

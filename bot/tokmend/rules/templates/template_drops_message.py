@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tokmend.core.text import listed
 from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
-from tokmend.rules.templates._usable import is_embedder, rendered_chats
+from tokmend.rules.templates._usable import rendered_chats
 from tokmend.tokenizer.chat.conversations import (
     ASKED,
     CONVERSATIONS,
@@ -17,6 +17,7 @@ from tokmend.tokenizer.chat.conversations import (
 )
 from tokmend.tokenizer.chat.rendering import Renderer
 from tokmend.tokenizer.chat.sandbox import program
+from tokmend.tokenizer.model_config import is_embedder
 
 
 class _Fault(NamedTuple):

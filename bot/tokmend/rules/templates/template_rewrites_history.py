@@ -2,7 +2,8 @@ from collections.abc import Iterator
 
 from tokmend.core.text import shared_length
 from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
-from tokmend.rules.templates._usable import generates, rendered_chats
+from tokmend.rules.templates._usable import rendered_chats
+from tokmend.tokenizer.architecture import generates
 from tokmend.tokenizer.chat.conversations import Conversation
 from tokmend.tokenizer.chat.rendering import Renderer
 

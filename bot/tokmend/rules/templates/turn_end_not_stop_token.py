@@ -6,21 +6,30 @@ from tokmend.core.errors import RefusedError
 from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
-from tokmend.rules.templates._usable import generates, usable_chat
+from tokmend.rules import Bundle, Evidence, Fix, Needs, Problem, Safety, Severity, quote, rule
+from tokmend.rules.templates._usable import usable_chat
+from tokmend.tokenizer.architecture import generates
 from tokmend.tokenizer.chat.markers import TurnEnd, markers_in, turn_end
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.config_ids import IdSetting
 from tokmend.tokenizer.formats import main_format
-from tokmend.tokenizer.stops import STOP_KEY, eos_id, role_edits, stop_edit, stop_settings
+from tokmend.tokenizer.model_config import model_file
+from tokmend.tokenizer.stops import (
+    INHERITED_NOTE,
+    STOP_KEY,
+    eos_id,
+    role_edits,
+    stop_edit,
+    stop_settings,
+)
 from tokmend.tokenizer.tokens import token_table
 
 _ROLE = "eos_token"
 _END_OF_TEXT = re.compile(r"</s>|eos|end.?of.?(text|sentence)|im_end|eo[tm]_id", re.IGNORECASE)
 
 
-@rule(Severity.WARNING, Safety.UNSAFE)
+@rule(Severity.WARNING, Safety.UNSAFE, uses=Needs.ADAPTED_MODEL)
 def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     """Some reader does not stop on the token that ends the assistant's turn.
 
@@ -45,7 +54,8 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
 
     ## Fix
     Recommended for a warning: adds the token to each stop list, and makes it `eos_token` unless
-    the template writes that. Generation still stops where it did.
+    the template writes that. Generation still stops where it did. An adapter has its base's stop
+    list; a generation_config.json of its own is unsafe, since callers have to load it themselves.
     """
     end = turn_end(bundle) if usable_chat(bundle) else None
     if not end or not generates(bundle):
@@ -59,23 +69,21 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     wrong_role = eos not in (None, *end.closing_ids) and not main_format(bundle).stop_list()
     if not wrong and not wrong_role:
         return
-    faults = (
-        [f"{_list_name(bundle)} of {listed([each.file for each in wrong])} lacks it"]
-        if wrong
-        else []
-    )
+    files = listed([each.inherited_from or each.file for each in wrong])
+    faults = [f"{_list_name(bundle)} of {files} lacks it"] if wrong else []
     if wrong_role:
         faults.append(f"{_ROLE} is {quote(effective_roles(bundle)[_ROLE])} (id {eos})")
     old = list(wrong[0].ids) if wrong else [eos]
+    own = [each for each in wrong if not each.inherited_from]
     is_minor = _is_minor(bundle, end, settings, wrong)
     fix = _fix(bundle, end, wrong, wrong_role)
     yield Problem(
-        *((wrong[0].file, wrong[0].path) if wrong else (TOKENIZER_CONFIG, (_ROLE,))),
+        *((own[0].file, own[0].path) if own else (TOKENIZER_CONFIG, (_ROLE,))),
         f"the chat template ends a turn with {quote(end.token)} (id {end.id}), "
         f"but {', and '.join(faults)}",
         count=len(wrong) + wrong_role,
         evidence=[Evidence(end.text, f"stops on {old}", f"stops on {end.id}")],
-        fix=fix and replace(fix, one_answer=not is_minor),
+        fix=fix and replace(fix, one_answer=not is_minor and own == wrong),
         advice=f"Make {quote(end.token)} the {_ROLE}, and list id {end.id} under {STOP_KEY}.",
         severity=Severity.NOTE if is_minor else None,
     )
@@ -93,14 +101,14 @@ def _is_minor(
         return not settings
     if settings[0] in wrong:
         # Base models ask for greedy decoding up to a fixed length; chat models sample.
-        config = bundle.generation_config
+        config = model_file(bundle, GENERATION_CONFIG)
         return config.get("do_sample") is False and config.has("max_new_tokens")
     ends_chat = eos in map(token_table(bundle).id_of, markers_in(bundle, end.text))
     return ends_chat or (not wrong and all(each.ids[0] == eos for each in settings))
 
 
 def _stops_on_text(bundle: Bundle, end: TurnEnd) -> bool:
-    strings = bundle.generation_config.get("stop_strings")
+    strings = model_file(bundle, GENERATION_CONFIG).get("stop_strings")
     return end.token in (strings if isinstance(strings, list) else [strings])
 
 
@@ -137,6 +145,7 @@ def _fix(bundle: Bundle, end: TurnEnd, wrong: list[IdSetting], wrong_role: bool)
         title=f"Stop generation at {end.token}",
         summary=f"Stop on {quote(end.token)}: {listed(changes)}.",
         edits=edits,
+        notes=[INHERITED_NOTE] if any(each.inherited_from for each in wrong) else (),
     )
 
 

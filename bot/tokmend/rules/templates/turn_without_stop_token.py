@@ -4,7 +4,8 @@ from itertools import islice, product, zip_longest
 
 from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
 from tokmend.rules.templates._rewriting import edits_to_copies, rewritten
-from tokmend.rules.templates._usable import generates, rendered_chats
+from tokmend.rules.templates._usable import rendered_chats
+from tokmend.tokenizer.architecture import generates
 from tokmend.tokenizer.chat.conversations import (
     ANSWER,
     ASKED,

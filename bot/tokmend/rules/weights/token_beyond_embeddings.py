@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tokmend.core.folders import GENERATION_CONFIG
 from tokmend.jsonedit.pointers import is_id
 from tokmend.rules import (
     Aspect,
@@ -24,7 +25,7 @@ from tokmend.tokenizer.embedding_size import (
 )
 from tokmend.tokenizer.entries import token_entry
 from tokmend.tokenizer.formats import base_vocabulary, working_pipeline
-from tokmend.tokenizer.model_config import is_adapter
+from tokmend.tokenizer.model_config import is_adapter, may_draw_on, model_config, model_file
 from tokmend.tokenizer.token_edits import removal_edits
 from tokmend.tokenizer.tokens import (
     TokenTable,
@@ -38,14 +39,15 @@ from tokmend.tokenizer.tokens import (
 _MOST_STRAYS = 8
 
 
-@rule(Severity.ERROR, fix=Safety.UNSAFE, uses=Needs.WEIGHTS)
+@rule(Severity.ERROR, fix=Safety.UNSAFE, uses=Needs.WEIGHTS | Needs.ADAPTED_MODEL)
 def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
     """A token's id has no row in the model's embedding table.
 
     ## What it finds
     Ids at or above the table's row count: that of the safetensors header with `--weights`, or
     else `vocab_size` in config.json. More rows than tokens is normal padding. Image and audio
-    placeholders, adapters and CTC models, which embed no tokens, are left out.
+    placeholders and CTC models, which embed no tokens, are left out. An adapter has the rows of
+    [its base](bases.md), unless it saves or trains the embeddings.
 
     ## Who is hurt
     Anyone whose text holds such a token gets an index error, or a device-side assert on a GPU.
@@ -59,8 +61,6 @@ def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
     that holds one is then cut into pieces that the model knows. For any other token, resize the
     embeddings and train the new rows; raising `vocab_size` alone causes `vocab-size-mismatch`.
     """
-    if is_adapter(bundle):
-        return
     if (limit := row_count(bundle)) and base_vocabulary(bundle):
         rows, source = limit
         if token_table(bundle).max_id >= rows and (beyond := _beyond(bundle, rows)):
@@ -91,9 +91,9 @@ def _placeholders(bundle: Bundle, table: TokenTable, found: dict[str, int]) -> s
     if isinstance(named, dict):
         values += [named[key] for key in filter(MODALITY.search, named)]
     tokens = {entry.content for value in values if (entry := token_entry(value, config.name, ()))}
-    if bundle.config.readable and is_multimodal(bundle):
-        keys = filter(MODALITY.search, bundle.config.keys())
-        ids = [bundle.config.get(key) for key in keys if "token" in key]
+    if model_config(bundle).readable and is_multimodal(bundle):
+        keys = filter(MODALITY.search, model_config(bundle).keys())
+        ids = [model_config(bundle).get(key) for key in keys if "token" in key]
         tokens |= {table.added_by_id.get(i, "") for i in ids if is_id(i)}
         tokens |= {each for each in found.keys() & table.added if MODALITY.search(each.lower())}
     return tokens
@@ -125,6 +125,9 @@ def _removal(bundle: Bundle, beyond: dict[str, int]) -> Fix | None:
     # A token that stays must keep its id.
     if any(i > min(beyond.values()) and token not in beyond for token, i in table.added.items()):
         return None
+    # A pickle may hold an adapter's own table, and cannot be looked into.
+    if bundle.has_other("adapter_model.bin") or not may_draw_on(bundle, model_config(bundle)):
+        return None
     if _is_used(bundle, beyond):
         return None
     what = quote(next(iter(beyond))) if len(beyond) == 1 else counted(len(beyond), "added token")
@@ -135,8 +138,8 @@ def _removal(bundle: Bundle, beyond: dict[str, int]) -> Fix | None:
         edits=lambda: removal_edits(bundle, beyond),
         may_change=Aspect.IDS | Aspect.SIZE | Aspect.DECODED,
         only_texts=lambda text: any(token.lower() in text.lower() for token in beyond),
-        # Many such tokens rather point to a model that was meant to be resized.
-        one_answer=len(beyond) <= _MOST_STRAYS,
+        # Many such tokens, or an adapter, rather point to a model that was meant to be resized.
+        one_answer=len(beyond) <= _MOST_STRAYS and not is_adapter(bundle),
         ids_are_the_defect=True,
         unusable_ids=set(beyond.values()),
     )
@@ -154,7 +157,7 @@ def _is_used(bundle: Bundle, tokens: dict[str, int]) -> bool:
     texts += (str(bundle.tokenizer.get(key)) for key in ("post_processor", "padding"))
     if any(token in taken or any(token in text for text in texts) for token in tokens):
         return True
-    configs = (bundle.config, bundle.generation_config)
+    configs = (model_config(bundle), model_file(bundle, GENERATION_CONFIG))
     return any(not set(_token_ids(file.data)).isdisjoint(tokens.values()) for file in configs)
 
 

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
 from tokmend.core.embeddings import EmbeddingTable
-from tokmend.core.folders import MODEL_CONFIG
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.rules import Bundle, Fix, Needs, Problem, Safety, Severity, counted, quote, rule
@@ -11,7 +10,7 @@ from tokmend.tokenizer.embedding_size import (
     is_multimodal,
     padded_sizes,
 )
-from tokmend.tokenizer.model_config import is_adapter
+from tokmend.tokenizer.model_config import is_adapter, own_config
 
 # Models that pad their table round it up to a multiple of at least this.
 _PADDING_STEP = 64
@@ -40,7 +39,8 @@ def vocab_size_mismatch(bundle: Bundle) -> Iterator[Problem]:
     table and the model is one that transformers builds itself.
     """
     table = embedding_table(bundle)
-    if not table or is_adapter(bundle) or not (declared := declared_size(bundle)):
+    is_own = own_config(bundle).exists and not is_adapter(bundle)
+    if not (table and is_own and (declared := declared_size(bundle))):
         return
     path, size = declared
     if size == table.rows or _is_accounted_for(bundle, table, size):
@@ -49,7 +49,7 @@ def vocab_size_mismatch(bundle: Bundle) -> Iterator[Problem]:
     if table.head_rows not in (None, table.rows):
         message += f" and the output head has {table.head_rows:,}"
     yield Problem(
-        MODEL_CONFIG,
+        own_config(bundle).name,
         path,
         f"{path[-1]} is {size:,}, but {message}",
         fix=_fix(bundle, table, path, size),
@@ -68,7 +68,7 @@ def _is_accounted_for(bundle: Bundle, table: EmbeddingTable, size: int) -> bool:
 
 
 def _has_own_code(bundle: Bundle) -> bool:
-    auto_map = bundle.config.get("auto_map")
+    auto_map = own_config(bundle).get("auto_map")
     return isinstance(auto_map, dict) and any(key.startswith("AutoModel") for key in auto_map)
 
 
@@ -77,10 +77,10 @@ def _fix(bundle: Bundle, table: EmbeddingTable, path: JsonPath, size: int) -> Fi
     if not agreed or _has_own_code(bundle):
         return None
     paths = [path]
-    if len(path) > 1 and bundle.config.get("vocab_size") == size:
+    if len(path) > 1 and own_config(bundle).get("vocab_size") == size:
         paths.append(("vocab_size",))
     return Fix(
         summary=f"Set {path[-1]} to {table.rows}, the size of the weights, so that they load.",
-        edits=[SetValue(MODEL_CONFIG, each, table.rows) for each in paths],
+        edits=[SetValue(own_config(bundle).name, each, table.rows) for each in paths],
         safety=Safety.SAFE,
     )

@@ -1,0 +1,1 @@
+"""A derived model's tokenizer against that of its base."""
