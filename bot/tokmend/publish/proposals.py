@@ -15,6 +15,7 @@ from tokmend.core.arguments import StrPath
 from tokmend.core.patches import AppliedFix, Patch
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.targets import parse_hub_target
+from tokmend.targets.bases import withhold_confidential
 
 
 class Proposal(Struct, frozen=True):
@@ -43,9 +44,9 @@ class Proposal(Struct, frozen=True):
 
 
 def publishable(snapshot: Snapshot) -> Snapshot:
-    """The folders that a pull request may change: all but GGUF files."""
+    """What a pull request may change and draw on: no GGUF, and no base that its readers lack."""
     folders = (each for each in snapshot.folders if not each.prefix.lower().endswith(".gguf"))
-    return replace(snapshot, folders=tuple(folders))
+    return replace(snapshot, folders=tuple(map(withhold_confidential, folders)))
 
 
 def rules_of(fixes: Iterable[AppliedFix]) -> tuple[str, ...]:

@@ -98,7 +98,7 @@ class Session:
     def read(self, target: StrPath | HubTarget, options: LintOptions | None = None) -> Snapshot:
         """Fetch a whole target, with what the rules in `options` need, or raise NotCheckedError.
 
-        Every change starts here, so the result holds nothing that the target's readers may not see.
+        A change may start here, so the result holds nothing that the target's readers may not see.
         """
         snapshot = self.run(self.fetch(target, options))
         if snapshot.unread:
