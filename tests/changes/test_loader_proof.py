@@ -11,7 +11,7 @@ from tokmend.changes.findings import State
 from tokmend.changes.fixes import verify_fix
 from tokmend.changes.job import RepairRequest, repair
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Finding, Safety, Severity
+from tokmend.core.findings import Finding, FixLevel, Safety, Severity
 from tokmend.core.options import LintOptions
 from tokmend.jsonedit.edits import SetValue, WriteFile
 from tokmend.lint.results import Reported
@@ -98,7 +98,7 @@ def test_a_loader_that_showed_the_defect_and_does_not_change_ignores_the_fix():
 
 
 def repaired(directory, *runtimes):
-    request = RepairRequest(options=LintOptions(runtimes=runtimes), unsafe=True)
+    request = RepairRequest(options=LintOptions(runtimes=runtimes), fixes=FixLevel.UNSAFE)
     return {each.finding.rule: each for each in repair(folder_of(directory), request).applied}
 
 
@@ -134,7 +134,7 @@ def test_deberta_of_transformers_5_ignores_byte_fallback(tmp_path, real_runtimes
     config = json.loads(files["tokenizer_config.json"]) | {"tokenizer_class": "DebertaV2Tokenizer"}
     write_tree(tmp_path, files | {"tokenizer_config.json": json.dumps(config)})
     options = LintOptions(runtimes=(real_runtimes[V4], real_runtimes[V5]))
-    request = RepairRequest(options=options, rules=("byte-fallback-lost",), unsafe=True)
+    request = RepairRequest(options=options, rules=("byte-fallback-lost",), fixes=FixLevel.UNSAFE)
     (fixed,) = repair(folder_of(tmp_path), request).applied
     assert effects(fixed.loaders) == {V4: "changed", V5: "ignored"}
     assert f"The fix is ignored by {V5}." in fixed.proof

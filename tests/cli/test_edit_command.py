@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 import tokmend
 from tests.changes.test_edit import CHAT, CONFIG, OTHER_TEMPLATE, ROOMY
+from tests.gguf.files import converted, write_gguf
 from tests.support import FOUNDING, read_tree, write_tree
 from tokmend.cli.app import app
 
@@ -60,6 +61,7 @@ def test_wrong_use(arguments, reason):
     assert reason in str(run("edit", *arguments).exception)
 
 
+@pytest.mark.slow
 def test_forty_repos_get_one_pull_request_each_within_the_caps(
     hub, monkeypatch, template, tmp_path
 ):
@@ -91,3 +93,12 @@ def test_fix_opens_one_pull_request(hub, monkeypatch):
     for _ in range(2):
         assert run("fix", "acme/model", "--pr", "--submit").exit_code == 0
     assert len(hub.prs("acme/model")) == len(tokmend.list_pull_requests()) == 1
+
+
+def test_a_gguf_file_is_passed_over(tmp_path):
+    repo = write_tree(tmp_path / "repo", CHAT)
+    write_gguf(repo / "model.gguf", converted("chat"))
+    (result,) = tokmend.edit(repo, chat_template=OTHER_TEMPLATE).targets
+    assert list(result.files) == [CONFIG] and "model.gguf" in result.applied[0].notes[0]
+    with pytest.raises(tokmend.RefusedError, match="only GGUF files"):
+        tokmend.edit(repo / "model.gguf", chat_template=OTHER_TEMPLATE)

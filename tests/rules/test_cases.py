@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from tests.rules.cases import BASES, all_cases, folder_of
 from tests.support import read_tree, write_tree
 from tokmend.changes.job import RepairRequest, repair
-from tokmend.core.findings import Safety, Severity
+from tokmend.core.findings import FixLevel, Safety, Severity
 from tokmend.core.options import LintOptions
 from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.rules.registry import all_rules
@@ -62,7 +62,7 @@ def _one_field_a_line(findings):
 @pytest.mark.parametrize("case", [each for each in all_cases() if each.fires], ids=str)
 def test_fix(case, tmp_path, request):
     options = case.spec.options
-    wanted = RepairRequest(options=options, rules=(case.rule,), unsafe=True)
+    wanted = RepairRequest(options=options, rules=(case.rule,), fixes=FixLevel.UNSAFE)
     before = case.lay_out(tmp_path / "before")
     patch = repair(before, wanted)
     if request.config.getoption("--update"):

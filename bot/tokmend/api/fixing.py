@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from os import fspath
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tokmend.changes.job import RepairRequest, repair
 from tokmend.core.arguments import StrPath, choose, option
@@ -15,7 +16,7 @@ from tokmend.lint.selection import LintPlan
 from tokmend.publish.events import PublishResult
 from tokmend.publish.proposals import Proposal
 from tokmend.settings import settings_for
-from tokmend.targets.changing import Destination, before_and_after
+from tokmend.targets.changing import Destination, before_and_after, publishable
 from tokmend.targets.local import may_hold_folders
 from tokmend.targets.session import open_session
 
@@ -83,14 +84,17 @@ def fix(
             destination.require_writable(snapshot)
             options = plan.options_for(snapshot.repo or typed)
             request = RepairRequest(options=options, fixes=level, only_file=snapshot.only_file)
-            patch = sum(session.map(repair, snapshot.folders, request), Patch())
+            taken = [each for each in snapshot.folders if destination.takes_fixes(snapshot, each)]
+            others = [each for each in snapshot.folders if each not in taken]
+            patches = session.map(repair, taken, request)
+            patch = sum(patches + session.map(repair, others, replace(request, rules=())), Patch())
     except NotCheckedError as error:
         return FixResult(target=typed, status=error.status, reason=str(error))
     pulls = None
     if pr and patch.files:
         from tokmend.api.publishing import propose
 
-        proposal = Proposal.of(target, snapshot, patch, request)
+        proposal = Proposal.of(target, publishable(snapshot), patch, request)
         pulls = propose([proposal], settings, plan, db=db, submit=submit)
     return FixResult(
         target=typed,

@@ -70,13 +70,10 @@ def rename(
     plan = LintPlan.resolve(settings, runtimes=runtimes, corpus=corpus)
 
     with open_session(settings) as session:
-        snapshot = session.read(target)
-        destination.require_writable(snapshot)
+        snapshot = destination.for_operations(session.read(target))
         request = RenameRequest(pairs, plan.options_for(snapshot.repo or fspath(target)))
         # A repo may keep copies of its tokenizer in several folders, and they change together.
         renames = session.map(rename_tokens, snapshot.folders, request)
-    if not renames:
-        raise RefusedError("there is no tokenizer here")
     if not any(each.tokens for each in renames):
         raise RefusedError(f"there is no token {quote(pairs[0][0])}")
     patch = sum((each.patch for each in renames), Patch())

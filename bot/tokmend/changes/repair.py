@@ -24,15 +24,14 @@ class RepairRequest(Struct, frozen=True, kw_only=True):
     # Narrows the selected rules further; None leaves them as they are.
     rules: tuple[str, ...] | None = None
     fixes: FixLevel = FixLevel.SAFE
-    # Allow unsafe fixes: all of them, or those of the named rules.
-    unsafe: bool = False
+    # These rules' fixes are allowed at any level.
     unsafe_rules: tuple[str, ...] = ()
     # Fix only the findings in this file, which is relative to the target.
     only_file: str | None = None
 
     def allows(self, rule: str, level: FixLevel) -> bool:
         chosen = all(names is None or rule in names for names in (self.rules, self.options.select))
-        permitted = self.fixes.includes(level) or self.unsafe or rule in self.unsafe_rules
+        permitted = self.fixes.includes(level) or rule in self.unsafe_rules
         return chosen and permitted and rule not in self.options.ignore
 
 

@@ -1,6 +1,7 @@
 """Carry out the operations that a user asks for by name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
@@ -10,8 +11,12 @@ from tokmend.core.errors import RefusedError
 from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import Patch
+from tokmend.core.text import printable
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.operation import Operation
+
+# Files that may repeat a fact, and that no operation changes.
+_UNCHANGED = ("tokenization_*.py", "*.gguf", "*.tiktoken", "*.model.v*")
 
 # It raises RefusedError, or gives None for a folder in which there is nothing to do.
 Planner = Callable[[Bundle], Operation | None]
@@ -34,7 +39,15 @@ def carry_out(folder: Folder, options: LintOptions, planners: Iterable[Planner])
     except RefusedError as error:
         raise RefusedError(f"in {folder.prefix}: {error}") if folder.prefix else error from None
     # A later operation may settle what an earlier one left, so only the end result is told.
-    if new := [f"{f.message}; see `tokmend rules {f.rule}`" for f in new_findings(first, last)]:
-        done[-1] = replace(done[-1], notes=(*new, *done[-1].notes))
+    new = [f"{f.message}; see `tokmend rules {f.rule}`" for f in new_findings(first, last)]
+    if done:
+        done[-1] = replace(done[-1], notes=(*new, *done[-1].notes, *_unchanged_copies(folder)))
     files = {folder.path_of(name): content for name, content in last.bundle.changed.items()}
     return Patch(files=files, requested=tuple(done))
+
+
+def _unchanged_copies(folder: Folder) -> Iterator[str]:
+    for name in folder.others:
+        if any(fnmatchcase(name, pattern) for pattern in _UNCHANGED):
+            path = printable(folder.path_of(name))
+            yield f"{path} was not read, and may hold an old name or setting"

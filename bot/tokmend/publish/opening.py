@@ -18,11 +18,12 @@ from tokmend.publish.following import Listing, hear_owner, refresh, unreadable
 from tokmend.publish.gates import Clearance, HeldError, Offer, require
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
-from tokmend.publish.proposals import Proposal, publishable, rules_of
+from tokmend.publish.proposals import Proposal, rules_of
 from tokmend.publish.publisher import Publisher
 from tokmend.publish.submitting import submit
 from tokmend.publish.withdrawing import withdraw
 from tokmend.store.pull_records import Pull, Withdrawal, owner_of
+from tokmend.targets.changing import publishable
 from tokmend.targets.session import StoppedError
 
 _log = logging.getLogger(__name__)

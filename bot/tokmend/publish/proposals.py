@@ -9,13 +9,11 @@ from typing import Self
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from tokmend.core.arguments import StrPath
 from tokmend.core.patches import AppliedFix, Patch
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.targets import parse_hub_target
-from tokmend.targets.bases import withhold_confidential
 
 
 class Proposal(Struct, frozen=True):
@@ -41,12 +39,6 @@ class Proposal(Struct, frozen=True):
     @property
     def files_digest(self) -> str:
         return _packed_digest(self.patch.files)
-
-
-def publishable(snapshot: Snapshot) -> Snapshot:
-    """What a pull request may change and draw on: no GGUF, and no base that its readers lack."""
-    folders = (each for each in snapshot.folders if not each.prefix.lower().endswith(".gguf"))
-    return replace(snapshot, folders=tuple(map(withhold_confidential, folders)))
 
 
 def rules_of(fixes: Iterable[AppliedFix]) -> tuple[str, ...]:

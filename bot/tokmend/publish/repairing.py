@@ -17,11 +17,11 @@ from tokmend.hub.manifest import Manifest
 from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.lint.selection import unselected
 from tokmend.loaders.environments import prepare_runtimes
-from tokmend.publish.proposals import publishable
 from tokmend.publish.session import HubSession
 from tokmend.rules.base import Needs
 from tokmend.rules.registry import all_rules
 from tokmend.store.pull_records import Pull, VerifiedWith
+from tokmend.targets.changing import publishable
 
 
 class Repairer:

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from os import fspath
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tokmend.core.arguments import StrPath, option
-from tokmend.core.errors import TokmendError
+from tokmend.core.errors import RefusedError, TokmendError
+from tokmend.core.folders import Folder, is_gguf
 from tokmend.core.patches import Patch
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.targets import HubTarget, parse_target
+from tokmend.targets.bases import withhold_confidential
 from tokmend.targets.saving import original_files, require_destination, save
 
 
@@ -36,6 +40,21 @@ class Destination:
         if not (self.dry_run or self.pr):
             require_destination(snapshot, self._path)
 
+    def for_operations(self, snapshot: Snapshot) -> Snapshot:
+        """The tokenizers that a rename or an edit changes. A GGUF file is converted anew."""
+        self.require_writable(snapshot)
+        if not snapshot.folders:
+            raise RefusedError("there is no tokenizer here")
+        if not (folders := publishable(snapshot).folders):
+            raise RefusedError(
+                "there are only GGUF files: change their source, and convert it again"
+            )
+        return replace(snapshot, folders=folders)
+
+    def takes_fixes(self, snapshot: Snapshot, folder: Folder) -> bool:
+        """Of a GGUF file on the Hub, only the header was read."""
+        return not (is_gguf(folder.prefix) and snapshot.repo) or (self.dry_run and not self.pr)
+
     def write(self, snapshot: Snapshot, patch: Patch) -> tuple[str, ...]:
         """Returns the paths that were written."""
         return () if self.dry_run or self.pr else save(snapshot, patch.files, self._path)
@@ -43,6 +62,12 @@ class Destination:
     @property
     def _path(self) -> Path | None:
         return None if self.output is None else Path(self.output)
+
+
+def publishable(snapshot: Snapshot) -> Snapshot:
+    """What a pull request may change and draw on: no GGUF, and no base that its readers lack."""
+    folders = (each for each in snapshot.folders if not is_gguf(each.prefix))
+    return replace(snapshot, folders=tuple(map(withhold_confidential, folders)))
 
 
 def before_and_after(snapshot: Snapshot, patch: Patch) -> dict[str, tuple[bytes | None, bytes]]:

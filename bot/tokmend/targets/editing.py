@@ -19,7 +19,7 @@ from tokmend.core.targets import HubTarget, parse_target
 from tokmend.core.text import quote
 from tokmend.lint.selection import LintPlan
 from tokmend.targets.changing import Destination, before_and_after
-from tokmend.targets.session import Session
+from tokmend.targets.session import Session, StoppedError
 
 _TARGETS_AT_ONCE = 8
 
@@ -69,7 +69,7 @@ def edit_targets(
             snapshot = await session.fetch(target, plan.options)
             if snapshot.unread:
                 raise NotCheckedError(*snapshot.unread[0])
-            destination.require_writable(snapshot)
+            snapshot = destination.for_operations(snapshot)
             options = plan.options_for(snapshot.repo or fspath(target))
             return snapshot, await _patch(
                 session, snapshot, EditRequest(edits, options, typed_flags)
@@ -80,7 +80,14 @@ def edit_targets(
         await asyncio.gather(*tasks, return_exceptions=True)
         return tasks
 
-    tasks = session.run(verify_all())
+    try:
+        tasks = session.run(verify_all())
+    except StoppedError:
+        reason = "stopped before anything was written"
+        stopped = (
+            EditedTarget(target=fspath(t), status=Status.ERROR, reason=reason) for t, _ in targets
+        )
+        return list(map(Attempt, stopped))
     # Wrong use ends the call, so it must show before any target is written.
     for error in (task.exception() for task in tasks):
         if error and not isinstance(error, RefusedError | NotCheckedError):
@@ -91,8 +98,6 @@ def edit_targets(
 async def _patch(session: Session, snapshot: Snapshot, request: EditRequest) -> Patch:
     """A repo may keep copies of its tokenizer in several folders, and they change together."""
     done = [job.result() for job in await session.attempt(edit_folder, snapshot.folders, request)]
-    if not done:
-        raise RefusedError("there is no tokenizer here")
     if all(each.absent for each in done):
         token = done[0].absent[0]
         hint = "" if token in request.edits.remove_tokens else "; add it first"

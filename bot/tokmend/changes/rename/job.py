@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import partial
 
 from msgspec import Struct
@@ -18,16 +17,13 @@ from tokmend.core.errors import RefusedError
 from tokmend.core.folders import Folder, is_sentencepiece
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import Patch
-from tokmend.core.text import counted, printable, quote
+from tokmend.core.text import counted, quote
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.operation import Aspect, Operation
 from tokmend.tokenizer.probes import STANDARD_TEXTS
 from tokmend.tokenizer.token_edits import is_marker
-
-# Files that may name tokens, and that tokmend never reads.
-_UNREAD = ("tokenization_*.py", "*.gguf", "*.tiktoken", "*.model.v*")
 
 
 class RenameRequest(Struct, frozen=True):
@@ -84,7 +80,7 @@ def _operation(bundle: Bundle, plan: Plan) -> Operation:
         probes=spellings,
         prove=partial(_prove, bundle, plan),
         reveals=("turn-end-not-stop-token",) if awaited else (),
-        notes=list(_notes(bundle.folder, plan)),
+        notes=list(_notes(plan)),
     )
 
 
@@ -110,13 +106,10 @@ def _prove(before: Bundle, plan: Plan, after: Bundle) -> Iterator[str]:
     yield from prove_templates(before, after, plan)
 
 
-def _notes(folder: Folder, plan: Plan) -> Iterator[str]:
+def _notes(plan: Plan) -> Iterator[str]:
     for old, new in plan.names.items():
         if old in plan.unregistered and new.isalnum():
             yield (
                 f"{quote(new)} is now a special token: it also matches inside longer words, "
                 "and `skip_special_tokens` drops it"
             )
-    for name in folder.others:
-        if any(fnmatchcase(name, pattern) for pattern in _UNREAD):
-            yield f"{printable(folder.path_of(name))} was not read, and may hold an old name"
