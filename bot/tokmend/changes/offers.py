@@ -46,6 +46,8 @@ def _rehearse(bundle: Bundle, options: LintOptions) -> list[_Offer]:
         waiting = [each.key for each in first if each.finding.fix]
         offers = []
         for level in FixLevel:
+            if not waiting:
+                break
             repair.advance(level)
             left = {each.key for each in repair.state.diagnosis.reported}
             # A fix may move another finding, as from config.json to a new tokenizer_config.json.

@@ -11,7 +11,8 @@ from tokmend.loaders.answers import Loader, Observation
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.built_in import BuiltIn, BuiltInPieces
 from tokmend.loaders.compare import Difference, differences
-from tokmend.loaders.observing import observe_both
+from tokmend.loaders.observing import observe, observe_both, preload
+from tokmend.loaders.probed import ProbedBackend
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.classes import effective_roles
@@ -70,6 +71,17 @@ def own_trial(before: Bundle, after: Bundle, texts: Sequence[str]) -> Trial | No
         if isinstance(main, SentencepieceFile) and main.vocabulary():
             return _piece_trial(before, after, main.file, texts)
     return None
+
+
+def start_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> None:
+    """Ask the real loaders while they still hold the old files, and let them load the new ones.
+
+    Their answers are kept, so each loads once, and does so while this process runs the rules.
+    """
+    for runtime in before.options.runtimes:
+        if isinstance(backend_of(runtime), ProbedBackend):
+            observe(before, runtime, texts)
+    preload(after)
 
 
 def real_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator[Trial]:

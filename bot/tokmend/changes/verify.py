@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tokmend.changes import expectations, proof
 from tokmend.changes.expectations import TEXT_KINDS
 from tokmend.changes.findings import State, load_failure, require_gone, require_nothing_new
-from tokmend.changes.trials import Trial, built_in_trials, file_trials, real_trials
+from tokmend.changes.trials import Trial, built_in_trials, file_trials, real_trials, start_trials
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.findings import Evidence
 from tokmend.core.patches import Verified
@@ -55,10 +55,11 @@ def verify(before: State, operation: Operation, mends: Reported | None = None) -
     renew_allowance()
     old, edits = before.bundle, operation.list_edits()
     new = apply_edits(old, edits)
+    texts = _texts(old, operation, mends)
+    start_trials(old, new, texts)
     if (failure := load_failure(new)) and not load_failure(old):
         raise RefusedError(f"the result would not load: {failure}")
     own_proof = list(operation.prove(new))
-    texts = _texts(old, operation, mends)
     strict = operation.on_every_loader
     built_in = list((built_in_trials if strict else file_trials)(old, new, texts))
     sentences = list(proof.built_in_sentences(old, new, built_in))

@@ -32,6 +32,7 @@ _DECIDING_PACKAGES = (
     "rules",
     "lint",
     "changes",
+    "changes",
 )
 
 
