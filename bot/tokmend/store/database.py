@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.engine import ExceptionContext
@@ -67,14 +67,18 @@ class Store:
                 connection.exec_driver_sql("BEGIN")
             else:
                 connection.execution_options(isolation_level="REPEATABLE READ")
+                connection.exec_driver_sql(_postgres_settings())
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction as the only writer, so what it reads holds until it commits."""
-        lock = f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
         with self.engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else lock)
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.exec_driver_sql(_postgres_settings())
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
             yield connection
 
 
@@ -161,23 +165,23 @@ def _engine(url: URL) -> Engine:
         event.listen(engine, "connect", _set_up_sqlite)
         return engine
     try:
-        engine = create_engine(
-            url.update_query_dict({"connect_timeout": "15", **url.query}), pool_pre_ping=True
+        return create_engine(
+            url.update_query_dict({"connect_timeout": "15", **url.query}),
+            pool_pre_ping=True,
+            # Behind a pooler, the next transaction may get a session that lacks the statement.
+            connect_args={"prepare_threshold": None},
         )
     except ImportError:
         raise TokmendError("PostgreSQL needs an extra: install tokmend[postgres]") from None
-    event.listen(engine, "connect", _set_up_postgres)
-    return engine
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
 
 
-def _set_up_postgres(connection: Any, _: object) -> None:
-    connection.execute(f"SET lock_timeout = {int(LOCK_WAIT_SECONDS * 1000)}")
-    connection.execute("SET TIME ZONE 'UTC'")
-    connection.commit()
+def _postgres_settings() -> str:
+    """For one transaction, because a pooler hands the session to others afterwards."""
+    return f"SET LOCAL lock_timeout = {int(LOCK_WAIT_SECONDS * 1000)}; SET LOCAL TIME ZONE 'UTC'"
 
 
 def _explain(context: ExceptionContext, name: str) -> TokmendError | None:

@@ -1,17 +1,20 @@
 """Keep scheduled runs apart, and remember which were cut short."""
 
 import fcntl
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import func, select
+from sqlalchemy.exc import SQLAlchemyError
 
 from tokmend.core.errors import TokmendError
 from tokmend.store.database import Store
 from tokmend.store.run_tables import run_state
 
 _RUN_LOCK = int.from_bytes(b"tokmendR")
+_HEARTBEAT_SECONDS = 5.0
 
 
 def run_lock(database: Store) -> AbstractContextManager[bool]:
@@ -39,14 +42,29 @@ def _file_lock(database: Store) -> Iterator[bool]:
 @contextmanager
 def _advisory_lock(database: Store) -> Iterator[bool]:
     """The lock is a transaction's: behind a pooler, a session's would outlive the process."""
+    done = threading.Event()
+
+    def keep_busy() -> None:
+        # A pooler may end a transaction that is idle for long.
+        with suppress(TokmendError, SQLAlchemyError):
+            while not done.wait(_HEARTBEAT_SECONDS):
+                connection.exec_driver_sql("SELECT 1")
+
     with database.engine.connect() as connection:
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        # So that the server soon notices a machine that has vanished.
+        connection.exec_driver_sql("SET LOCAL tcp_keepalives_idle = 60")
+        held = bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_RUN_LOCK))))
+        heartbeat = threading.Thread(target=keep_busy, daemon=True)
+        heartbeat.start()
         try:
-            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-            # So that the server soon notices a machine that has vanished.
-            connection.exec_driver_sql("SET LOCAL tcp_keepalives_idle = 60")
-            yield bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_RUN_LOCK))))
+            yield held
         finally:
-            # A rollback would fail if the server has dropped the connection meanwhile.
+            done.set()
+            heartbeat.join()
+            # This frees the lock at once. It fails if the server has dropped the connection.
+            with suppress(TokmendError, SQLAlchemyError):
+                connection.rollback()
             connection.invalidate()
 
 
