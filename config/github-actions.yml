@@ -1,10 +1,11 @@
 # A daily run on GitHub Actions. Save it as .github/workflows/tokmend.yml in a repository that
 # has your tokmend.toml at its root. Keep that repository private if you scan private models.
 #
-# State: a runner has no lasting disk, so the database is PostgreSQL. The report is an artifact.
-# The file cache starts empty, which costs downloads only for repos that have changed.
-# Secrets: HF_TOKEN, TOKMEND_DB (postgresql://user:password@host/tokmend) and, if you like,
-# TOKMEND_WEBHOOK_URL.
+# State: the SQLite database goes from run to run in the Actions cache, which drops an entry that
+# is unused for 7 days. Each run also uploads it, beside the report. A lost database costs the
+# findings' history; tokmend finds its pull requests again on the Hub. For PostgreSQL instead,
+# install tokmend[postgres] and set TOKMEND_DB from a secret.
+# Secrets: HF_TOKEN and, if you like, TOKMEND_WEBHOOK_URL.
 # Variable: TOKMEND_SOURCE, the git URL of tokmend at a tag or commit: git+https://HOST/PATH@REF.
 name: tokmend
 
@@ -18,38 +19,47 @@ permissions:
 
 concurrency: tokmend
 
+env:
+  TOKMEND_DB: state/tokmend.db
+
 jobs:
   run:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - name: Install
         env:
           TOKMEND_SOURCE: ${{ vars.TOKMEND_SOURCE }}
-        run: pip install "tokmend[postgres] @ ${TOKMEND_SOURCE:?}"
+        run: pip install "tokmend @ ${TOKMEND_SOURCE:?}"
+      # An entry cannot be replaced, so each run saves its own and restores the latest.
+      - id: restore
+        uses: actions/cache/restore@v6
+        with:
+          path: state
+          key: tokmend-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: tokmend-
       - name: Run
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
-          TOKMEND_DB: ${{ secrets.TOKMEND_DB }}
           TOKMEND_WEBHOOK_URL: ${{ secrets.TOKMEND_WEBHOOK_URL }}
-        run: |
-          : "${TOKMEND_DB:?}"
-          exec tokmend run --config tokmend.toml --time-budget 50m --exit-zero
-      - name: Report
+        run: exec tokmend run --config tokmend.toml --time-budget 50m --exit-zero
+      # Also after a failure: the database may have recorded a pull request.
+      - uses: actions/cache/save@v6
+        if: ${{ always() && steps.restore.outcome == 'success' }}
+        with:
+          path: state
+          key: ${{ steps.restore.outputs.cache-primary-key }}
+      - name: Summary
         if: ${{ !cancelled() }}
-        env:
-          TOKMEND_DB: ${{ secrets.TOKMEND_DB }}
-        run: |
-          tokmend report --format markdown >> "$GITHUB_STEP_SUMMARY"
-          tokmend report --output report.html
-      - uses: actions/upload-artifact@v4
+        run: tokmend report --format markdown >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
-          name: tokmend-report
-          path: report.html
+          name: tokmend
+          path: state
