@@ -23,6 +23,7 @@ data:
 
     [publish]
     allow = ["your-org"]
+    fixes = "recommended"
 
     [run]
     submit = false

@@ -49,6 +49,7 @@ from .core.patches import LoaderEffect as LoaderEffect
 from .core.patches import LoaderOutcome as LoaderOutcome
 from .core.patches import RefusedFix as RefusedFix
 from .core.patches import Verified as Verified
+from .core.repos import LeftOut as LeftOut
 from .core.snapshots import NotCheckedError as NotCheckedError
 from .crawl.summary import ScanResult as ScanResult
 from .loaders.environments import RuntimeInfo as RuntimeInfo

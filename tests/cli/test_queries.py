@@ -54,6 +54,7 @@ def test_findings_have_the_shape_of_checks_with_a_repo(rows):
             "runtimes": ["transformers==4.57.6"],
             "evidence": [
                 {"text": "a b", "actual": [1, 7, 8, 2], "expected": [1, 9, 2], "loader": None}
+                | {"observed": False}
             ],
         }.items()
     )
@@ -172,7 +173,7 @@ def test_sql_takes_parameters_and_keeps_every_column(rows):
 def test_the_documented_views(rows):
     assert rows("sql", "SELECT * FROM rule_summary WHERE severity = 'error'") == [
         {"rule": "merge-with-space", "severity": "error", "findings": 3, "repos": 3}
-        | {"safe_fixes": 3, "unsafe_fixes": 0}
+        | {"safe_fixes": 3, "unsafe_fixes": 0, "recommended_fixes": 0}
     ]
     assert rows("sql", "SELECT repo, reason FROM coverage WHERE status = 'denied'") == [
         {"repo": "acme/gated", "reason": "it is gated"}

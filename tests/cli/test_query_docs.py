@@ -56,7 +56,7 @@ def test_the_views_have_the_documented_columns(run):
     views = re.findall(
         r"(?m)^\| `(\w+)` \| [\w ]+ \| (`.*`) \|$", QUERIES.partition("### Views")[2]
     )
-    assert len(views) == 5
+    assert len(views) == 6
     for view, columns in views:
         header = run(f"tokmend sql 'SELECT * FROM {view}' --format csv").split("\n")[0]
         assert header == columns.replace("`", "").replace(" ", "")

@@ -116,7 +116,7 @@ def test_renamed_and_deleted_repos(hub):
     run("acme")
     hub.rename("acme/a", "lab/a")
     hub.delete("acme/b")
-    assert run("acme/a").exit_code == run("acme", "--exclude", "x").exit_code == 0
+    assert run("acme/a").exit_code == run("acme", "--include", "c").exit_code == 0
     assert set(statuses().values()) == {"no-tokenizer"}
     run("acme")
     assert statuses() == {"lab/a": "no-tokenizer", "acme/b": "not-found", "acme/c": "no-tokenizer"}

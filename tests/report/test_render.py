@@ -18,7 +18,7 @@ from tokmend.report.render import REPORT_FORMATS, render_report
 from tokmend.rules.registry import all_rules
 from tokmend.store.database import open_database
 from tokmend.store.filters import FindingFilter, Since
-from tokmend.store.recording import prune_scans
+from tokmend.store.pruning import prune_scans
 
 # ruff: noqa: F811
 

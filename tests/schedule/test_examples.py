@@ -4,6 +4,7 @@ import configparser
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -36,7 +37,7 @@ def setting_names(table):
         kind = getattr(field.type, "item_type", field.type)
         if isinstance(kind, inspect.StructType):
             yield from setting_names(kind)
-        elif field.name != "directory":
+        elif field.name not in ("directory", "teams"):
             yield field.encode_name
 
 
@@ -46,7 +47,7 @@ def load(text):
 
 
 def uncommented(text):
-    return re.sub(r"(?m)^#(?=[a-z\[])", "", text)
+    return re.sub(r"(?m)^#(?=[A-Za-z\[])", "", text)
 
 
 def shell(script, **variables):
@@ -74,7 +75,7 @@ def test_the_example_has_valid_values_and_the_true_defaults():
     settings = load(uncommented(EXAMPLE))
     lint = settings.lint
     assert rule_names([*lint.ignore, *lint.severity, *settings.publish.unsafe_rules])
-    defaults = re.sub(r"(?m)^# .*Example\b.*\n(#[a-z\[].*\n)+", "", EXAMPLE)
+    defaults = re.sub(r"(?m)^# .*Example\b.*\n(#[A-Za-z\[].*\n)+", "", EXAMPLE)
     assert load(uncommented(defaults)) == load(EXAMPLE)
 
 
@@ -106,28 +107,43 @@ def test_systemd(owner, monkeypatch):
     assert Path("var/cache/tokmend/files").is_dir()
 
 
-def test_github_actions(owner):
-    steps = yaml.safe_load((CONFIG / "github-actions.yml").read_text())["jobs"]["run"]["steps"]
-    Path("tokmend.toml").write_text(EXAMPLE)
-    add_commands(pip='echo "$@"')
-    variables = {"TOKMEND_SOURCE": "git+url", "TOKMEND_DB": "a.db", "GITHUB_STEP_SUMMARY": "a.md"}
-    output = "".join(shell(step["run"], **variables) for step in steps if "run" in step)
-    assert "install tokmend[postgres] @ git+url" in output and PREVIEW in output
-    for report in ("a.md", steps[-1]["with"]["path"]):
-        assert "your-org/model" in Path(report).read_text()
+def test_github_actions_keeps_its_database(owner, monkeypatch):
+    workflow = yaml.safe_load((CONFIG / "github-actions.yml").read_text())
+    steps = workflow["jobs"]["run"]["steps"]
+    variables = {"TOKMEND_SOURCE": "git+url", "GITHUB_STEP_SUMMARY": "a.md", **workflow["env"]}
+    home = Path.cwd()
+    for day in (1, 2):
+        monkeypatch.chdir(write_tree(home / f"runner-{day}", {"tokmend.toml": EXAMPLE}))
+        add_commands(pip='echo "$@"')
+        output = ""
+        for step in steps:
+            if "run" in step:
+                output += shell(step["run"], **variables)
+            elif "cache/save" in step["uses"]:
+                shutil.copytree(step["with"]["path"], home / f"cache-{day}")
+            elif "cache/restore" in step["uses"] and day > 1:
+                shutil.copytree(home / "cache-1", step["with"]["path"])
+        assert "install tokmend @ git+url" in output and PREVIEW in output
+        assert f"Scan {day}: 1 repo" in output
+    for report in (Path("a.md"), Path(steps[-1]["with"]["path"], "tokmend-report.html")):
+        assert "your-org/model" in report.read_text()
 
 
-def test_hugging_face_jobs(owner):
-    Path("mine.toml").write_text(EXAMPLE)
+def test_hugging_face_jobs_keeps_its_database(owner):
+    bucket = write_tree(Path.cwd() / "mounted", {"other": ""})
+    script = re.sub(r"/bucket\b", str(bucket), (CONFIG / "hf-jobs.sh").read_text())
+    write_tree(".", {"mine.toml": EXAMPLE, "hf-jobs.sh": script})
     # In place of the service: take the variables, skip the schedule and the image, and run it.
     start_job = """
     while [ "$1" != -- ]; do if [ "$1" = --env ]; then export "$2"; fi; shift; done
     shift 3; exec "$@"
     """
     add_commands(hf=start_job, pip='echo "$@"')
-    script = shlex.quote(str(CONFIG / "hf-jobs.sh"))
-    output = shell(f"sh {script} git+url mine.toml", TOKMEND_DB="a.db")
-    assert "tokmend[postgres] @ git+url" in output and PREVIEW in output
+    for day in (1, 2):
+        output = shell("sh hf-jobs.sh git+url mine.toml your-org/state", TMPDIR=str(Path.cwd()))
+        assert "tokmend @ git+url" in output and PREVIEW in output
+        assert f"Scan {day}: 1 repo" in output
+    assert "your-org/model" in (bucket / "tokmend-report.html").read_text()
 
 
 def test_kubernetes(owner):

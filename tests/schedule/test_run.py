@@ -18,7 +18,7 @@ from tokmend.schedule import run as running
 from tokmend.settings import load_settings
 from tokmend.settings.run import parse_duration
 from tokmend.store.database import open_database
-from tokmend.store.run_news import News, PullNews, RuleNews
+from tokmend.store.run_news import News, PullNews, ReplyNews, RuleNews
 from tokmend.store.runs import run_lock
 
 
@@ -134,7 +134,7 @@ def test_pull_requests_go_first_when_scans_keep_being_stopped(acme):
     for _ in range(3):
         stop = threading.Event()
         acme.fail("list", delay=0.6, call=lambda request, stop=stop: stop.set())
-        assert running.run_once(load_settings(), None, stop).status == "stopped"
+        assert running.run_once((), load_settings(), None, stop).status == "stopped"
         opened.append(len(acme.prs()))
     assert opened == [0, 0, 1]
 
@@ -185,10 +185,12 @@ def test_names_stay_text_and_a_message_stays_short():
     name = "a/<!channel> & @here\n<@U1>"
     rules = tuple(RuleNews(f"rule-{n}", Severity.ERROR, 5000, (name,)) for n in range(40))
     pulls = tuple(PullNews(n, "open", "a/b", n) for n in range(500))
-    text = slack_text(News(rules, pulls, 0, None))
+    text = slack_text(
+        News(rules, (), pulls, (ReplyNews(1, "a/b", 1, name, f"`{name}"),), 0, None, 0)
+    )
     assert "|a/&lt;!channel&gt; &amp; @\u200bhere\\n&lt;@\u200bU1&gt;> and 4,999 more" in text
     assert not any(mention in text for mention in ("<!", "<@", "@here"))
-    assert "28 more rules" in text and "and 492 more" in text and len(text.splitlines()) == 15
+    assert "28 more rules" in text and "and 492 more" in text and len(text.splitlines()) == 16
 
 
 def test_every_log_line_is_json(acme):

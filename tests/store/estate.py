@@ -2,8 +2,9 @@
 
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
+from tokmend.core.acceptance import Acceptance
 from tokmend.core.findings import (
     Evidence,
     Finding,
@@ -18,13 +19,14 @@ from tokmend.core.repos import RepoInfo, RepoOutcome
 from tokmend.store.columns import now
 from tokmend.store.filters import FindingFilter
 from tokmend.store.pull_records import Pull
-from tokmend.store.pull_tables import pulls
+from tokmend.store.pull_tables import pull_replies, pulls, standings
 from tokmend.store.queries import find
 from tokmend.store.recording import ScanRecorder
 from tokmend.store.schema import repos
 from tokmend.store.upgrading import VERSION_TABLE, declared_schema
 
 HOSTILE = "=1+1</script><img src=x onerror=alert(1)>|`[a](http://e.test) @you\x1b[2J\n\0\ud800"
+SPACES = " " * 31
 
 
 def finding(rule="vocab-holes", severity="warning", fix=None, **fields):
@@ -75,6 +77,14 @@ def add_pull(database, repo, state, number, rule):
         row = connection.execute(repos.select().where(repos.c.name == repo)).one()
         place = {"repo_id": row.id, "repo_key": row.key, "owner_key": row.owner_key}
         connection.execute(pulls.insert(), asdict(pull) | place | {"updated_at": now()})
+    set_standing(database, repo, rule, pull_id=number)
+
+
+def set_standing(database, repo, rule, **values):
+    with database.write() as connection:
+        repo_id = connection.execute(repos.select().where(repos.c.name == repo)).one().id
+        row = {"repo_id": repo_id, "rule": rule, "decided_at": now()}
+        connection.execute(standings.insert(), row | values)
 
 
 MERGE = finding(
@@ -110,6 +120,46 @@ def fill(database):
     )
     add_pull(database, "acme/base", "open", 4, "merge-with-space")
     add_pull(database, "acme/mended", "merged", 1, "vocab-holes")
+
+
+def fill_organisation(database):
+    """Two scans of 170 repos, with more of everything than a page shows at first."""
+    evidence = (replace(MERGE.evidence[0], observed=True),)
+    merge = replace(MERGE, runtimes=(), evidence=evidence)
+    holes = replace(HOLES, recommended=True, help="Fill the holes.")
+    skips = tuple(Skipped(f"r{number}", "", "the weights were not read") for number in range(1, 6))
+    message = f'"{SPACES}" and "\t\xa0" are split'
+    spaces = [
+        finding("load-failure", "error", file=f"checkpoint-{n}/tokenizer.json", message=message)
+        for n in range(12)
+    ]
+
+    def several(name, count, *found, **fields):
+        return [outcome(f"org/{name}-{n}", *found, **fields) for n in range(count)]
+
+    lasting = [
+        *several("tuned", 16, merge, downloads=5000, tokenizers=(identity(),)),
+        *several("mild", 21, replace(merge, severity=Severity.WARNING), downloads=70),
+        outcome("org/embed", holes, skipped=skips, downloads=900),
+        *several("embed", 7, holes),
+        *several("noted", 20, NOTE, tokenizers=(identity("n"),)),
+        *several("noted-too", 30, NOTE),
+        outcome("org/spaces", *spaces, downloads=40),
+        *several("clean", 30),
+        *several("partly", 34, skipped=skips),
+        *several("gated", 9, status="denied", reason="it is gated"),
+        outcome("org/legacy", HOLES, acceptances=(Acceptance(reason="Old.", rules=(HOLES.rule,)),)),
+    ]
+    scan(database, *lasting[1:], outcome("org/mended", merge), outcome("org/deleted", merge))
+    scan(database, *lasting, outcome("org/mended"), outcome("org/deleted", status="not-found"))
+    add_pull(database, "org/tuned-0", "open", 2, merge.rule)
+    add_pull(database, "org/embed", "declined", 3, holes.rule)
+    for number in range(1, 16):
+        reason = "the cap of 10 a run is reached"
+        set_standing(database, f"org/tuned-{number}", merge.rule, gate="run-cap", reason=reason)
+    with database.write() as connection:
+        reply = {"author": "org", "text": "Why does this matter?", "at": now()}
+        connection.execute(pull_replies.insert(), reply | {"pull_id": 3, "position": 1})
 
 
 def fill_hostile(database):

@@ -54,7 +54,7 @@ def test_an_unchecked_base_is_suspected_only_when_siblings_agree(database):
 def test_a_deleted_repo_is_not_what_to_fix_first(database):
     scan(database, outcome("acme/gone", MERGE, downloads=99), outcome("acme/here", HOLES))
     scan(database, outcome("acme/gone", status="not-found"))
-    assert causes(database) == [("acme/here", "own", 1, 0), ("acme/gone", "own", 1, 0)]
+    assert causes(database) == [("acme/here", "own", 1, 0)]
 
 
 def test_a_clean_base_is_not_blamed_and_identical_files_are_one_cause(database):

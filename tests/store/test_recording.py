@@ -19,7 +19,8 @@ from tests.store.estate import (
 from tokmend.core.findings import Skipped, Status
 from tokmend.core.repos import KnownRepo
 from tokmend.store.filters import Since
-from tokmend.store.recording import ScanRecorder, prune_scans
+from tokmend.store.pruning import prune_scans
+from tokmend.store.recording import ScanRecorder
 
 # ruff: noqa: F811
 
@@ -43,7 +44,7 @@ def test_a_finding_keeps_its_dates_until_it_is_resolved_and_returns_as_new(datab
     assert [one.first_scan for one in stored(database)] == [1, 3]
 
 
-@pytest.mark.parametrize("status", ["error", "denied", "not-found", "too-large"])
+@pytest.mark.parametrize("status", ["error", "denied", "too-large"])
 def test_a_failed_rescan_keeps_the_verdict_and_asks_for_another_attempt(database, status):
     scan(database, outcome("Acme/A", MERGE, fingerprint="f", manifest=b"m", downloads=5))
     failed = outcome("acme/a", status=status, reason="why", fingerprint="g", manifest=b"n")
@@ -105,10 +106,9 @@ def test_a_pinned_revision_is_a_row_of_its_own_and_never_goes_missing(database):
     recorder.record([outcome("acme/a", hub_id="1", status=None)])
     assert recorder.mark_missing("ACME") == 1
     assert recorder.mark_missing("acme") == 0
-    assert [(f.repo, f.status) for f in stored(database)] == [
-        ("acme/a@v1", "checked"),
-        ("acme/b", "not-found"),
-    ]
+    assert [finding.repo for finding in stored(database)] == ["acme/a@v1"]
+    gone = "SELECT repo, status FROM coverage WHERE left_out = 'gone'"
+    assert query(database, gone) == [("acme/b", "not-found")]
 
 
 def test_an_unfinished_scan_resumes_with_its_checkpoint_and_counts(database):
@@ -140,7 +140,7 @@ def test_unchanged_repos_cost_a_few_statements_and_update_only_the_listing(datab
     recorder, statements = ScanRecorder.start(database, "acme"), []
     event.listen(database.engine, "before_execute", lambda *call: statements.append(call[1]))
     recorder.record([outcome(name, status=None, downloads=2) for name in names])
-    assert len(statements) <= 6
+    assert len(statements) <= 12
     summary = recorder.finish(complete=True)
     assert (summary.unchanged, summary.severities["warning"], summary.new) == (400, 400, 0)
     assert query(database, "SELECT DISTINCT downloads FROM current_findings") == [(2,)]

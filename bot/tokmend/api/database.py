@@ -14,35 +14,39 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
 from tokmend.settings.loading import load_settings as load_settings
 from tokmend.settings.model import Settings
-from tokmend.store import queries
+from tokmend.store import coverage, queries
 from tokmend.store.database import open_database
 from tokmend.store.details import RepoDetails, repo_details
 from tokmend.store.file_cache import FileCache
 from tokmend.store.filters import FindingFilter, Names, Since, When
 from tokmend.store.groups import Group, group_findings
+from tokmend.store.pruning import prune_repos, prune_scans
 from tokmend.store.queries import StoredFinding
 from tokmend.store.readonly import Result, run_query
-from tokmend.store.recording import prune_scans
 
 
 class Filters(TypedDict, total=False):
-    """The filters of `tokmend findings`. Each of the first seven takes one value or several."""
+    """The filters of `tokmend findings`. Each that is `Names` takes one value or several."""
 
     owner: Names
     repo: Names
+    team: Names
     rule: Names
     severity: Names
     fix: Names
     runtime: Names
     tokenizer: Names
+    standing: Names
     fixable: bool
+    accepted: bool
     new_since: When | None
     resolved_since: When | None
 
 
 class PruneResult(Struct, frozen=True):
-    # How many were forgotten; None if no limit was set.
+    # How many were forgotten; None if that was not asked for.
     scans: int | None
+    repos: int | None
     freed_bytes: int
 
 
@@ -85,20 +89,25 @@ class Database:
         """List current findings or, with `group_by`, count them in groups."""
         if group_by is None:
             return list(self.iter_findings(sort=sort, limit=limit, **filters))
+        wanted = self._filter(filters)
         with self._store.read() as connection:
-            return group_findings(connection, self._filter(filters), group_by, sort)[:limit]
+            return group_findings(connection, wanted, group_by, sort)[:limit]
 
     def iter_findings(
         self, *, sort: str = "severity", limit: int | None = None, **filters: Unpack[Filters]
     ) -> Iterator[StoredFinding]:
         """Yield findings one by one, without holding them all in memory."""
+        wanted = self._filter(filters)
         with self._store.read() as connection:
-            yield from queries.find(connection, self._filter(filters), sort, limit)
+            yield from queries.find(connection, wanted, sort, limit)
 
-    def coverage(self, *, owner: Names = None, repo: Names = None) -> dict[Status, int]:
+    def coverage(
+        self, *, owner: Names = None, repo: Names = None, team: Names = None
+    ) -> dict[Status, int]:
         """Count repos by status. One that was not checked has no findings, and is not clean."""
+        scope = self._filter(Filters(owner=owner, repo=repo, team=team))
         with self._store.read() as connection:
-            return queries.count_statuses(connection, FindingFilter.parse(owner=owner, repo=repo))
+            return coverage.count_statuses(connection, *scope.on_repos())
 
     def show(self, repo: str) -> RepoDetails:
         """Get one repo's status, findings, history and pull requests."""
@@ -123,6 +132,7 @@ class Database:
         output: StrPath | None = None,
         owner: Names = None,
         repo: Names = None,
+        team: Names = None,
         since: When = "last",
     ) -> str:
         """Render the report as html, markdown, csv or json, and also save it as `output`."""
@@ -133,19 +143,21 @@ class Database:
         if path and self._store.is_at(path):
             raise TokmendError(f"{path} is the database; give {option('output')} another name")
         format = format or (path and format_of(path)) or "markdown"
-        scope = FindingFilter.parse(owner=owner, repo=repo)
-        text = render_report(self._store, format, scope, Since.parse(since))
+        scope = self._filter(Filters(owner=owner, repo=repo, team=team))
+        text = render_report(self._store, format, scope, Since.parse(since), self._settings.teams)
         if path:
             write_output(path, text.encode())
         return text
 
-    def prune(self, *, keep_scans: int | None = None, cache_size: str | None = None) -> PruneResult:
-        """Forget all but the latest scans, and shrink the file cache."""
-        return prune(self._settings, self._location, keep_scans, cache_size)
+    def prune(
+        self, *, keep_scans: int | None = None, gone: bool = False, cache_size: str | None = None
+    ) -> PruneResult:
+        """Forget old scans, and repos that are gone or excluded, and shrink the file cache."""
+        return prune(self._settings, self._location, keep_scans, gone, cache_size)
 
     def _filter(self, filters: Filters) -> FindingFilter:
         """A stored rule may come from another release; any other name must be one of today's."""
-        wanted = FindingFilter.parse(**filters)
+        wanted = FindingFilter.parse(self._settings.teams, **filters)
         with self._store.read() as connection:
             absent = [name for name in wanted.rules if not queries.is_stored_rule(connection, name)]
         if absent:
@@ -156,13 +168,14 @@ class Database:
 
 
 def prune(
-    settings: Settings, db: str | None, keep_scans: int | None, cache_size: str | None
+    settings: Settings, db: str | None, keep_scans: int | None, gone: bool, cache_size: str | None
 ) -> PruneResult:
     """Open the database only to forget something: the cache can be shrunk without one."""
     limits = settings.scan.overridden(keep_scans=keep_scans, cache_size=cache_size)
-    scans = None
-    if limits.keep_scans:
+    scans = repos = None
+    if limits.keep_scans or gone:
         with open_database(settings.database(db), create=False) as store:
-            scans = prune_scans(store, limits.keep_scans)
+            scans = limits.keep_scans and prune_scans(store, limits.keep_scans)
+            repos = prune_repos(store) if gone else None
     with closing(FileCache()) as cache:
-        return PruneResult(scans, cache.trim(limits.cache_bytes))
+        return PruneResult(scans, repos, cache.trim(limits.cache_bytes))

@@ -69,6 +69,10 @@ Weights = Annotated[
     bool,
     typer.Option("--weights", help="Read the safetensors header and a few embedding rows."),
 ]
+OfferedFixes = Annotated[
+    str | None,
+    typer.Option("--fixes", metavar="LEVEL", help="Offer safe, recommended or unsafe fixes."),
+]
 FailOn = Annotated[
     str | None,
     typer.Option(

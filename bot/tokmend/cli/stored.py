@@ -22,6 +22,10 @@ Repos = Annotated[
     list[str] | None,
     typer.Option("--repo", metavar="PATTERN", help="Only these repos; * and ? are wildcards."),
 ]
+Teams = Annotated[
+    list[str] | None,
+    typer.Option("--team", metavar="TEAM", help="Only the repos of these teams in the settings."),
+]
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -180,6 +181,23 @@ def is_tokenizer_file(name: str) -> bool:
 def is_plain_path(path: str) -> bool:
     """Whether a path from a stranger stays inside the folder that it is joined to."""
     return "\0" not in path and not {"", ".", ".."} & set(path.replace("\\", "/").split("/"))
+
+
+def is_excluded(path: str, patterns: Iterable[str]) -> bool:
+    """Whether a pattern names the path or a folder above it. One without a slash, at any depth."""
+    parts = path.lower().split("/") if path else []
+    above = ["/".join(parts[: depth + 1]) for depth in range(len(parts))]
+    for typed in patterns:
+        pattern = re.sub(r"^\.?/|(/\*{0,2})+$", "", typed.strip().lower().replace("\\", "/"))
+        pattern = pattern.removeprefix("**/") if pattern.count("/") == 1 else pattern
+        if any(fnmatchcase(each, pattern) for each in (above if "/" in pattern else parts)):
+            return True
+    return False
+
+
+def is_in_excluded(file: str, patterns: Iterable[str]) -> bool:
+    """Whether a file's tokenizer is excluded. A GGUF file is a tokenizer by itself."""
+    return is_excluded(file if is_gguf(file) else posixpath.dirname(file), patterns)
 
 
 def plan_folders(paths: Iterable[str]) -> list[FolderPlan]:

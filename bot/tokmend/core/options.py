@@ -11,6 +11,8 @@ class LintOptions(Struct, frozen=True, kw_only=True):
     select: tuple[str, ...] | None = None
     # These are not reported, but still keep the symptoms of their cause quiet.
     ignore: tuple[str, ...] = ()
+    # Patterns of the folders within a target that are not read.
+    exclude_paths: tuple[str, ...] = ()
     severity: dict[str, Severity] = field(default_factory=dict)
     oldest_tokenizers: Version | None = None
     oldest_transformers: Version | None = None

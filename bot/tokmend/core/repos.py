@@ -1,10 +1,21 @@
 """A Hub repo as the crawler sees it and the store records it."""
 
 from datetime import datetime
+from enum import StrEnum
 
 from msgspec import Struct
 
+from tokmend.core.acceptance import Acceptance
 from tokmend.core.findings import TargetResult, TokenizerIdentity
+
+
+class LeftOut(StrEnum):
+    """Why a stored repo is in no count."""
+
+    GONE = "gone"
+    EXCLUDED = "excluded"
+    # Pruned, but for its pull requests.
+    FORGOTTEN = "forgotten"
 
 
 class RepoInfo(Struct, frozen=True, kw_only=True):
@@ -41,6 +52,7 @@ class RepoOutcome(Struct, frozen=True, kw_only=True):
     unselected: tuple[str, ...] = ()
     # By rule, the weights and loaders that it read. Without them it resolves nothing they showed.
     inputs: dict[str, tuple[str, ...]] = {}
+    acceptances: tuple[Acceptance, ...] = ()
     tokenizers: tuple[TokenizerIdentity, ...] = ()
     # The crawler's record of the files at this commit, which spares requests on a rescan.
     manifest: bytes | None = None

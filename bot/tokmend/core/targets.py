@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tokmend.core.arguments import StrPath
 from tokmend.core.errors import TokmendError
-from tokmend.core.folders import is_gguf, is_tokenizer_file
+from tokmend.core.folders import is_excluded, is_gguf, is_tokenizer_file
 
 _NAME = re.compile(r"\w([\w.-]{0,94}\w)?", re.ASCII)
 _HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
@@ -23,9 +23,13 @@ class HubTarget(Struct, frozen=True):
     revision: str | None = None
     # A folder or file within the repo, from a URL or an hf:// path.
     path: str = ""
+    # Patterns of folders to pass over.
+    excluded: tuple[str, ...] = ()
 
     def covers(self, prefix: str) -> bool:
         """Whether the tokenizer in this folder of the repo is among those asked for."""
+        if is_excluded(prefix, self.excluded):
+            return False
         parent, _, last = self.path.rpartition("/")
         if is_tokenizer_file(last) or is_gguf(last):
             return prefix == parent or (is_gguf(last) and prefix == self.path)

@@ -79,7 +79,7 @@ class Crawler:
         named = [
             target
             for target in batch.named
-            if not self._visitor.is_current(target.name, known.get(label(target).lower()))
+            if not self._visitor.is_current(known.get(label(target).lower()))
         ]
         self._progress.skipped += len(batch.named) - len(named)
         count = self._writer.open(len(batch.listed) + len(named), batch.position)

@@ -18,7 +18,8 @@ from tokmend.crawl.writer import BatchWriter
 from tokmend.lint.selection import LintPlan, fingerprint
 from tokmend.settings.model import Settings
 from tokmend.store.database import Store
-from tokmend.store.recording import ScanRecorder, prune_scans
+from tokmend.store.pruning import prune_scans
+from tokmend.store.recording import ScanRecorder
 from tokmend.targets.session import Session, open_session
 from tokmend.workers.pool import Workers
 
@@ -59,7 +60,8 @@ async def _scan(
 ) -> ScanResult:
     started, options = time.monotonic(), scope.settings
     reader = session.reader
-    recorder = ScanRecorder.start(database, scope.describe())
+    loaders = [runtime.spec for runtime in plan.options.runtimes]
+    recorder = ScanRecorder.start(database, scope.describe(), loaders)
     if recorder.checkpoint:
         logging.getLogger(__name__).info("Resuming scan %d.", recorder.scan_id)
     writer = BatchWriter(recorder)
@@ -71,9 +73,11 @@ async def _scan(
     with progress_display() as show:
         ended = await crawler.run(stop, show, session.cache, options.cache_bytes)
     ended = ended and not sources.outage
-    if ended and not scope.is_filtered:
+    if ended and scope.lists_all:
         for owner in sources.listed_owners:
-            recorder.mark_missing(owner)
+            recorder.mark_missing(owner, scope.admits)
+    if options.exclude:
+        recorder.mark_excluded(scope.excludes)
     summary = recorder.finish(ended and sources.exhausted)
     problems = [*filter(None, [sources.outage]), *sources.problems]
     if summary.complete and not summary.repos and not problems:

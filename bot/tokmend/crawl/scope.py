@@ -36,6 +36,7 @@ class Scope:
         )
         repos = (_whole_repo(target) for target in parsed if not _is_owner(target))
         self.repos = [t for _, t in sorted({label(t).lower(): t for t in repos}.items())]
+        self._targeted = {target.name.lower() for target in parsed}
         self._include, self._exclude = map(
             _patterns, (self.settings.include, self.settings.exclude)
         )
@@ -45,9 +46,17 @@ class Scope:
             return False
         return not _matches(repo, self._exclude)
 
+    def excludes(self, repo: str) -> bool:
+        """Whether a stored repo is among the targets, and `exclude` keeps it out."""
+        name = repo.lower().partition("@")[0]
+        targeted = self.whole_hub or not self._targeted.isdisjoint((name, name.partition("/")[0]))
+        return targeted and _matches(name, self._exclude)
+
     @property
-    def is_filtered(self) -> bool:
-        return bool(self._filter_flags())
+    def lists_all(self) -> bool:
+        """Whether an admitted repo that its owner's listing lacks is gone."""
+        filters = self.settings
+        return not (filters.tags or filters.search or filters.base_model or filters.top)
 
     def describe(self) -> str:
         """The same text for the same scope, by which an unfinished scan is found again."""

@@ -2,7 +2,7 @@
 
 from tokmend.core.findings import Severity, TargetResult
 from tokmend.core.text import counted, listed, printable
-from tokmend.store.recording import ScanSummary
+from tokmend.store.scan_counts import ScanSummary
 
 
 class ScanResult(ScanSummary, frozen=True, kw_only=True):
@@ -35,7 +35,7 @@ class ScanResult(ScanSummary, frozen=True, kw_only=True):
             lines.append(f"Repos: {statuses}.")
         if self.repos > self.not_checked:
             severities = ", ".join(counted(n, str(name)) for name, n in self.severities.items())
-            lines.append(f"Findings: {severities} ({self.new:,} new, {self.resolved:,} resolved).")
+            lines.append(f"Findings: {severities} ({self._changes()}).")
         lines.append(
             f"Took {self.seconds:.1f} s and {counted(self.requests, 'request')}, with "
             f"{counted(self.downloads, 'download')} ({self.downloaded_bytes / 2**20:,.1f} MB)."
@@ -48,6 +48,12 @@ class ScanResult(ScanSummary, frozen=True, kw_only=True):
         if self.unlisted:
             parts.append("the repos that were not listed")
         return [f"Not checked: {listed(parts)}."] if parts else []
+
+    def _changes(self) -> str:
+        change = f"{self.new:,} new, {self.resolved:,} resolved"
+        returned = f", {self.returned:,} returned" if self.returned else ""
+        accepted = f"; {self.accepted:,} accepted, not counted" if self.accepted else ""
+        return ("first scan" if self.is_first else change) + returned + accepted
 
     def gaps(self) -> list[str]:
         """What was not checked, and why."""

@@ -40,13 +40,16 @@ class Visitor:
         self._writer = writer
         self._fetching = asyncio.Semaphore(concurrency)
         self._turns = _VocabularyTurns(2 * session.workers.size)
-        self._rule_sets: dict[object, dict[str, Any]] = {}
+        self._options = options = plan.scan_options()
+        self._rules: dict[str, Any] = {
+            "fingerprint": fingerprint(options),
+            "unselected": (*unselected(options), *options.ignore),
+            "inputs": extra_inputs(options),
+        }
 
-    def is_current(self, name: str, known: KnownRepo | None) -> bool:
+    def is_current(self, known: KnownRepo | None) -> bool:
         """Whether the repo has a verdict from today's rules and settings."""
-        return bool(
-            known and known.settled and known.fingerprint == self._rules(name)["fingerprint"]
-        )
+        return bool(known and known.settled and known.fingerprint == self._rules["fingerprint"])
 
     def note_listed(self, repos: list[RepoInfo]) -> None:
         self._session.bases.note_listed(repos)
@@ -55,7 +58,7 @@ class Visitor:
         """The outcome of a listed repo, if the listing alone decides it."""
         if not info.revision or info.disabled:
             return None
-        bases = self._bases_if_same(info, info.name, known)
+        bases = self._bases_if_same(info, known)
         if bases is not None and self._session.bases.are_listed_as(bases):
             return self._outcome(info, None)
         if info.paths is None or any(map(_may_hold_tokenizer, info.paths)):
@@ -90,12 +93,12 @@ class Visitor:
         manifest: Manifest | None,
         fetching: AsyncExitStack,
     ) -> RepoOutcome:
-        recorded, bases = replace(info, name=name), self._bases_if_same(info, name, known)
+        recorded, bases = replace(info, name=name), self._bases_if_same(info, known)
         if bases is not None and await self._session.bases.are_unchanged(bases):
             return self._outcome(recorded, None)
         if known and known.revision == info.revision:
             manifest = Manifest.decode(known.manifest) or manifest
-        options, memo_dir = self._plan.options_for(info.name), str(self._session.cache.results_dir)
+        options, memo_dir = self._options, str(self._session.cache.results_dir)
         request = AnalysisRequest(options=options, identify=True, memo_dir=memo_dir)
         try:
             async with (
@@ -114,13 +117,11 @@ class Visitor:
         outcome = self._outcome(recorded, result)
         return replace(outcome, tokenizers=tokenizers, manifest=manifest.encode())
 
-    def _bases_if_same(
-        self, info: RepoInfo, name: str, known: KnownRepo | None
-    ) -> dict[str, str] | None:
+    def _bases_if_same(self, info: RepoInfo, known: KnownRepo | None) -> dict[str, str] | None:
         """If only a change of its bases could change the repo's result: their former versions."""
         if not known or known.revision != info.revision or info.disabled:
             return None
-        if not self.is_current(name, known):
+        if not self.is_current(known):
             return None
         return manifest.bases if (manifest := Manifest.decode(known.manifest)) else {}
 
@@ -128,19 +129,8 @@ class Visitor:
         return self._outcome(info, TargetResult(target=info.name, status=status, reason=reason))
 
     def _outcome(self, info: RepoInfo, result: TargetResult | None) -> RepoOutcome:
-        return RepoOutcome(info=info, result=result, **self._rules(info.name))
-
-    def _rules(self, name: str) -> dict[str, Any]:
-        options = self._plan.options_for(name.partition("@")[0])
-        # Only these differ from repo to repo.
-        key = (options.select, options.ignore)
-        if key not in self._rule_sets:
-            self._rule_sets[key] = {
-                "fingerprint": fingerprint(options),
-                "unselected": unselected(options),
-                "inputs": extra_inputs(options),
-            }
-        return self._rule_sets[key]
+        acceptances = self._plan.acceptances_for(info.name.partition("@")[0])
+        return RepoOutcome(info=info, result=result, acceptances=acceptances, **self._rules)
 
 
 def _may_hold_tokenizer(path: str) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 import tokmend
+from tokmend.core.acceptance import Acceptance, today
 from tokmend.core.arguments import StrPath, as_list, option
 from tokmend.core.errors import TokmendError, unknown_name
 from tokmend.core.loaders import Runtime, Version, parse_version
@@ -39,7 +40,7 @@ _DECIDING_PACKAGES = (
 @dataclass(frozen=True)
 class LintPlan:
     options: LintOptions
-    repo_ignores: tuple[tuple[RepoIgnore, tuple[str, ...]], ...] = ()
+    repo_ignores: tuple[tuple[RepoIgnore, Acceptance], ...] = ()
 
     @classmethod
     def resolve(
@@ -61,7 +62,10 @@ class LintPlan:
         selected = asked or rule_names(lint.select)
         severity = {n: level for key, level in lint.severity.items() for n in rule_names([key])}
         repo_ignores = tuple(
-            (each, rule_names(each.rules) or tuple(all_rules())) for each in lint.repo_ignores
+            (each, Acceptance(reason=each.reason, until=each.until, rules=rules))
+            for each in lint.repo_ignores
+            for rules in [rule_names(each.rules) or tuple(all_rules())]
+            if each.until is None or each.until >= today()
         )
         corpus = corpus or (settings.path(lint.corpus) if lint.corpus else None)
         texts = tuple(filter(str.strip, read_typed(Path(corpus)).split("\n"))) if corpus else ()
@@ -73,6 +77,7 @@ class LintPlan:
         options = LintOptions(
             select=selected or None,
             ignore=tuple(sorted(ignored)),
+            exclude_paths=lint.exclude_paths,
             severity=severity,
             oldest_tokenizers=_oldest(lint.oldest_tokenizers, [r.tokenizers for r in ready]),
             oldest_transformers=_oldest(lint.oldest_transformers, []),
@@ -86,11 +91,28 @@ class LintPlan:
         return cls(options, repo_ignores)
 
     def options_for(self, repo: str) -> LintOptions:
-        extra = {name for each, names in self.repo_ignores if each.matches(repo) for name in names}
+        extra = {name for each in self._ignores_for(repo) for name in each.rules}
         if not extra:
             return self.options
         ignore = tuple(sorted(extra.union(self.options.ignore)))
         return msgspec.structs.replace(self.options, ignore=ignore)
+
+    def scan_options(self) -> LintOptions:
+        """A scan stores ignored findings too, unless finding them takes more than the files."""
+        costly = tuple(name for name in self.options.ignore if all_rules()[name].needs)
+        return msgspec.structs.replace(self.options, ignore=costly)
+
+    def acceptances_for(self, repo: str) -> tuple[Acceptance, ...]:
+        """What the settings ignore in a repo. A scan stores those findings as accepted."""
+        found = self._ignores_for(repo)
+        if rules := self.options.ignore:
+            found.append(Acceptance(reason="The rule is ignored in all repos.", rules=rules))
+        if paths := self.options.exclude_paths:
+            found.append(Acceptance(reason="The path is excluded.", paths=paths))
+        return tuple(found)
+
+    def _ignores_for(self, repo: str) -> list[Acceptance]:
+        return [acceptance for each, acceptance in self.repo_ignores if each.matches(repo)]
 
 
 def _with_reference(

@@ -86,6 +86,7 @@ def request_for_pull(pull: Pull, today: LintOptions) -> RepairRequest | None:
         # A rule that is ignored today has not thereby been fixed.
         select=None,
         ignore=(),
+        exclude_paths=(),
         reference=today.reference or then.reference,
         weights=today.weights or then.weights,
         runtimes=(*today.runtimes, *added),

@@ -10,6 +10,15 @@ from tokmend.core.findings import Severity, Status
 from tokmend.store.details import Record
 from tokmend.store.overview import Overview
 
+HEALTH = {
+    "error": "with errors",
+    "warning": "with warnings",
+    "note": "with notes only",
+    "clean": "clean",
+    "no-tokenizer": "without a tokenizer",
+    "partly-checked": "partly checked",
+    "not-checked": "not checked",
+}
 PLOT_HEIGHT = 170
 _MOST_SCANS = 30
 # A slot is never wider than this share of the plot, so that one scan is a bar and not a wall.
@@ -19,7 +28,7 @@ _THINNEST = 0.6
 
 
 class Segment(Struct, frozen=True):
-    # Names the colour.
+    # Names the colour, and the rows that a click opens.
     kind: str
     label: str
     count: int
@@ -42,28 +51,31 @@ class Trend(Struct, frozen=True):
     grid: list[tuple[int, float]]
 
 
+def health(status: str, worst: str | None, has_skips: bool) -> str:
+    """The one key of HEALTH under which a repo is counted."""
+    if worst or not Status(status).is_verdict:
+        return worst or "not-checked"
+    if status == Status.NO_TOKENIZER:
+        return "no-tokenizer"
+    return "partly-checked" if has_skips else "clean"
+
+
 def repo_health(overview: Overview) -> list[Segment]:
     """Every repo once: by its worst finding, or by why it has none."""
-    worst, statuses = overview.counts.repos, overview.statuses
-    partly = overview.counts.partly_checked
-    return _stack(
-        [
-            ("error", "with errors", worst["error"]),
-            ("warning", "with warnings", worst["warning"]),
-            ("note", "with notes only", worst["note"]),
-            ("good", "clean", statuses[Status.CHECKED] - worst.total() - partly),
-            ("plain", "without a tokenizer", statuses[Status.NO_TOKENIZER]),
-            ("partial", "partly checked", partly),
-            ("unknown", "not checked", len(overview.not_checked)),
-        ]
-    )
+    counts, worst = overview.counts.repos, overview.counts.worst
+    failed = {row["repo"] for row in overview.not_checked}
+    partly = {repo for row in overview.skipped for repo in row["repos"]}
+    counts["not-checked"] = len(failed - worst.keys())
+    counts["partly-checked"] = len(partly - failed - worst.keys())
+    counts["no-tokenizer"] = overview.statuses[Status.NO_TOKENIZER] - len(overview.counts.emptied)
+    counts["clean"] = sum(overview.statuses.values()) - counts.total()
+    return _stack([(name, label, counts[name]) for name, label in HEALTH.items()])
 
 
 def pull_outcomes(overview: Overview) -> list[Segment]:
-    kinds = {"merged": "good", "open": "note", "declined": "error", "withdrawn": "warning"}
     states = Counter(pull["state"] for pull in overview.pull_requests)
-    order = [*kinds, *sorted(set(states) - set(kinds))]
-    return _stack([(kinds.get(state, "plain"), state, states[state]) for state in order])
+    order = dict.fromkeys(["merged", "open", "declined", "withdrawn", *sorted(states)])
+    return _stack([(state, state, states[state]) for state in order])
 
 
 def _stack(parts: Sequence[tuple[str, str, int]]) -> list[Segment]:
@@ -86,14 +98,14 @@ def trend(scans: list[Record]) -> Trend:
     step = _round_step(highest / 4)
     top = step * max(math.ceil(highest / step), 1)
     slot = (100 - _PLOT_LEFT) / max(len(shown), _FEWEST_SLOTS)
-    every = math.ceil(max(len(shown), _FEWEST_SLOTS) / 4)
+    every = math.ceil(max(len(shown), _FEWEST_SLOTS) / 3)
     columns = [
         Column(
             scan,
             round(_PLOT_LEFT + slot * (index + 0.15), 2),
             round(slot * 0.7, 2),
             _pile(scan, top),
-            labelled=index % every == 0 and _PLOT_LEFT + slot * (index + 0.5) < 93,
+            labelled=index % every == 0 and _PLOT_LEFT + slot * (index + 0.5) < 88,
         )
         for index, scan in enumerate(shown)
     ]

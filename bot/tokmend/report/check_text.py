@@ -1,6 +1,7 @@
 """Findings for a terminal: place, cause, evidence, and what to run next."""
 
 import os
+import posixpath
 import shlex
 import unicodedata
 from collections import Counter
@@ -18,8 +19,9 @@ from tokmend.core.findings import (
     Status,
     TargetResult,
 )
-from tokmend.core.text import counted, printable
+from tokmend.core.text import counted, listed, printable
 from tokmend.report.check_paths import finding_path
+from tokmend.report.folding import fold
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _EVIDENCE_SHOWN = 4
@@ -29,14 +31,14 @@ def check_text(results: Sequence[TargetResult], *, notes: bool = False) -> str:
     """With colour codes, which `typer.echo` drops unless it writes to a terminal."""
     lines: list[str] = []
     for result in results:
-        for finding in result.findings:
+        for finding, *copies in fold(result.findings):
             if notes or finding.severity is not Severity.NOTE:
-                lines += [*finding_lines(result.target, finding), ""]
+                lines += [*finding_lines(result.target, finding, copies), ""]
         lines += _coverage_lines(result)
     return "\n".join([*lines, *_summary_lines(results, notes)])
 
 
-def finding_lines(target: str, finding: Finding) -> Iterator[str]:
+def finding_lines(target: str, finding: Finding, copies: Sequence[Finding] = ()) -> Iterator[str]:
     colour = _COLOURS[finding.severity]
     label = style(f"{finding.severity}[{finding.rule}]", fg=colour, bold=True)
     yield f"{label}: {style(printable(finding.message), bold=True)}"
@@ -52,6 +54,9 @@ def finding_lines(target: str, finding: Finding) -> Iterator[str]:
         yield f"{gutter} | {' ' * _width(text[:start])}{marks}"
     for evidence in finding.evidence[:_EVIDENCE_SHOWN]:
         yield from (f"{gutter} {line}" for line in evidence_block(evidence))
+    if copies:
+        folders = [posixpath.dirname(each.file) or "." for each in (finding, *copies)]
+        yield f"{gutter} = in {len(folders):,} folders: {printable(listed(folders))}"
     if finding.runtimes:
         yield f"{gutter} = seen on: {', '.join(finding.runtimes)}"
     if finding.help:

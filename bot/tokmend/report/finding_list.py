@@ -6,30 +6,45 @@ from typing import Any, TextIO
 from msgspec.structs import asdict
 
 from tokmend.core.arguments import choose
+from tokmend.report.folding import fold, place_of
 from tokmend.report.formats import parse_format, write_rows
 from tokmend.store.groups import GROUP_COLUMNS, Group
 from tokmend.store.queries import StoredFinding
 
-_TABLE = ("repo", "severity", "rule", "fix", "downloads", "file", "message")
+_TABLE = ("repo", "severity", "rule", "fix", "standing", "downloads", "file", "message")
+_ACCEPTED_TABLE = ("repo", "severity", "rule", "file", "until", "reason")
 # Enough of a content id to tell tokenizers apart, and to give to `--tokenizer`.
 _SHORT_ID = 12
 
 
-def write_findings(findings: Iterable[StoredFinding], format: str, out: TextIO) -> None:
+def write_findings(
+    findings: Iterable[StoredFinding], format: str, out: TextIO, *, accepted: bool = False
+) -> None:
     if parse_format(format) == "table":
-        write_rows(map(_table_row, findings), _TABLE, format, out)
+        columns = _ACCEPTED_TABLE if accepted else _TABLE
+        write_rows(map(_table_row, fold(findings)), columns, format, out)
     else:
         write_rows(map(asdict, findings), StoredFinding.__struct_fields__, format, out)
 
 
-def _table_row(finding: StoredFinding) -> dict[str, Any]:
+def _table_row(copies: list[StoredFinding]) -> dict[str, Any]:
     """The table has no column for the status, so a finding that may be stale is marked."""
+    finding = copies[0]
     stale = "" if finding.status.is_verdict else f" ({finding.status})"
-    return asdict(finding) | {"repo": finding.repo + stale}
+    return asdict(finding) | {
+        "repo": finding.repo + stale,
+        "fix": finding.level,
+        "standing": f"held: {finding.gate}" if finding.standing == "held" else finding.standing,
+        "file": place_of(copies),
+    }
 
 
 def write_groups(groups: list[Group], by: str, format: str, out: TextIO) -> None:
     by = choose("grouping", by, GROUP_COLUMNS)
     if by == "tokenizer" and parse_format(format) == "table":
         groups = [g | {"tokenizer": (g["tokenizer"] or "unknown")[:_SHORT_ID]} for g in groups]
-    write_rows(groups, GROUP_COLUMNS[by], format, out)
+    columns = GROUP_COLUMNS[by]
+    if by == "cause" and parse_format(format) == "table":
+        # The last column is the one that is cut to fit.
+        columns = (*(name for name in columns if name != "message"), "message")
+    write_rows(groups, columns, format, out)

@@ -1,30 +1,39 @@
 """The Markdown report, short enough for a job summary or a ticket."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
-from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Severity
 from tokmend.core.text import counted, listed, markdown_code, markdown_text, shorten
 from tokmend.report import wording
+from tokmend.report.folding import fold, place_of
 from tokmend.report.links import pull_url, repo_url
 from tokmend.store.causes import SharedCause
 from tokmend.store.overview import Overview
 from tokmend.store.queries import StoredFinding
+from tokmend.store.schema import FIX_COUNTS
 
-LISTED = 50
+# Copies are folded, so more findings are read than rows are listed.
+FINDINGS_READ = 5000
+_LISTED = 50
 _CAUSES = 10
 _BRIEF = 15
 
 
 def render_markdown(overview: Overview) -> str:
-    sections = (_opening, _fix_first, _by_rule, _changes, _coverage, _drift, _pulls, _findings)
+    sections = (
+        *(_opening, _fix_first, _by_rule, _changes, _accepted, _coverage, _drift),
+        *(_standings, _pulls, _findings),
+    )
     return "\n\n".join(block for section in sections for block in section(overview) if block) + "\n"
 
 
 def _opening(overview: Overview) -> Iterator[str]:
     yield f"# {wording.headline(overview)}"
     yield wording.subtitle(overview)
+    yield _text(" ".join(wording.caveats(overview)), 2000)
     counts = ", ".join(
         counted(overview.counts.severities[severity], severity) for severity in Severity
     )
@@ -46,35 +55,49 @@ def _cause(cause: SharedCause) -> Iterator[str]:
     downloads = f", {wording.compact(cause.downloads)} downloads" if cause.downloads else ""
     rule = markdown_code(finding.rule)
     yield f"**{finding.severity}** {rule} in {_repo(finding.repo)}{others}{downloads}"
-    yield f"- {_code(f'{finding.file} {finding.pointer}'.strip())}: {_text(finding.message)}"
+    place = _code(f"{finding.file} {finding.pointer}".strip())
+    folders = f" in {cause.findings:,} folders" if cause.findings > len(cause.repos) else ""
+    yield f"- {place}{folders}: {_text(finding.message)}"
     for evidence in finding.evidence[:1]:
-        lines = evidence_lines(evidence)
+        lines = wording.evidence(evidence)
         yield "- " + "; ".join(f"{line.label} {_code(line.value)}" for line in lines)
     if harm := wording.rule_harm(finding.rule):
         yield f"- Who is hurt: {harm}"
     if source := wording.source(cause):
         yield f"- {_text(source)}"
-    yield f"- {_text(finding.help)} {wording.FIXES[finding.fix]}"
-    yield f"- {markdown_code(wording.next_command(finding))}"
+    yield f"- {_text(finding.help)} {wording.FIXES[finding.level]}"
+    if finding.standing:
+        yield f"- Standing: {_text(wording.standing(finding.standing, finding.gate))}"
+    for label, command in wording.command_lines(finding):
+        yield f"- {label}: {markdown_code(command)}"
 
 
 def _by_rule(overview: Overview) -> Iterator[str]:
-    counts = ("repos", "downloads", "safe_fixes", "unsafe_fixes")
+    counts = ("repos", "downloads", *FIX_COUNTS)
     rows = [
         (_text(group["rule"]), group["severity"], *(f"{group[name]:,}" for name in counts))
         for group in overview.rules
     ]
-    header = ("Rule", "Severity", "Repos", "Downloads", "Safe fixes", "Unsafe fixes")
+    header = ("Rule", "Severity", "Repos", "Downloads", "Safe fixes", "Unsafe fixes", "Recommended")
     yield from _table("## By rule", header, rows, len(rows))
 
 
 def _changes(overview: Overview) -> Iterator[str]:
-    period = wording.period(overview)
     yield "## Changes"
-    yield f"{overview.counts.new:,} new and {overview.resolved_count:,} resolved {period}."
-    if overview.counts.new < overview.counts.severities.total():
-        yield from _finding_table("### New", overview.new[:_BRIEF], overview.counts.new)
-    yield from _finding_table("### Resolved", overview.resolved[:_BRIEF], overview.resolved_count)
+    yield wording.changes(overview)
+    if not overview.is_first:
+        yield from _finding_table("### New", overview.new, overview.counts.new)
+    yield from _finding_table("### No longer accepted", overview.returned, overview.returned_count)
+    yield from _finding_table("### Resolved", overview.resolved, overview.resolved_count)
+
+
+def _accepted(overview: Overview) -> Iterator[str]:
+    rows = [
+        (_text(row["reason"]), str(row["until"] or ""), f"{row['findings']:,}", f"{row['repos']:,}")
+        for row in overview.acceptances[:_BRIEF]
+    ]
+    header = ("Reason", "Until", "Findings", "Repos")
+    yield from _table("## Accepted", header, rows, len(overview.acceptances))
 
 
 def _coverage(overview: Overview) -> Iterator[str]:
@@ -90,6 +113,8 @@ def _coverage(overview: Overview) -> Iterator[str]:
         (_text(listed(row["rules"])), _text(listed(row["repos"])), _text(row["reason"]))
         for row in overview.skipped[:_BRIEF]
     ]
+    left_out = [(_repo(row["repo"]), row["left_out"]) for row in overview.left_out[:_BRIEF]]
+    yield from _table("### Not counted", ("Repo", "Why"), left_out, len(overview.left_out))
     yield from _table("### Rules not run", ("Rules", "Repos", "Why"), rows, len(overview.skipped))
 
 
@@ -100,6 +125,18 @@ def _drift(overview: Overview) -> Iterator[str]:
     ]
     title = "## Ids that differ from the base model's"
     yield from _table(title, ("Repo", "Base model", "Difference"), rows, len(overview.drift))
+
+
+def _standings(overview: Overview) -> Iterator[str]:
+    rows = [
+        (
+            _text(wording.standing(row["standing"], row["gate"])),
+            f"{row['findings']:,}",
+            _text(listed(row["repos"])),
+        )
+        for row in overview.standings()
+    ]
+    yield from _table("## Where fixes stand", ("Standing", "Findings", "Repos"), rows, len(rows))
 
 
 def _pulls(overview: Overview) -> Iterator[str]:
@@ -117,19 +154,30 @@ def _pulls(overview: Overview) -> Iterator[str]:
     ]
     title = f"## Pull requests\n\n{outcomes}."
     yield from _table(title, ("Repo", "PR", "State", "Rules"), rows, len(pulls))
+    replies = [
+        (f"[{_text(row['repo'])}]({pull_url(row['repo'], row['number'])})", *map(_text, said))
+        for row in overview.replies[:_BRIEF]
+        for said in [(row["author"], row["text"])]
+    ]
+    yield from _table("### Replies", ("Repo", "From", "Reply"), replies, len(overview.replies))
 
 
 def _findings(overview: Overview) -> Iterator[str]:
     findings = [entry.finding for entry in overview.entries]
-    yield from _finding_table("## Findings", findings, overview.counts.severities.total())
+    return _finding_table("## Findings", findings, overview.counts.severities.total(), _LISTED)
 
 
-def _finding_table(title: str, findings: list[StoredFinding], total: int) -> Iterator[str]:
+def _finding_table(
+    title: str, findings: list[StoredFinding], total: int, most: int = _BRIEF
+) -> Iterator[str]:
+    shown = list(islice(fold(findings), most))
     rows = [
-        (_repo(f.repo), f.severity, _text(f.rule), _text(f.file), _text(f.message, 200))
-        for f in findings
+        (_repo(f.repo), f.severity, _text(f.rule), _text(place_of(copies)), _text(f.message, 200))
+        for copies in shown
+        for f in copies[:1]
     ]
-    return _table(title, ("Repo", "Severity", "Rule", "File", "Message"), rows, total)
+    more = total - sum(map(len, shown))
+    return _table(title, ("Repo", "Severity", "Rule", "File", "Message"), rows, len(rows) + more)
 
 
 def _table(
@@ -148,7 +196,8 @@ def _repo(name: str) -> str:
 
 
 def _text(text: str, limit: int = 500) -> str:
-    return markdown_text(shorten(text, limit))
+    # A renderer would show a run of spaces as one.
+    return markdown_text(re.sub(" {2,}", lambda run: "␣" * len(run[0]), shorten(text, limit)))
 
 
 def _code(text: str) -> str:

@@ -1,24 +1,27 @@
 """Render a report of the database."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
 from msgspec.structs import replace
 
 from tokmend import __version__
-from tokmend.core.findings import Severity
+from tokmend.core.findings import FixLevel, Severity
+from tokmend.report import wording
 from tokmend.report.finding_list import write_findings
 from tokmend.report.formats import json_array, parse_format, to_json
-from tokmend.report.html import TABLE_LIMIT, render_html
-from tokmend.report.markdown import LISTED, render_markdown
+from tokmend.report.html import render_html
+from tokmend.report.markdown import FINDINGS_READ, render_markdown
 from tokmend.store.database import Store
 from tokmend.store.filters import FindingFilter, Since
 from tokmend.store.groups import cause_row
-from tokmend.store.overview import Overview, gather
+from tokmend.store.overview import Overview, gather, list_all
 from tokmend.store.queries import StoredFinding, find
 
+# The findings and repos in the HTML table; the counts and charts cover all of them.
+_TABLE_LIMIT = 100_000
 REPORT_FORMATS = ("html", "markdown", "csv", "json")
 EXTENSIONS = {".html": "html", ".htm": "html", ".md": "markdown", ".csv": "csv", ".json": "json"}
 
@@ -28,7 +31,11 @@ def format_of(path: Path) -> str | None:
 
 
 def render_report(
-    database: Store, format: str, scope: FindingFilter | None = None, since: Since | None = None
+    database: Store,
+    format: str,
+    scope: FindingFilter | None = None,
+    since: Since | None = None,
+    teams: Mapping[str, Sequence[str]] | None = None,
 ) -> str:
     """By default, of every repo, with what is new and resolved in the latest scan."""
     scope, since = scope or FindingFilter(), since or Since()
@@ -36,9 +43,11 @@ def render_report(
     with database.read() as connection:
         match parse_format(format, REPORT_FORMATS):
             case "html":
-                out.write(render_html(gather(connection, scope, since, TABLE_LIMIT)))
+                overview = gather(connection, scope, since, _TABLE_LIMIT)
+                listing = list_all(connection, scope, since, teams or {}, _TABLE_LIMIT)
+                out.write(render_html(overview, listing))
             case "markdown":
-                out.write(render_markdown(gather(connection, scope, since, LISTED)))
+                out.write(render_markdown(gather(connection, scope, since, FINDINGS_READ)))
             case "csv":
                 write_findings(find(connection, scope), "csv", out)
             case "json":
@@ -46,6 +55,7 @@ def render_report(
                     "findings": scope,
                     "new": replace(scope, new_since=since),
                     "resolved": replace(scope, resolved_since=since),
+                    "accepted": replace(scope, accepted=True),
                 }
                 overview = gather(connection, scope, since, 0)
                 _write_json(overview, {k: find(connection, f) for k, f in filters.items()}, out)
@@ -61,6 +71,12 @@ def _write_json(overview: Overview, lists: dict[str, Iterable[StoredFinding]], o
         **{f"{severity}s": counts.severities[severity] for severity in Severity},
         "new": counts.new,
         "resolved": overview.resolved_count,
+        "accepted": overview.accepted_count,
+        "returned": overview.returned_count,
+        "is_first": overview.is_first,
+        "fixes": {level: counts.levels[level] for level in FixLevel},
+        "loaders": overview.loaders,
+        "caveats": wording.caveats(overview),
     }
     head = {"version": __version__, "generated_at": overview.generated_at, "summary": summary}
     out.write(to_json(head).removesuffix("}"))
@@ -69,9 +85,12 @@ def _write_json(overview: Overview, lists: dict[str, Iterable[StoredFinding]], o
         "rules": overview.rules,
         **lists,
         "not_checked": overview.not_checked,
+        "left_out": overview.left_out,
         "skipped": overview.skipped,
         "drift": overview.drift,
         "pull_requests": overview.pull_requests,
+        "standings": overview.standings(),
+        "replies": overview.replies,
         "scans": overview.scans,
     }.items():
         out.write(f',\n"{name}": ')

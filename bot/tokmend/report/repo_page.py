@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import TextIO
 
-from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Status
-from tokmend.core.text import counted, listed, printable
+from tokmend.core.text import counted, listed, printable, shorten
 from tokmend.report import wording
 from tokmend.report.finding_list import write_findings
+from tokmend.report.folding import fold, place_of
 from tokmend.report.formats import parse_format, to_json
 from tokmend.report.links import repo_url
 from tokmend.store.details import RepoDetails
@@ -27,9 +27,9 @@ def write_repo(details: RepoDetails, format: str, out: TextIO) -> None:
 def _page(details: RepoDetails) -> Iterator[str]:
     yield details.repo
     yield from _labelled(_facts(details))
-    for finding in details.findings:
+    for copies in (*fold(details.findings), *fold(details.accepted)):
         yield ""
-        yield from _finding(finding)
+        yield from _finding(copies)
     yield from ("", "History")
     yield from (f"  {wording.minute(moment)}  {event}" for moment, event in _events(details))
     if details.pull_requests:
@@ -38,6 +38,9 @@ def _page(details: RepoDetails) -> Iterator[str]:
         moment, rules = wording.minute(pull["updated_at"]), ", ".join(pull["rules"])
         parts = (moment, pull["state"], rules, pull["url"], pull["reason"])
         yield "  " + "  ".join(filter(None, parts))
+        for reply in reversed(details.replies):
+            if reply["number"] == pull["number"]:
+                yield f"    {reply['author']}: {shorten(reply['text'], 1000)}"
 
 
 def _labelled(pairs: list[tuple[str, object]]) -> Iterator[str]:
@@ -51,6 +54,8 @@ def _facts(details: RepoDetails) -> list[tuple[str, object]]:
     findings = checked and counted(len(details.findings), "current finding")
     if checked and not details.status.is_verdict:
         findings += ", from before the failed attempt"
+    if details.accepted:
+        findings += f"; {len(details.accepted):,} accepted"
     skipped: dict[str, list[str]] = {}
     for skip in details.skipped:
         skipped.setdefault(skip.reason, []).append(skip.rule)
@@ -58,6 +63,7 @@ def _facts(details: RepoDetails) -> list[tuple[str, object]]:
     return [
         ("Link", repo_url(details.repo)),
         ("Status", ": ".join(filter(None, (details.status, details.reason)))),
+        ("Not counted", details.left_out),
         ("Commit", checked and f"{(details.revision or 'unknown')[:12]}, analysed {checked}"),
         ("Downloads", details.downloads is not None and f"{details.downloads:,}"),
         ("Access", ", ".join(kind for kind in ("private", "gated") if getattr(details, kind))),
@@ -69,20 +75,27 @@ def _facts(details: RepoDetails) -> list[tuple[str, object]]:
     ]
 
 
-def _finding(finding: StoredFinding) -> Iterator[str]:
+def _finding(copies: list[StoredFinding]) -> Iterator[str]:
+    finding = copies[0]
+    standing = finding.standing and wording.standing(finding.standing, finding.gate)
     yield f"{finding.severity}[{finding.rule}]: {finding.message}"
-    evidence = [
-        line for one in finding.evidence for line in evidence_lines(one, ("gets", "should get"))
-    ]
+    evidence = [line for one in finding.evidence for line in wording.evidence(one)]
     yield from _labelled(
         [
             ("Place", f"{finding.file} {finding.pointer}".strip()),
-            *((line.label.capitalize(), line.value) for line in evidence),
+            (
+                "Copies",
+                copies[1:] and f"{place_of(copies)}: {listed([each.file for each in copies])}",
+            ),
+            *((line.label, line.value) for line in evidence),
             ("Seen with", ", ".join(finding.runtimes)),
             ("Inherited", finding.inherited_from and f"from {finding.inherited_from}"),
             ("Since", f"{wording.minute(finding.first_seen_at)}, scan {finding.first_scan}"),
-            (f"Fix ({finding.fix})" if finding.fix else "Advice", finding.help),
-            ("Run", finding.fix and wording.next_command(finding)),
+            (f"Fix ({finding.level})" if finding.fix else "Advice", finding.help),
+            ("Standing", ": ".join(filter(None, (standing, finding.standing_reason)))),
+            ("Pull request", finding.pull_url),
+            ("Accepted", finding.reason and wording.acceptance(finding.reason, finding.until)),
+            *(wording.command_lines(finding) if finding.fix else ()),
         ]
     )
 
@@ -99,9 +112,15 @@ def _events(details: RepoDetails) -> list[tuple[datetime, str]]:
             event += f", renamed from {name}"
         events.append((entry["seen_at"], f"scan {entry['scan']}  {event}"))
         name = entry["name"]
-    for finding in (*details.resolved, *details.findings):
+    for finding in (*details.resolved, *details.findings, *details.accepted):
         what = f"{finding.rule} in {finding.file}"
         events.append((finding.first_seen_at, f"scan {finding.first_scan}  found {what}"))
         if finding.resolved_at:
             events.append((finding.resolved_at, f"scan {finding.resolved_scan}  resolved {what}"))
+    for entry in details.decisions:
+        what = f"{entry['rule']} in {entry['file']}"
+        event = f"returned {what}"
+        if entry["reason"]:
+            event = f"accepted {what}: {wording.acceptance(entry['reason'], entry['until'])}"
+        events.append((entry["at"], f"scan {entry['scan']}  {event}"))
     return sorted(events, key=lambda event: event[0])

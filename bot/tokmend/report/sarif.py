@@ -6,13 +6,16 @@ from urllib.parse import quote
 
 from tokmend import __version__
 from tokmend.core.findings import Finding, TargetResult
-from tokmend.core.text import printable
+from tokmend.core.text import printable, shorten
 from tokmend.report.check_json import dump
 from tokmend.report.check_paths import portable_path
 from tokmend.report.check_text import plain_details
-from tokmend.report.rule_docs import rule_page
+from tokmend.report.rule_docs import rule_page, rule_section
 from tokmend.rules.base import Rule
 from tokmend.rules.registry import all_rules
+
+# GitHub's limit.
+_LONGEST_DESCRIPTION = 1000
 
 
 def sarif(results: Sequence[TargetResult]) -> str:
@@ -47,9 +50,14 @@ def _rule(rule: Rule) -> dict[str, Any]:
     return {
         "id": rule.name,
         "shortDescription": {"text": rule.summary},
+        "fullDescription": {"text": shorten(_full_description(rule), _LONGEST_DESCRIPTION)},
         "help": {"text": rule.docs, "markdown": rule_page(rule.name)},
         "defaultConfiguration": {"level": rule.severity},
     }
+
+
+def _full_description(rule: Rule) -> str:
+    return f"{rule.summary} {rule_section(rule.name, 'Who is hurt')}".strip()
 
 
 def _result(target: str, finding: Finding, rule_index: int) -> dict[str, Any]:
@@ -69,7 +77,12 @@ def _result(target: str, finding: Finding, rule_index: int) -> dict[str, Any]:
         "level": finding.severity,
         "message": _message(*plain_details(finding)),
         "locations": [location],
-        "properties": {"fix": finding.fix, "count": finding.count, "runtimes": finding.runtimes},
+        "properties": {
+            "fix": finding.fix,
+            "recommended": finding.recommended,
+            "count": finding.count,
+            "runtimes": finding.runtimes,
+        },
     }
 
 

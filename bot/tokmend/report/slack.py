@@ -1,15 +1,17 @@
 """What is new, as a Slack message."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from tokmend.core.text import counted, printable
+from tokmend.core.text import counted, printable, shorten
 from tokmend.report.links import pull_url, repo_url
 from tokmend.store.pull_records import PullState
-from tokmend.store.run_news import News
+from tokmend.store.run_news import News, RuleNews
 
 _MOST_RULES = 12
 _MOST_PULLS = 8
+_MOST_REPLIES = 10
+_LONGEST_REPLY = 300
 _VERBS = {
     PullState.OPEN: "opened",
     PullState.MERGED: "merged",
@@ -19,14 +21,8 @@ _VERBS = {
 
 
 def slack_text(news: News) -> str:
-    """Empty when nothing is new. Of a repo's own text it holds only the name."""
-    lines = []
-    for each in news.rules[:_MOST_RULES]:
-        links = [_link(repo_url(name), name) for name in each.examples]
-        where = f"{counted(each.repos, 'repo')}: {_some(links, each.repos)}"
-        lines.append(f"• New {each.severity} `{each.rule}` in {where}")
-    if (more := len(news.rules) - _MOST_RULES) > 0:
-        lines.append(f"• New findings of {counted(more, 'more rule')}; the report lists them")
+    """Empty when nothing is new. Of a repo's files it quotes nothing."""
+    lines = [*_rules("New", news.rules), *_rules("No longer accepted:", news.returned)]
     for state, verb in _VERBS.items():
         if pulls := [pull for pull in news.pulls if pull.state == state]:
             links = [
@@ -35,7 +31,21 @@ def slack_text(news: News) -> str:
             ]
             total = counted(len(pulls), "pull request")
             lines.append(f"• {total} {verb}: {_some(links, len(pulls))}")
+    for reply in news.replies[:_MOST_REPLIES]:
+        link = _link(pull_url(reply.repo, reply.number), f"{reply.repo}#{reply.number}")
+        lines.append(f"• Reply on {link} from {_code(reply.author)}: {_code(reply.text)}")
+    if (more := len(news.replies) - _MOST_REPLIES) > 0:
+        lines.append(f"• {counted(more, 'more reply', 'more replies')}; `tokmend pr list` has them")
     return "\n".join(["*tokmend*", *lines]) if lines else ""
+
+
+def _rules(label: str, rules: Sequence[RuleNews]) -> Iterator[str]:
+    for each in rules[:_MOST_RULES]:
+        links = [_link(repo_url(name), name) for name in each.examples]
+        where = f"{counted(each.repos, 'repo')}: {_some(links, each.repos)}"
+        yield f"• {label} {each.severity} `{each.rule}` in {where}"
+    if (more := len(rules) - _MOST_RULES) > 0:
+        yield f"• {label} findings of {counted(more, 'more rule')}; the report lists them"
 
 
 def _some(shown: Sequence[str], total: int) -> str:
@@ -43,6 +53,15 @@ def _some(shown: Sequence[str], total: int) -> str:
 
 
 def _link(url: str, label: str) -> str:
+    return f"<{url}|{_inert(label)}>"
+
+
+def _code(text: str) -> str:
+    """A stranger's words, in which no markup or link is live."""
+    words = shorten(" ".join(text.split()), _LONGEST_REPLY).replace("`", "'")
+    return f"`{_inert(words)}`"
+
+
+def _inert(text: str) -> str:
     # Mattermost and Discord take a bare @name for a mention; a zero-width space prevents that.
-    text = html.escape(printable(label), quote=False).replace("@", "@\u200b")
-    return f"<{url}|{text}>"
+    return html.escape(printable(text), quote=False).replace("@", "@\u200b")

@@ -1,19 +1,34 @@
 """The sentences that the HTML report, the Markdown report and `show` have in common."""
 
 import shlex
-from datetime import datetime
+from collections import Counter
+from datetime import date, datetime
+from functools import cache
 
-from tokmend.core.findings import Status
-from tokmend.core.text import counted
+from tokmend.core.evidence import Line, evidence_lines
+from tokmend.core.findings import Evidence, FixLevel, Status
+from tokmend.core.text import counted, listed, shorten
+from tokmend.loaders.specs import DEFAULT, NAMED_SETS
+from tokmend.report.rule_docs import rule_section
+from tokmend.rules.base import Needs
 from tokmend.rules.registry import all_rules
 from tokmend.store.causes import SharedCause
 from tokmend.store.overview import Overview
 from tokmend.store.queries import StoredFinding
 
 FIXES = {
-    "safe": "This fix is safe: every loader that worked gives the same ids.",
-    "unsafe": "This fix changes behaviour, so review it.",
+    FixLevel.SAFE: "This fix is safe: every loader that worked gives the same ids.",
+    FixLevel.RECOMMENDED: "This fix is recommended: it keeps the ids that the model knows.",
+    FixLevel.UNSAFE: "This fix changes behaviour, so review it.",
     None: "There is no automatic fix.",
+}
+_STANDINGS = {
+    "open": "pull request open",
+    "declined": "pull request declined",
+    "merged": "merged, not yet rescanned",
+    "merged-not-effective": "merged, but not effective",
+    "would-open": "ready to open",
+    None: "not yet previewed",
 }
 
 
@@ -25,9 +40,7 @@ def rule_summary(rule: str) -> str:
 
 def rule_harm(rule: str) -> str:
     """The section "Who is hurt" of the rule's page, in Markdown."""
-    known = all_rules().get(rule)
-    section = known.docs.partition("## Who is hurt\n")[2] if known else ""
-    return " ".join(section.partition("\n## ")[0].split())
+    return rule_section(rule, "Who is hurt") if rule in all_rules() else ""
 
 
 def compact(number: int) -> str:
@@ -50,7 +63,7 @@ def minute(moment: datetime) -> str:
 def headline(overview: Overview) -> str:
     total = sum(overview.statuses.values())
     if not total:
-        return "No repos have been scanned"
+        return "No repos are left to count" if overview.left_out else "No repos have been scanned"
     for severity in ("error", "warning"):
         if count := overview.counts.repos[severity]:
             verb = "has" if count == 1 else "have"
@@ -61,7 +74,7 @@ def headline(overview: Overview) -> str:
 
 
 def subtitle(overview: Overview) -> str:
-    """What the headline means, and what it leaves out."""
+    """What the headline means."""
     repos, downloads = overview.counts.repos, overview.counts.downloads
     sentences = []
     if repos["error"]:
@@ -73,17 +86,55 @@ def subtitle(overview: Overview) -> str:
             sentences.append(f"Another {count:,} {'has' if count == 1 else 'have'} warnings.")
     elif repos["warning"]:
         sentences.append("A warning means likely harm, or harm with some loaders.")
-    if count := len(overview.not_checked):
-        sentences.append(f"{counted(count, 'repo')} could not be checked.")
-    if overview.latest_scan and not overview.latest_scan["finished_at"]:
-        sentences.append("The latest scan has not finished.")
     return " ".join(sentences)
 
 
+def caveats(overview: Overview) -> list[str]:
+    """What the counts leave out."""
+    sentences = []
+    if failed := [row["repo"] for row in overview.not_checked]:
+        stale = sum(repo in overview.counts.worst for repo in failed)
+        kept = f"; the findings of {stale:,} are from an earlier scan" if stale else ""
+        sentences.append(f"{counted(len(failed), 'repo')} could not be checked{kept}.")
+    sentences += _loader_caveats(overview)
+    if overview.latest_scan and not overview.latest_scan["finished_at"]:
+        sentences.append("The latest scan has not finished.")
+    left_out = Counter(row["left_out"] for row in overview.left_out)
+    parts = [counted(count, f"{why} repo") for why, count in sorted(left_out.items())]
+    if overview.accepted_count:
+        parts.append(counted(overview.accepted_count, "accepted finding"))
+    return [*sentences, f"Not counted: {listed(parts)}."] if parts else sentences
+
+
+def _loader_caveats(overview: Overview) -> list[str]:
+    needing = {name for name, rule in all_rules().items() if Needs.LOADERS in rule.needs}
+    if skips := [row for row in overview.skipped if needing.intersection(row["rules"])]:
+        repos = counted(len({repo for row in skips for repo in row["repos"]}), "repo")
+        reason = shorten(skips[0]["reason"], 200).rstrip(".")
+        return [f"Not every real loader could run on {repos} ({reason})."]
+    if overview.loaders == []:
+        return ["The latest scan ran no real loaders, so it missed whatever only they show."]
+    return []
+
+
 def repairable(overview: Overview) -> str:
-    safe, unsafe = (overview.counts.fixes[kind] for kind in ("safe", "unsafe"))
-    parts = [f"{safe:,} safely"] * bool(safe) + [f"{unsafe:,} after your review"] * bool(unsafe)
-    return f"tokmend can repair {' and '.join(parts)}." if parts else ""
+    ways = {
+        FixLevel.SAFE: "safely",
+        FixLevel.RECOMMENDED: "as recommended",
+        FixLevel.UNSAFE: "after your review",
+    }
+    levels = overview.counts.levels
+    parts = [f"{levels[level]:,} {way}" for level, way in ways.items() if levels[level]]
+    return f"tokmend can repair {listed(parts)}." if parts else ""
+
+
+def changes(overview: Overview) -> str:
+    if overview.is_first:
+        return "This is the first scan, so there is nothing to compare it with."
+    parts = [f"{overview.counts.new:,} new", f"{overview.resolved_count:,} resolved"]
+    if overview.returned_count:
+        parts.append(f"{overview.returned_count:,} no longer accepted")
+    return f"{listed(parts)} {period(overview)}."
 
 
 def period(overview: Overview) -> str:
@@ -112,14 +163,47 @@ def source(cause: SharedCause) -> str:
     return ""
 
 
-def next_command(finding: StoredFinding) -> str:
-    """Shows the repair or, without one, the defect. It writes nothing."""
-    verb = "fix" if finding.fix else "check"
-    return f"tokmend {verb} {shlex.quote(finding.repo)} {command_options(finding)}"
+def standing(name: str | None, gate: str | None) -> str:
+    """Where a fix stands, in a few words."""
+    return f"held by {gate}" if name == "held" else _STANDINGS.get(name, str(name))
 
 
-def command_options(finding: StoredFinding) -> str:
-    options = ["--select", finding.rule]
-    options += [word for spec in finding.runtimes for word in ("--runtime", spec)]
-    options += {"safe": ["--diff"], "unsafe": ["--unsafe", "--diff"], None: []}[finding.fix]
-    return shlex.join(options)
+def evidence(piece: Evidence) -> list[Line]:
+    """Say of what a text gets whether a real loader gave it."""
+    gets = "Gets (observed)" if piece.observed else "Gets"
+    first, *sides = evidence_lines(piece, (gets, "Should get"))
+    return [first._replace(label=first.label.capitalize()), *sides]
+
+
+def acceptance(reason: str, until: date | None) -> str:
+    return f"{reason} (until {until})" if until else reason
+
+
+def commands(finding: StoredFinding) -> list[tuple[str, str, str]]:
+    """Each command's label, and its words before and after the repo's name."""
+    return _commands(finding.rule, finding.runtimes, finding.level, "@" in finding.repo)
+
+
+def command_lines(finding: StoredFinding) -> list[tuple[str, str]]:
+    repo = shlex.quote(finding.repo)
+    return [(label, f"{start} {repo} {rest}") for label, start, rest in commands(finding)]
+
+
+@cache
+def _commands(
+    rule: str, runtimes: tuple[str, ...], level: FixLevel | None, is_pinned: bool
+) -> list[tuple[str, str, str]]:
+    words = ["--select", rule]
+    if (known := all_rules().get(rule)) and Needs.WEIGHTS in known.needs | known.uses:
+        words.append("--weights")
+    if others := [spec for spec in runtimes if spec not in NAMED_SETS[DEFAULT]]:
+        words += [word for spec in (DEFAULT, *others) for word in ("--runtime", spec)]
+    if level is None:
+        return [("Check again", "tokmend check", shlex.join(words))]
+    options = shlex.join(words if level is FixLevel.SAFE else [*words, "--fixes", level])
+    # A pull request can only be about the head.
+    apply = ("a copy", "--output fixed") if is_pinned else ("a pull request", "--pr --submit")
+    return [
+        ("Preview", "tokmend fix", f"{options} --diff"),
+        (f"Apply as {apply[0]}", "tokmend fix", f"{options} {apply[1]}"),
+    ]

@@ -3,6 +3,7 @@
 import logging
 import math
 import threading
+from collections.abc import Sequence
 from time import monotonic
 
 from msgspec.structs import asdict, replace
@@ -28,6 +29,7 @@ from tokmend.settings.run import parse_duration
 from tokmend.store import run_news, runs
 from tokmend.store.database import Store, open_database
 from tokmend.store.pull_queries import owners_with_pulls
+from tokmend.store.scan_counts import repos_behind
 from tokmend.targets.session import StoppedError
 from tokmend.workers.pool import LocalWorkers
 
@@ -51,15 +53,24 @@ class _Deadline(threading.Event):
         return self._stop.is_set() or monotonic() >= self._moment
 
 
-def run_once(settings: Settings, db: StrPath | None, stop: threading.Event) -> RunResult:
+def run_once(
+    targets: Sequence[str], settings: Settings, db: StrPath | None, stop: threading.Event
+) -> RunResult:
     """Whatever can be found wrong in the settings raises before the scan starts."""
+    if targets:
+        named = replace(settings.scan, targets=tuple(targets), targets_file=None, whole_hub=False)
+        settings = replace(settings, scan=named)
     if not settings.scan.has_targets:
         raise TokmendError(
-            f"nothing to scan. Give {option('config')} a settings file "
+            f"nothing to scan. Name an owner, or give {option('config')} a settings file "
             'with targets = ["OWNER"] under [scan].'
         )
-    Scope((), settings)  # Raises for a wrong target.
-    settings = replace(settings, publish=tidy_settings(settings.publish))
+    scope = Scope((), settings)
+    terms = settings.publish
+    # Naming an owner is enough for a preview, and never for a write.
+    if targets and not terms.allow and not settings.run.submit:
+        terms = replace(terms, allow=(*scope.owners, *(repo.name for repo in scope.repos)))
+    settings = replace(settings, publish=tidy_settings(terms))
     webhook = Webhook.find(settings.run.webhook_url)
     with open_database(settings.database(db)) as database, runs.run_lock(database) as held:
         if not held:
@@ -90,6 +101,7 @@ class _Run:
             return self._result
         plan = LintPlan.resolve(self._settings)
         finished = self._scan_and_publish(plan)
+        self._result.seconds = monotonic() - self._started
         # After a signal, a kill may follow within seconds.
         if self._stop.is_set():
             return self._result
@@ -108,6 +120,7 @@ class _Run:
         submit = self._settings.run.submit
         with HubSession(self._until(1)) as hub:
             self._account = hub.account(to_write=submit)
+            self._result.requests += hub.requests
         name = self._result.account = self._account.name if self._account else None
         mode = "Submitting" if submit else "Previewing"
         who = f"as {name}" if name else "without a token"
@@ -126,10 +139,13 @@ class _Run:
             self._publish(plan)
         stop = self._until(_SCAN_SHARE if publishing else 1)
         scanned = self._result.scan = scan(self._database, (), self._settings, plan, stop=stop)
+        self._result.requests += scanned.requests
+        self._result.repos = repos_behind(self._database, scanned.scan_id)
         for gap in scanned.gaps():
             _log.warning(gap, extra=event("scan"))
         cut_short = not scanned.complete and stop.is_set()
-        return (not publishing or self._publish(plan)) and not cut_short
+        # With no owner allowed, this only records that gate for the report.
+        return (self._publish(plan) or not publishing) and not cut_short
 
     def _publish(self, plan: LintPlan) -> bool:
         """Whether it had all the time that it needed."""
@@ -157,6 +173,7 @@ class _Run:
                             self._note(outcome)
                 finally:
                     self._submitted = publisher.submitted
+                    self._result.requests += publisher.requests
         except TokmendError as error:
             self._fail("publish", str(error))
         return not stop.is_set()

@@ -1,13 +1,18 @@
 """What a scheduled run did, as text and as JSON."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tokmend.core.text import printable
+from msgspec.structs import replace
+
+from tokmend.core.text import listed, printable
 from tokmend.crawl.summary import ScanResult
 from tokmend.publish.events import Action, PullEvent, count_actions
+from tokmend.store.scan_counts import MOST_NAMED
 
+_SHOWN = 10
 _ENDINGS = {
     "finished": None,
     "out-of-time": "The time budget is used up. The next run carries on.",
@@ -24,6 +29,7 @@ _DECISIONS = (
     Action.HELD,
     Action.FAILED,
     Action.WOULD_OPEN,
+    Action.WOULD_AMEND,
     Action.WOULD_WITHDRAW,
     Action.LEFT_ALONE,
 )
@@ -35,11 +41,16 @@ class RunResult:
     submit: bool
     account: str | None = None
     scan: ScanResult | None = None
+    # For each of the scan's counts, its repos: the 1,000 most downloaded, at most.
+    repos: dict[str, list[str]] = field(default_factory=dict)
     outcomes: list[PullEvent] = field(default_factory=list)
     reports: list[str] = field(default_factory=list)
     webhook: Literal["posted", "nothing-new", "failed"] | None = None
     # Steps that failed as a whole.
     problems: list[str] = field(default_factory=list)
+    # Of the scan and the pull requests together.
+    requests: int = 0
+    seconds: float = 0
 
     @property
     def cut_short(self) -> bool:
@@ -60,9 +71,20 @@ class RunResult:
     def as_text(self) -> str:
         lines = []
         if self.scan:
-            lines += [str(self.scan), f"Pull requests: {count_actions(self.outcomes)}."]
-        if gates := self._gates():
-            lines.append(f"Held by: {', '.join(f'{n:,} {gate}' for gate, n in gates.items())}.")
+            whole = replace(self.scan, requests=self.requests, seconds=self.seconds)
+            *scanned, took = str(whole).split("\n")
+            # In a first scan, the new findings are all of them.
+            named = {k: v for k, v in self.repos.items() if not (k == "new" and whole.is_first)}
+            lines += [*scanned, *_name_repos(named)]
+            lines.append(f"Pull requests: {count_actions(self.outcomes)}.")
+            lines += _name_repos({k: v for k, v in self._by_action().items() if k != Action.HELD})
+            if gates := self._by_gate():
+                counts = ", ".join(f"{len(repos):,} {gate}" for gate, repos in gates.items())
+                lines += [f"Held by: {counts}.", *_name_repos(gates)]
+            lines += [
+                printable(f"Reply on {each.url} from {each.reason}") for each in self._replies()
+            ]
+            lines.append(took)
         if self.scan and not self.submit:
             lines.append("This was a preview: nothing was written to the Hub.")
         lines += [printable(f"Report: {path}") for path in self.reports]
@@ -78,6 +100,8 @@ class RunResult:
             "findings": self.scan.severities,
             "new": self.scan.new,
             "resolved": self.scan.resolved,
+            "accepted": self.scan.accepted,
+            "returned": self.scan.returned,
         }
         return {
             "event": "summary",
@@ -86,12 +110,47 @@ class RunResult:
             "account": self.account,
             "scan": scan,
             "pull_requests": Counter(outcome.action for outcome in self.outcomes),
-            "held_by": self._gates(),
+            "held_by": {gate: len(repos) for gate, repos in self._by_gate().items()},
+            "repos": {
+                "scan": self.repos,
+                "pull_requests": _distinct(self._by_action()),
+                "held_by": _distinct(self._by_gate()),
+            },
+            "replies": [
+                {"repo": reply.repo, "url": reply.url, "text": reply.reason}
+                for reply in self._replies()
+            ],
+            "requests": self.requests,
             "reports": self.reports,
             "webhook": self.webhook,
             "problems": [*(self.scan.problems if self.scan else ()), *self.problems],
         }
 
-    def _gates(self) -> dict[str, int]:
-        gates = Counter(str(each.gate) for each in self.outcomes if each.action is Action.HELD)
-        return dict(gates.most_common())
+    def _by_action(self) -> dict[str, list[str]]:
+        return _group((each.action, each.repo) for each in self.outcomes)
+
+    def _by_gate(self) -> dict[str, list[str]]:
+        held = (each for each in self.outcomes if each.action is Action.HELD)
+        return _group((str(each.gate), each.repo) for each in held)
+
+    def _replies(self) -> list[PullEvent]:
+        return [each for each in self.outcomes if each.action is Action.REPLIED]
+
+
+def _group(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """The repos under each name, the longest list first."""
+    groups: dict[str, list[str]] = {}
+    for name, repo in pairs:
+        groups.setdefault(name, []).append(repo)
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+
+
+def _distinct(groups: dict[str, list[str]]) -> dict[str, list[str]]:
+    return {name: list(dict.fromkeys(repos)) for name, repos in groups.items()}
+
+
+def _name_repos(groups: dict[str, list[str]]) -> Iterator[str]:
+    for name, repos in _distinct(groups).items():
+        is_cut = len(repos) == MOST_NAMED
+        names = f"{', '.join(repos[:_SHOWN])} and many more" if is_cut else listed(repos, _SHOWN)
+        yield printable(f"  {name}: {names}")

@@ -1,5 +1,6 @@
 """The `[lint]` table: what counts as a finding."""
 
+from datetime import date
 from fnmatch import fnmatchcase
 
 from msgspec import field
@@ -14,6 +15,8 @@ class RepoIgnore(Section, frozen=True, kw_only=True):
     # Empty stands for every rule.
     rules: tuple[str, ...] = ()
     reason: str
+    # The last day, in UTC, on which it holds.
+    until: date | None = None
 
     def __post_init__(self) -> None:
         if not self.reason.strip():
@@ -26,6 +29,7 @@ class RepoIgnore(Section, frozen=True, kw_only=True):
 class LintSettings(Section, frozen=True, kw_only=True):
     select: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    exclude_paths: tuple[str, ...] = ()
     severity: dict[str, Severity] = field(default_factory=dict)
     repo_ignores: tuple[RepoIgnore, ...] = ()
     fail_on: Severity = Severity.ERROR

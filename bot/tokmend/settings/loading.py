@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import tomllib
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +100,13 @@ def _tidy(value: Any, expected: inspect.Type, where: str) -> Any:
             return choose(f"{where} value", value, map(str, expected.cls))
         case inspect.LiteralType(), str():
             return choose(f"{where} value", value, map(str, expected.values))
+        case inspect.DateType(), datetime():
+            return value.date()
+        case inspect.DateType(), str():
+            try:
+                return date.fromisoformat(value.strip())
+            except ValueError:
+                raise TokmendError(f"write {where} as a date such as 2027-01-31") from None
         case inspect.StrType(), int() | float() if not isinstance(value, bool):
             # TOML reads 0.20 as the number 0.2, which would be another version.
             raise TokmendError(f"write the value of {where} in quotes")

@@ -23,12 +23,17 @@ class Settings(Section, frozen=True, kw_only=True):
     scan: ScanSettings = field(default_factory=ScanSettings)
     publish: PublishSettings = field(default_factory=PublishSettings)
     run: RunSettings = field(default_factory=RunSettings)
+    # Each team's repo patterns.
+    teams: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # Set by the loader, never by the file.
     directory: str = "."
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
             raise ValueError("workers must be at least 1")
+        for name, patterns in self.teams.items():
+            if not patterns or not all(map(str.strip, patterns)):
+                raise ValueError(f"the team {name} needs repo patterns, such as 'acme/search-*'")
 
     def path(self, written: str) -> Path:
         """A path in the file is relative to the file, wherever the command runs."""

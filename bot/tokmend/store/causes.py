@@ -1,11 +1,12 @@
 """Trace findings to their causes, so that 300 fine-tunes of one broken base read as one."""
 
+import hashlib
 from collections.abc import Iterable
+from posixpath import basename
 
 from msgspec import Struct, field
 from sqlalchemy import Connection, select
 
-from tokmend.core.findings import Status
 from tokmend.store.queries import StoredFinding, select_findings
 from tokmend.store.repo_rows import repo_key
 from tokmend.store.schema import findings, repos
@@ -16,8 +17,8 @@ _Place = tuple[str, str, str, str]
 class SharedCause(Struct):
     """One defect, and the repos that have it from one source."""
 
-    # In order of discovery.
-    number: int
+    # The same in next week's report, so that a link to it lasts.
+    id: str
     # The finding at the source, which may be resolved or outside the query.
     source: StoredFinding
     # The base model's own finding if it was added, and otherwise the first that was.
@@ -30,9 +31,7 @@ class SharedCause(Struct):
     findings: int = 0
     # How many of the repos have the defect from a base model.
     inheritors: int = 0
-    # These two leave out repos that are no longer found.
     downloads: int = 0
-    is_live: bool = False
 
     @property
     def origin(self) -> str:
@@ -76,11 +75,13 @@ class CauseFinder:
         elif source.tokenizer:
             shared = ("tokenizer", source.tokenizer, source.message)
         else:
-            shared = ("repo", source.repo)
-        key = (finding.rule, finding.severity, finding.file, finding.pointer, *shared)
+            shared = ("repo", source.repo, source.message)
+        # Copies of a file in several folders have one cause.
+        key = (finding.rule, finding.severity, basename(finding.file), finding.pointer, *shared)
         cause = self._causes.get(key)
         if cause is None:
-            cause = self._causes[key] = SharedCause(len(self._causes), source, finding, base)
+            digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:10]
+            cause = self._causes[key] = SharedCause(digest, source, finding, base)
         cause.has_siblings |= source.repo != cause.source.repo
         if finding.inherited_from and not cause.inheritors:
             cause.source = source
@@ -88,9 +89,7 @@ class CauseFinder:
         if finding.repo not in cause.repos:
             cause.repos[finding.repo] = None
             cause.inheritors += finding.inherited_from is not None
-            if finding.status != Status.NOT_FOUND:
-                cause.downloads += finding.downloads or 0
-                cause.is_live = True
+            cause.downloads += finding.downloads or 0
         if cause.source.repo in cause.repos and cause.source.resolved_scan is None:
             cause.example = cause.source
         return cause
@@ -100,7 +99,6 @@ class CauseFinder:
         return sorted(
             self._causes.values(),
             key=lambda cause: (
-                not cause.is_live,
                 -cause.example.severity.rank,
                 -cause.downloads,
                 -len(cause.repos),

@@ -4,14 +4,15 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, convert
-from sqlalchemy import Connection, Select, column, func, select, table
+from sqlalchemy import Connection, Executable, column, func, select, table
 
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Skipped, Status
+from tokmend.core.repos import LeftOut
 from tokmend.store.columns import JsonText, Timestamp
 from tokmend.store.filters import Condition, FindingFilter, typed_key
 from tokmend.store.queries import StoredFinding, select_findings
-from tokmend.store.schema import MOST_USED, findings, repo_history, repos
+from tokmend.store.schema import MOST_USED, finding_history, findings, repo_history, repos
 
 Record = dict[str, Any]
 
@@ -22,6 +23,9 @@ _pulls = table(
     column("rules", JsonText),
     column("created_at", Timestamp),
     column("updated_at", Timestamp),
+)
+_replies = table(
+    "replies", *map(column, ("repo", "number", "url", "author", "text")), column("at", Timestamp)
 )
 
 
@@ -46,9 +50,15 @@ class RepoDetails(Struct, frozen=True):
     resolved: list[StoredFinding]
     history: list[Record]
     pull_requests: list[Record]
+    # Set when the repo is in no count. Its findings are then the last that were known.
+    left_out: LeftOut | None
+    accepted: list[StoredFinding]
+    # Each time that a finding was accepted or, with no `reason`, returned.
+    decisions: list[Record]
+    replies: list[Record]
 
 
-def records(connection: Connection, query: Select[Any]) -> list[Record]:
+def records(connection: Connection, query: Executable) -> list[Record]:
     return [dict(row) for row in connection.execute(query).mappings()]
 
 
@@ -66,11 +76,27 @@ def pull_requests(connection: Connection, *scope: Condition) -> list[Record]:
     return records(connection, query)
 
 
+def replies(connection: Connection, *scope: Condition) -> list[Record]:
+    """What others wrote on our pull requests, the latest first."""
+    query = select(_replies).order_by(_replies.c.at.desc())
+    if scope:
+        query = query.where(_replies.c.repo.in_(select(repos.c.name).where(*scope)))
+    return records(connection, query)
+
+
 def repo_details(connection: Connection, typed: str) -> RepoDetails:
     repo_id = _look_up(connection, typed)
     this = repos.c.id == repo_id
     row = connection.execute(select(repos).where(this)).one()
     stored = list(select_findings(connection, findings.c.repo_id == repo_id))
+    unresolved = [finding for finding in stored if finding.resolved_scan is None]
+    decision = (finding_history.c[name] for name in ("scan", "at", "reason", "until"))
+    decisions = (
+        select(findings.c.rule, findings.c.file, *decision)
+        .join_from(finding_history, findings)
+        .where(findings.c.repo_id == repo_id)
+        .order_by(finding_history.c.id)
+    )
     entries = (
         select(*(c for c in repo_history.c if c.name not in ("id", "repo_id")))
         .where(repo_history.c.repo_id == repo_id)
@@ -80,7 +106,10 @@ def repo_details(connection: Connection, typed: str) -> RepoDetails:
         "repo": row.name,
         "skipped": row.skipped or (),
         "drift": next((each["drift"] for each in drifted(connection, this)), None),
-        "findings": [finding for finding in stored if finding.resolved_scan is None],
+        "findings": [finding for finding in unresolved if finding.reason is None],
+        "accepted": [finding for finding in unresolved if finding.reason is not None],
+        "decisions": records(connection, decisions),
+        "replies": replies(connection, this),
         "resolved": [finding for finding in stored if finding.resolved_scan is not None],
         "history": records(connection, entries),
         "pull_requests": pull_requests(connection, this),

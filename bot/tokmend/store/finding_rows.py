@@ -12,6 +12,7 @@ from tokmend.core.repos import RepoOutcome
 from tokmend.store.columns import storable
 from tokmend.store.repo_rows import Values, differences, update_rows
 from tokmend.store.schema import findings
+from tokmend.store.totals import keeping_totals
 
 
 def store_findings(
@@ -38,9 +39,10 @@ def store_findings(
             if _was_looked_for(row, checked[row["repo_id"]]):
                 changes[row["id"]] = {"resolved_scan": scan, "resolved_at": moment}
 
-    update_rows(connection, findings, changes)
-    if added:
-        connection.execute(findings.insert(), added)
+    with keeping_totals(connection, checked):
+        update_rows(connection, findings, changes)
+        if added:
+            connection.execute(findings.insert(), added)
 
 
 def _identity(row: Values) -> tuple[object, ...]:
@@ -78,6 +80,8 @@ def _was_looked_for(row: Values, outcome: RepoOutcome) -> bool:
     """Only a rule that ran on the finding's folder can say that the finding is gone."""
     unread = set(row["inputs"] or ()).difference(outcome.inputs.get(row["rule"], ()))
     if unread or row["rule"] in outcome.unselected:
+        return False
+    if any(each.excludes(row["file"]) for each in outcome.acceptances):
         return False
     skips = outcome.result.skipped if outcome.result else ()
     skipped = {storable(skip.folder) for skip in skips if skip.rule == row["rule"]}

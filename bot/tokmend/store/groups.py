@@ -20,24 +20,34 @@ from tokmend.core.findings import Severity
 from tokmend.store.causes import SharedCause, find_causes
 from tokmend.store.filters import FindingFilter
 from tokmend.store.queries import find
-from tokmend.store.schema import findings, repos
+from tokmend.store.schema import FIX_COUNTS, findings, repos, rule_totals
 
 Group = dict[str, Any]
 
 _SEVERITIES = ("errors", "warnings", "notes")
-_FIXES = ("safe_fixes", "unsafe_fixes")
 GROUP_COLUMNS = {
-    "rule": ("rule", "severity", "findings", "repos", "downloads", *_FIXES),
-    "repo": ("repo", "findings", *_SEVERITIES, "downloads", *_FIXES),
-    "owner": ("owner", "repos", "findings", *_SEVERITIES, "downloads", *_FIXES),
+    "rule": ("rule", "severity", "findings", "repos", "downloads", *FIX_COUNTS),
+    "repo": ("repo", "findings", *_SEVERITIES, "downloads", *FIX_COUNTS),
+    "owner": ("owner", "repos", "findings", *_SEVERITIES, "downloads", *FIX_COUNTS),
     "tokenizer": ("tokenizer", "repos", "findings", *_SEVERITIES, "downloads", "example"),
-    "cause": ("rule", "severity", "repos", "downloads", "fix", "relation", "origin", "message"),
+    "cause": (
+        "rule",
+        "severity",
+        "repos",
+        "downloads",
+        "fix",
+        "relation",
+        "origin",
+        "message",
+        "recommended",
+    ),
 }
 
 _COUNTS = {
     "findings": func.count(),
     "safe_fixes": func.count().filter(findings.c.fix == "safe"),
     "unsafe_fixes": func.count().filter(findings.c.fix == "unsafe"),
+    "recommended_fixes": func.count().filter(findings.c.recommended),
     **{f"{name}s": func.count().filter(findings.c.severity == name.value) for name in Severity},
 }
 
@@ -66,6 +76,7 @@ def cause_row(cause: SharedCause) -> Group:
         "repos": len(cause.repos),
         "downloads": cause.downloads,
         "fix": example.fix,
+        "recommended": example.recommended,
         "relation": cause.relation,
         "origin": cause.origin,
         "message": example.message,
@@ -78,14 +89,13 @@ def cause_row(cause: SharedCause) -> Group:
 
 def _grouped(connection: Connection, wanted: FindingFilter, by: str) -> Select[Any]:
     """Count within each repo first, which the indexes answer, and then across repos."""
+    if by == "rule" and wanted == FindingFilter():
+        return select(rule_totals)
     counts = [name for name in GROUP_COLUMNS[by] if name in _COUNTS]
     own = [findings.c[name] for name in GROUP_COLUMNS[by] if name in findings.c]
-    conditions = wanted.on_findings(connection)
-    if scope := wanted.on_repos():
-        conditions.append(findings.c.repo_id.in_(select(repos.c.id).where(*scope)))
     each = (
         select(*own, findings.c.repo_id, *(_COUNTS[name].label(name) for name in counts))
-        .where(*conditions)
+        .where(*wanted.conditions(connection))
         .group_by(*own, findings.c.repo_id)
         .subquery()
     )

@@ -17,7 +17,7 @@ from tokmend.store.database import Store
 from tokmend.store.pull_records import Fixable, PullState, ScannedRepo
 from tokmend.store.pull_tables import pull_replies, pull_repos, pulls, standings
 from tokmend.store.repo_rows import repo_key, store_repos
-from tokmend.store.schema import findings, manifests, repos, scans
+from tokmend.store.schema import IS_ACCEPTED, IS_COUNTED, findings, manifests, repos, scans
 
 _VIEW = table(
     "pull_requests",
@@ -32,10 +32,13 @@ _VIEW = table(
 _FIXABLE = (
     (findings.c.repo_id == repos.c.id)
     & findings.c.resolved_scan.is_(None)
+    & ~IS_ACCEPTED
     & findings.c.fix.is_not(None)
 )
 # A row such as `owner/name@revision` is not about the head, so nothing is published for it.
-_PUBLISHABLE = ~repos.c.key.contains("@") & repos.c.status.in_([Status.CHECKED, Status.ERROR])
+_PUBLISHABLE = (
+    IS_COUNTED & ~repos.c.key.contains("@") & repos.c.status.in_([Status.CHECKED, Status.ERROR])
+)
 _MOST_DOWNLOADED = (func.coalesce(repos.c.downloads, 0).desc(), repos.c.key)
 
 

@@ -1,15 +1,16 @@
 """List stored findings."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from msgspec import Struct, convert
 from sqlalchemy import ColumnElement, Connection, case, exists, func, select
 
 from tokmend.core.arguments import choose
-from tokmend.core.findings import Evidence, Safety, Severity, Status
-from tokmend.store.filters import Condition, FindingFilter
+from tokmend.core.findings import Evidence, FixLevel, Safety, Severity, Status
+from tokmend.store.filters import HAS_STANDING, Condition, FindingFilter
+from tokmend.store.pull_tables import fix_standings
 from tokmend.store.schema import MOST_USED, findings, repos
 
 
@@ -41,6 +42,20 @@ class StoredFinding(Struct, frozen=True):
     resolved_at: datetime | None
     runtimes: tuple[str, ...]
     evidence: tuple[Evidence, ...]
+    recommended: bool
+    # Where its fix stands, the gate that holds it and why, and its pull request.
+    standing: str | None
+    gate: str | None
+    standing_reason: str | None
+    pull_url: str | None
+    # Why it is accepted, and the last day of that.
+    reason: str | None
+    until: date | None
+
+    @property
+    def level(self) -> FixLevel | None:
+        """The least value of `--fixes` that mends it."""
+        return FixLevel.of(self.fix, self.recommended) if self.fix else None
 
 
 def _inherited_from() -> ColumnElement[Any]:
@@ -57,6 +72,11 @@ def _inherited_from() -> ColumnElement[Any]:
     )
 
 
+def _of_standing(name: str) -> ColumnElement[Any]:
+    """SQLite would work out the whole view before an outer join with it."""
+    return select(fix_standings.c[name]).where(HAS_STANDING).correlate(findings).scalar_subquery()
+
+
 def severity_rank(severity: ColumnElement[Any]) -> ColumnElement[int]:
     return case({known.value: known.rank for known in Severity}, value=severity, else_=0)
 
@@ -66,6 +86,12 @@ _COLUMNS: dict[str, ColumnElement[Any]] = {
     **dict(findings.c.items()),
     "repo": repos.c.name,
     "inherited_from": _inherited_from(),
+    "standing": _of_standing("standing"),
+    "gate": _of_standing("gate"),
+    "standing_reason": _of_standing("reason"),
+    "pull_url": _of_standing("url"),
+    "reason": findings.c.accepted_reason,
+    "until": findings.c.accepted_until,
 }
 _FIELDS = StoredFinding.__struct_fields__
 _FINDINGS = select(*(_COLUMNS[name].label(name) for name in _FIELDS)).join_from(findings, repos)
@@ -86,17 +112,21 @@ def select_findings(
     order = _ORDERS[choose("order", sort, _ORDERS)]
     query = _FINDINGS.where(*conditions).order_by(*order, findings.c.id).limit(limit)
     rows = connection.execute(query.execution_options(yield_per=1000))
-    return (convert(dict(zip(_FIELDS, row, strict=True)), StoredFinding) for row in rows)
+    return (_finding(dict(zip(_FIELDS, row, strict=True))) for row in rows)
+
+
+def _finding(row: dict[str, Any]) -> StoredFinding:
+    for evidence in row["evidence"]:
+        # Release 0.1.0 did not store this.
+        evidence.setdefault("observed", evidence["loader"] in row["runtimes"])
+    return convert(row, StoredFinding)
 
 
 def find(
     connection: Connection, wanted: FindingFilter, sort: str = "severity", limit: int | None = None
 ) -> Iterator[StoredFinding]:
     """Streams, so read it before the connection closes."""
-    conditions = wanted.on_findings(connection)
-    if scope := wanted.on_repos():
-        conditions.append(findings.c.repo_id.in_(select(repos.c.id).where(*scope).correlate(None)))
-    return select_findings(connection, *conditions, sort=sort, limit=limit)
+    return select_findings(connection, *wanted.conditions(connection), sort=sort, limit=limit)
 
 
 def is_stored_rule(connection: Connection, rule: str) -> bool:
@@ -104,8 +134,6 @@ def is_stored_rule(connection: Connection, rule: str) -> bool:
     return bool(connection.scalar(select(current)))
 
 
-def count_statuses(connection: Connection, wanted: FindingFilter) -> dict[Status, int]:
-    """How many of the repos that the filter covers have each status."""
-    query = select(repos.c.status, func.count()).where(*wanted.on_repos()).group_by(repos.c.status)
-    counts = {row[0]: row[1] for row in connection.execute(query)}
-    return {status: counts.get(status, 0) for status in Status}
+def count_findings(connection: Connection, *conditions: Condition) -> int:
+    query = select(func.count()).select_from(findings).where(*conditions)
+    return connection.execute(query).scalar_one()

@@ -1,57 +1,31 @@
 """Record a scan, batch by batch, so that it can stop anywhere and be resumed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, Self
+from typing import Self
 
-from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, Select, exists, func, literal, select
+from sqlalchemy import ColumnElement, Connection, exists, select
 
 from tokmend import __version__
 from tokmend.core.errors import TokmendError
-from tokmend.core.findings import Severity, Status
-from tokmend.core.repos import KnownRepo, RepoOutcome
+from tokmend.core.findings import Status
+from tokmend.core.repos import KnownRepo, LeftOut, RepoOutcome
 from tokmend.store import drift
-from tokmend.store.columns import Timestamp, batches, now
+from tokmend.store.accepting import apply_acceptances, expire_acceptances
+from tokmend.store.columns import batches, now
 from tokmend.store.database import Store
 from tokmend.store.finding_rows import store_findings
+from tokmend.store.leaving import leave_out
 from tokmend.store.repo_rows import hub_id, repo_key, store_repos
+from tokmend.store.scan_counts import ScanSummary, summarise
 from tokmend.store.schema import (
-    findings,
     manifests,
-    repo_history,
     repos,
     scan_repos,
     scans,
-    tokenizer_comparisons,
-    tokenizers,
 )
 
 _BATCH = 500
-_MISSING = "no longer in its owner's listing: deleted, moved or made private"
-
-
-class ScanSummary(Struct, frozen=True, kw_only=True):
-    """A scan so far, the runs that it resumed included."""
-
-    scan_id: int
-    complete: bool
-    # The repos that the scan reached. Both dictionaries have every key.
-    statuses: dict[Status, int]
-    # The current findings of those repos.
-    severities: dict[Severity, int]
-    # Repos whose stored result stood.
-    unchanged: int
-    new: int
-    resolved: int
-
-    @property
-    def repos(self) -> int:
-        return sum(self.statuses.values())
-
-    @property
-    def not_checked(self) -> int:
-        return sum(count for status, count in self.statuses.items() if not status.is_verdict)
 
 
 class ScanRecorder:
@@ -62,16 +36,19 @@ class ScanRecorder:
         self.checkpoint = checkpoint
 
     @classmethod
-    def start(cls, database: Store, targets: str) -> Self:
+    def start(cls, database: Store, targets: str, loaders: Sequence[str] | None = None) -> Self:
         """Resume the unfinished scan of the same targets, or begin a new one."""
         same = scans.c.targets == targets
         with database.write() as connection:
             unfinished = select(scans).where(same, scans.c.finished_at.is_(None))
             if row := connection.execute(unfinished.order_by(scans.c.id.desc())).first():
+                connection.execute(scans.update().where(scans.c.id == row.id), {"loaders": loaders})
                 return cls(database, row.id, row.checkpoint)
             earlier = scan_repos.c.scan_id.in_(select(scans.c.id).where(same))
             connection.execute(scan_repos.delete().where(earlier))
-            new = scans.insert().values(targets=targets, version=__version__, started_at=now())
+            new = scans.insert().values(
+                targets=targets, version=__version__, started_at=now(), loaders=loaders
+            )
             return cls(database, connection.execute(new.returning(scans.c.id)).scalar_one(), None)
 
     def known(self, names: Sequence[str]) -> dict[str, KnownRepo]:
@@ -100,39 +77,39 @@ class ScanRecorder:
         if checkpoint is not None:
             self.checkpoint = checkpoint
 
-    def mark_missing(self, owner: str) -> int:
-        """After an owner's whole listing: its repos that this scan did not see are not found."""
-        gone = (
+    def mark_missing(self, owner: str, admits: Callable[[str], bool] = bool) -> int:
+        """After an owner's whole listing: the admitted repos that this scan missed are gone."""
+        among = (
             repos.c.owner_key == repo_key(owner),
             repos.c.status != Status.NOT_FOUND,
             ~repos.c.key.contains("@"),
-            ~exists().where(self._reached(), scan_repos.c.repo_id == repos.c.id),
-            # If an overlapping run has finished this scan, its list of repos may be gone.
-            exists().where(scans.c.id == self.scan_id, scans.c.finished_at.is_(None)),
+            self._unreached(),
         )
-        change = {"status": Status.NOT_FOUND.value, "reason": _MISSING}
-        entry: dict[str, ColumnElement[Any]] = {
-            "repo_id": repos.c.id,
-            "scan": literal(self.scan_id),
-            "seen_at": literal(now(), Timestamp),
-            "name": repos.c.name,
-            "revision": repos.c.revision,
-        } | {column: literal(value) for column, value in change.items()}
         with self._database.write() as connection:
-            entries = select(*entry.values()).where(*gone)
-            connection.execute(repo_history.insert().from_select(list(entry), entries))
-            return connection.execute(repos.update().where(*gone).values(change)).rowcount
+            return leave_out(connection, LeftOut.GONE, admits, self.scan_id, *among)
+
+    def mark_excluded(self, excludes: Callable[[str], bool]) -> int:
+        """Leave out the stored repos that this scan would have covered, but for `exclude`."""
+        with self._database.write() as connection:
+            unreached = self._unreached()
+            return leave_out(connection, LeftOut.EXCLUDED, excludes, self.scan_id, unreached)
 
     def finish(self, complete: bool) -> ScanSummary:
         """Sum the scan up. An incomplete one stays open, for the next run to resume."""
         with self._database.write() as connection:
             drift.compare_with_bases(connection)
+            expire_acceptances(connection, self.scan_id, now())
             if complete:
                 self._update_scan(connection, finished_at=now(), checkpoint=None)
-            return self._summary(connection, complete)
+            return summarise(connection, self.scan_id, complete)
 
     def _reached(self) -> ColumnElement[bool]:
         return scan_repos.c.scan_id == self.scan_id
+
+    def _unreached(self) -> ColumnElement[bool]:
+        # If an overlapping run has finished this scan, its list of repos may be gone.
+        running = exists().where(scans.c.id == self.scan_id, scans.c.finished_at.is_(None))
+        return running & ~exists().where(self._reached(), scan_repos.c.repo_id == repos.c.id)
 
     def _update_scan(self, connection: Connection, **values: object) -> None:
         connection.execute(scans.update().where(scans.c.id == self.scan_id).values(values))
@@ -150,6 +127,8 @@ class ScanRecorder:
             mains = (drift.main_tokenizer(outcome.tokenizers) for outcome in checked.values())
             drift.store_tokenizers(connection, filter(None, mains))
             store_findings(connection, checked, self.scan_id, moment)
+        acceptances = {repo_id: outcome.acceptances for repo_id, outcome in outcomes.items()}
+        apply_acceptances(connection, acceptances, self.scan_id, moment)
         # A manifest belongs to the stored revision, which a failed attempt leaves as it is.
         standing = {key: one for key, one in outcomes.items() if one.manifest and not one.result}
         _store_manifests(connection, checked | standing)
@@ -164,34 +143,6 @@ class ScanRecorder:
         ]
         if rows:
             connection.execute(scan_repos.insert(), rows)
-
-    def _summary(self, connection: Connection, complete: bool) -> ScanSummary:
-        reached = select(scan_repos.c.repo_id).where(self._reached())
-        statuses = _count_each(connection, select(repos.c.status).where(repos.c.id.in_(reached)))
-        severities = _count_each(
-            connection,
-            select(findings.c.severity).where(
-                findings.c.repo_id.in_(reached), findings.c.resolved_scan.is_(None)
-            ),
-        )
-
-        def count(*conditions: ColumnElement[bool]) -> int:
-            return connection.execute(select(func.count()).where(*conditions)).scalar_one()
-
-        return ScanSummary(
-            scan_id=self.scan_id,
-            complete=complete,
-            statuses={status: statuses.get(status, 0) for status in Status},
-            severities={severity: severities.get(severity, 0) for severity in Severity},
-            unchanged=count(self._reached(), scan_repos.c.unchanged),
-            new=count(findings.c.first_scan == self.scan_id),
-            resolved=count(findings.c.resolved_scan == self.scan_id),
-        )
-
-
-def _count_each(connection: Connection, query: Select[Any]) -> dict[str, int]:
-    counts = query.add_columns(func.count()).group_by(*query.selected_columns)
-    return {row[0]: row[1] for row in connection.execute(counts)}
 
 
 def _distinct_batches(outcomes: Sequence[RepoOutcome]) -> Iterator[list[RepoOutcome]]:
@@ -219,23 +170,3 @@ def _store_manifests(connection: Connection, outcomes: dict[int, RepoOutcome]) -
     ]
     if rows:
         connection.execute(manifests.insert(), rows)
-
-
-def prune_scans(database: Store, keep: int) -> int:
-    """Forget all but the latest `keep` scans, with their history and the findings they resolved.
-
-    Current findings, repos, pull requests and unfinished scans stay. Returns how many went.
-    """
-    with database.write() as connection:
-        newest_first = select(scans.c.id).order_by(scans.c.id.desc())
-        last = connection.scalar(newest_first.offset(min(keep, 2**31 - 1)).limit(1))
-        if last is None:
-            return 0
-        connection.execute(findings.delete().where(findings.c.resolved_scan <= last))
-        connection.execute(repo_history.delete().where(repo_history.c.scan <= last))
-        old = select(scans.c.id).where(scans.c.id <= last, scans.c.finished_at.is_not(None))
-        connection.execute(scan_repos.delete().where(scan_repos.c.scan_id.in_(old)))
-        in_use = select(repos.c.tokenizer_id).where(repos.c.tokenizer_id.is_not(None))
-        for column in (tokenizers.c.id, *tokenizer_comparisons.primary_key):
-            connection.execute(column.table.delete().where(column.not_in(in_use)))
-        return connection.execute(scans.delete().where(scans.c.id.in_(old))).rowcount

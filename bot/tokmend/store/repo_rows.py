@@ -7,10 +7,11 @@ from typing import Any
 from sqlalchemy import Connection, Table, bindparam, or_, select
 
 from tokmend.core.findings import Status
-from tokmend.core.repos import RepoInfo, RepoOutcome
+from tokmend.core.repos import LeftOut, RepoInfo, RepoOutcome
 from tokmend.store.columns import storable
 from tokmend.store.drift import main_tokenizer, tokenizer_id
 from tokmend.store.schema import repo_history, repos
+from tokmend.store.totals import keeping_totals
 
 Values = dict[str, Any]
 
@@ -47,11 +48,13 @@ def store_repos(
     """The id of each outcome's row. No two outcomes may be of the same repo."""
     candidates = _candidates(connection, outcomes)
     rows = _match(outcomes, candidates)
-    _release_names(connection, outcomes, rows, candidates)
+    _update_repos(connection, _released_names(outcomes, rows, candidates))
     wanted = [_wanted(*pair, moment) for pair in zip(outcomes, rows, strict=True)]
     pairs = list(zip(rows, wanted, strict=True))
-    update_rows(connection, repos, {row["id"]: differences(row, new) for row, new in pairs if row})
+    _update_repos(connection, {row["id"]: differences(row, new) for row, new in pairs if row})
     if fresh := [new for row, new in pairs if not row]:
+        for new in fresh:
+            new["first_scan"] = scan
         inserted = connection.execute(repos.insert().returning(repos.c.key, repos.c.id), fresh)
         new_ids = {row.key: row.id for row in inserted}
         for new in fresh:
@@ -64,6 +67,12 @@ def store_repos(
     if history:
         connection.execute(repo_history.insert(), history)
     return [new["id"] for new in wanted]
+
+
+def _update_repos(connection: Connection, changes: dict[int, Values]) -> None:
+    counted = [key for key, change in changes.items() if {"downloads", "left_out"} & set(change)]
+    with keeping_totals(connection, counted):
+        update_rows(connection, repos, changes)
 
 
 def hub_id(info: RepoInfo) -> str | None:
@@ -101,12 +110,9 @@ def _match(outcomes: Sequence[RepoOutcome], candidates: list[Values]) -> list[Va
     return rows
 
 
-def _release_names(
-    connection: Connection,
-    outcomes: Sequence[RepoOutcome],
-    rows: list[Values | None],
-    candidates: list[Values],
-) -> None:
+def _released_names(
+    outcomes: Sequence[RepoOutcome], rows: list[Values | None], candidates: list[Values]
+) -> dict[int, Values]:
     """Move aside each row whose name has passed to another repo; it keeps its history."""
     heirs = {repo_key(outcome.info.name): row for outcome, row in zip(outcomes, rows, strict=True)}
     matched = {row["id"] for row in rows if row}
@@ -120,13 +126,14 @@ def _release_names(
                 "name": f"{row['name']}~{row['id']}",
                 "status": Status.NOT_FOUND.value,
                 "reason": "its name now belongs to another repo",
+                "left_out": LeftOut.GONE.value,
             }
         changes[row["id"]] = change
-    update_rows(connection, repos, changes)
+    return changes
 
 
 def _wanted(outcome: RepoOutcome, row: Values | None, moment: datetime) -> Values:
-    values = (row or _BLANK) | _listed(outcome.info)
+    values = (row or _BLANK) | _listed(outcome.info) | {"left_out": None}
     if row and row["key"] != values["key"]:
         values["former_name"] = row["name"]
     elif _former_key(outcome) not in (None, values["key"]):
@@ -139,6 +146,9 @@ def _wanted(outcome: RepoOutcome, row: Values | None, moment: datetime) -> Value
         # Without an answer from the Hub, the name is only as the user typed it.
         if row and row["key"] == values["key"] and not outcome.info.revision:
             values |= {"name": row["name"], "owner": row["owner"]}
+        # A name that never led anywhere is a gap in coverage, and may be mistyped.
+        if result.status is Status.NOT_FOUND and row and (row["checked_at"] or row["hub_id"]):
+            values["left_out"] = LeftOut.GONE.value
         return values
     main = main_tokenizer(outcome.tokenizers)
     return values | {

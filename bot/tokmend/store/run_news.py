@@ -8,10 +8,11 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from tokmend.core.findings import Severity
 from tokmend.store.columns import batches
 from tokmend.store.database import Store
+from tokmend.store.filters import has_returned
 from tokmend.store.pull_records import PullState
-from tokmend.store.pull_tables import pulls
+from tokmend.store.pull_tables import pull_replies, pulls
 from tokmend.store.run_tables import announced_pulls, run_state
-from tokmend.store.schema import MOST_USED, findings, repos
+from tokmend.store.schema import IS_CURRENT, MOST_USED, finding_history, findings, repos
 
 _EXAMPLES = 3
 _WORTH_TELLING = (PullState.OPEN, PullState.MERGED, PullState.DECLINED, PullState.WITHDRAWN)
@@ -32,12 +33,24 @@ class PullNews(Struct, frozen=True):
     number: int
 
 
+class ReplyNews(Struct, frozen=True):
+    id: int
+    repo: str
+    number: int
+    author: str
+    text: str
+
+
 class News(Struct, frozen=True):
     # The worst and most widespread first.
     rules: tuple[RuleNews, ...]
+    # Findings that are no longer accepted.
+    returned: tuple[RuleNews, ...]
     pulls: tuple[PullNews, ...]
+    replies: tuple[ReplyNews, ...]
     last_finding: int
     last_seen_at: datetime | None
+    last_decision: int
 
 
 def unannounced(database: Store, least: Severity) -> News:
@@ -48,17 +61,25 @@ def unannounced(database: Store, least: Severity) -> News:
             new |= findings.c.first_seen_at > state.announced_at
         last = select(func.max(findings.c.id), func.max(findings.c.first_seen_at))
         last_finding, last_seen_at = connection.execute(last).one()
+        returned = has_returned(~finding_history.c.announced)
         return News(
-            _rules(connection, new & findings.c.resolved_scan.is_(None), least),
+            _rules(connection, new & ~returned & IS_CURRENT, least),
+            _rules(connection, returned & IS_CURRENT, least),
             _pulls(connection),
+            _replies(connection, state.announced_reply or 0),
             last_finding or 0,
             last_seen_at,
+            connection.scalar(select(func.max(finding_history.c.id))) or 0,
         )
 
 
 def mark_announced(database: Store, news: News) -> None:
     mark = {"announced_id": news.last_finding, "announced_at": news.last_seen_at}
+    if news.replies:
+        mark["announced_reply"] = news.replies[-1].id
     with database.write() as connection:
+        told = finding_history.c.id <= news.last_decision, ~finding_history.c.announced
+        connection.execute(finding_history.update().where(*told).values(announced=True))
         connection.execute(run_state.update().values(mark))
         for batch in batches(news.pulls):
             earlier = announced_pulls.c.pull_id.in_([pull.id for pull in batch])
@@ -93,3 +114,10 @@ def _pulls(connection: Connection) -> tuple[PullNews, ...]:
         .order_by(pulls.c.id)
     )
     return tuple(PullNews(*row) for row in connection.execute(query))
+
+
+def _replies(connection: Connection, after: int) -> tuple[ReplyNews, ...]:
+    reply = pull_replies.c
+    query = select(reply.id, repos.c.name, pulls.c.number, reply.author, reply.text)
+    query = query.join_from(pull_replies, pulls).join(repos).where(reply.id > after)
+    return tuple(ReplyNews(*row) for row in connection.execute(query.order_by(reply.id)))

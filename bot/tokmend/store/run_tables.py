@@ -17,6 +17,7 @@ run_state = Table(
     # clocks can go back, so a finding is new if either value is greater.
     Column("announced_id", RowId, nullable=False),
     Column("announced_at", Timestamp),
+    Column("announced_reply", RowId),
 )
 
 # The state in which the webhook was last told of each pull request.

@@ -3,7 +3,20 @@
 Scan numbers in other tables are not foreign keys, because they outlive pruned scans.
 """
 
-from sqlalchemy import Boolean, Column, ForeignKey, Index, LargeBinary, MetaData, Table, func, text
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Date,
+    ForeignKey,
+    Index,
+    LargeBinary,
+    MetaData,
+    Table,
+    false,
+    func,
+    select,
+    text,
+)
 
 from tokmend.store.columns import AnyText, Count, JsonText, RowId, Timestamp
 
@@ -26,6 +39,8 @@ scans = Table(
     # Null until the scan has covered all its targets; until then it can be resumed.
     Column("finished_at", Timestamp),
     Column("checkpoint", AnyText),
+    # The specs of the real loaders that it ran; null if an earlier release made it.
+    Column("loaders", JsonText),
     sqlite_autoincrement=True,
 )
 
@@ -49,6 +64,8 @@ tokenizer_comparisons = Table(
     Column("base_tokenizer_id", AnyText, primary_key=True),
     Column("drift", AnyText),
 )
+
+_LEFT_OUT = text("left_out IS NOT NULL")
 
 repos = Table(
     "repos",
@@ -80,8 +97,13 @@ repos = Table(
     Column("key", AnyText, nullable=False, unique=True),
     Column("owner_key", AnyText, nullable=False, index=True),
     Column("base_key", AnyText),
+    # A LeftOut, or null for a repo that counts.
+    Column("left_out", AnyText),
+    Column("first_scan", RowId, nullable=False, server_default="0"),
+    Index("ix_repos_left_out", "left_out", sqlite_where=_LEFT_OUT, postgresql_where=_LEFT_OUT),
 )
 
+IS_COUNTED = repos.c.left_out.is_(None)
 MOST_USED = func.coalesce(repos.c.downloads, 0).desc()
 
 # Apart from `repos`, which stays narrow and so is quick to join.
@@ -116,10 +138,11 @@ repo_history = Table(
     Column("reason", AnyText),
 )
 
-_CURRENT = text("resolved_scan IS NULL")
+_UNRESOLVED = text("resolved_scan IS NULL")
 _RESOLVED = text("resolved_scan IS NOT NULL")
+_ACCEPTED = text("accepted_reason IS NOT NULL")
 
-# A finding is current while `resolved_scan` is null. One that comes back gets a new row.
+# A finding that comes back after it was resolved gets a new row.
 findings = Table(
     "findings",
     metadata,
@@ -144,15 +167,59 @@ findings = Table(
     Column("recommended", Boolean),
     # The weights and loaders that showed it, without which no scan can resolve it.
     Column("inputs", JsonText),
+    # Both are null unless the settings accept it.
+    Column("accepted_reason", AnyText),
+    Column("accepted_until", Date),
     Index("ix_findings_repo", "repo_id", "rule"),
+    Index("ix_findings_accepted", "repo_id", sqlite_where=_ACCEPTED, postgresql_where=_ACCEPTED),
     # Summaries read this index alone.
     Index(
         "ix_findings_current",
-        *("rule", "severity", "repo_id", "fix", "resolved_scan"),
-        sqlite_where=_CURRENT,
-        postgresql_where=_CURRENT,
+        *("rule", "severity", "repo_id", "fix", "recommended", "accepted_reason", "resolved_scan"),
+        sqlite_where=_UNRESOLVED,
+        postgresql_where=_UNRESOLVED,
     ),
     Index(
         "ix_findings_resolved", "resolved_scan", sqlite_where=_RESOLVED, postgresql_where=_RESOLVED
+    ),
+)
+
+IS_ACCEPTED = findings.c.accepted_reason.is_not(None)
+IN_COUNTED_REPO = findings.c.repo_id.not_in(select(repos.c.id).where(~IS_COUNTED).correlate(None))
+# What every count of findings means, and what the view `current_findings` holds.
+IS_CURRENT = findings.c.resolved_scan.is_(None) & ~IS_ACCEPTED & IN_COUNTED_REPO
+STILL_ACCEPTED = (findings.c.resolved_scan + 0).is_(None) & IS_ACCEPTED & IN_COUNTED_REPO
+
+# A row each time that a finding is accepted or, with a null reason, returns.
+finding_history = Table(
+    "finding_history",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column(
+        "finding_id",
+        RowId,
+        ForeignKey("findings.id", ondelete="CASCADE"),
+        nullable=False,
+        index=True,
+    ),
+    Column("scan", RowId, nullable=False),
+    Column("at", Timestamp, nullable=False),
+    Column("reason", AnyText),
+    Column("until", Date),
+    # Whether the webhook has been told.
+    Column("announced", Boolean, nullable=False, server_default=false()),
+)
+
+FIX_COUNTS = ("safe_fixes", "unsafe_fixes", "recommended_fixes")
+
+# The current findings by rule; totals.py keeps it in step.
+rule_totals = Table(
+    "rule_totals",
+    metadata,
+    Column("rule", AnyText, primary_key=True),
+    Column("severity", AnyText, primary_key=True),
+    *(
+        Column(name, Count, nullable=False)
+        for name in ("findings", "repos", "downloads", *FIX_COUNTS)
     ),
 )

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -28,10 +28,10 @@ _TOKENIZER_KEY = re.compile(
 _OTHER_JSON = re.compile(rb'\{\s*"(\\.|[^"])*"\s*:\s*\d+\s*,|\[\s*[\["]|\{\s*"(config|vocab)"')
 
 
-def local_snapshot(path: Path) -> Snapshot:
+def local_snapshot(path: Path, excluded: Sequence[str] = ()) -> Snapshot:
     with _reading():
         if path.is_dir():
-            return _tree_snapshot(path)
+            return _tree_snapshot(path, excluded)
         recover(path.parent.glob(LEFTOVERS))
         path.stat()
         return _file_snapshot(path)
@@ -78,13 +78,14 @@ def _failure(error: OSError) -> tuple[Status, str]:
     return Status.NOT_FOUND, "there is no such file or folder"
 
 
-def _tree_snapshot(root: Path) -> Snapshot:
+def _tree_snapshot(root: Path, excluded: Sequence[str]) -> Snapshot:
     """A part that cannot be read does not hide the others."""
     found: list[Folder] = []
     unread: list[tuple[Status, str]] = []
     paths = list(_walk(root, lambda error: unread.append(_failure(error))))
     if recover(root / path for path in paths if "/.tokmend-" in f"/{path}"):
         paths = list(_walk(root, lambda error: None))
+    paths = [path for path in paths if not folders.is_in_excluded(path, excluded)]
     for plan in plan_folders(paths):
         try:
             with _reading():

@@ -124,7 +124,8 @@ class Session:
         parsed = target if isinstance(target, HubTarget) else parse_target(target)
         if isinstance(parsed, Path):
             with ExitStack() as held:
-                return await self._complete(local_snapshot(parsed), None, options, held)
+                snapshot = local_snapshot(parsed, options.exclude_paths if options else ())
+                return await self._complete(snapshot, None, options, held)
         self._warm_up(options)
         try:
             info, manifest = await self.reader.describe(parsed.name, parsed.revision)
@@ -147,6 +148,8 @@ class Session:
     ) -> AsyncIterator[tuple[Snapshot, Manifest]]:
         """Fetch a listed repo, and keep its files from eviction inside the block."""
         self._warm_up(options)
+        if options and not (target and target.path):
+            target = replace(target or HubTarget(info.name), excluded=options.exclude_paths)
         async with self.reader.checkout(info, manifest, target) as (snapshot, manifest):
             with ExitStack() as held:
                 snapshot = await self._complete(snapshot, info, options, held)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from tokmend.cli import options
-from tokmend.cli.stored import Format, Owners, Repos, open_stored
+from tokmend.cli.stored import Format, Owners, Repos, Teams, open_stored
 from tokmend.core.findings import Status
 from tokmend.core.text import counted
 
@@ -19,10 +19,15 @@ Values = list[str] | None
 _WHEN = "a scan's number, a date, an age such as 7d, or last"
 Rules = Annotated[Values, _option("--rule", "RULE", "Only these rules.")]
 Severities = Annotated[Values, _option("--severity", "SEVERITY", "error, warning or note.")]
-Fixes = Annotated[Values, _option("--fix", "KIND", "safe, unsafe, any or none.")]
+Fixes = Annotated[Values, _option("--fix", "KIND", "safe, recommended, unsafe, any or none.")]
 Fixable = Annotated[bool, typer.Option("--fixable", help="The same as --fix any.")]
 Runtimes = Annotated[Values, _option("--runtime", "SPEC", "Seen with this loader or library.")]
 Tokenizers = Annotated[Values, _option("--tokenizer", "ID", "An id from --group-by tokenizer.")]
+Standings = Annotated[
+    Values,
+    _option("--standing", "NAME", "open, declined, merged-not-effective, held, or a gate's name."),
+]
+Accepted = Annotated[bool, typer.Option("--accepted", help="List the accepted findings instead.")]
 NewSince = Annotated[str | None, _option("--new-since", "WHEN", f"First seen since {_WHEN}.")]
 ResolvedSince = Annotated[
     str | None, _option("--resolved-since", "WHEN", "List what was resolved since then instead.")
@@ -39,12 +44,15 @@ Limit = Annotated[
 def findings(
     owner: Owners = None,
     repo: Repos = None,
+    team: Teams = None,
     rule: Rules = None,
     severity: Severities = None,
     fix: Fixes = None,
     fixable: Fixable = False,
     runtime: Runtimes = None,
     tokenizer: Tokenizers = None,
+    standing: Standings = None,
+    accepted: Accepted = False,
     new_since: NewSince = None,
     resolved_since: ResolvedSince = None,
     sort: Sort = "severity",
@@ -62,17 +70,17 @@ def findings(
     from tokmend.report.finding_list import write_findings, write_groups
 
     wanted = Filters(owner=owner, repo=repo, rule=rule, severity=severity, fix=fix, fixable=fixable)
-    wanted |= Filters(runtime=runtime, tokenizer=tokenizer)
-    wanted |= Filters(new_since=new_since, resolved_since=resolved_since)
+    wanted |= Filters(runtime=runtime, tokenizer=tokenizer, team=team, standing=standing)
+    wanted |= Filters(new_since=new_since, resolved_since=resolved_since, accepted=accepted)
     with open_stored(db, config) as database:
         if group_by is None:
             found = database.iter_findings(sort=sort, limit=limit, **wanted)
-            write_findings(found, format, sys.stdout)
+            write_findings(found, format, sys.stdout, accepted=accepted)
         else:
             groups = database.findings(group_by=group_by, sort=sort, limit=limit, **wanted)
             write_groups(groups, group_by, format, sys.stdout)
         sys.stdout.flush()
-        _warn_of_gaps(database.coverage(owner=owner, repo=repo))
+        _warn_of_gaps(database.coverage(owner=owner, repo=repo, team=team))
 
 
 def _warn_of_gaps(statuses: dict[Status, int]) -> None:

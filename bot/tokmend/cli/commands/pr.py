@@ -12,6 +12,7 @@ from tokmend.cli.options import (
     Corpus,
     Database,
     Ignore,
+    OfferedFixes,
     Reference,
     Runtimes,
     Select,
@@ -33,10 +34,6 @@ UnsafeRules = Annotated[
     list[str] | None,
     typer.Option("--unsafe-rule", metavar="RULE", help="Also offer this rule's unsafe fix."),
 ]
-Fixes = Annotated[
-    str | None,
-    typer.Option("--fixes", metavar="LEVEL", help="Offer safe, recommended or unsafe fixes."),
-]
 Submit = Annotated[bool, typer.Option("--submit", help="Write to the Hub. Default: a preview.")]
 
 _LIST_COLUMNS = ("repo", "state", "url", "rules", "confirmed", "created_at", "reason", "replies")
@@ -48,7 +45,7 @@ pr = typer.Typer(help="Open, follow and withdraw pull requests.", no_args_is_hel
 def open_(
     db: Database = None,
     allow: Allow = None,
-    fixes: Fixes = None,
+    fixes: OfferedFixes = None,
     unsafe_rule: UnsafeRules = None,
     submit: Submit = False,
     select: Select = None,
@@ -85,7 +82,7 @@ def sync(
     db: Database = None,
     submit: Submit = False,
     allow: Allow = None,
-    fixes: Fixes = None,
+    fixes: OfferedFixes = None,
     unsafe_rule: UnsafeRules = None,
     runtime: Runtimes = None,
     weights: Weights = False,
@@ -123,7 +120,7 @@ def why(
     repo: Annotated[str, typer.Argument(metavar="REPO")],
     db: Database = None,
     allow: Allow = None,
-    fixes: Fixes = None,
+    fixes: OfferedFixes = None,
     unsafe_rule: UnsafeRules = None,
     runtime: Runtimes = None,
     weights: Weights = False,

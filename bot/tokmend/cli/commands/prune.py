@@ -17,6 +17,9 @@ def prune(
             help="Forget all but the latest N scans. Current findings and pull requests stay.",
         ),
     ] = None,
+    gone: Annotated[
+        bool, typer.Option("--gone", help="Forget the repos that are gone or excluded.")
+    ] = False,
     cache_size: Annotated[
         str | None,
         typer.Option(
@@ -26,12 +29,14 @@ def prune(
     db: options.Database = None,
     config: options.Config = None,
 ) -> None:
-    """Forget old scans and shrink the file cache."""
+    """Forget old scans and repos, and shrink the file cache."""
     from tokmend.api import database
 
-    result = database.prune(database.load_settings(config), db, keep, cache_size)
+    result = database.prune(database.load_settings(config), db, keep, gone, cache_size)
     if result.scans is None:
         print("Kept every scan; --keep-scans N forgets the older ones.")
     else:
         print(f"Forgot {counted(result.scans, 'scan')}.")
+    if result.repos is not None:
+        print(f"Forgot {counted(result.repos, 'repo')}.")
     print(f"Freed {result.freed_bytes / 2**20:,.1f} MB of the file cache.")

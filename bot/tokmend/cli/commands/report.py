@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from tokmend.cli import options
-from tokmend.cli.stored import Owners, Repos, open_stored
+from tokmend.cli.stored import Owners, Repos, Teams, open_stored
 
 Format = Annotated[
     str | None,
@@ -36,12 +36,15 @@ def report(
     output: Output = None,
     owner: Owners = None,
     repo: Repos = None,
+    team: Teams = None,
     since: When = "last",
     db: options.Database = None,
     config: options.Config = None,
 ) -> None:
     """Report what to fix first, what changed and what could not be checked."""
     with open_stored(db, config) as database:
-        database.report(format, output=output or "-", owner=owner, repo=repo, since=since)
+        database.report(
+            format, output=output or "-", owner=owner, repo=repo, team=team, since=since
+        )
     if output and str(output) != "-":
         print(f"Wrote {output}", file=sys.stderr)

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from tokmend import RunResult
     from tokmend.core.findings import Severity
 
+Targets = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[OWNER]...", help="Owners or repos. Default: those of the settings."),
+]
 Submit = Annotated[
     bool | None,
     typer.Option(
@@ -40,19 +44,23 @@ ExitZero = Annotated[
 
 
 def run(
+    targets: Targets = None,
     config: options.Config = None,
     db: options.Database = None,
     submit: Submit = None,
+    fixes: options.OfferedFixes = None,
+    runtime: options.Runtimes = None,
     time_budget: TimeBudget = None,
     log_format: LogFormat = None,
     fail_on: options.FailOn = None,
     exit_zero: ExitZero = False,
 ) -> None:
-    """Scan, follow and open pull requests, and report, all from one settings file."""
+    """Scan, follow and open pull requests, and write a report. By default, a preview."""
     import json
 
     from tokmend.cli.exits import threshold
     from tokmend.core.logs import event, json_logs
+    from tokmend.core.target_lists import gather_targets
     from tokmend.processes.signals import stop_on_signals
 
     log_format = log_format and choose("--log-format value", log_format, ("text", "json"))
@@ -61,14 +69,15 @@ def run(
 
         try:
             try:
-                settings = run_settings(config, submit, time_budget)
+                settings = run_settings(config, submit, fixes, runtime or None, time_budget)
                 log_format = log_format or settings.run.log_format
             finally:
                 # An error in the settings is logged as JSON too, if the flag asks for that.
                 if log_format == "json":
                     logs.enter_context(json_logs())
             limit = threshold(fail_on, settings.lint.fail_on)
-            result = run_once(settings, db, stop)
+            named = gather_targets(targets or (), (), hub=True)
+            result = run_once(named, settings, db, stop)
         except Exception as error:
             if log_format != "json" or os.environ.get("TOKMEND_DEBUG"):
                 raise

@@ -27,8 +27,8 @@ def sql(
 ) -> None:
     """Run a read-only SQL query.
 
-    The views are current_findings, resolved_findings, rule_summary, coverage, id_drift and
-    pull_requests.
+    The views are current_findings, accepted_findings, resolved_findings, rule_summary, coverage,
+    id_drift, pull_requests and replies.
     """
     from tokmend.core.user_files import MAX_USER_FILE_BYTES, decode_typed
     from tokmend.report.formats import write_rows

@@ -1,135 +1,127 @@
-// The searchable table. Repo text only ever becomes text nodes, never markup.
-"use strict";
+// Keeps the address, the filters and the table in step.
 
 const PAGE = 50;
-const data = JSON.parse(document.getElementById("data").textContent);
-const form = document.getElementById("filters");
-const fields = form.elements;
-const body = document.querySelector("#table tbody");
-const more = document.getElementById("more");
-const compact = new Intl.NumberFormat("en", { notation: "compact" });
-
-const text = (index) => data.texts[index];
-const repos = data.repos.map((repo) => {
-  const [name, revision, status] = repo.slice(0, 3).map(text);
-  return { name, revision, status, downloads: repo[3], isPrivate: repo[4], words: name.toLowerCase() };
-});
-const defects = data.defects.map((defect) => {
-  const [rule, severity, fix, file, pointer, message, help, runtimes, options, ...evidence] = defect.map(text);
-  const words = `${rule} ${file} ${pointer} ${message}`.toLowerCase();
-  return { rule, severity, fix, file, pointer, message, help, runtimes, options, evidence, words };
-});
-const rows = data.rows.map(([repo, defect, cause, isNew, firstSeen, base]) => (
-  { repo: repos[repo], defect: defects[defect], cause, isNew, firstSeen: text(firstSeen), inheritedFrom: text(base) }
-));
-const orders = {
-  downloads: (a, b) => (b.repo.downloads ?? 0) - (a.repo.downloads ?? 0),
-  repo: (a, b) => (a.repo.words > b.repo.words) - (a.repo.words < b.repo.words),
+const ORDERS = {
+  downloads: (a, b) => (b.downloads ?? b.repo.downloads) - (a.downloads ?? a.repo.downloads),
+  repo: (a, b) => (a.repo.key > b.repo.key) - (a.repo.key < b.repo.key),
 };
+const form = byId("filters");
+const body = byId("table").tBodies[0];
+const pick = (choices, name) => (Object.hasOwn(choices, name) ? choices[name] : null);
 
-let matches = [];
-let onlyCause = null;
+let view, list, matches, isTyping;
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children.filter(Boolean));
-  return node;
+function readAddress() {
+  const [section, ...query] = location.hash.slice(1).split("?");
+  return [section, Object.fromEntries(new URLSearchParams(query.join("?")))];
 }
 
-function hubLink(label, name, ...path) {
-  const parts = [...name.split("@")[0].split("/"), ...path];
-  const link = element("a", "", label);
-  link.href = [data.hub, ...parts.map(encodeURIComponent)].join("/");
-  return link;
+function showRows(count) {
+  const rows = matches.slice(body.rows.length, count).map((row) => element("tr", "", list.cells(row).map((cell) => element("td", "", cell))));
+  for (const row of rows) body.append(row);
+  byId("more").hidden = body.rows.length >= matches.length;
 }
 
-function facts({ repo, defect, firstSeen, inheritedFrom }) {
-  const list = element("dl", "facts");
-  const add = (label, ...value) => {
-    if (value[0]) list.append(element("dt", "", label), element("dd", "", ...value));
-  };
-  const path = ["blob", repo.revision || "main", ...defect.file.split("/")];
-  const file = hubLink(element("code", "", defect.file), repo.name, ...path);
-  add("Place", file, " ", element("code", "", defect.pointer));
-  for (let line = 0; line < defect.evidence.length; line += 4) {
-    const [label, before, differing, after] = defect.evidence.slice(line);
-    const mark = differing && element("mark", label.startsWith("gets") ? "error" : "good", differing);
-    add(label, element("code", "", before, mark, after));
+function chip(name) {
+  const cause = name === "cause" && tables.findings.find((finding) => finding.cause === view.cause);
+  const label = `${LABELS[name]}: ${cause ? `${cause.rule} in ${causes.get(view.cause).origin}` : view[name]}`;
+  const removal = link(address({ ...view, [name]: "" }), label);
+  return Object.assign(removal, { className: "chip", ariaLabel: `Remove the filter ${label}` });
+}
+
+function showControls() {
+  for (const field of form.elements) {
+    const value = view[field.name] ?? "";
+    if (field.name && field.value !== value) field.value = value;
   }
-  add("Seen with", defect.runtimes);
-  add("Inherited from", inheritedFrom && hubLink(inheritedFrom, inheritedFrom));
-  add("First seen", firstSeen);
-  add(defect.fix ? "Proposed change" : "What to do", defect.help);
-  const quoted = /^[\w@./-]+$/.test(repo.name) ? repo.name : `'${repo.name.replaceAll("'", "'\\''")}'`;
-  const command = `tokmend ${defect.fix ? "fix" : "check"} ${quoted} ${defect.options}`;
-  add("Run", element("pre", "", element("code", "", command)));
-  return list;
+  const active = Object.keys(LABELS).filter((name) => view[name]);
+  const clear = active.length ? [link(address({ list: view.list }), "Clear all")] : [];
+  byId("active").replaceChildren(...active.map(chip), ...clear);
+  for (const tab of byId("lists").children) {
+    tab.href = address({ ...view, list: tab.dataset.list });
+    tab.ariaCurrent = String(list === (pick(LISTS, tab.dataset.list) ?? LISTS.findings));
+  }
+  // Moving about the page keeps the view.
+  for (const anchor of document.querySelectorAll("[data-section]")) anchor.href = address(view, anchor.dataset.section);
 }
 
-function tableRow(row) {
-  const { repo, defect } = row;
-  const tags = [row.isNew && "new", repo.isPrivate && "private", repo.status !== "checked" && repo.status];
-  const summary = element("summary", "", element("code", "muted", defect.rule), element("div", "", defect.message));
-  const details = element("details", "", summary);
-  details.addEventListener("toggle", () => details.append(facts(row)), { once: true });
-  return element("tr", "",
-    element("td", "", element("span", `badge ${defect.severity}`, defect.severity)),
-    element("td", "", hubLink(repo.name, repo.name), ...tags.map((tag) => tag && element("span", "tag", tag))),
-    element("td", "", details),
-    element("td", `fix ${defect.fix}`, defect.fix || "manual"),
-    element("td", "right", repo.downloads === null ? "" : compact.format(repo.downloads)),
-  );
-}
-
-function showMore() {
-  const shown = body.rows.length;
-  body.append(...matches.slice(shown, shown + PAGE).map(tableRow));
-  more.hidden = body.rows.length >= matches.length;
-}
-
-function search() {
-  const words = fields.words.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const [severity, rule, fix] = [fields.severity.value, fields.rule.value, fields.fix.value];
-  const onlyNew = fields.fresh.checked;
-  matches = rows.filter(({ repo, defect, cause, isNew }) =>
-    (onlyCause === null || cause === onlyCause) &&
-    (!severity || defect.severity === severity) &&
-    (!rule || defect.rule === rule) &&
-    (!fix || (defect.fix || "manual") === fix) &&
-    (!onlyNew || isNew) &&
-    words.every((word) => repo.words.includes(word) || defect.words.includes(word)));
-  if (fields.order.value) matches.sort(orders[fields.order.value]);
-  const count = `${matches.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
-  document.getElementById("matches").textContent = onlyCause === null ? count : `${count}, from one cause`;
+function render() {
+  [, view] = readAddress();
+  list = pick(LISTS, view.list) ?? LISTS.findings;
+  const wanted = selection(view);
+  matches = list.rows(wanted, view);
+  if (pick(ORDERS, view.order)) matches.sort(ORDERS[view.order]);
+  showControls();
+  const panel = wanted.named ? repoPanel(wanted.named) : wanted.typed ? unknownRepo(wanted.typed) : [];
+  byId("repo").replaceChildren(...panel.filter(Boolean));
+  byId("matches").textContent = matches.length || wanted.named ? list.count(matches) : "Nothing matches";
+  byId("table").tHead.rows[0].replaceChildren(...list.head.map((title) => element("th", "", title)));
+  byId("table").hidden = byId("export").disabled = !matches.length;
   body.replaceChildren();
-  showMore();
+  showRows(PAGE);
 }
 
-form.addEventListener("input", search);
-form.addEventListener("submit", (event) => event.preventDefault());
-form.addEventListener("reset", () => {
-  onlyCause = null;
-  // The fields are cleared only after this event.
-  setTimeout(search);
+function follow() {
+  isTyping = false;
+  render();
+  byId(readAddress()[0])?.scrollIntoView();
+}
+
+// Paper gets every row and every open cause; the screen then goes back to what it showed.
+let beforePrinting = null;
+function printing(isOn) {
+  if (isOn && !beforePrinting) {
+    beforePrinting = { rows: body.rows.length, closed: document.querySelectorAll(".cause > details:not([open])") };
+    showRows(matches.length);
+    for (const details of beforePrinting.closed) details.open = true;
+  } else if (!isOn && beforePrinting) {
+    for (const row of [...body.rows].slice(beforePrinting.rows)) row.remove();
+    showRows(0);
+    for (const details of beforePrinting.closed) details.open = false;
+    beforePrinting = null;
+  }
+}
+
+form.addEventListener("input", ({ target }) => {
+  const changes = { [target.name]: target.value };
+  // A search looks beyond the repo that is open, and a state replaces a past scan.
+  if (target.name === "q") changes.repo = "";
+  if (target.name === "state") Object.assign(changes, { scan: "", accepted: "" });
+  // One search is one step back, however many keys it took.
+  const isSameStep = isTyping && target.name === "q";
+  history[isSameStep ? "replaceState" : "pushState"](null, "", address({ ...view, ...changes }));
+  isTyping = target.name === "q";
+  render();
 });
-more.addEventListener("click", () => {
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  isTyping = false;
+});
+byId("more").addEventListener("click", () => {
   const first = body.rows.length;
-  showMore();
+  showRows(first + PAGE);
   body.rows[first].querySelector("a").focus();
 });
-document.addEventListener("click", (event) => {
-  const link = event.target.closest("[data-rule], [data-cause]");
-  if (!link) return;
-  form.reset();
-  fields.rule.value = link.dataset.rule ?? "";
-  onlyCause = link.dataset.cause ? Number(link.dataset.cause) : null;
-  search();
+byId("export").addEventListener("click", () => downloadCsv(`tokmend-${pick(LISTS, view.list) ? view.list : "findings"}.csv`, list.columns, matches));
+document.addEventListener("click", ({ target }) => {
+  if (target.matches(".copy")) copy(target);
+  // A link to the address that is already there fires no event.
+  if (target.closest("a")?.getAttribute("href") === location.hash) follow();
 });
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && !event.target.matches("input, select")) {
     event.preventDefault();
-    fields.words.focus();
+    form.elements.q.focus();
   }
 });
-search();
+addEventListener("hashchange", follow);
+// A browser may put back what the fields held, after the script has run.
+addEventListener("pageshow", showControls);
+addEventListener("beforeprint", () => printing(true));
+addEventListener("afterprint", () => printing(false));
+matchMedia("print").addEventListener("change", ({ matches: isOn }) => printing(isOn));
+
+for (const node of document.querySelectorAll("main .text")) {
+  for (const text of [...node.childNodes].filter((child) => child instanceof Text)) text.replaceWith(...spaced(text.data));
+}
+follow();

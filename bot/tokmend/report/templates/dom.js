@@ -1,0 +1,71 @@
+// Building blocks. A repo's text only ever becomes text nodes, never markup.
+"use strict";
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const byId = (id) => document.getElementById(id);
+const compact = new Intl.NumberFormat("en", { notation: "compact" });
+const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children.flat().filter(Boolean));
+  return node;
+}
+
+function link(href, ...children) {
+  return Object.assign(element("a", "", ...children), { href });
+}
+
+function hubLink(label, name, ...path) {
+  const parts = [...name.split("@")[0].split("/"), ...path];
+  return link([data.hub, ...parts.map(encodeURIComponent)].join("/"), label);
+}
+
+// Marks the spaces that would pass unseen: runs, and one at either end of a quoted token.
+function spaced(text) {
+  const hidden = /( {2,}|(?<=(?:^|[\s[(])") | (?="(?:$|[\s,.:;)\]])))/;
+  return (text ?? "").split(hidden).map((part, index) => (
+    index % 2 ? Object.assign(element("span", "spaces", part), { title: counted(part.length, "space") }) : part
+  ));
+}
+
+const repoText = (tag, text) => element(tag, "text", spaced(text));
+const badge = (severity) => element("span", `badge ${severity}`, severity);
+const tags = (...names) => names.filter(Boolean).map((name) => element("span", "tag", name));
+
+// A list of labelled values; a pair without a value is left out.
+function facts(pairs) {
+  const given = pairs.filter(([, value]) => value && value.length !== 0);
+  return element("dl", "facts", given.flatMap(([label, value]) => [element("dt", "", label), element("dd", "", value)]));
+}
+
+function command(text) {
+  return element("div", "command", element("pre", "", element("code", "", text)), element("button", "copy", "Copy"));
+}
+
+async function copy(button) {
+  const code = button.parentElement.querySelector("code");
+  // Where the clipboard is refused, the command is at least selected.
+  getSelection().selectAllChildren(code);
+  const copied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
+  button.textContent = copied ? "Copied" : "Selected";
+  setTimeout(() => { button.textContent = "Copy"; }, 1500);
+}
+
+// A leading quote keeps a spreadsheet from running text as a formula.
+function csvCell(value) {
+  if (typeof value !== "string") return value ?? "";
+  const inert = value.replace(/(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])/g, "$1'");
+  return /[",]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
+}
+
+function downloadCsv(name, columns, rows) {
+  const readers = Object.values(columns);
+  const lines = [Object.keys(columns), ...rows.map((row) => readers.map((read) => csvCell(read(row))))];
+  // Without the byte-order mark, Excel misreads UTF-8.
+  const file = new Blob(["\ufeff", ...lines.map((cells) => `${cells.join(",")}\n`)], { type: "text/csv" });
+  const anchor = Object.assign(link(URL.createObjectURL(file)), { download: name });
+  anchor.click();
+  setTimeout(() => URL.revokeObjectURL(anchor.href), 60000);
+}
