@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.loaders.fixtures import default_runtimes, installed_runtimes, real_runtimes  # noqa: F401
+from tests.loaders.fixtures import default_runtimes, installed_runtimes, llama_cpp, real_runtimes  # noqa: F401
 from tests.loopback.fixtures import hub  # noqa: F401
 
 # huggingface_hub reads these when it is imported.

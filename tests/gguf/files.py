@@ -7,9 +7,18 @@ import numpy as np
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from tests.rules.cases import BASES
+from tokmend.settings import Settings
+from tokmend.targets.session import open_session
 
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
-_ROLES = {"bos": "bos", "eos": "eos", "unk": "unknown", "pad": "padding", "sep": "seperator"}
+_ROLES = {
+    "bos": "bos",
+    "eos": "eos",
+    "unk": "unknown",
+    "pad": "padding",
+    "sep": "seperator",
+    "mask": "mask",
+}
 
 
 def converted(base):
@@ -31,6 +40,7 @@ def converted(base):
         keys["scores"] += [0.0] * (len(tokens) - len(keys["scores"]))
     if keys["model"] == "bert":
         config |= {"bos_token": "[CLS]", "sep_token": "[SEP]", "unk_token": "[UNK]"}
+        config |= {"mask_token": "[MASK]"}
     for role, name in _ROLES.items():
         if token := config.get(f"{role}_token"):
             keys[f"{name}_token_id"] = tokens.index(token)
@@ -59,7 +69,10 @@ def _from_pieces(path):
         "add_space_prefix": True,
     }
     if model.trainer_spec.model_type == model.trainer_spec.UNIGRAM:
-        keys |= {"model": "t5", "remove_extra_whitespaces": True}
+        keys |= {
+            "model": "t5",
+            "remove_extra_whitespaces": model.normalizer_spec.remove_extra_whitespaces,
+        }
         if charsmap := model.normalizer_spec.precompiled_charsmap:
             keys["precompiled_charsmap"] = charsmap
     return keys
@@ -86,7 +99,7 @@ def write_gguf(path, keys, *, rows=None, quant=0, alignment=None):
             adders[type(value)](
                 key if "." in key.removeprefix("chat_template.") else prefix + key, value
             )
-    weights = np.random.default_rng(quant).normal(size=(rows or len(keys.get("tokens") or "1"), 8))
+    weights = np.random.default_rng(quant).normal(size=(rows or np.size(keys.get("tokens")), 8))
     writer.add_tensor("token_embd.weight", weights.astype("f4"))
     writer.add_tensor("output_norm.weight", np.ones(8, "f4"))
     writer.write_header_to_file()
@@ -103,3 +116,10 @@ def read_back(path):
         name: (f.types, f.contents()) for name, f in reader.fields.items() if name[:5] != "GGUF."
     }
     return keys, {tensor.name: tensor.data.tobytes() for tensor in reader.tensors}
+
+
+def gguf_folder(path):
+    """The folder that stands for a GGUF file, as a worker gets it."""
+    with open_session(Settings()) as session:
+        (folder,) = session.read(path).folders
+    return folder

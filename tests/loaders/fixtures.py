@@ -1,6 +1,7 @@
 """Real loaders for slow tests, and small repos to run loaders on."""
 
 import json
+import shutil
 
 import pytest
 
@@ -41,6 +42,14 @@ def installed_runtimes(real_runtimes, isolated_user):
 def default_runtimes(installed_runtimes, monkeypatch):
     """Commands run the default loaders, as they do for a user."""
     monkeypatch.delenv("TOKMEND_RUNTIMES")
+
+
+@pytest.fixture
+def llama_cpp():
+    """The llama.cpp on the PATH. `.ci/run` installs the build that tokmend's encoder follows."""
+    if not shutil.which("llama-server"):
+        pytest.skip("llama-server is not on the PATH")
+    return prepare_runtimes(["llama.cpp"])[0]
 
 
 def bundle_of(directory, *runtimes, **options):

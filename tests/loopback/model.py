@@ -71,6 +71,19 @@ class Blob:
         return self.sha256[::-1]
 
 
+class _Zeros:
+    """Stands for the bytes of a large file: a head, and then zeros."""
+
+    def __init__(self, head, size):
+        self.head, self.size = head, size
+
+    def __len__(self):
+        return self.size
+
+    def __getitem__(self, span):
+        return self.head[span].ljust(span.stop - span.start, b"\0")
+
+
 @dataclass(slots=True)
 class Commit:
     sha: str
@@ -318,6 +331,13 @@ class HubState:
             blob = self._blobs[key] = Blob(*key)
             if lfs:
                 self.lfs_store[blob.sha256] = blob
+        return blob
+
+    def large_file(self, head, size):
+        """An LFS file that takes no more memory than its head, and can be read only by ranges."""
+        blob = Blob(_Zeros(head, size), True, self._algorithm)
+        blob.sha256 = hashlib.sha256(b"%d %s" % (size, head)).hexdigest()
+        self.lfs_store[blob.sha256] = blob
         return blob
 
     @property

@@ -12,6 +12,8 @@ import psutil
 import pytest
 from typer.testing import CliRunner
 
+from tests.gguf.defects import DEFECTS
+from tests.rules.cases import BASES
 from tests.support import BAD_FILES, FOUNDING, read_tree, write_tree
 from tokmend.changes.job import RepairRequest, repair
 from tokmend.cli.app import app
@@ -129,6 +131,16 @@ def test_a_scan_finds_the_same_and_workers_never_see_the_token(cluster, hub, mon
     assert scan("cluster.db", "--cluster", cluster.address) == scan("local.db")
     assert len(sent) == len(CASES) + len(names)
     assert not any(token.encode() in order for order in sent)
+
+
+def test_gguf_files_and_their_sources_get_the_local_findings(cluster, hub, tmp_path):
+    hub.add_repo("lab/source", BASES / "chat")
+    for name in ("pre-wrong", "marker-normal"):
+        files = {"a.gguf": DEFECTS[name].write(tmp_path / name, source=False).read_bytes()}
+        hub.add_repo(f"acme/{name}", files, base_model="lab/source", base_relation="quantized")
+    found = scan("cluster.db", "--cluster", cluster.address)
+    assert {json.loads(row)[1] for row in found} == {"gguf-pre-tokenizer", "gguf-token-type"}
+    assert found == scan("local.db")
 
 
 @pytest.mark.slow

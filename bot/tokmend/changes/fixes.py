@@ -8,10 +8,11 @@ from msgspec.structs import asdict, replace
 from tokmend.changes import levels
 from tokmend.changes.expectations import told
 from tokmend.changes.findings import State
-from tokmend.changes.trials import Trial, own_trial
+from tokmend.changes.trials import Trial, own_trial, source_trial
 from tokmend.changes.verify import Verification, refusing, verify
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel, Safety
+from tokmend.core.folders import GGUF
 from tokmend.core.patches import AppliedFix
 from tokmend.core.text import printable
 from tokmend.lint.engine import in_target
@@ -60,6 +61,8 @@ def _judge(
     trials = [*filter(None, [own]), *result.trials]
     named = (each for each in result.trials if each.runtime == reference.runtime)
     trained = (next(named, None) if reference.runtime else own) if reference.known else None
+    if bundle.has(GGUF) and not reference.runtime:
+        trained = source_trial(bundle, result.texts)
     if _is_shown(reported, result.trials) and not (trained and trained.by_pieces):
         proof += _spare_agreed_ids(trials, fix)
     if not claimed:

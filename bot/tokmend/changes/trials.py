@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from tokmend.core.folders import MERGES_TXT, VOCAB_JSON, VOCAB_TXT, blob_id
+from tokmend.core.folders import GGUF, MERGES_TXT, VOCAB_JSON, VOCAB_TXT, blob_id
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import Loader, Observation
 from tokmend.loaders.backends import backend_of
@@ -84,6 +84,15 @@ def start_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> None:
     preload(after)
 
 
+def source_trial(bundle: Bundle, texts: Sequence[str]) -> Trial | None:
+    """That of the tokenizer that a GGUF was converted from, which no operation changes."""
+    with suppress(UnreadableError, StepError):
+        if bundle.base and (loaded := fast_pipeline(bundle.base)):
+            seen = _observe(BuiltIn(loaded), texts)
+            return Trial("the source", seen, seen, loaded.id_of)
+    return None
+
+
 def real_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator[Trial]:
     def id_of(token: str) -> int | None:
         return token_table(after).id_of(token)
@@ -112,7 +121,9 @@ def fast_pipeline(bundle: Bundle) -> Pipeline | None:
 def _fast_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator[Trial]:
     if (old := fast_pipeline(before)) and (new := fast_pipeline(after)):
         was, now = (_observe(BuiltIn(each), texts) for each in (old, new))
-        yield Trial("tokenizers", was, now, new.id_of)
+        yield Trial(
+            "tokmend's GGUF encoder" if after.has(GGUF) else "tokenizers", was, now, new.id_of
+        )
 
 
 def _piece_trial(before: Bundle, after: Bundle, name: str, texts: Sequence[str]) -> Trial:

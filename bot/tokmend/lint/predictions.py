@@ -1,11 +1,11 @@
-"""Check what rules predict of transformers against what it really does."""
+"""Check what rules predict of a loader against what it really does."""
 
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from tokmend.core.findings import Evidence
-from tokmend.core.loaders import Runtime
+from tokmend.core.loaders import Loaders, Runtime
 from tokmend.lint.results import Reported, bounded
 from tokmend.loaders.observing import observe
 from tokmend.loaders.reference import opens_folder
@@ -13,8 +13,13 @@ from tokmend.loaders.results import LoaderResult
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import release
 
-# What predicted evidence calls a loader, and the major versions that it means.
-_PREDICTED_OF = {"transformers": (4, 5), "transformers 4": (4,), "transformers 5": (5,)}
+# What predicted evidence calls a loader, and the releases that it means.
+_PREDICTED_OF = {
+    "transformers": Loaders("transformers", since=(4,), below=(6,)),
+    "transformers 4": Loaders("transformers", since=(4,), below=(5,)),
+    "transformers 5": Loaders("transformers", since=(5,), below=(6,)),
+    "llama.cpp": Loaders("llama.cpp"),
+}
 
 
 def is_contradicted(bundle: Bundle, reported: Reported, results: Sequence[LoaderResult]) -> bool:
@@ -57,8 +62,8 @@ def ask_loaders(
     """For each prediction, what the loaders that it is about really give."""
     found: list[list[Evidence]] = [[] for _ in predicted]
     for runtime, result in zip(bundle.options.runtimes, results, strict=True):
-        about = [runtime.version[0] in _PREDICTED_OF[str(each.loader)] for each in predicted]
-        if result.works and opens_folder(runtime) and any(about):
+        about = [_PREDICTED_OF[str(each.loader)].covers(runtime) for each in predicted]
+        if result.works and any(about):
             for index, answer in _answers(bundle, runtime, predicted):
                 found[index] += [answer] if about[index] else []
     return found
@@ -73,6 +78,7 @@ def _answers(
             continue
         # A prefix space survives some round trips.
         actual = answer.decoded[-1].strip() if isinstance(each.expected, str) else answer.bare
+        actual = each.actual if each.actual == answer.ids else actual
         yield index, bounded(Evidence(each.text, actual, each.expected, runtime.spec, True))
 
 

@@ -20,12 +20,13 @@ from tokmend.core.text import shorten
 from tokmend.loaders.answers import LoaderError
 from tokmend.processes.child import child_environment, own_fault
 from tokmend.processes.serving import allow_cpu, allow_memory, end_with_parent
+from tokmend.tokenizer.byte_tokens import BYTE_PIECES
 from tokmend.tokenizer.formats.gguf.extract import EMBEDDING_ROWS, EMBEDDINGS
 from tokmend.tokenizer.formats.gguf.header import Type, Value, write_header
-from tokmend.tokenizer.formats.gguf.vocab import Vocab
+from tokmend.tokenizer.formats.gguf.vocab import MODEL, TOKENS, Vocab
 
-_MODEL, _SOCKET, _LOG = "model.gguf", "server.sock", "log"
-_ARGUMENTS = f"-m {_MODEL} --host {_SOCKET} --jinja --no-warmup -c 256 -np 1 -t 1 -ngl 0".split()
+_FILE, _SOCKET, _LOG = "model.gguf", "server.sock", "log"
+_ARGUMENTS = f"-m {_FILE} --host {_SOCKET} --jinja --no-warmup -c 256 -np 1 -t 1 -ngl 0".split()
 # A build that lacks one of these options ignores its variable, where it would refuse the flag.
 _ENVIRONMENT = {
     "LLAMA_OFFLINE": "1",
@@ -39,6 +40,7 @@ _REFUSAL = re.compile(
     r"error loading model(?: vocabulary)?: (?!error loading)(.+)|(GGML_ASSERT.+)"
     r"|(chat template parsing error.*)|what\(\): +(.+)"
 )
+_SOUND = Vocab({MODEL: Value.of("llama"), TOKENS: Value.of(list(BYTE_PIECES))})
 _WIDTH = 32
 _LAYER = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
 
@@ -75,6 +77,10 @@ def write_stand_in(path: Path, vocab: Vocab) -> None:
 class Server:
     def __init__(self, process: subprocess.Popen[bytes], directory: Path, limits: Limits) -> None:
         self._process, self._directory, self._limits = process, directory, limits
+
+    @property
+    def has_given_up(self) -> bool:
+        return self._process.returncode == 1
 
     def ask(self, path: str, request: dict[str, Any] | None = None) -> Any:
         """Raises ValueError if the server turns the request down, and LoaderError if it dies."""
@@ -122,7 +128,21 @@ class Server:
 def running_server(program: str, vocab: Vocab, size: int) -> Iterator[Server]:
     """It listens on a socket in a private folder. `size` is that of the tokenizer's file."""
     limits = Limits.for_input(size)
+    with _started(program, vocab, limits) as server:
+        try:
+            server.wait_until_ready()
+        except NotCheckedError:
+            if not server.has_given_up:
+                raise
+            # It can exit before its log is written, so only a sound file tells who is at fault.
+            with _started(program, _SOUND, limits) as control:
+                control.wait_until_ready()
+            raise LoaderError("refuses the file") from None
+        yield server
 
+
+@contextmanager
+def _started(program: str, vocab: Vocab, limits: Limits) -> Iterator[Server]:
     def limit() -> None:
         end_with_parent()
         allow_cpu(4 * limits.cpu_seconds)
@@ -131,7 +151,7 @@ def running_server(program: str, vocab: Vocab, size: int) -> Iterator[Server]:
     try:
         with tempfile.TemporaryDirectory(prefix="tokmend-") as name:
             directory = Path(name)
-            write_stand_in(directory / _MODEL, vocab)
+            write_stand_in(directory / _FILE, vocab)
             with (directory / _LOG).open("wb") as log:
                 process = subprocess.Popen(
                     [program, *_ARGUMENTS],
@@ -144,9 +164,7 @@ def running_server(program: str, vocab: Vocab, size: int) -> Iterator[Server]:
                     start_new_session=True,
                 )
             try:
-                server = Server(process, directory, limits)
-                server.wait_until_ready()
-                yield server
+                yield Server(process, directory, limits)
             finally:
                 process.kill()
                 process.wait()

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from tokmend.core.folders import GGUF
 from tokmend.core.loaders import Runtime, Version, parse_version
 from tokmend.core.text import listed
 from tokmend.loaders.backends import backend_of
@@ -55,6 +56,10 @@ def reference(bundle: Bundle, results: Sequence[LoaderResult] | None = None) -> 
             return Reference(reason=f"{reason}.", runtime=runtime, agreed=agreed, major=major)
         reason += ", but it gives no ids."
         return Reference(reason=reason, known=False, agreed=agreed, major=major)
+    if bundle.has(GGUF):
+        known = bundle.base is not None
+        reason = "the GGUF's source" if known else "unknown, since the GGUF's source is"
+        return Reference(reason=f"The reference is {reason}.", known=known)
     return _from_files(bundle, comparable, agreed)
 
 
@@ -102,6 +107,8 @@ def is_training_loader(bundle: Bundle, runtime: Runtime) -> bool:
     """Whether the user or the files point at this loader, whether or not it works."""
     if bundle.options.reference:
         return runtime.spec == bundle.options.reference
+    if bundle.has(GGUF):
+        return backend_of(runtime).encodes
     stamps = _stamps(bundle)
     # An older release than the one that saved the files may well fail on them.
     fits = (runtime.version[0] == e.version[0] and runtime.version >= e.version[:2] for e in stamps)

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokmend.core.folders import GGUF
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules import Aspect, Fix, Loaders, Safety
+from tokmend.rules import Aspect, Evidence, Fix, Loaders, Safety
 from tokmend.tokenizer.formats.gguf.vocab import TokenType
 
 LLAMA_CPP = (Loaders("llama.cpp"),)
@@ -20,6 +20,11 @@ _BARRED = re.compile(r"<[|｜].+[|｜]>")
 _SHOWN_TO_CLIENTS = re.compile(r"think|tool|function|reason", re.I)
 
 
+def predicted(text: str, actual: tuple[int, ...] | str, expected: tuple[int, ...]) -> Evidence:
+    """Ids from tokmend's own encoder. When llama.cpp is run, its answer takes their place."""
+    return Evidence(text, actual, expected, "llama.cpp")
+
+
 def set_keys(values: Mapping[str, Any]) -> list[Edit]:
     return [SetValue(GGUF, (key,), value) for key, value in values.items()]
 
@@ -29,9 +34,22 @@ def set_items(key: str, items: Mapping[int, Any]) -> list[Edit]:
 
 
 def gguf_fix(
-    summary: str, edits: list[Edit], may_change: Aspect = _TEXTS, safety: Safety = Safety.UNSAFE
+    summary: str,
+    edits: list[Edit],
+    may_change: Aspect = _TEXTS,
+    safety: Safety = Safety.UNSAFE,
+    *,
+    one_answer: bool = True,
 ) -> Fix:
-    return Fix(summary=summary, edits=edits, may_change=may_change, safety=safety)
+    """llama.cpp is a GGUF's only loader, so a defect shows in the ids on which "all" agree."""
+    return Fix(
+        summary=summary,
+        edits=edits,
+        may_change=may_change,
+        safety=safety,
+        one_answer=one_answer,
+        ids_are_the_defect=True,
+    )
 
 
 def marker_type(token: str, special: bool | None = None) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tokmend.processes.guard import StepError
 from tokmend.rules import Aspect, Bundle, Evidence, Fix, quote
-from tokmend.rules.gguf._common import gguf_fix, set_keys
+from tokmend.rules.gguf._common import gguf_fix, predicted, set_keys
 from tokmend.tokenizer.bundle import UnreadableError, derived
 from tokmend.tokenizer.chat.rendering import Chat, default_chat
 from tokmend.tokenizer.conversion import with_tokenizer_json
@@ -93,7 +93,7 @@ class Source:
             with suppress(StepError):
                 wanted = [encode(text) for encode in self._encoders]
                 if (ids := encoder.ids_or_error(text)) not in wanted:
-                    found.append(Evidence(text, ids, wanted[0]))
+                    found.append(predicted(text, ids, wanted[0]))
         return found
 
 
@@ -107,6 +107,7 @@ def source_of(bundle: Bundle) -> Source | None:
     own = token_table(bundle)
     with suppress(UnreadableError):
         sample = spread(range(min(own.max_id, source.table.max_id) + 1), _SAMPLED_TOKENS)
+        sample = [each for each in sample if own.token_of(each) != keys.placeholder(each)]
         shared = sum(source.table.token_of(each) == own.token_of(each) for each in sample)
         return source if sample and shared >= _LEAST_SHARED * len(sample) else None
     return None
@@ -160,6 +161,7 @@ def source_chat(source: Source) -> Chat | None:
     return chat if chat and chat.renderer.samples() else None
 
 
-def copy_template(chat: Chat) -> Fix:
+def copy_template(chat: Chat, *, one_answer: bool) -> Fix:
     edits = set_keys({keys.CHAT_TEMPLATE: chat.template.text})
-    return gguf_fix("Copy the source's chat template, which changes prompts.", edits, Aspect.CHAT)
+    summary = "Copy the source's chat template, which changes prompts."
+    return gguf_fix(summary, edits, Aspect.CHAT, one_answer=one_answer)

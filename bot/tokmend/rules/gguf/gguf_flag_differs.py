@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Aspect, Bundle, Evidence, Needs, Problem, Safety, Severity, rule
-from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, set_keys
+from tokmend.rules import Aspect, Bundle, Needs, Problem, Safety, Severity, rule
+from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, predicted, set_keys
 from tokmend.rules.gguf._source import Source, compared_source, source_chat
 from tokmend.tokenizer.formats import working_pipeline
 from tokmend.tokenizer.formats.gguf import vocab as keys
@@ -46,7 +46,7 @@ def gguf_flag_differs(bundle: Bundle) -> Iterator[Problem]:
             continue
         evidence = []
         if (loaded := working_pipeline(bundle)) and source.pipeline:
-            evidence = [Evidence(TEXT, loaded.encode(TEXT), source.pipeline.encode(TEXT))]
+            evidence = [predicted(TEXT, loaded.encode(TEXT), source.pipeline.encode(TEXT))]
         in_template = role == "bos" and given and _template_writes_bos(source)
         verbs = ("does not add", "does") if wanted else ("adds", "does not")
         summary = f"Set {key} to {str(wanted).lower()}, as in the source."

@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Bundle, Evidence, Problem, Safety, Severity, counted, rule
+from tokmend.rules import Bundle, Problem, Safety, Severity, counted, rule
 from tokmend.rules.gguf._common import (
     CONVERT_AGAIN,
     IDS_DIFFER,
     LLAMA_CPP,
     MARKER,
     gguf_fix,
+    predicted,
     set_keys,
 )
 from tokmend.rules.gguf._source import source_merges, source_of
@@ -54,7 +55,7 @@ def gguf_merges(bundle: Bundle) -> Iterator[Problem]:
     if loaded := working_pipeline(bundle):
         for index in unmade[:3]:
             text = from_symbols(vocab.tokens[index]).decode(errors="replace")
-            evidence.append(Evidence(text, loaded.ids_or_error(text), (index,)))
+            evidence.append(predicted(text, loaded.ids_or_error(text), (index,)))
     summary = f"Copy the source's {counted(len(right or ()), 'merge')}."
     yield Problem(
         GGUF,

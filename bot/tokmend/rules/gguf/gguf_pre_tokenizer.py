@@ -4,7 +4,14 @@ from contextlib import suppress
 
 from tokmend.core.folders import GGUF
 from tokmend.rules import Aspect, Bundle, Evidence, Problem, Safety, Severity, quote, rule
-from tokmend.rules.gguf._common import CONVERT_AGAIN, IDS_DIFFER, LLAMA_CPP, gguf_fix, set_keys
+from tokmend.rules.gguf._common import (
+    CONVERT_AGAIN,
+    IDS_DIFFER,
+    LLAMA_CPP,
+    gguf_fix,
+    predicted,
+    set_keys,
+)
 from tokmend.rules.gguf._source import Source, ordinary_texts, source_of
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.byte_tokens import from_symbols
@@ -94,7 +101,7 @@ def _by_itself(vocab: Vocab, texts: tuple[str, ...]) -> Iterator[Problem]:
         yield _problem(vocab, known, [], Severity.WARNING)
     elif known:
         given, right = Encoder(vocab, "given"), Encoder(vocab.changed({keys.PRE: known}), known)
-        sides = (Evidence(t, given.ids_or_error(t), right.ids_or_error(t)) for t in texts)
+        sides = (predicted(t, given.ids_or_error(t), right.encode(t, special=False)) for t in texts)
         if wrong := [each for each in sides if each.actual != each.expected]:
             severity = Severity.ERROR if vocab.pre_name == DEFAULT else Severity.WARNING
             yield _problem(vocab, known, wrong, severity, "these merges were made with")
@@ -123,7 +130,7 @@ def _cut_tokens(vocab: Vocab) -> list[Evidence]:
     if len(cut) < _LEAST_CUT or all(len(cut_by(name)) > len(cut) / 10 for name in CANDIDATES):
         return []
     encoder = Encoder(vocab, "given")
-    return [Evidence(word, encoder.ids_or_error(word), (words[word],)) for word in cut]
+    return [predicted(word, encoder.ids_or_error(word), (words[word],)) for word in cut]
 
 
 def _problem(

@@ -102,10 +102,11 @@ def _fix(bundle: Bundle, vocab: Vocab, role: str) -> Fix | None:
     key = keys.ROLE_KEYS[role]
     if token := next(filter(vocab.ids.__contains__, _candidates(bundle, vocab, role)), None):
         summary = f"Set {key} to {vocab.ids[token]}, {quote(token)}."
-        return gguf_fix(summary, set_keys({key: vocab.ids[token]}), _ANYTHING)
+        edits, is_known = set_keys({key: vocab.ids[token]}), source_of(bundle) is not None
+        return gguf_fix(summary, edits, _ANYTHING, one_answer=is_known)
     if role == "bos" and vocab.adds_bos and key not in vocab.values:
         summary = f"Set {keys.ADD_BOS} to false, so that no text starts with a stray token."
-        return gguf_fix(summary, set_keys({keys.ADD_BOS: False}), _ANYTHING)
+        return gguf_fix(summary, set_keys({keys.ADD_BOS: False}), _ANYTHING, one_answer=False)
     return None
 
 

@@ -10,7 +10,7 @@ from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import Vocab
 from tokmend.tokenizer.stops import stop_settings
 
-_CHANGES = Aspect.FRAMING | Aspect.SETTINGS | Aspect.CHAT | Aspect.DECODED
+_CHANGES = Aspect.FRAMING | Aspect.SETTINGS | Aspect.CHAT | Aspect.DECODED | Aspect.IDS
 
 
 @rule(Severity.WARNING, Safety.UNSAFE, needs=Needs.BASE)
@@ -65,7 +65,7 @@ def _other_role(vocab: Vocab, source: Source, role: str, given: int, wanted: int
         f"{role.upper()} is {quote(vocab.tokens[given])}, but {quote(vocab.tokens[wanted])} "
         f"in {source.name}{source.staleness}",
         evidence=[Evidence(key, (given,), (wanted,))],
-        fix=gguf_fix(summary, set_keys({key: wanted}), _CHANGES | Aspect.IDS),
+        fix=gguf_fix(summary, set_keys({key: wanted}), _CHANGES, one_answer=False),
         severity=None if matters else Severity.NOTE,
         alters=LLAMA_CPP if matters else (),
     )

@@ -61,7 +61,8 @@ def _fill(bundle: Bundle, key: str, length: int) -> Fix | None:
     if key == keys.TOKEN_TYPES:
         special = source.special if source else {}
         items = {i: _likely_type(vocab.tokens[i], i, special) for i in lacking}
-        return gguf_fix(f"Give {counted(len(items), 'token')} a type.", set_items(key, items))
+        summary = f"Give {counted(len(items), 'token')} a type."
+        return gguf_fix(summary, set_items(key, items), one_answer=source is not None)
     if not source or not (scores := source_scores(source, vocab)):
         return None
     edits = set_items(key, {i: _as_stored(vocab, scores[i]) for i in lacking})

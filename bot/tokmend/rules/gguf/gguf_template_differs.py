@@ -47,7 +47,7 @@ def gguf_template_differs(bundle: Bundle) -> Iterator[Problem]:
         ours.template.path,
         message + source.staleness,
         evidence=[evidence for _, evidence in found[:2]],
-        fix=copy_template(theirs),
+        fix=copy_template(theirs, one_answer=not ours.renderer.samples()),
         severity=None if matters else Severity.NOTE,
     )
 

@@ -35,7 +35,7 @@ def gguf_template_missing(bundle: Bundle) -> Iterator[Problem]:
         return
     fix, eos = None, vocab.declared_id("eos")
     if (source := source_of(bundle)) and (chat := source_chat(source)):
-        sign, fix = f"{source.name} has one", copy_template(chat)
+        sign, fix = f"{source.name} has one", copy_template(chat, one_answer=True)
     elif not source and eos is not None and _ENDS_A_TURN.search(vocab.tokens[eos]):
         sign = f"its EOS, {quote(vocab.tokens[eos])}, is a chat model's"
     else:

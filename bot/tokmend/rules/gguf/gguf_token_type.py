@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Bundle, Evidence, Problem, Safety, Severity, counted, quote, rule
+from tokmend.rules import Bundle, Problem, Safety, Severity, counted, quote, rule
 from tokmend.rules.gguf._common import (
     IDS_DIFFER,
     LLAMA_CPP,
     MARKER,
     gguf_fix,
     marker_type,
+    predicted,
     set_items,
     set_keys,
 )
@@ -56,7 +57,7 @@ def gguf_token_type(bundle: Bundle) -> Iterator[Problem]:
     for token in [token for token in mistyped if token not in vocab.matched][:_MOST_JUDGED]:
         ids = loaded.encode(token, special=False) if loaded else None
         if ids is None or mistyped[token] not in ids:
-            split.append(Evidence(token, ids or "several ids", (mistyped[token],)))
+            split.append(predicted(token, ids or "several ids", (mistyped[token],)))
     if not split:
         return
     # Those that llama.cpp rescues by their text are mended too, for the file's other readers.

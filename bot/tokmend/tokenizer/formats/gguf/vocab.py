@@ -58,7 +58,7 @@ _DEFAULT_IDS = {
     "bert": {"bos": 101, "sep": 102, "unk": 100, "pad": 0, "mask": 103},
 }
 
-# Tokens that end generation by their text, whatever the keys say, as of build 9222.
+# Tokens that end generation by their text, whatever the keys say. Build 9222 lacks the last one.
 STOP_TEXTS = frozenset(
     "<|eot_id|> <|eom_id|> <|im_end|> <|end|> <|endoftext|> <|end_of_text|> <end_of_turn> "  # noqa: SIM905
     "<end_of_utterance> </s> <eos> <EOT> _<EOT> [EOT] [EOS] <|return|> <|call|> <|calls|> "
