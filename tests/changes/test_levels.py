@@ -4,7 +4,7 @@ import pytest
 
 from tests.changes.test_loader_proof import RAW, prove, put
 from tests.loaders.fixtures import V4, V5, part, repo
-from tests.rules.cases import all_cases, folder_of
+from tests.rules.cases import CASES, Case, all_cases, folder_of
 from tests.support import read_tree, write_tree
 from tokmend.changes import offers
 from tokmend.changes.job import RepairRequest, analyse_and_confirm, repair
@@ -123,3 +123,18 @@ def test_every_loader_gets_the_bos_of_the_reference(
     assert {observe(after, each, [""]).encoded[""].ids for each in runtimes} == {framing}
     examples = [row.example for row in patch.applied[0].loaders]
     assert len({e.actual for e in examples}) == 2 and len({e.expected for e in examples}) == 1
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "added-token-id-mismatch/gap",
+        "added-token-not-in-vocab/one-character",
+        "normalized-special-token/prepend",
+        "post-processor-id-mismatch/retrained",
+    ],
+)
+def test_a_defect_that_every_loader_has_keeps_its_unsafe_fix(name, tmp_path):
+    case = Case(CASES / name)
+    case.lay_out(tmp_path)
+    assert levels(repaired(tmp_path, "unsafe", RAW))[case.rule] == "unsafe"

@@ -67,7 +67,8 @@ def _judge(
         proof += _spare_agreed_ids(trials, fix)
     if not claimed:
         return FixLevel.UNSAFE, proof, ["not recommended: only the author can say what was meant"]
-    if reason := next(levels.why_not_recommended(trials, trained, fix, named_tokens(bundle)), None):
+    tokens = (*named_tokens(bundle), *named_tokens(result.after.bundle))
+    if reason := next(levels.why_not_recommended(trials, trained, fix, tokens), None):
         return FixLevel.UNSAFE, proof, [f"not recommended: {reason}"]
     if trained and trained.before.works:
         kept = f"{trained.loader} gives the ids that it gave"

@@ -8,7 +8,7 @@ from tokmend.core.text import quote, show_value
 from tokmend.loaders.answers import Encoded, Ids
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.compare import Difference, Kind
-from tokmend.loaders.tolerances import simplifier
+from tokmend.loaders.tolerances import simplifier, token_finder
 from tokmend.rules.base import Fix
 
 # They change what a model is called with, but no id, text or size.
@@ -73,6 +73,7 @@ def _changed_ids(trial: Trial, fix: Fix) -> Iterator[Difference]:
 
 def _dissent(trials: Sequence[Trial], reference: Trial, tokens: Sequence[str]) -> Iterator[str]:
     """Where loaders differ from the reference afterwards, but for what they would in any repo."""
+    finder = token_finder(tokens)
     for trial in trials:
         backends = [backend_of(each.runtime) for each in (trial, reference) if each.runtime]
         simplify = simplifier(backends, tokens)
@@ -82,7 +83,7 @@ def _dissent(trials: Sequence[Trial], reference: Trial, tokens: Sequence[str]) -
         }
         bare = trial.by_pieces or reference.by_pieces
         for text, wanted in reference.after.encoded.items():
-            if wanted.ids is None or simplify(text) != text or (bare and text in tokens):
+            if wanted.ids is None or simplify(text) != text or (bare and finder.search(text)):
                 continue
             if splits_as_before and trial.after.encoded[text].bare != wanted.bare:
                 continue

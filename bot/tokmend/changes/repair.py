@@ -103,7 +103,10 @@ class Repair:
         level = self._level(reported, fixed.level)
         recommended = level is not FixLevel.UNSAFE and not self._is_note(reported)
         finding = replace(fixed.finding, fix=fixed.safety, recommended=recommended)
-        return after, replace(fixed, finding=finding, level=level)
+        notes = fixed.notes + ("not recommended: the finding is only a note",) * (
+            level != fixed.level
+        )
+        return after, replace(fixed, finding=finding, level=level, notes=notes)
 
     def _level(self, reported: Reported, level: FixLevel) -> FixLevel:
         """A note is not worth a change of behaviour."""

@@ -49,6 +49,7 @@ def extra_special_tokens_list(bundle: Bundle) -> Iterator[Problem]:
             edits=lambda: [edit for file in listing for edit in _merge(file)],
             safety=Safety.SAFE if is_safe else Safety.UNSAFE,
             one_answer=True,
+            ids_are_the_defect=True,
         ),
         breaks=[Loaders("transformers", since=(4, 47), below=(5,))],
         predicted=True,

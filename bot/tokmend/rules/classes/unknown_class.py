@@ -99,6 +99,7 @@ def _fix(bundle: Bundle, meant: str) -> Fix:
         edits=edits,
         safety=Safety.SAFE if is_safe else Safety.UNSAFE,
         one_answer=True,
+        ids_are_the_defect=True,
     )
 
 

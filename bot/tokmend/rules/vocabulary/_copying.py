@@ -59,6 +59,7 @@ def copying_fix(bundle: Bundle) -> Fix | None:
     gap = [i for i in range(vocabulary.max_id + 1, max(copied, default=0)) if i not in copied]
     filled = f", with {counted(len(gap), 'placeholder')} for the ids between" if gap else ""
     return Fix(
+        title="Load the added tokens at their declared ids",
         summary=f"Copy {counted(len(copied), 'added token')} into model.vocab at the declared "
         f"ids{filled}. This changes vocab_size, and lets the model itself match those tokens.",
         edits=partial(_edits, bundle, vocabulary, copied, gap),
@@ -67,6 +68,8 @@ def copying_fix(bundle: Bundle) -> Fix | None:
         only_ids={*copied, *gap},
         probes=partial(_probes, bundle),
         prove=partial(_prove, bundle),
+        one_answer=True,
+        ids_are_the_defect=True,
     )
 
 

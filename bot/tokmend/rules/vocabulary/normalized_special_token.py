@@ -66,11 +66,14 @@ def normalized_special_token(bundle: Bundle) -> Iterator[Problem]:
         count=len(split),
         evidence=[_evidence(bundle, front, first)],
         fix=Fix(
+            title="Match special tokens straight after a word",
             summary="Set normalized to false; texts that hold these tokens then get other ids.",
             edits=lambda: _edits(bundle, set(split)),
             may_change=Aspect.IDS | Aspect.DECODED,
             only_texts=lambda text: any(token.lower() in text.lower() for token in split),
             probes=lambda: [t for token in spread(list(split), 12) for t in in_context(token)],
+            one_answer=True,
+            ids_are_the_defect=True,
         ),
         alters=[] if first.file == TOKENIZER else [_TRANSFORMERS_4],
     )
