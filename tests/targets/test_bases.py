@@ -1,14 +1,20 @@
 """An organisation of derived repos, on the loopback Hub."""
 
+import hashlib
 import json
 
 import pytest
+from msgspec.structs import replace
 
 import tokmend
 from tests.crawl.support import quick_retries  # noqa: F401
-from tests.rules.cases import BASES
+from tests.rules.cases import BASES, folder_of
 from tests.rules.weights import safetensors
 from tests.support import read_tree, write_tree
+from tokmend.changes.job import RepairRequest, repair
+from tokmend.core.findings import FixLevel
+from tokmend.core.folders import Base
+from tokmend.core.options import LintOptions
 
 CHAT, GPT2, LLAVA, BERT = (read_tree(BASES / n) for n in ("chat", "byte-bpe", "llava", "bert"))
 SPLIT_AT_E = {"type": "Split", "pattern": {"String": "e"}, "behavior": "Isolated", "invert": False}
@@ -237,3 +243,34 @@ def test_weights_are_those_of_the_encoder_or_the_base(hub):
         result = tokmend.check(f"acme/{name}", weights=True, select="token-beyond-embeddings")
         (finding,) = result.findings
         assert f"{source}.safetensors has 299 rows" in finding.message
+
+
+def pointer_to(content):
+    digest = hashlib.sha256(content).hexdigest()
+    return f"version https://git-lfs.github.com/spec/v1\noid sha256:{digest}\nsize {len(content)}\n"
+
+
+TEMPLATE = json.loads(CHAT["tokenizer_config.json"])["chat_template"]
+FIRST_ONLY = TEMPLATE.replace("in messages", "in messages[:1]")
+HOPELESS = {
+    "absent": ({"tokenizer.json": None}, True),
+    "pointer": ({"tokenizer.json": pointer_to(CHAT["tokenizer.json"])}, True),
+    "cut short": ({"tokenizer.json": CHAT["tokenizer.json"][:-200]}, True),
+    "template": (edited(CHAT, "tokenizer_config.json", chat_template=FIRST_ONLY), True),
+    "another size": (edited(CHAT, "config.json", vocab_size=900) | {"tokenizer.json": None}, False),
+    "own prompt": (edited(CHAT, "tokenizer_config.json", chat_template=f"Hi{FIRST_ONLY}"), False),
+}
+
+
+@pytest.mark.parametrize("case", HOPELESS)
+def test_the_base_mends_what_the_own_files_cannot(tmp_path, case):
+    damage, is_mended = HOPELESS[case]
+    files = {name: content for name, content in (CHAT | damage).items() if content}
+    alone = folder_of(write_tree(tmp_path, files))
+    base = Base(name="lab/base", relation="finetune", folder=folder_of(BASES / "chat"))
+    request = RepairRequest(options=LintOptions(), fixes=FixLevel.UNSAFE)
+    for without in (None, replace(base, confidential=True)):
+        assert not repair(replace(alone, base=without), request).files
+    patch = repair(replace(alone, base=base), request)
+    assert is_mended == (not any(each.severity > "note" for each in patch.remaining))
+    assert all(json.loads(new) == json.loads(CHAT[name]) for name, new in patch.files.items())

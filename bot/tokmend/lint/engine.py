@@ -14,6 +14,7 @@ from tokmend.core.findings import Evidence, Finding, Safety, Skipped
 from tokmend.core.folders import GGUF
 from tokmend.core.text import listed, printable
 from tokmend.lint.attribution import Attribution
+from tokmend.lint.base_fixes import problems_of
 from tokmend.lint.memo import Memo
 from tokmend.lint.needs import missing
 from tokmend.lint.predictions import ask_loaders, is_contradicted, predictions_of, with_answers
@@ -67,7 +68,7 @@ def fix_for(bundle: Bundle, reported: Reported) -> Fix:
     if Needs.LOADERS in rule.needs:
         needed.append([e for e in loader_results(bundle) if e.spec not in reported.explained])
     with suppress(UnreadableError, StepError):
-        for problem in rule.check(bundle, *needed):
+        for problem in problems_of(rule, bundle, *needed):
             if problem.fix and to_reported(rule, problem).key == reported.key:
                 return problem.fix
     raise RefusedError("the rule no longer offers this fix")

@@ -9,6 +9,7 @@ from tokmend.core.loaders import Loaders
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.text import printable, shorten
 from tokmend.jsonedit.pointers import JsonPath, to_pointer
+from tokmend.lint.base_fixes import problems_of
 from tokmend.processes.guard import StepError, guarded
 from tokmend.rules.base import Problem, Rule
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
@@ -55,7 +56,7 @@ def run_rule(rule: Rule, bundle: Bundle, *needed: object) -> RuleResult:
     try:
         with guarded(f"rule:{rule.name}"):
             try:
-                for problem in rule.check(bundle, *needed):
+                for problem in problems_of(rule, bundle, *needed):
                     found.append(to_reported(rule, problem))
             except UnreadableError as error:
                 skipped = str(error)
