@@ -25,6 +25,7 @@ ADAPTER_WEIGHTS = "adapter_model.safetensors"
 TEKKEN = "tekken.json"
 CHAT_TEMPLATE = "chat_template.jinja"
 CHAT_TEMPLATE_JSON = "chat_template.json"
+ONNX_DIR = "onnx"
 NAMED_TEMPLATES_DIR = "additional_chat_templates"
 MODEL_CONFIG = "config.json"
 GENERATION_CONFIG = "generation_config.json"
@@ -103,7 +104,7 @@ class Folder(Struct, frozen=True, kw_only=True):
     prefix: str = ""
     # A name that starts with `../` is a config of the model that the folder belongs to.
     files: dict[str, FileRef]
-    # Names of the folder's other files. They are never read.
+    # Names of the folder's other files, and `onnx/` if it has that. They are never read.
     others: tuple[str, ...] = ()
     # Set when one file of any name is checked alone, as the only one of `files`.
     alias: str | None = None
@@ -209,6 +210,8 @@ def plan_folders(paths: Iterable[str]) -> list[FolderPlan]:
         if last == NAMED_TEMPLATES_DIR:
             prefix, name = parent, f"{last}/{name}"
         names[prefix].append(name)
+        if last == ONNX_DIR and f"{last}/" not in names[parent]:
+            names[parent].append(f"{last}/")
     plans = (_plan(prefix, sorted(found)) for prefix, found in sorted(names.items()))
     return [plan for plan in plans if any(map(defines_tokenizer, plan.wanted))]
 

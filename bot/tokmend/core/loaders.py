@@ -43,6 +43,9 @@ class Loaders(Struct, frozen=True):
         )
 
 
+TRANSFORMERS_JS = Loaders("transformers.js")
+
+
 def parse_version(text: str) -> Version | None:
     """The leading numbers of a version such as `0.19.1` or `v5.0.0rc1`."""
     match = re.match(r"v?(\d{1,6}(?:\.\d{1,6})*)", text.strip(), re.I)

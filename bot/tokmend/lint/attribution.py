@@ -62,7 +62,25 @@ class Attribution:
             for each in sorted(causes, key=lambda each: each.finding.severity)
             for spec in each.seen_on
         }
-        return [self._completed(each, worst) if each.seen_on else each for each in causes]
+        completed = (self._completed(each, worst) if each.seen_on else each for each in causes)
+        return list(map(self._for_its_audience, completed))
+
+    def _for_its_audience(self, reported: Reported) -> Reported:
+        """A failure to load is no error in a repo that was made for a loader which does load it."""
+        finding = reported.finding
+        if finding.severity is not Severity.ERROR or not self._stops_loaders(reported):
+            return reported
+        for runtime, result in self._shown.items():
+            if result.works and backend_of(runtime).is_made_for(self._bundle):
+                hurt = f"this hurts Python's users, and not those of {runtime.library}"
+                message = f"{finding.message}; {hurt}"
+                finding = replace(finding, severity=Severity.WARNING, message=message)
+                return replace(reported, finding=finding)
+        return reported
+
+    def _stops_loaders(self, reported: Reported) -> bool:
+        failed = {result.spec for result in self._results if result.failure}
+        return _is_fatal(reported) or bool(failed.intersection(reported.seen_on))
 
     def _explains(self, reported: Reported, runtime: Runtime, result: LoaderResult) -> bool:
         finding = reported.finding
@@ -76,7 +94,7 @@ class Attribution:
         if any(loaders.covers(runtime) for loaders in reported.breaks):
             return True
         # What stops the built-in loader stops the others, some at an earlier step.
-        stops = any(all_rules()[name].fatal for name in (finding.rule, *reported.explains))
+        stops = _is_fatal(reported)
         if finding.file == GGUF:
             return finding.rule in _STOP_LLAMA_CPP and finding.severity is Severity.ERROR
         return stops and finding.file == TOKENIZER and not backend_of(runtime).by_pieces
@@ -132,3 +150,7 @@ class Attribution:
         ]
         failed = all(self._shown[each].failure for each in readers)
         return failed and len({each.version[0] for each in readers}) > 1
+
+
+def _is_fatal(reported: Reported) -> bool:
+    return any(all_rules()[name].fatal for name in (reported.finding.rule, *reported.explains))

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 Part = Literal["tokens", "spans", "decoded", "round_trip"]
 Ids = tuple[int, ...]
+# A template's text, and its variables.
+RenderRequest = tuple[str, dict[str, Any]]
 
 
 class NotApplicableError(Exception):
@@ -54,6 +56,13 @@ class Encoded(Struct, frozen=True):
     def shown(self) -> Ids | str:
         """As a side of a piece of evidence."""
         return str(self.error) if self.ids is None else self.ids
+
+
+class Rendered(Struct, frozen=True):
+    """A chat as a template engine writes it, or its error."""
+
+    text: str | None = None
+    error: str | None = None
 
 
 class Loader(Protocol):

@@ -1,11 +1,12 @@
 """What tokmend knows about one library that loads tokenizers. Each has a file in `backends`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from tokmend.core.loaders import Runtime, Version, parse_version
-from tokmend.loaders.answers import Loader
+from tokmend.loaders.answers import Loader, Rendered, RenderRequest
 from tokmend.processes.forking import ForkServers
 from tokmend.tokenizer.bundle import Bundle
 
@@ -35,8 +36,10 @@ class Backend(ABC):
     # The release of a spec that names none. If it is None, a spec must.
     default_release: str | None = None
 
-    # False for one that only gives traits, such as a template engine.
+    # False for a template engine alone.
     encodes = True
+    # It has a template engine of its own, which `render` runs.
+    renders = False
     # It reads the whole folder, so others can be compared with it where tokenizer.json is absent.
     reads_folder = False
     # It is another implementation, of which tokenizer.json is a close imitation.
@@ -66,6 +69,14 @@ class Backend(ABC):
 
         With `any_class`, a slow runtime takes the fast class that stands in for a missing one.
         """
+
+    def render(self, runtime: Runtime, chats: Sequence[RenderRequest]) -> list[Rendered]:
+        """Render templates with its own engine. Raises LoaderError if that ends the process."""
+        raise NotImplementedError
+
+    def is_made_for(self, bundle: Bundle) -> bool:
+        """Whether the repo was published for this library, and not for those in Python."""
+        return False
 
     def warm_up(self, runtime: Runtime, servers: ForkServers) -> None:  # noqa: B027
         """Start what takes long, before there is any file. The workers inherit `servers`."""

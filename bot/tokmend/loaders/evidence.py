@@ -14,7 +14,8 @@ def evidence_of(
 ) -> Iterator[Evidence]:
     """For one loader that failed or differed. Without a reference, it shows both sides."""
     if not (found := result.disagreement):
-        yield Evidence("", str(result.failure), loader=result.spec, observed=True)
+        if result.failure:
+            yield Evidence("", result.failure, loader=result.spec, observed=True)
         return
     spec = reference.runtime.spec if reference.runtime else None
     wanted = next((each for each in results if each.spec == spec), None)

@@ -50,6 +50,10 @@ def directories() -> list[Path]:
     return sorted(each for each in home().glob("*/") if each.suffix != _PARTIAL)
 
 
+def directory_of(spec: Spec) -> Path:
+    return home() / _name(spec)
+
+
 def find(spec: Spec) -> Path | None:
     """The release's environment, if it is ready. An image may have it built in."""
     homes = home(), Path(sys.prefix, "share/tokmend/runtimes")
@@ -60,19 +64,36 @@ def environment(
     spec: Spec, wanted: list[str], tokenizers: Version | None, try_out: Callable[[Path], None]
 ) -> Path:
     """`tokenizers` pins the release under the library, to match another machine's."""
-    directory, locked = find(spec) or home() / _name(spec), _pins(spec)
+    directory, locked = find(spec) or directory_of(spec), _pins(spec)
     usual = installed(directory, "tokenizers") or locked.get("tokenizers")
     if tokenizers and tokenizers not in (spec.version, usual):
         pin = ".".join(map(str, tokenizers))
         directory = home() / f"{_name(spec)}-on-{pin}"
         wanted = [*wanted, f"tokenizers=={pin}"]
     elif locked:
-        wanted = ["--require-hashes", "--no-deps", "--requirement", str(_lock_file(spec))]
+        wanted = ["--require-hashes", "--no-deps", "--requirement", str(lock_file(spec))]
+
+    def install(partial: Path, lock: int) -> None:
+        _install(partial, wanted, lock)
+        if not _is_ready(spec, partial):
+            raise TokmendError("uv's settings made it install another version")
+        try_out(partial / PYTHON)
+
+    return build_once(spec, directory, lambda built: _is_ready(spec, built), install)
+
+
+def build_once(
+    spec: Spec,
+    directory: Path,
+    is_ready: Callable[[Path], bool],
+    install: Callable[[Path, int], None],
+) -> Path:
+    """Install into the directory unless it is ready. `install` gets the descriptor of its lock."""
     try:
-        if not _is_ready(spec, directory):
+        if not is_ready(directory):
             with _alone(directory) as lock:
-                if not _is_ready(spec, directory):
-                    _build(spec, directory, wanted, try_out, lock)
+                if not is_ready(directory):
+                    _build(spec, directory, install, lock)
     except (OSError, TokmendError) as error:
         raise TokmendError(f"cannot install runtime {spec.typed}: {error}") from None
     return directory
@@ -92,7 +113,7 @@ def require_index(spec: Spec) -> None:
 
     Left to itself, uv waits and retries for minutes.
     """
-    package = _lock_file(spec).read_text().split()[0]
+    package = lock_file(spec).read_text().split()[0]
     try:
         with _alone(home() / "index") as lock:
             arguments = ["pip", "compile", "--no-deps", "--python", sys.executable, "-"]
@@ -127,13 +148,13 @@ def _partial(directory: Path) -> Path:
     return directory.with_name(directory.name + _PARTIAL)
 
 
-def _lock_file(spec: Spec) -> Path:
+def lock_file(spec: Spec) -> Path:
     return Path(__file__).with_name("locks") / f"{_name(spec)}.txt"
 
 
 @cache
 def _pins(spec: Spec) -> dict[str, Version | None]:
-    text = _lock_file(spec).read_text() if _lock_file(spec).exists() else ""
+    text = lock_file(spec).read_text() if lock_file(spec).exists() else ""
     return {name: parse_version(version) for name, version in _PIN.findall(text)}
 
 
@@ -155,18 +176,13 @@ def _alone(directory: Path) -> Iterator[int]:
         yield lock.fileno()
 
 
-def _build(
-    spec: Spec, directory: Path, wanted: list[str], try_out: Callable[[Path], None], lock: int
-) -> None:
+def _build(spec: Spec, directory: Path, install: Callable[[Path, int], None], lock: int) -> None:
     if not spec.is_default:
         announce(f"Installing {spec.backend.library} {spec.release}; later runs reuse it.")
     partial = _partial(directory)
     try:
         shutil.rmtree(partial, ignore_errors=True)
-        _install(partial, wanted, lock)
-        if not _is_ready(spec, partial):
-            raise TokmendError("uv's settings made it install another version")
-        try_out(partial / PYTHON)
+        install(partial, lock)
         shutil.rmtree(directory, ignore_errors=True)
         partial.rename(directory)
     finally:
@@ -216,6 +232,10 @@ def _uv(
     )
     if result.returncode:
         lines = result.stderr.decode(errors="replace").splitlines()
-        words = " ".join(line for line in lines if not line.startswith("warning:")).split()
-        said = _CREDENTIALS.sub("", " ".join(words).removeprefix("error: "))[:600]
+        said = tidy(" ".join(line for line in lines if not line.startswith("warning:")))
         raise TokmendError(said or f"uv exited with code {result.returncode}")
+
+
+def tidy(error: str) -> str:
+    """An installer's error on one line, without the passwords of URLs."""
+    return _CREDENTIALS.sub("", " ".join(error.split()).removeprefix("error: "))[:600]

@@ -30,7 +30,7 @@ def observe(
     backend = backend_of(runtime)
     try:
         with backend.open(bundle, runtime, any_class=any_class) as loader:
-            return Observation.of(loader, texts if backend.encodes else (), "decoded", traits=True)
+            return Observation.of(loader, texts, "decoded", traits=True)
     except NotApplicableError as error:
         return Observation(skipped=str(error))
     except LoaderError as error:

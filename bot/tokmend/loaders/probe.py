@@ -21,6 +21,12 @@ Traits = dict[str, Callable[[], Any]]
 # The variable that holds the source of the driver.
 DRIVER = "TOKMEND_DRIVER"
 PAIR_TEXTS = ("a b", "c")
+_CHAT = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi there"}]
+# The variables of the chats that are among a loader's traits.
+TRAIT_CHATS: dict[str, Json] = {
+    "a chat": {"messages": _CHAT, "add_generation_prompt": False},
+    "a prompt": {"messages": _CHAT[:1], "add_generation_prompt": True},
+}
 PAIR, BARE_PAIR = "a pair of texts", "a bare pair of texts"
 
 _FORBIDDEN = {"socket.connect", "socket.getaddrinfo", "socket.sendto", "pickle.find_class"}

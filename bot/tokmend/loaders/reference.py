@@ -44,7 +44,7 @@ def reference(bundle: Bundle, results: Sequence[LoaderResult] | None = None) -> 
     working = {
         runtime: result
         for runtime, result in zip(bundle.options.runtimes, results, strict=True)
-        if result.works and backend_of(runtime).encodes
+        if result.works
     }
     comparable = {r: result for r, result in working.items() if not backend_of(r).by_pieces}
     agreed = len({result.departures for result in comparable.values()}) == 1

@@ -88,9 +88,8 @@ class _Run:
         try:
             with open_loader(bundle, runtime) as loader:
                 loaded = True
-                if backend.encodes:
-                    require_usable(loader)
-                if baseline is None or not backend.encodes:
+                require_usable(loader)
+                if baseline is None:
                     return LoaderResult(spec=runtime.spec)
                 comparison = Comparison(loader, baseline, [runtime, *others], named_tokens(bundle))
                 found = comparison.disagreement(probe_texts(bundle), chat_probe_texts(bundle))

@@ -98,8 +98,7 @@ class _Search:
             trial = with_resets(self._bundle, resets)
             loader = stack.enter_context(open_loader(trial, runtime))
             if not result.disagreement:
-                if backend_of(runtime).encodes:
-                    require_usable(loader)
+                require_usable(loader)
                 return True
             others = [self._runtimes[result.reference]] if result.reference else []
             baseline: Loader

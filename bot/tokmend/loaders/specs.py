@@ -18,6 +18,7 @@ NAMED_SETS = {
     NONE: (),
     "mainstream": ("tokenizers==1.0.0", _V4, _V5),
     "transformers-4-to-5": (_V4, _V5),
+    "deployment": (_V4, _V5, "transformers.js", "minijinja", "llama.cpp"),
     "all": (
         "tokenizers==0.19.1",
         "tokenizers==1.0.0",

@@ -15,7 +15,15 @@ from tokmend.core.loaders import Runtime, Version
 from tokmend.loaders.answers import LoaderError, NotApplicableError
 from tokmend.loaders.backend import Spec
 from tokmend.loaders.backends.sentencepiece import is_sentencepiece_model
-from tokmend.loaders.probe import PAIR, PAIR_TEXTS, Driver, Json, Traits, without_dropout
+from tokmend.loaders.probe import (
+    PAIR,
+    PAIR_TEXTS,
+    TRAIT_CHATS,
+    Driver,
+    Json,
+    Traits,
+    without_dropout,
+)
 from tokmend.loaders.probe_client import Probe
 from tokmend.loaders.probed import FOLDER, Probed, ProbedBackend, unwrap
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
@@ -120,16 +128,17 @@ class TransformersDriver(Driver):
 
         native = self.native
         roles = [f"{role}_token_id" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
-        chat = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi there"}]
-        render = partial(native.apply_chat_template, tokenize=False)
+
+        def render(messages: list[Json], **options: Any) -> Any:
+            return native.apply_chat_template(messages, tokenize=False, **options)
+
         return {
             "vocab_size": lambda: native.vocab_size,
             "len(tokenizer)": lambda: len(native),
             PAIR: lambda: native(*PAIR_TEXTS)["input_ids"],
             **{name: partial(getattr, native, name) for name in [*roles, "model_max_length"]},
             "model inputs": lambda: sorted(native("a")),
-            "a chat": lambda: render(chat),
-            "a prompt": lambda: render(chat[:1], add_generation_prompt=True),
+            **{name: partial(render, **chat) for name, chat in TRAIT_CHATS.items()},
         }
 
 

@@ -13,7 +13,8 @@ from tokmend.core.folders import (
     is_sentencepiece,
     unprefixed,
 )
-from tokmend.jsonedit.edits import Edit
+from tokmend.core.loaders import TRANSFORMERS_JS
+from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import (
     Aspect,
     Bundle,
@@ -72,7 +73,8 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
     folder: no file names a class that transformers 4 knows, the vocabulary has a prefix in its
     name, or a Marian class lacks its .spm files. A note when there is no tokenizer.json, and for a
     tokenizer.json without any config unless transformers 4 is run. CTC, Marian and remote-code
-    tokenizers have no tokenizer.json by design.
+    tokenizers have no tokenizer.json by design. With `--runtime transformers.js`, an absent
+    tokenizer.json or tokenizer_config.json is a warning.
 
     ## Who is hurt
     Servers and ports that read only tokenizer.json refuse to start. Without any vocabulary,
@@ -100,6 +102,8 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
     elif main.standalone:
         if not name and not _is_for_other_loaders(bundle):
             yield _no_class(bundle)
+        elif not bundle.has(TOKENIZER_CONFIG) and _runs_javascript(bundle):
+            yield _no_config()
     elif absent_file := _absent_vocabulary(bundle, name):
         yield Problem(
             absent_file,
@@ -130,8 +134,24 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
             "there is no tokenizer.json, which readers outside transformers need",
             fix=_generation(bundle),
             advice="Load the tokenizer with transformers and call `save_pretrained`.",
-            severity=Severity.NOTE,
+            severity=None if _runs_javascript(bundle) else Severity.NOTE,
+            breaks=[TRANSFORMERS_JS],
         )
+
+
+def _runs_javascript(bundle: Bundle) -> bool:
+    return any(map(TRANSFORMERS_JS.covers, bundle.options.runtimes))
+
+
+def _no_config() -> Problem:
+    fix = Fix(
+        title=f"Add {TOKENIZER_CONFIG}, which transformers.js needs",
+        summary=f"Add a {TOKENIZER_CONFIG} that states what transformers assumes without it.",
+        edits=[SetValue(TOKENIZER_CONFIG, ("clean_up_tokenization_spaces",), False)],
+        one_answer=True,
+    )
+    message = f"there is no {TOKENIZER_CONFIG}, without which transformers.js does not load"
+    return Problem(TOKENIZER_CONFIG, (), message, fix=fix, breaks=[TRANSFORMERS_JS])
 
 
 def _is_for_other_loaders(bundle: Bundle) -> bool:
@@ -157,7 +177,7 @@ def _no_class(bundle: Bundle) -> Problem:
         "no file names a tokenizer class, so transformers 4 cannot load the folder",
         fix=_generic_class(bundle),
         severity=None if has_config or is_run else Severity.NOTE,
-        breaks=[TRANSFORMERS_4],
+        breaks=[TRANSFORMERS_4, *[TRANSFORMERS_JS] * (not bundle.has(TOKENIZER_CONFIG))],
     )
 
 

@@ -1,6 +1,7 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
 from tokmend.rules.templates._rewriting import Insertions, body, edits_to_copies, rewritten
@@ -47,8 +48,9 @@ def generation_prompt_ignored(bundle: Bundle) -> Iterator[Problem]:
     ```
 
     ## Fix
-    Unsafe: makes the header depend on the setting, in every copy of the template. It is offered
-    when the sample chats then render as before, but for that header.
+    Makes the header depend on the setting, in every copy of the template, when the sample chats
+    then render as before but for that header. Adding a missing header is recommended. Taking one
+    away is unsafe, since callers that never set the flag rely on it.
     """
     chats = usable_chats(bundle)
     found = [p for chat in chats for p in (*_ignored(bundle, chat), *_not_open(bundle, chat))]
@@ -147,7 +149,7 @@ def _adding_fix(bundle: Bundle, chat: Chat, header: str) -> Fix | None:
     if not _only_adds(header, chat.renderer, new, same_with=False):
         return None
     summary = f"End a chat with {quote(header)} when add_generation_prompt is set."
-    return _fix(bundle, chat.template, insertions, summary)
+    return replace(_fix(bundle, chat.template, insertions, summary), one_answer=True)
 
 
 def _guarding_fix(bundle: Bundle, chat: Chat) -> Fix | None:

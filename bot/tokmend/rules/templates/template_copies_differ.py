@@ -6,6 +6,7 @@ from tokmend.core.folders import (
     NAMED_TEMPLATES_DIR,
     TOKENIZER_CONFIG,
 )
+from tokmend.core.loaders import TRANSFORMERS_JS
 from tokmend.core.text import shared_length
 from tokmend.jsonedit.edits import SetValue
 from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, rule
@@ -32,8 +33,9 @@ def template_copies_differ(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     Two copies of a template that render a chat differently. Copies that differ only in layout,
     and a processor's own chat_template.json, are fine. A template that is only in a .jinja file
-    is today's default; it is reported when `oldest-transformers` is below 4.47. It is an error when
-    chat_template.json lies beside named templates, since no processor loads then.
+    is today's default; it is reported when `oldest-transformers` is below 4.47, or with
+    `--runtime transformers.js`. It is an error when chat_template.json lies beside named
+    templates, since no processor loads then.
 
     ## Who is hurt
     Current transformers takes the file. Older versions, and runtimes that read only
@@ -67,8 +69,10 @@ def template_copies_differ(bundle: Bundle) -> Iterator[Problem]:
                 advice="Keep the right template in both places, or remove this copy.",
             )
     oldest = bundle.options.oldest_transformers
-    if oldest and oldest < _READS_TEMPLATE_FILES and not bundle.tokenizer_config.get(KEY):
-        yield _file_only(bundle, files)
+    browsers = [each.spec for each in bundle.options.runtimes if TRANSFORMERS_JS.covers(each)]
+    is_missed = browsers or (oldest and oldest < _READS_TEMPLATE_FILES)
+    if is_missed and not bundle.is_lone_file and not bundle.tokenizer_config.get(KEY):
+        yield _file_only(bundle, files, browsers)
 
 
 def _difference(bundle: Bundle, copy: ChatTemplate, original: ChatTemplate) -> Evidence | None:
@@ -101,7 +105,7 @@ def _evidence(actual: str, expected: str) -> Evidence:
     return Evidence(QUESTION, actual[shown], expected[shown])
 
 
-def _file_only(bundle: Bundle, files: dict[str, ChatTemplate]) -> Problem:
+def _file_only(bundle: Bundle, files: dict[str, ChatTemplate], browsers: list[str]) -> Problem:
     named = [{"name": name, "template": template.text} for name, template in files.items()]
     value = files[DEFAULT].text if list(files) == [DEFAULT] else named
     fix = Fix(
@@ -113,7 +117,9 @@ def _file_only(bundle: Bundle, files: dict[str, ChatTemplate]) -> Problem:
     return Problem(
         next(iter(files.values())).file,
         (),
-        "the chat template is only in this file, which transformers reads from 4.47 on",
+        "the chat template is only in this file, which "
+        + ("transformers.js never reads" if browsers else "transformers reads from 4.47 on"),
+        runtimes=browsers,
         fix=fix if bundle.tokenizer_config.exists else None,
         advice=f"Put the template in {TOKENIZER_CONFIG} too.",
     )

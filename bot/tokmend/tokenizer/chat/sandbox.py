@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _MOST_CHARACTERS = 200_000
 _LONGEST_WORD = 80
 # A finding must not depend on the day of the check.
-_TODAY = datetime(2025, 1, 15, 12, tzinfo=UTC)
+TODAY = datetime(2025, 1, 15, 12, tzinfo=UTC)
 
 
 class Cause(Enum):
@@ -152,4 +152,4 @@ def _refuse(message: object) -> NoReturn:
 
 
 def _format_today(format: str) -> str:
-    return _TODAY.strftime(format)
+    return TODAY.strftime(format)

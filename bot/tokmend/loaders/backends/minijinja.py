@@ -1,0 +1,72 @@
+"""minijinja, the template engine of the Rust servers, set up as mistral.rs sets it up."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tokmend.core.loaders import Runtime
+from tokmend.loaders.answers import (
+    NotApplicableError,
+    Rendered,
+    RenderRequest,
+)
+from tokmend.loaders.probe import Driver, Json
+from tokmend.loaders.probed import ProbedBackend, unwrap
+from tokmend.tokenizer.bundle import Bundle
+
+
+class MinijinjaDriver(Driver):
+    @staticmethod
+    def start() -> None:
+        import minijinja  # noqa: F401
+
+    @staticmethod
+    def render(chats: list[tuple[str, Json]]) -> list[Json]:
+        import json
+        import re
+        import time
+
+        import minijinja
+
+        def refuse(message: object) -> None:
+            raise ValueError(message)
+
+        # The engine's own filter escapes HTML characters, so the servers bring theirs.
+        def to_json(value: Any, indent: int | None = None, **options: Any) -> str:
+            return json.dumps(value, indent=indent, **{"ensure_ascii": False, **options})
+
+        engine = minijinja.Environment(
+            filters={"tojson": to_json},
+            globals={"raise_exception": refuse, "strftime_now": time.strftime},
+            trim_blocks=True,
+            lstrip_blocks=True,
+            pycompat=True,
+            debug=False,
+        )
+
+        def render_one(text: str, variables: Json) -> Json:
+            given = {name: value for name, value in variables.items() if value is not None}
+            try:
+                text = re.sub(r"\{%-?\s*(end)?generation\s*-?%\}", "", text)
+                return {"text": engine.render_str(text, **given)}
+            except Exception as error:
+                return {"error": str(error).partition("\n")[0][:400]}
+
+        return [render_one(*chat) for chat in chats]
+
+
+class Minijinja(ProbedBackend):
+    name = library = "minijinja"
+    example = default_release = "3.1.0"
+    oldest = (2, 10)
+    encodes, renders, is_port = False, True, True
+    driver = MinijinjaDriver
+
+    def files(self, bundle: Bundle) -> list[str]:
+        raise NotApplicableError("it encodes nothing, and only renders chat templates")
+
+    def render(self, runtime: Runtime, chats: Sequence[RenderRequest]) -> list[Rendered]:
+        request = {"function": "render", "arguments": [chats]}
+        return unwrap(self.probe(runtime).ask("call", request), list[Rendered])
+
+
+BACKENDS = [Minijinja()]

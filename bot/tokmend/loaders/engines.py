@@ -1,0 +1,79 @@
+"""Compare another template engine with transformers' Jinja, and find the tag at fault."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tokmend.core.loaders import Runtime
+from tokmend.loaders.answers import LoaderError, Rendered
+from tokmend.loaders.backends import backend_of
+from tokmend.processes.guard import renew_allowance
+from tokmend.tokenizer.chat.conversations import Conversation
+from tokmend.tokenizer.chat.rendering import Renderer
+from tokmend.tokenizer.chat.sandbox import TODAY, program
+
+# The expression of each tag that has one, as the last group.
+_EXPRESSION = re.compile(
+    r"\{#.*?#\}|\{\{[-+]?(?P<shown>.{1,4000}?)[-+]?\}\}|"
+    r"\{%[-+]?\s*(?:(?:el)?if\b|for\b[^%]{1,200}?\bin\b|set\b[^=%]{1,200}=)"
+    r"(?P<used>.{1,4000}?)[-+]?%\}",
+    re.S,
+)
+_NOW = re.compile(r"\bstrftime_now\((\"[^\"\\]*\"|'[^'\\]*')\)")
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    conversation: Conversation
+    expected: str
+    actual: Rendered
+    # The tag with which the engines begin to differ, and its offset in the template.
+    tag: str
+    offset: int | None
+
+
+def find_mismatch(runtime: Runtime, renderer: Renderer) -> Mismatch | None:
+    """The first conversation that the engine fails on, or else renders differently."""
+    works = [each for each, rendered in renderer.claimed() if isinstance(rendered, str)]
+    chats = [renderer.variables(e.turns, prompt=e.prompt, tools=e.tools) for e in works]
+    found = {n: pair for n, pair in enumerate(_compare(runtime, renderer.text, chats)) if pair}
+    if not found:
+        return None
+    first = min(found, key=lambda n: found[n][1].error is None)
+    conversation, variables, (expected, actual) = works[first], chats[first], found[first]
+    tags = [tag for tag in _EXPRESSION.finditer(renderer.text) if tag.lastgroup]
+
+    def differs(kept: int) -> bool:
+        (pair,) = _compare(runtime, _blanked(renderer.text, tags[kept:]), [variables])
+        return pair is not None and (pair[1].error is None) == (actual.error is None)
+
+    # With every expression blanked, only the syntax or the whitespace is left to be at fault.
+    kept = bisect_left(range(len(tags)), True, key=differs)
+    tag = tags[kept - 1] if kept else None
+    return Mismatch(conversation, expected, actual, tag[0] if tag else "", tag and tag.start())
+
+
+def _compare(
+    runtime: Runtime, text: str, chats: Sequence[dict[str, Any]]
+) -> list[tuple[str, Rendered] | None]:
+    """What Jinja and the engine give for each chat, where Jinja works and they differ."""
+    renew_allowance()
+    # Each engine would write the day of the check.
+    text = _NOW.sub(lambda call: TODAY.strftime(call[1]), text)
+    try:
+        theirs = backend_of(runtime).render(runtime, [(text, each) for each in chats])
+    except LoaderError as error:
+        theirs = [Rendered(error=str(error))] * len(chats)
+    pairs = zip(map(program(text).render, chats), theirs, strict=True)
+    return [
+        (own, other) if isinstance(own, str) and own != other.text else None for own, other in pairs
+    ]
+
+
+def _blanked(text: str, tags: Sequence[re.Match[str]]) -> str:
+    for tag in reversed(tags):
+        start, end = tag.span(tag.lastgroup or 0)
+        text = f"{text[:start]} '' {text[end:]}"
+    return text
