@@ -34,6 +34,7 @@ def flagged(real_runtimes):
         ("bert", {"sep_token": ["[SEP]"]}, "/sep_token", 'to "[SEP]"'),
         ("llama", {"eos_token": 2}, "/eos_token", 'to "</s>"'),
         ("llama", {"additional_special_tokens": "<s>"}, "/additional_special_tokens", '["<s>"]'),
+        ("bert", {"padding_side": ["left"]}, "/padding_side", 'to "left"'),
         ("bert", {"add_special_tokens": True}, "/add_special_tokens", "Remove"),
         (
             "llama",
@@ -58,9 +59,9 @@ def test_what_stops_every_loader_is_one_error(tmp_path, flagged, base, settings,
 
 def test_each_loader_gets_its_own_cause(tmp_path, flagged):
     edits = {"tokenizer_config": {"tokenizer_file": "tokenizer.json"}}
-    repo(tmp_path, "bert", config={"hidden_size": [64]}, **edits)
+    repo(tmp_path, "bert", config={"hidden_size": "wide"}, **edits)
     assert {(e.severity, e.file, e.pointer, *e.runtimes, e.fix) for e in flagged(tmp_path)} == {
-        ("error", CONFIG, "/tokenizer_file", V4, "safe"),
+        ("error", CONFIG, "/tokenizer_file", V4, "unsafe"),
         ("error", "config.json", "/hidden_size", V5, None),
     }
 

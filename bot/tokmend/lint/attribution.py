@@ -45,6 +45,8 @@ class Attribution:
 
     def _is_cause(self, reported: Reported, searched: Reported) -> bool:
         severity = reported.finding.severity
+        if all_rules()[reported.finding.rule].fallback:
+            return False
         if searched.path:
             loses_fix = searched.finding.fix and not reported.finding.fix
             return (

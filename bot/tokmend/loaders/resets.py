@@ -12,7 +12,7 @@ from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import GENERIC, class_name, class_place
-from tokmend.tokenizer.config_values import retyped
+from tokmend.tokenizer.config_values import retyped, unwrapped
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.steps import SEQUENCE_KEYS, steps
 
@@ -90,6 +90,12 @@ def parts_of(bundle: Bundle, reset: Reset) -> list[Reset]:
         return []
     members = _members(bundle.json(reset.file).get(*reset.path))
     return [Reset(reset.file, (*reset.path, key)) for key, _ in members]
+
+
+def milder(bundle: Bundle, reset: Reset) -> Reset | None:
+    """In place of a removal, the item of a list that should not have been one."""
+    item = reset.removes and reset.path and unwrapped(bundle.json(reset.file).get(*reset.path))
+    return Reset(reset.file, reset.path, item[0]) if item else None
 
 
 def _members(value: Any) -> list[tuple[Any, Any]]:

@@ -11,7 +11,7 @@ from tokmend.loaders.backends import backend_of
 from tokmend.loaders.built_in import BuiltIn
 from tokmend.loaders.disagreement import Comparison
 from tokmend.loaders.observing import open_loader
-from tokmend.loaders.resets import Reset, parts_of, suspects, with_resets
+from tokmend.loaders.resets import Reset, milder, parts_of, suspects, with_resets
 from tokmend.loaders.results import LoaderResult, require_usable
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
@@ -76,6 +76,8 @@ class _Search:
     def _innermost(self, result: LoaderResult, resets: list[Reset]) -> list[Reset]:
         """Go into a table or list for as long as only some of its members matter."""
         while len(resets) == 1 and (parts := parts_of(self._bundle, resets[0])):
+            if (mild := milder(self._bundle, resets[0])) and self._cures(result, [mild]):
+                return [mild]
             if not self._cures(result, parts):
                 break
             if len(needed := self._fewest(result, [], parts)) == len(parts) > 1:

@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from tokmend.core.folders import ADDED_TOKENS
 from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
@@ -31,7 +33,9 @@ def retyped(bundle: Bundle, file: str, path: JsonPath, value: Any) -> tuple[Any]
     if key in ROLES or (len(path) > 1 and path[-2] == _LISTS[0]):
         return _as_token(bundle, value)
     if key in _LISTS:
-        return ([value],) if isinstance(value, str) else None
+        return _as_list(value) if isinstance(value, str) else None
+    if key == "tokenizer_class":
+        return unwrapped(value)
     if key.endswith("_side"):
         return (value.lower(),) if isinstance(value, str) and value != value.lower() else None
     if key in TOKEN_FLAGS or _SWITCH.fullmatch(key):
@@ -54,9 +58,21 @@ def _parsed(value: Any) -> tuple[Any] | None:
     return None
 
 
+def unwrapped(value: Any) -> tuple[Any] | None:
+    """The item of a list that holds only one."""
+    return (value[0],) if isinstance(value, list) and len(value) == 1 else None
+
+
+def _as_list(text: str) -> tuple[Any] | None:
+    """Nothing says how to split a text with commas or spaces, unless it is a list in JSON."""
+    with suppress(msgspec.DecodeError, UnicodeEncodeError):
+        return (msgspec.json.decode(text or "[]", type=list[str]),)
+    return None if re.search(r"[,\s]", text) else ([text],)
+
+
 def _as_token(bundle: Bundle, value: Any) -> tuple[Any] | None:
-    if isinstance(value, list) and len(value) == 1:
-        return (value[0],) if isinstance(value[0], str) else _as_token(bundle, value[0])
+    if item := unwrapped(value):
+        return item if isinstance(item[0], str) else _as_token(bundle, item[0])
     if is_id(value):
         with suppress(UnreadableError):
             vocabulary = base_vocabulary(bundle)

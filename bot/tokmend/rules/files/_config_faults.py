@@ -83,6 +83,8 @@ def _fix(bundle: Bundle, faults: list[_Fault], keys: str) -> Fix | None:
 def _tokenizer_faults(bundle: Bundle) -> Iterator[_Fault]:
     config = bundle.tokenizer_config
     yield from _added_token_faults(config)
+    if (name := config.get("tokenizer_class")) and not isinstance(name, str):
+        yield _Fault(config, ("tokenizer_class",), "the name of a class")
     for side in ("padding_side", "truncation_side"):
         if config.get(side, default="left") not in ("left", "right"):
             yield _Fault(config, (side,), '"left" or "right"')

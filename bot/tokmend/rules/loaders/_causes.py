@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from tokmend.core import folders
 from tokmend.core.text import listed, printable, shorten
+from tokmend.loaders.reference import opens_folder
 from tokmend.loaders.resets import Reset
+from tokmend.loaders.results import loader_results
 from tokmend.loaders.search import Cure
 from tokmend.rules import Aspect, Bundle, Fix, Problem, Safety
 from tokmend.tokenizer.classes import GENERIC
@@ -41,7 +43,9 @@ def _fix(bundle: Bundle, cure: Cure, summary: str) -> Fix:
     retyped = all(not each.removes and each.value != GENERIC for each in cure.resets)
     failed = bool(cure.results[0].failure)
     # A loader that works without the value shows that nothing is lost with it.
-    witnessed = len(cure.results) < len(bundle.options.runtimes)
+    shown = zip(bundle.options.runtimes, loader_results(bundle), strict=True)
+    others = (result for r, result in shown if opens_folder(r) and result not in cure.results)
+    witnessed = any(each.works for each in others)
     is_safe = failed and (all(map(is_respelling, old)) if retyped else witnessed)
     specs = listed([each.spec for each in cure.results])
     return Fix(
