@@ -56,18 +56,17 @@ def finding_figures(judged, flagged, labels):
         return [each for each in flagged[name] if each["runtimes"] and judged[name].chat_differs]
 
     def alarms(name):
-        rules = _rules(flagged[name]) - _rules(about_chat(name))
-        if name in labels:
-            return " ".join(sorted(rules - labelled(name, "true", "harmless")))
-        return " ".join(sorted(rules.intersection(_SYMPTOM_RULES)))
+        doubted = _rules(flagged[name]) & {*labelled(name, "false"), *_SYMPTOM_RULES}
+        return " ".join(sorted(doubted - _rules(about_chat(name)) - labelled(name, "true")))
+
+    def unlabelled(name):
+        known = labelled(name, "true", "harmless", "false") | _rules(about_chat(name))
+        return " ".join(sorted(_rules(flagged[name]) - known))
 
     broken = [name for name, each in judged.items() if each.broken]
-    bare = [name for name in broken if judged[name].bare]
-    configured = [name for name in broken if name not in bare]
     sound = [name for name, each in judged.items() if each.judged and not each.symptoms]
-    yield _successes("Broken, and flagged on the right loader", configured, missed)
-    yield _successes("Broken, with its cause and place", configured, unplaced)
-    yield _successes("A lone tokenizer.json that AutoTokenizer refuses, flagged", bare, missed)
+    yield _successes("Broken, and flagged on the right loader", broken, missed)
+    yield _successes("Broken, with its cause and place", broken, unplaced)
     yield _successes(
         "Sound, but a chat gets other ids, flagged",
         [name for name in sound if judged[name].chat_differs],
@@ -75,6 +74,7 @@ def finding_figures(judged, flagged, labels):
     )
     yield _failures("Sound, with a false alarm", sound, alarms)
     if labels:
+        yield _failures("Sound, with a finding that has no label", sound, unlabelled)
         yield _failures(
             "A finding that is labelled false remains",
             [name for name in judged if labelled(name, "false")],

@@ -23,8 +23,6 @@ class Judgement:
     symptoms: dict[str, tuple[str, ...]]
     # False for a folder that needs its own code, or a further package.
     judged: bool
-    # The folder is a lone tokenizer.json, whose only symptom is that AutoTokenizer wants a config.
-    bare: bool
 
     @property
     def working(self):
@@ -102,9 +100,7 @@ def _judgement(folder, seen):
     if beyond := tuple(k for k, top in highest.items() if isinstance(rows, int) and top >= rows):
         symptoms["beyond-vocab"] = beyond
     excused = any(w in each["error"] for each in failed.values() for w in _NOT_THE_FOLDERS_FAULT)
-    lone = not any((folder / name).exists() for name in ("config.json", "tokenizer_config.json"))
-    bare = lone and RAW in working and bool(failed) and len(symptoms) == len(failed)
-    return Judgement(seen, symptoms, not excused, bare)
+    return Judgement(seen, symptoms, not excused)
 
 
 def _json(path):
