@@ -2,13 +2,16 @@
 
 import pytest
 
+import tokmend
 from tests.loaders.fixtures import V4, V5, bundle_of, repo
 from tokmend.core.findings import Evidence
 from tokmend.core.loaders import Runtime
+from tokmend.lint.selection import LintPlan
 from tokmend.loaders.disagreement import Disagreement, Reach
 from tokmend.loaders.evidence import evidence_of
 from tokmend.loaders.reference import is_training_loader, reference
 from tokmend.loaders.results import LoaderResult
+from tokmend.settings import Settings
 
 FOUR = Runtime(spec=V4, library="transformers", version=(4, 57, 6))
 FIVE = Runtime(spec=V5, library="transformers", version=(5, 27, 1))
@@ -85,7 +88,7 @@ def test_the_users_word_beats_every_sign(tmp_path):
 )
 def test_evidence_wants_the_references_ids(tmp_path, four, five, about, shown):
     found, results = judge(tmp_path, SAVED_BY_4, four, five)
-    (evidence,) = evidence_of(results[about], results, found)
+    evidence = next(evidence_of(results[about], results, found))
     assert (evidence.actual, evidence.expected, evidence.loader) == shown
 
 
@@ -97,3 +100,18 @@ def test_a_release_older_than_the_files_did_not_train_the_model(tmp_path):
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize("typed", ["", "transformers", "mainstream", "none", "transformerz==4"])
+def test_a_reference_is_one_exact_loader(tmp_path, typed):
+    with pytest.raises(tokmend.TokmendError):
+        tokmend.check(repo(tmp_path, "bert"), reference=typed)
+
+
+def test_the_reference_is_run_once_and_not_in_a_static_check():
+    def resolved(runtimes, typed):
+        options = LintPlan.resolve(Settings(), runtimes=runtimes, reference=typed).options
+        return [each.spec for each in options.runtimes], options.reference
+
+    assert resolved(["Sentencepiece"], "sentencepiece") == (["Sentencepiece"], "Sentencepiece")
+    assert resolved([], "sentencepiece") == ([], None)

@@ -8,7 +8,8 @@ from tokmend.core.findings import Severity
 from tokmend.core.folders import GGUF, TOKENIZER
 from tokmend.core.loaders import Runtime
 from tokmend.core.text import printable
-from tokmend.lint.results import Reported, bounded
+from tokmend.lint.predictions import predictions_of
+from tokmend.lint.results import Reported, bounded, observed_on
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.disagreement import Disagreement, Reach
 from tokmend.loaders.evidence import evidence_of
@@ -116,16 +117,18 @@ class Attribution:
         shown = {r: result for r, result in self._shown.items() if r.spec in reported.seen_on}
         wanted = reference(self._bundle, self._results)
         observed = [e for r in shown.values() for e in evidence_of(r, self._results, wanted)]
-        own = [] if reported.predicted else finding.evidence[:_OWN_EVIDENCE_KEPT]
+        unanswered = predictions_of(reported)
+        kept = [e for e in finding.evidence if not reported.predicted and e not in unanswered]
+        own = kept[:_OWN_EVIDENCE_KEPT]
         differs = any(e.disagreement and not e.disagreement.generic for e in shown.values())
         if any(each.loader is None and each.expected is not None for each in own):
             # The file's own ids are what is wrong, so they are not what a loader should give.
             from_file = {e.disagreement.evidence for e in shown.values() if e.disagreement}
             observed = [replace(e, expected=None) if e in from_file else e for e in observed]
-        elif differs:
+        if differs and (not own or any(each.expected is not None for each in observed)):
             finding = replace(finding, help=f"{finding.help} {printable(wanted.reason)}".strip())
         evidence = tuple(dict.fromkeys((*own, *map(bounded, observed))))
-        named = {*reported.seen_on, *(each.loader for each in evidence if each.observed)}
+        named = {*reported.seen_on, *observed_on(evidence)}
         grades = (self._grade(r) for r in shown if worst[r.spec] is finding.severity)
         finding = replace(
             finding,

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tokmend.core.findings import Evidence
 from tokmend.core.loaders import Loaders, Runtime
-from tokmend.lint.results import Reported, bounded
+from tokmend.lint.results import Reported, bounded, observed_on
 from tokmend.loaders.observing import observe
 from tokmend.loaders.reference import opens_folder
 from tokmend.loaders.results import LoaderResult
@@ -92,6 +92,5 @@ def with_answers(reported: Reported, answers: Sequence[Sequence[Evidence]]) -> R
         for shown in given.get(each) or [each]
         if not (shown.observed and shown.actual == shown.expected)
     )
-    named = tuple(dict.fromkeys(str(each.loader) for each in evidence if each.observed))
-    finding = replace(finding, evidence=evidence, runtimes=named)
+    finding = replace(finding, evidence=evidence, runtimes=observed_on(evidence))
     return replace(reported, finding=finding) if evidence else None

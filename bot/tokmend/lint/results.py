@@ -1,5 +1,7 @@
 """Run one rule, and keep its result as plain data."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -80,6 +82,7 @@ def to_reported(rule: Rule, problem: Problem) -> Reported:
         pointer=to_pointer(path),
         message=_clean(problem.message),
         fix=problem.fix.safety if problem.fix else None,
+        runtimes=observed_on(problem.evidence),
         count=problem.count,
         evidence=tuple(map(bounded, problem.evidence[:_MOST_EVIDENCE])),
         help=_clean(_help(problem)),
@@ -105,6 +108,11 @@ def _help(problem: Problem) -> str:
     if problem.file == GGUF and not callable(fix.edits) and (flags := override_flags(fix.edits)):
         return f"{fix.summary} Or leave the file as it is, and give llama.cpp `{flags}`."
     return fix.summary
+
+
+def observed_on(evidence: Iterable[Evidence]) -> tuple[str, ...]:
+    """The specs of the real loaders that gave this evidence."""
+    return tuple(dict.fromkeys(each.loader for each in evidence if each.observed and each.loader))
 
 
 def bounded(evidence: Evidence) -> Evidence:

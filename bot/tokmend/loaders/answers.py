@@ -34,6 +34,8 @@ class Identity(Struct, frozen=True):
     # tokenizers does the work.
     fast: bool = False
     unknown_id: int | None = None
+    # It came with dropout, which was then switched off.
+    random: bool = False
 
 
 class Encoded(Struct, frozen=True):

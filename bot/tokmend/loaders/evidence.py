@@ -28,10 +28,11 @@ def evidence_of(
         yield from _against(result, wanted)
     else:
         # This loader is right, so the evidence is about those that follow the baseline.
-        others: list[str | None]
         others = [e.spec for e in results if e.works and e.compared and not e.departures]
-        for loader in others or [result.reference]:
-            yield _from_the_other_side(found.evidence, loader)
+        yield from (_from_the_other_side(found.evidence, each) for each in others)
+        if not others:
+            yield _from_the_other_side(found.evidence, result.reference)
+            yield replace(found.evidence, expected=None)
         for other in results:
             if other.departures and other.departures != wanted.departures:
                 yield from _against(other, wanted)

@@ -1,6 +1,6 @@
 """Run a real loader on a tokenizer, and note everything that it shows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from tokmend.core.loaders import Runtime
@@ -35,6 +35,14 @@ def observe(
         return Observation(skipped=str(error))
     except LoaderError as error:
         return Observation(failure=str(error))
+
+
+def random_loaders(bundle: Bundle) -> Iterator[str]:
+    """The specs of the real loaders that would give a text other ids from call to call."""
+    for runtime in bundle.options.runtimes:
+        with suppress(NotApplicableError, LoaderError), open_loader(bundle, runtime) as loader:
+            if loader.identity.random:
+                yield runtime.spec
 
 
 def exported(bundle: Bundle, runtime: Runtime) -> bytes | None:

@@ -68,9 +68,11 @@ class Driver:
         return {}
 
 
-def without_dropout(native: Any) -> None:
-    if getattr(native.model, "dropout", None):
+def without_dropout(native: Any) -> bool:
+    """Switch dropout off. Returns whether it was on."""
+    if was_on := bool(getattr(native.model, "dropout", None)):
         native.model.dropout = None
+    return was_on
 
 
 class _Probe:

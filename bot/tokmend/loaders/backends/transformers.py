@@ -100,13 +100,13 @@ class TransformersDriver(Driver):
             path, trust_remote_code=False, local_files_only=True, **choice
         )
         self.fast = getattr(self.native, "is_fast", False)
-        if self.fast:
-            without_dropout(self.native.backend_tokenizer)
+        self.random = self.fast and without_dropout(self.native.backend_tokenizer)
 
     def identity(self) -> Json:
+        found = {"fast": self.fast, "random": self.random}
         with suppress(Exception):
-            return {"fast": self.fast, "unknown_id": int(self.native.unk_token_id)}
-        return {"fast": self.fast}
+            found["unknown_id"] = int(self.native.unk_token_id)
+        return found
 
     def encode(self, text: str, special: bool) -> Any:
         return self.native(text, add_special_tokens=special)["input_ids"]

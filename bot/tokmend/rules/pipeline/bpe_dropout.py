@@ -2,12 +2,14 @@ from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER
 from tokmend.jsonedit.edits import SetValue
+from tokmend.loaders.observing import random_loaders
 from tokmend.rules import Bundle, Evidence, Fix, Loaders, Problem, Safety, Severity, rule
 from tokmend.rules._oldest import supports_tokenizers_below
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS
 from tokmend.tokenizer.steps import model_type
 
+_VARYING = "ids that vary from call to call"
 _PATH = ("model", "dropout")
 _READS_ZERO = (0, 20)
 
@@ -38,11 +40,15 @@ def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
     edits = [SetValue(TOKENIZER, _PATH, None)]
     if 0 < dropout <= 1 and (loaded := pipeline(bundle)):
         text = PLAIN_TEXTS[0]
+        loaders: list[str | None] = [*random_loaders(bundle)] or [None]
         yield Problem(
             TOKENIZER,
             _PATH,
             f"each merge is skipped with probability {dropout:g}, so encoding is random",
-            evidence=[Evidence(text, "ids that vary from call to call", loaded.encode(text))],
+            evidence=[
+                Evidence(text, _VARYING, loaded.encode(text), spec, observed=bool(spec))
+                for spec in loaders
+            ],
             fix=Fix(
                 title="Give a text the same ids on every call",
                 summary="Turn dropout off; a text then always gets the same ids, in training too.",
