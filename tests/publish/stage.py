@@ -3,16 +3,18 @@
 import json
 import shutil
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from tokmend.core.patches import Patch, Verified
 from tokmend.crawl.scan import scan
 from tokmend.lint.selection import LintPlan
 from tokmend.publish.explaining import explain
-from tokmend.publish.offering import open_pulls
+from tokmend.publish.offering import open_proposals, open_pulls
+from tokmend.publish.proposals import Proposal
 from tokmend.publish.publisher import start_publisher
 from tokmend.publish.syncing import sync_pulls
 from tokmend.publish.withdrawing import recall
@@ -20,6 +22,7 @@ from tokmend.settings import Settings
 from tokmend.settings.publish import PublishSettings
 from tokmend.store.database import open_database
 from tokmend.store.pull_queries import list_pulls
+from tokmend.targets.session import StoppedError
 
 MINUTE, DAY = 60, 24 * 60 * 60
 JSON_RULE, MERGE_RULE = "invalid-json", "merge-with-space"
@@ -105,6 +108,14 @@ class Stage:
     def open(self, submit=True, preview=None, again=False, **terms):
         with self.publisher(submit, **terms) as publisher:
             return list(open_pulls(publisher, preview, again=again))
+
+    def edit(self, names, files, **terms):
+        """Offer these files to each repo, as an edit that has been verified."""
+        patch = Patch(files=files, requested=(Verified(summary="Edit", changes=(), proof=()),))
+        with self.publisher(True, **terms) as publisher, suppress(StoppedError):
+            hub = publisher.hub
+            proposals = [Proposal(hub.snapshot(hub.info(n), None), patch, files) for n in names]
+            return list(open_proposals(publisher, proposals))
 
     def sync(self, submit=True, **terms):
         with self.publisher(submit, **terms) as publisher:

@@ -1,4 +1,4 @@
-"""Random histories of runs, faults, owner actions and lost databases.
+"""Random histories of runs, edits, changing levels, faults, owner actions and lost databases.
 
 The checks read the Hub's own state, never tokmend's. A failure names its seed and its steps.
 """
@@ -23,7 +23,17 @@ from tests.publish.stage import (
 )
 from tokmend.core.errors import TokmendError
 
-RULES = {"tokenizer_config.json": JSON_RULE, "tokenizer.json": MERGE_RULE}
+DROPOUT_RULE, TEMPLATE = "bpe-dropout", "chat_template.jinja"
+RULES = {
+    "tokenizer_config.json": JSON_RULE,
+    "tokenizer.json": MERGE_RULE,
+    "sub/tokenizer.json": DROPOUT_RULE,
+}
+# A second tokenizer, whose defect has no safe fix.
+WITH_DROPOUT = {
+    "sub/tokenizer_config.json": config_json(broken=False),
+    "sub/tokenizer.json": tokenizer_json(broken=False).replace('"BPE",', '"BPE", "dropout": 0.5,'),
+}
 CAPS = {"max_per_run": 2, "max_per_day": 4, "max_open_per_owner": 2, "slow_start": 1}
 LONGEST_LAG = 10 * MINUTE
 STEPS = 18
@@ -35,6 +45,8 @@ FAULTS = [
     ("commit", {"status": 429}),
     ("commit", {"status": 403}),
     ("preupload", {"status": 429}),
+    ("comment", {"status": 503}),
+    ("comment", {"after": True, "drop": True}),
     ("status", {"after": True, "drop": True}),
     ("status", {"status": 503}),
     ("discussions", {"status": 500, "times": 5}),
@@ -49,6 +61,15 @@ def rules_of(pr):
     return {RULES[path] for path in pr.changed if path in RULES}
 
 
+def purpose_of(pr):
+    """The template that an edit sets, or None for fixes."""
+    return pr.head.tree[TEMPLATE].content if TEMPLATE in pr.changed else None
+
+
+def commits_of(pr):
+    return [event for event in pr.events if event.type == "commit" and event.text != "Adjust"]
+
+
 class History:
     def __init__(self, stage, seed, empty_database):
         self.stage, self.hub, self.empty_database = stage, stage.hub, empty_database
@@ -60,7 +81,9 @@ class History:
         self.touched = []
         for name in ("acme/a", "acme/b", "acme/c", "other/d", "other/e"):
             rules = self.random.choice([[JSON_RULE], [MERGE_RULE], [JSON_RULE, MERGE_RULE]])
-            self.hub.add_repo(name, repo_files(*rules), downloads=self.random.randrange(100))
+            files = repo_files(*rules) | self.random.choice([{}, WITH_DROPOUT, WITH_DROPOUT])
+            self.hub.add_repo(name, files, downloads=self.random.randrange(100))
+        self.stage.terms["fixes"] = "safe"
         self.hub.switches.listing_lag = self.random.choice([0, 0, MINUTE, LONGEST_LAG])
         self.hub.switches.new_pr_status = self.random.choice(["open", "draft"])
         self.hub.switches.discussion_page_size = self.random.choice([1, 50])
@@ -71,6 +94,8 @@ class History:
             self.open: 5,
             self.sync: 5,
             self.open_twice_at_once: 1,
+            self.edit: 2,
+            self.change_level: 3,
             self.preview: 1,
             self.recall: 0.5,
             self.stage.scan: 2,
@@ -94,6 +119,15 @@ class History:
 
     def sync(self):
         self.run(lambda stop: self.stage.sync(stop=stop))
+
+    def change_level(self):
+        self.stage.terms["fixes"] = "unsafe" if self.stage.terms["fixes"] == "safe" else "safe"
+        self.open()
+
+    def edit(self):
+        names = [repo.name for repo in self.random.sample(self.repos(), 2)]
+        template = self.random.choice([b"{{ 1 }}", b"{{ 2 }}"])
+        self.run(lambda stop: self.stage.edit(names, {TEMPLATE: template}, stop=stop))
 
     def recall(self):
         self.run(lambda _: self.stage.recall(rules=[self.random.choice([*RULES.values()])]))
@@ -120,20 +154,43 @@ class History:
             self.hub.fail(skip=self.random.randrange(25), call=lambda _: stop.set())
         elif chance < 0.65:
             self.hub.fail("preupload", call=lambda request: self.push(self.hub.repo(request.repo)))
-        known = set(map(id, self.hub.prs()))
+        known = {id(pr): (len(commits_of(pr)), rules_of(pr)) for pr in self.hub.prs()}
         with suppress(TokmendError if chance < 0.45 else ()):
             command(stop)
         self.hub.faults.clear()
         new = [(repo, pr) for repo in self.repos() for pr in repo.prs if id(pr) not in known]
-        assert len(new) <= runs * CAPS["max_per_run"]
+        added = [
+            (repo, pr)
+            for repo in self.repos()
+            for pr in repo.prs
+            if id(pr) in known and len(commits_of(pr)) > known[id(pr)][0]
+        ]
+        assert len(new) + len(added) <= runs * CAPS["max_per_run"]
         for repo, pr in new:
+            self.check_offer(repo, rules_of(pr))
             self.check_new(repo, pr)
+        for repo, pr in added:
+            fresh = rules_of(pr) - known[id(pr)][1]
+            assert fresh, "a commit that adds nothing"
+            assert pr.is_live
+            assert all(event.text != "Adjust" for event in pr.events), "added to another's commit"
+            self.check_offer(repo, fresh)
+        for pr in self.hub.prs():
+            explanations = sum("has added a commit" in comment for comment in pr.comments)
+            assert explanations < len(commits_of(pr)), "a comment too many"
         assert all(pr.is_live for pr in self.touched), "closed what someone had committed to"
 
-    def check_new(self, repo, pr):
-        assert sum(each.is_live for each in repo.prs) == 1, "two live pull requests"
-        assert not rules_of(pr) & self.declined[repo.hub_id], "a declined fix came back"
+    def check_offer(self, repo, rules):
+        assert not rules & self.declined[repo.hub_id], "a declined fix came back"
         assert repo.hub_id not in self.opted_out
+        assert DROPOUT_RULE not in rules or self.stage.terms["fixes"] == "unsafe"
+
+    def check_new(self, repo, pr):
+        alike = [each for each in repo.prs if purpose_of(each) == purpose_of(pr)]
+        assert sum(each.is_live for each in alike) == 1, "two live pull requests"
+        assert purpose_of(pr) not in self.declined[repo.hub_id] - {None}, (
+            "a declined edit came back"
+        )
         today = [each for each in self.hub.prs() if each.created_at > self.hub.clock() - DAY]
         assert len(today) <= CAPS["max_per_day"]
         owners = [each for r in self.repos() if r.owner == repo.owner for each in r.prs]
@@ -170,7 +227,7 @@ class History:
         for repo, pr in self.pick_live():
             # The owner may be running the bot under their own account.
             self.hub.close(repo.name, pr.num, author=self.random.choice([None, "bot"]))
-            self.declined[repo.hub_id] |= rules_of(pr)
+            self.declined[repo.hub_id] |= {*rules_of(pr), purpose_of(pr)}
 
     def commit_to_pr(self):
         for repo, pr in self.pick_live():
@@ -228,13 +285,15 @@ def play(stage, seeds, empty_database):
             error.add_note(f"seed {seed}: {history.steps}")
             raise
         endings.update(map(state_of, stage.hub.prs()))
+        endings["added to"] += sum(len(commits_of(pr)) > 1 for pr in stage.hub.prs())
+        endings["edits"] += sum(map(bool, map(purpose_of, stage.hub.prs())))
     print(dict(endings))
     return endings
 
 
 def test_quick_histories(stage, empty_database):
-    endings = play(stage, range(8), empty_database)
-    assert endings.keys() == {"open", "merged", "declined", "withdrawn"}
+    endings = play(stage, range(6), empty_database)
+    assert (+endings).keys() == {"open", "merged", "declined", "withdrawn", "added to", "edits"}
 
 
 @pytest.mark.exhaustive

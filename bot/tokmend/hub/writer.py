@@ -12,6 +12,7 @@ from huggingface_hub import CommitInfo, CommitOperationAdd, HfApi, constants, ge
 from msgspec import Struct
 
 from tokmend.core.errors import TokmendError
+from tokmend.core.folders import is_gguf
 from tokmend.core.text import printable, shorten
 from tokmend.hub import environment
 
@@ -67,7 +68,7 @@ class HubWriter:
         """Send the large files ahead. Owners see nothing of this, and it is safe to repeat."""
         if reason := unwritable(repo):
             raise WriteError(Failure.REFUSED, reason)
-        if any(path.lower().endswith(".gguf") for path in files):
+        if any(map(is_gguf, files)):
             raise WriteError(Failure.REFUSED, "tokmend never uploads a GGUF file")
         self._ignored.clear()
         with self._calling() as token:

@@ -66,9 +66,9 @@ def open_proposals(
                 repo = replace(enter_repo(publisher.database, info), fixes=_fixes(proposal.patch))
                 terms = replace(publisher.settings, allow=(info.name.lower(),))
                 offers[repo.id] = _on_its_own_terms(Offer(repo, terms, given=proposal))
-        if publisher.writer and len(offers) > 1:
-            owners = {owner_of(offer.repo.name) for offer in offers.values()}
-            yield from recover_pulls(publisher, sorted(owners))
+        if publisher.writer and offers:
+            names = *publisher.settings.allow, *(offer.repo.name for offer in offers.values())
+            yield from recover_pulls(publisher, sorted(set(map(owner_of, names))))
         yield from make_offers(publisher, offers.values(), preview)
 
 
