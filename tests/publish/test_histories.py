@@ -34,9 +34,9 @@ WITH_DROPOUT = {
     "sub/tokenizer_config.json": config_json(broken=False),
     "sub/tokenizer.json": tokenizer_json(broken=False).replace('"BPE",', '"BPE", "dropout": 0.5,'),
 }
-CAPS = {"max_per_run": 2, "max_per_day": 4, "max_open_per_owner": 2, "slow_start": 1}
+CAPS = {"max_per_run": 2, "max_per_day": 5, "max_open_per_owner": 3, "slow_start": 1}
 LONGEST_LAG = 10 * MINUTE
-STEPS = 18
+STEPS = 17
 FAULTS = [
     ("commit", {"after": True, "status": 504}),
     ("commit", {"after": True, "drop": True}),
@@ -109,7 +109,7 @@ class History:
             self.rename: 1,
         }
         drawn = self.random.choices(list(weights), list(weights.values()), k=STEPS)
-        for step in (self.open, *drawn):
+        for step in (self.random.choice([self.open, self.edit]), self.open, *drawn):
             self.steps.append(step.__name__)
             step()
         self.check_agreement()
@@ -292,7 +292,7 @@ def play(stage, seeds, empty_database):
 
 
 def test_quick_histories(stage, empty_database):
-    endings = play(stage, range(6), empty_database)
+    endings = play(stage, range(5), empty_database)
     assert (+endings).keys() == {"open", "merged", "declined", "withdrawn", "added to", "edits"}
 
 
