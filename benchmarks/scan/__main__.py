@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.scan import costs, speed, volume
+from benchmarks.scan import costs, previews, speed, volume
 from benchmarks.scan.harness import Bench, warm_up
 
 PARTS = {
@@ -18,6 +18,7 @@ PARTS = {
     "new": costs.new_tokenizer,
     "help": costs.start_up,
     "quota": volume.quota,
+    "previews": previews.previews,
     "scale": volume.scale,
 }
 

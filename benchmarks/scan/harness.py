@@ -61,10 +61,13 @@ class Bench:
         return max(6, round(repos * self.size))
 
     def scan(self, hub, state, *arguments):
-        """Scan with the cache and database called `state`, which are empty at first."""
+        return self.command(hub, state, "scan", *arguments)
+
+    def command(self, hub, state, *arguments):
+        """Run with the cache and database called `state`, which are empty at first."""
         home = self.scratch / state
         home.mkdir(exist_ok=True)
-        command = [sys.executable, "-c", _MEASURED, home / "usage.json", "scan", *arguments]
+        command = [sys.executable, "-c", _MEASURED, home / "usage.json", *arguments]
         hub.counts.clear()
         cpu, started = _children_cpu(), time.monotonic()
         ended = subprocess.run(

@@ -26,6 +26,7 @@ from tokmend.targets.session import StoppedError
 
 MINUTE, DAY = 60, 24 * 60 * 60
 JSON_RULE, MERGE_RULE = "invalid-json", "merge-with-space"
+PATH_RULE, DROPOUT_RULE = "local-path-leak", "bpe-dropout"
 
 
 def tokenizer_json(*, broken, extra="c"):
@@ -47,6 +48,15 @@ def repo_files(*rules):
         "tokenizer.json": tokenizer_json(broken=MERGE_RULE in rules),
         "tokenizer_config.json": config_json(broken=JSON_RULE in rules),
     }
+
+
+# A note with a safe fix.
+LEAK = {"tokenizer_config.json": config_json(broken=False)[:-1] + ', "name_or_path": "/home/jo/m"}'}
+# A second tokenizer, whose defect has no safe fix.
+WITH_DROPOUT = {
+    "sub/tokenizer_config.json": config_json(broken=False),
+    "sub/tokenizer.json": tokenizer_json(broken=False).replace('"BPE",', '"BPE", "dropout": 0.5,'),
+}
 
 
 class Stage:

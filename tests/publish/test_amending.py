@@ -6,7 +6,9 @@ import pytest
 
 from tests.publish.stage import (
     JSON_RULE,
+    LEAK,
     MERGE_RULE,
+    PATH_RULE,
     config_json,
     repo_files,
     results,
@@ -16,8 +18,6 @@ from tokmend.settings import Settings
 from tokmend.settings.lint import LintSettings
 
 REPO = "acme/one"
-PATH_RULE = "local-path-leak"
-LEAK = {"tokenizer_config.json": config_json(broken=False)[:-1] + ', "name_or_path": "/home/jo/m"}'}
 STRAY_COMMA = {"special_tokens_map.json": '{"unk_token": "<unk>",}'}
 
 

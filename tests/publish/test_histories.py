@@ -14,25 +14,22 @@ import pytest
 
 from tests.publish.stage import (
     DAY,
+    DROPOUT_RULE,
     JSON_RULE,
     MERGE_RULE,
     MINUTE,
+    WITH_DROPOUT,
     config_json,
     repo_files,
     tokenizer_json,
 )
 from tokmend.core.errors import TokmendError
 
-DROPOUT_RULE, TEMPLATE = "bpe-dropout", "chat_template.jinja"
+TEMPLATE = "chat_template.jinja"
 RULES = {
     "tokenizer_config.json": JSON_RULE,
     "tokenizer.json": MERGE_RULE,
     "sub/tokenizer.json": DROPOUT_RULE,
-}
-# A second tokenizer, whose defect has no safe fix.
-WITH_DROPOUT = {
-    "sub/tokenizer_config.json": config_json(broken=False),
-    "sub/tokenizer.json": tokenizer_json(broken=False).replace('"BPE",', '"BPE", "dropout": 0.5,'),
 }
 CAPS = {"max_per_run": 2, "max_per_day": 5, "max_open_per_owner": 3, "slow_start": 1}
 LONGEST_LAG = 10 * MINUTE

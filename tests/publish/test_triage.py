@@ -3,8 +3,17 @@
 import pytest
 from sqlalchemy import text
 
-from tests.publish.stage import JSON_RULE, MERGE_RULE, config_json, repo_files, results
-from tests.publish.test_amending import LEAK, PATH_RULE
+from tests.publish.stage import (
+    DROPOUT_RULE,
+    JSON_RULE,
+    LEAK,
+    MERGE_RULE,
+    PATH_RULE,
+    WITH_DROPOUT,
+    config_json,
+    repo_files,
+    results,
+)
 
 
 def standings(stage):
@@ -63,3 +72,14 @@ def test_a_reply_is_reported_once_and_stays_in_the_list(stage, hub, author):
     assert event.line().endswith(f"{author}: Does this change ids?\\x1b[2J")
     assert stage.sync() == []
     assert stage.rows()[0]["replies"] == [f"{author}: Does this\nchange ids?\x1b[2J"]
+
+
+def test_a_higher_level_adds_its_fixes_to_the_open_pull_request(stage, hub):
+    hub.add_repo("acme/one", repo_files(JSON_RULE) | WITH_DROPOUT)
+    stage.scan()
+    assert [event.rules for event in stage.open()] == [(JSON_RULE,)]
+    assert standings(stage)["acme/one", DROPOUT_RULE] == "unsafe"
+    assert results(stage.open(fixes="unsafe")) == ["amended"]
+    assert standings(stage)["acme/one", DROPOUT_RULE] == "open"
+    hub.push("acme/one", {"generation_config.json": "{}"})
+    assert stage.sync() == []

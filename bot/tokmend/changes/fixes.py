@@ -73,7 +73,7 @@ def _judge(
     if trained and trained.before.works:
         kept = f"{trained.loader} gives the ids that it gave"
         proof.append(f"{kept}, and every other loader is unchanged or now agrees with it.")
-        proof += [] if reference.agreed else [f"It is the reference: {reference.reason}"]
+        proof += [] if reference.agreed else [reference.reason]
     return FixLevel.RECOMMENDED, proof, ()
 
 

@@ -97,7 +97,9 @@ def with_example(
 
     for outcome, trial in zip(outcomes, trials, strict=True):
         example = Evidence(text, side(trial.before), side(trial.after), trial.loader)
-        yield replace(outcome, example=bounded(example))
+        moved = any(each.kind in (Kind.IDS, Kind.SPECIAL_TOKENS) for each in trial.differences)
+        keeps_ids = trial.before.works and trial.after.works and not moved
+        yield replace(outcome, example=bounded(example), keeps_ids=keeps_ids)
 
 
 def _ignored(

@@ -44,6 +44,7 @@ class Repair:
         # Of the findings that are left.
         self.refused: dict[Key, RefusedFix] = {}
         self._request = request
+        self._first_found = {each.key for each in state.diagnosis.reported}
         self._reference = reference(state.bundle)
         # What came of each fix that was tried on the present state.
         self._tried: dict[Key, tuple[State, AppliedFix] | str] = {}
@@ -88,7 +89,7 @@ class Repair:
                 self.refused[reported.key] = RefusedFix(finding, reason)
             return False
         self.state, self._tried = after, {}
-        self.applied.append(fixed)
+        self.applied.append(replace(fixed, is_follow_up=reported.key not in self._first_found))
         # A fix may wipe out a sign of how the model was trained, so the first answer stands.
         if not self._reference.runtime:
             self._reference = reference(after.bundle)

@@ -38,6 +38,8 @@ class LoaderOutcome(Struct, frozen=True):
     effect: LoaderEffect
     # One text, the same in every row: `actual` is from before and `expected` from after.
     example: Evidence | None = None
+    # Whether the loader worked before, and gives every text that was tried the ids that it gave.
+    keeps_ids: bool = False
 
 
 class Verified(Struct, frozen=True, kw_only=True):
@@ -63,6 +65,8 @@ class AppliedFix(Verified, frozen=True, kw_only=True):
     safety: Safety
     # The lowest level that applies it.
     level: FixLevel = FixLevel.UNSAFE
+    # True when the finding appeared only after an earlier fix.
+    is_follow_up: bool = False
 
 
 class RefusedFix(Struct, frozen=True):

@@ -22,9 +22,10 @@ from tokmend.rules.registry import all_rules
 from tokmend.store.pull_records import Withdrawal
 
 _LONGEST_EFFECT = 150
+_ROOM_FOR_TWO = 90
 # The Hub takes 65,536 characters, which it may count in UTF-16; bytes are never fewer.
 _MAX_FIXES_BYTES = 45_000
-_MOST_SENTENCES = 12
+_MOST_NOTES = 12
 # Its finding is about a private path, so nothing that it removes is shown.
 _PRIVATE_RULE = "local-path-leak"
 _WHO_IS_HURT = re.compile(r"^## Who is hurt\n(.*?)\n\n", re.M | re.S)
@@ -58,10 +59,16 @@ def title_of(patch: Patch) -> str:
 
 
 def effect_of(fixes: Sequence[Verified], one: str = "fix", many: str = "fixes") -> str:
-    """The effect of the weightiest change, and how many others there are."""
-    titles = list(dict.fromkeys(item.fix.title or item.fix.summary for item in _items(fixes)))
-    more = counted(len(titles) - 1, f"more {one}", f"more {many}")
-    return shorten(inert(titles[0], 800), _LONGEST_EFFECT) + (f", and {more}" * (len(titles) > 1))
+    """The effect of the weightiest change, and of the next if there is room for it."""
+    named = [item.fix for item in _items(fixes)]
+    named = [fix for fix in named if not _is_follow_up(fix)] or named
+    first, *rest = dict.fromkeys(inert(fix.title or fix.summary, _LONGEST_EFFECT) for fix in named)
+    if not rest:
+        return shorten(first, _LONGEST_EFFECT)
+    if len(rest) == 1 and len(first + rest[0]) <= _ROOM_FOR_TWO:
+        return f"{first}, and {rest[0][0].lower()}{rest[0][1:]}"
+    more = counted(len(rest), f"more {one}", f"more {many}")
+    return f"{shorten(first, _LONGEST_EFFECT)}, and {more}"
 
 
 def describe(patch: Patch, repo: str) -> str:
@@ -92,7 +99,7 @@ def withdrawal_comment(why: Withdrawal, recalled: Sequence[str]) -> str:
 def _items(fixes: Sequence[Verified]) -> list[_Item]:
     """The distinct changes, the worst defect first. Checkpoints often hold the same one."""
     items: dict[object, _Item] = {}
-    for fix in sorted(fixes, key=_severity, reverse=True):
+    for fix in sorted(fixes, key=_weight, reverse=True):
         folder = _folder_of(fix)
         changes = (replace(each, file=posixpath.basename(each.file)) for each in fix.changes)
         item = items.setdefault((fix.title, fix.summary, *changes), _Item(fix, []))
@@ -100,8 +107,13 @@ def _items(fixes: Sequence[Verified]) -> list[_Item]:
     return list(items.values())
 
 
-def _severity(fix: Verified) -> Severity:
-    return fix.finding.severity if isinstance(fix, AppliedFix) else Severity.NOTE
+def _weight(fix: Verified) -> tuple[bool, Severity]:
+    severity = fix.finding.severity if isinstance(fix, AppliedFix) else Severity.NOTE
+    return not _is_follow_up(fix), severity
+
+
+def _is_follow_up(fix: Verified) -> bool:
+    return isinstance(fix, AppliedFix) and fix.is_follow_up
 
 
 def _folder_of(fix: Verified) -> str:
@@ -111,16 +123,22 @@ def _folder_of(fix: Verified) -> str:
 
 
 def _body(fixes: Sequence[Verified], repo: str, number: int | None) -> Iterator[str]:
-    items, room = _items(fixes), _MAX_FIXES_BYTES
-    for index, item in enumerate(items):
-        heading = [f"## {index + 1}. {text(item.fix.title)}"] if len(items) > 1 else []
+    items, room, proofs = _items(fixes), _MAX_FIXES_BYTES, []
+    for index, item in enumerate(items, 1):
+        heading = [f"## {index}. {text(item.fix.title)}"] if len(items) > 1 else []
         section = "\n\n".join([*heading, *_section(item)])
-        if (room := room - len(section.encode())) < 0:
-            yield f"The diff also has {counted(len(items) - index, 'change')} not shown here."
+        proof = " ".join(map(text, item.fix.proof))
+        if (room := room - len(f"{section}{proof}".encode())) < 0:
+            yield f"The diff also has {counted(len(items) - index + 1, 'change')} not shown here."
             break
+        proofs.append(f"{index}. {proof}" if heading else proof)
         yield section
+    yield "## What stays the same"
+    yield from _same(fixes)
     yield "## See it for yourself"
     yield snippet([(item.fix, item.folders[0]) for item in items], repo, number)
+    yield "## How it was checked"
+    yield "\n".join(proofs)
 
 
 def _section(item: _Item) -> Iterator[str]:
@@ -132,32 +150,31 @@ def _section(item: _Item) -> Iterator[str]:
     if fix.changes:
         rows = [_change_row(change, private) for change in fix.changes]
         yield table(("File", "Place", "Before", "After"), rows)
-    yield from _before_and_after(fix)
+    if any(row.effect is not LoaderEffect.UNCHANGED for row in fix.loaders):
+        yield from _by_loader(fix.loaders)
+    elif fix.differences:
+        yield "**Before and after**, for a program that reads the files directly:"
+        yield _examples(fix.differences, "Before", "After")
     if isinstance(fix, AppliedFix) and fix.level is FixLevel.UNSAFE:
         yield "**This changes the tokenizer's behaviour, and needs your decision.**"
     if fix.notes:
-        yield "\n".join(f"- {text(_sentence(note))}" for note in fix.notes[:_MOST_SENTENCES])
-    yield f"**What stays the same:** {_promise(fix)}"
-    if fix.proof:
-        yield "\n".join(f"- {text(sentence)}" for sentence in fix.proof[:_MOST_SENTENCES])
+        yield "\n".join(f"- {text(_sentence(note))}" for note in fix.notes[:_MOST_NOTES])
 
 
 def _defect(fix: AppliedFix, private: bool) -> Iterator[str]:
     finding, rule = fix.finding, all_rules().get(fix.finding.rule)
+    message = "a path on the author's machine is published" if private else finding.message
+    message = f"{text(message.rstrip('.'))} ({code(finding.file)})."
+    if fix.is_follow_up:
+        yield f"**With the changes above alone:** {message}"
+        return
     if hurt := rule and _WHO_IS_HURT.search(rule.docs):
         yield f"**Who is hurt today:** {' '.join(hurt[1].split())}"
-    message = "a path on the author's machine is published" if private else finding.message
-    seen_on = f" Seen on {listed([*map(code, finding.runtimes)])}." if finding.runtimes else ""
-    yield f"**What is wrong:** In {code(finding.file)}, {text(message.rstrip('.'))}.{seen_on}"
+    yield f"**What is wrong:** {message}"
     # What a loader was only expected to do is no claim to make to an owner.
     shown = [each for each in finding.evidence if each.observed or not each.loader]
-    if shown and not private and not _shows_a_difference(fix):
+    if shown and not private and not fix.differences and not _differs(fix.loaders):
         yield _examples(shown[:2], "Gets", "Should get")
-
-
-def _shows_a_difference(fix: Verified) -> bool:
-    examples = [row.example for row in fix.loaders if row.example]
-    return bool(fix.differences) or any(each.actual != each.expected for each in examples)
 
 
 def _elsewhere(folders: Sequence[str]) -> str:
@@ -165,44 +182,43 @@ def _elsewhere(folders: Sequence[str]) -> str:
     return f" The same change is made in {listed(others)}." if others else ""
 
 
-def _before_and_after(fix: Verified) -> Iterator[str]:
-    if fix.loaders:
-        example = fix.loaders[0].example
-        subject = f" for the text {code(quote(example.text, 160))}" if example else ""
-        yield f"**Before and after**{subject}:"
-        rows = [(cell(row.loader), *_sides(row), _effect(row)) for row in fix.loaders]
-        yield table(("Loader", "Before", "After", "Effect"), rows, len(rows))
-    elif fix.differences:
-        yield "**Before and after**, from the files alone:"
-        yield _examples(fix.differences, "Before", "After")
+def _differs(rows: Sequence[LoaderOutcome]) -> bool:
+    return any(row.example and row.example.actual != row.example.expected for row in rows)
 
 
-def _sides(row: LoaderOutcome) -> list[str]:
-    if row.example is None or row.example.expected is None:
-        return [cell(row.before), cell(row.after)]
-    return [cell(line.value) for line in evidence_lines(row.example)[1:]]
+def _by_loader(rows: Sequence[LoaderOutcome]) -> Iterator[str]:
+    """One text in each loader or, where no text changes, whatever does."""
+    if (example := rows[0].example) and _differs(rows):
+        yield f"**Before and after**, for the text {code(quote(example.text, 160))}:"
+        cells = [(cell(row.loader), *_example_cells(row)) for row in rows]
+    else:
+        yield "**Before and after:**"
+        cells = [(*map(cell, (r.loader, r.before, r.after)), _EFFECTS[r.effect]) for r in rows]
+    yield table(("Loader", "Before", "After", "Effect"), cells, len(cells))
 
 
-def _effect(row: LoaderOutcome) -> str:
-    """A change that the example does not show is spelt out."""
-    unseen = row.example and row.example.actual == row.example.expected
-    if unseen and row.effect is LoaderEffect.CHANGED:
-        return f"{cell(row.before)} becomes {cell(row.after)}"
-    return _EFFECTS[row.effect]
+def _example_cells(row: LoaderOutcome) -> tuple[str, ...]:
+    assert row.example
+    sides = (cell(line.value) for line in evidence_lines(row.example)[1:])
+    if row.effect is LoaderEffect.CHANGED and not _differs([row]):
+        return *sides, f"the same here; {cell(row.before)} becomes {cell(row.after)}"
+    return *sides, _EFFECTS[row.effect]
 
 
-def _promise(fix: Verified) -> str:
-    """Only what was run can be promised."""
-    untouched = "The weights and all other settings are untouched."
-    if not any(row.loader.startswith("transformers") for row in fix.loaders):
-        return f"{untouched} transformers was not run, so nothing here is shown for it."
-    if not isinstance(fix, AppliedFix) or fix.level is FixLevel.UNSAFE:
-        return untouched
-    worked = [row for row in fix.loaders if row.effect is LoaderEffect.UNCHANGED]
-    if worked and (fix.level is FixLevel.SAFE or len(worked) == len(fix.loaders)):
-        names = listed([code(row.loader) for row in worked])
-        return f"Every text that was tried gets the same ids in {names}. {untouched}"
-    return untouched
+def _same(fixes: Sequence[Verified]) -> Iterator[str]:
+    """Promise only what was run, and holds for all the changes together."""
+    rows = [row for fix in fixes for row in fix.loaders]
+    moved = {row.loader for row in rows if not row.keeps_ids}
+    kept = list(dict.fromkeys(code(row.loader) for row in rows if row.loader not in moved))
+    said = [f"Every text that was tried keeps its ids in {listed(kept, 8)}."] if kept else []
+    said.append("The weights, and everything that is not listed above, are untouched.")
+    if not any(row.loader.startswith("transformers") for row in rows):
+        said.append("transformers was not run, so nothing here is shown for it.")
+    yield " ".join(said)
+    if rows and not _differs(rows) and rows[0].example:
+        same = [(cell(row.loader), *_example_cells(row)[:2]) for row in fixes[0].loaders]
+        yield f"For the text {code(quote(rows[0].example.text, 160))}:"
+        yield table(("Loader", "Before", "After"), same, len(same))
 
 
 def _change_row(change: Change, private: bool) -> tuple[str, ...]:

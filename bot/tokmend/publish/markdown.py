@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from tokmend.core.text import markdown_code, markdown_text, printable, shorten
 
 HOME_PATH = re.compile(
-    r"(?i)(?:(?<![\w.])/(?:home|users|root)\b|[\w.:/-]*[\\/](?:home|users)(?=[\\/]))[\\/][^\"'`\n]*"
+    r"(?i)(?:(?<![\w.])/(?:home|users|root)\b"
+    r"|(?<![\w.:/-])[\w.:/-]*[\\/](?:home|users)(?=[\\/]))[\\/][^\"'`\n]*"
 )
 # The Hub may look for mentions, comments and maths in the raw text, code included.
 LIVE_SYNTAX = re.compile(r"@(?=\w)|<(?=!--)|\$(?=\$)|(?<=\$)\$|(?<=\\)\(")
+_CODE_LIKE = re.compile(r"""((?:"[^"]*"|<[^\s<>]+>|(?<![\w.])\w+(?:_|==?)[\w.=]*\w)+)""")
 _LOOK_ALIKES = {"@": "＠", "<": "＜", "$": "＄", "(": "（"}
 
 
@@ -20,7 +22,9 @@ def inert(value: str, limit: int) -> str:
 
 
 def text(value: str) -> str:
-    return markdown_text(inert(value, 800))
+    """Prose, in which quoted tokens and the names of keys are set as code."""
+    parts = _CODE_LIKE.split(inert(value, 800))
+    return "".join((markdown_code if n % 2 else markdown_text)(p) for n, p in enumerate(parts))
 
 
 def code(value: str) -> str:

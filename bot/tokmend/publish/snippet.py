@@ -10,6 +10,8 @@ from tokmend.publish.markdown import HOME_PATH, LIVE_SYNTAX
 from tokmend.tokenizer.tokens import ROLES
 
 _MOST_LINES = 4
+_LONGEST_LINE = 600
+_PLAIN_IDS = 'tokenizer("Hello world").input_ids'
 _ATTRIBUTES = (*ROLES, "model_max_length", "model_input_names")
 _TOKENIZER_CONFIGS = (folders.TOKENIZER_CONFIG, folders.SPECIAL_TOKENS_MAP)
 _CHAT = 'chat = [{"role": "user", "content": "Hi"}]'
@@ -34,7 +36,8 @@ def snippet(shown: Sequence[tuple[Verified, str]], repo: str, number: int | None
     """
     folder = shown[0][1]
     wanted = (value for fix, place in shown if place == folder for value in _values(fix, folder))
-    values = list(dict.fromkeys(wanted))[:_MOST_LINES]
+    short = dict.fromkeys(value for value in wanted if len(value) <= _LONGEST_LINE)
+    values = list(short)[:_MOST_LINES] or [_PLAIN_IDS]
     names = re.findall(r"(?<![\w.])\w+", re.sub(r'''"(?:\\.|[^"])*"''', "", " ".join(values)))
     imports, definitions = zip(*(_SETUP[name] for name in _SETUP if name in names), strict=True)
     subfolder = f', "subfolder": {_literal(folder)}' if folder else ""
@@ -65,8 +68,8 @@ def _values(fix: Verified, folder: str) -> Iterator[str]:
     seen = [(each, posixpath.relpath(each.file, folder or ".")) for each in fix.changes]
     if settings := [value for change, name in seen if (value := _setting(change, name))]:
         yield from settings
-    elif not example:
-        yield _stored_value(*seen[0]) if seen else 'tokenizer("Hello world").input_ids'
+    elif seen and not example:
+        yield _stored_value(*seen[0])
 
 
 def _setting(change: Change, name: str) -> str | None:
@@ -88,7 +91,7 @@ def _setting(change: Change, name: str) -> str | None:
 
 def _stored_value(change: Change, name: str) -> str:
     if not change.pointer.startswith("/"):
-        return 'tokenizer("Hello world").input_ids'
+        return _PLAIN_IDS
     *parents, last = (
         s.replace("~1", "/").replace("~0", "~") for s in change.pointer.split("/")[1:]
     )

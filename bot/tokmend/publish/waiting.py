@@ -38,8 +38,11 @@ def preview_waiting(
                 if offer.given:
                     preview.add(offer.given.snapshot, offer.given.patch, opening.decision.reason)
                 else:
-                    known = by_defects.setdefault((*clearance.permitted, *clearance.barred), {})
                     info, stored = seen[offer.repo.id]
+                    # A fix may draw on the base, if the repo's readers can read that.
+                    lineage = info.base_model, info.private, info.gated
+                    defects = *lineage, *clearance.permitted, *clearance.barred
+                    known = by_defects.setdefault(defects, {})
                     _add(publisher, opening, info, Manifest.decode(stored), known, preview)
             except NotCheckedError as error:
                 yield held(offer.repo.name, Hold(Gate.NOT_CHECKED, str(error)))

@@ -29,8 +29,8 @@ def token_type_ids(bundle: Bundle) -> Iterator[Problem]:
     model whose task takes pairs of texts. A list that is wrong for such a model is reported too.
 
     ## Who is hurt
-    `model.generate(**inputs)` fails on the unused argument. A pair model without them cannot
-    tell its two texts apart, and silently scores worse.
+    Users of transformers. If the model takes no `token_type_ids`, `model.generate(**inputs)` fails
+    on them. If it needs them, it cannot tell two texts apart, and silently scores worse.
 
     ## Example
     A Llama model that declares `PreTrainedTokenizerFast` and names no inputs.

@@ -20,8 +20,8 @@ def invalid_json(bundle: Bundle) -> Iterator[Problem]:
     `NaN` or `Infinity` outside tokenizer.json.
 
     ## Who is hurt
-    Every loader fails on an error. The warnings hurt readers in other languages, which reject
-    `Infinity` and disagree on which of two equal keys counts.
+    Everyone, if the file does not parse. `Infinity` and repeated keys hurt only readers in other
+    languages than Python, which reject the one and disagree on the other.
 
     ## Example
     ```json

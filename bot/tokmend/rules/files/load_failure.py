@@ -44,7 +44,7 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
     often blames another.
 
     ## Who is hurt
-    Everyone who loads the file with that library, transformers included.
+    Everyone who loads the file, with transformers too.
 
     ## Example
     A `TemplateProcessing` post-processor without its `pair` template.

@@ -23,7 +23,7 @@ def runtime_load_failure(bundle: Bundle, results: Sequence[LoaderResult]) -> Ite
     code, has not failed.
 
     ## Who is hurt
-    Everyone who uses the loaders that the finding lists.
+    Everyone who uses a loader that fails on the files.
 
     ## Example
     `"tokenizer_file": "tokenizer.json"`, which transformers 4 looks for in the current directory.

@@ -49,8 +49,9 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     stop list. An adapter's own EOS is held against its base's stop list.
 
     ## Who is hurt
-    Generation stops at the wrong token or never, and batches are padded with an id that the model
-    takes for text, or that crashes it.
+    With a wrong EOS id, everyone who generates: the model stops at the wrong token, or never. With
+    another wrong id, code that takes it from the model's config, such as padding in training: it
+    gets a token that means something else.
 
     ## Example
     `"eos_token_id": 50256`, left over from GPT-2, with a tokenizer of 32,000 tokens.

@@ -54,8 +54,8 @@ def special_token_missing(bundle: Bundle) -> Iterator[Problem]:
     a warning for BOS, EOS and PAD, and a note otherwise. Remote code is not judged.
 
     ## Who is hurt
-    Transformers appends the token with a new id. Its embedding is untrained or absent, so padding
-    crashes the model or generation never stops.
+    Users of transformers, which appends the token with a new id. Its embedding is untrained or
+    absent, so padding crashes the model or generation never stops.
 
     ## Example
     `"pad_token": "[PAD]"` with a vocabulary that has only `<pad>`.

@@ -42,8 +42,8 @@ def token_name_conflict(bundle: Bundle) -> Iterator[Problem]:
     in an added_tokens.json that `added_tokens_decoder` overrides for every loader.
 
     ## Who is hurt
-    Transformers keeps the old token and appends the new name with an id that was never trained.
-    If that is the EOS or a chat marker, the model neither reads nor writes it.
+    Users of transformers, which keeps the old token and appends the new name with an id that was
+    never trained. If that is the EOS or a chat marker, the model neither reads nor writes it.
 
     ## Example
     Id 2 is `<|im_end|>` in tokenizer_config.json and still `</s>` in tokenizer.json.

@@ -39,8 +39,9 @@ def generation_prompt_ignored(bundle: Bundle) -> Iterator[Problem]:
     that opens a user's turn, or that is left out after a tool's result.
 
     ## Who is hurt
-    Without the header, the model may go on with the user's turn instead of answering. With a
-    header that is always there, training texts and their loss masks come out wrong.
+    Those who chat with the model or tune it. Without the header, it may go on with the user's turn
+    instead of answering. With a header that is always there, training texts and their loss masks
+    come out wrong.
 
     ## Example
     ```jinja

@@ -41,7 +41,7 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     own: the template ends the chat with it, or it leads every stop list.
 
     ## Who is hurt
-    The model runs on to the length limit and writes new turns.
+    Everyone who chats with the model: it runs on to the length limit and writes new turns.
 
     | Place | Its readers |
     |---|---|

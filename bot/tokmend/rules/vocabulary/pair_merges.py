@@ -23,7 +23,7 @@ def pair_merges(bundle: Bundle) -> Iterator[Problem]:
     a loader that is run needs upgrading.
 
     ## Who is hurt
-    Users of those versions, who get an error about `ModelWrapper`, and old converters.
+    Users of tokenizers below 0.20, who get an error about `ModelWrapper`, and old converters.
 
     ## Example
     A model is tuned and saved with a current transformers, and served with 4.44.
