@@ -6,13 +6,19 @@ import pytest
 
 import tokmend
 from tests.loaders.fixtures import V4, V5, bundle_of, part, repo
+from tests.rules.cases import folder_of
+from tokmend.core.options import LintOptions
+from tokmend.lint import engine
 from tokmend.lint.engine import diagnose
+from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.loaders import search
 
 pytestmark = pytest.mark.slow
 
 SEARCHING = ("runtime-load-failure", "runtime-disagreement")
 CONFIG = "tokenizer_config.json"
+STEPS = [{"type": "Digits", "individual_digits": True}, part("byte-bpe", "pre_tokenizer")]
+DIGITS_FIRST = {"pre_tokenizer": {"type": "Sequence", "pretokenizers": STEPS}}
 
 
 @pytest.fixture
@@ -92,10 +98,11 @@ def test_a_setting_that_changes_ids_is_placed(tmp_path, flagged):
 
 
 def test_a_step_that_the_class_drops_is_placed_at_the_class(tmp_path, flagged):
-    steps = [{"type": "Digits", "individual_digits": True}, part("byte-bpe", "pre_tokenizer")]
-    edits = {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
     repo(
-        tmp_path, "byte-bpe", tokenizer=edits, tokenizer_config={"tokenizer_class": "GPT2Tokenizer"}
+        tmp_path,
+        "byte-bpe",
+        tokenizer=DIGITS_FIRST,
+        tokenizer_config={"tokenizer_class": "GPT2Tokenizer"},
     )
     (found,) = flagged(tmp_path, select=SEARCHING)
     assert (found.pointer, found.runtimes) == ("/tokenizer_class", (V5,))
@@ -110,3 +117,16 @@ def test_the_search_is_bounded(tmp_path, flagged, monkeypatch):
     (found,) = flagged(tmp_path, select=SEARCHING[:1])
     assert (found.file, found.pointer) == ("tokenizer.json", "")
     assert len(opened) <= 60
+
+
+@pytest.mark.parametrize("named", ["PreTrainedTokenizerFast", "GPT2Tokenizer"])
+def test_a_fine_tune_reuses_what_was_found(tmp_path, real_runtimes, monkeypatch, named):
+    def analysed(number):
+        edits = {"tokenizer_config": {"tokenizer_class": named}, "config": {"dropout": number / 10}}
+        directory = repo(tmp_path / str(number), "byte-bpe", tokenizer=DIGITS_FIRST, **edits)
+        return analyse(folder_of(directory), AnalysisRequest(options=options))
+
+    options = LintOptions(runtimes=(real_runtimes[V4], real_runtimes[V5]), select=SEARCHING)
+    first = analysed(1)
+    monkeypatch.setattr(engine, "run_rule", lambda rule, *_: pytest.fail(f"{rule.name} ran again"))
+    assert analysed(2) == first

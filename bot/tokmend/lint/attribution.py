@@ -13,7 +13,7 @@ from tokmend.lint.results import Reported, bounded, observed_on
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.disagreement import Disagreement, Reach
 from tokmend.loaders.evidence import evidence_of
-from tokmend.loaders.reference import is_training_loader, reference
+from tokmend.loaders.reference import is_training_loader, opens_folder, reference
 from tokmend.loaders.results import LoaderResult
 from tokmend.loaders.tolerances import ordinary, token_finder
 from tokmend.rules.registry import all_rules
@@ -150,9 +150,7 @@ class Attribution:
 
     def _all_fail(self) -> bool:
         """One release failing says little, if it is the only one that was run."""
-        readers = [
-            r for r, e in self._shown.items() if backend_of(r).reads_folder and not e.skipped
-        ]
+        readers = [r for r, result in self._shown.items() if opens_folder(r) and not result.skipped]
         failed = all(self._shown[each].failure for each in readers)
         return failed and len({each.version[0] for each in readers}) > 1
 

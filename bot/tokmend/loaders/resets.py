@@ -67,6 +67,9 @@ def suspects(bundle: Bundle, read: Sequence[str], error: str) -> Iterator[list[R
     `read` are the files that the loader reads, and `error` is its message, if it failed.
     """
     configs = [name for name in _CONFIGS if name in read and bundle.json(name).readable]
+    if not error:
+        # A config.json that loads only picks the class, and each fine-tune has its own.
+        configs = [name for name in configs if name != folders.MODEL_CONFIG]
     keys = [list(_keys(bundle, name)) for name in configs]
     every_key = [each for group in keys for each in group]
     yield [each for name in configs for each in _retypings(bundle, name)]
@@ -74,7 +77,7 @@ def suspects(bundle: Bundle, read: Sequence[str], error: str) -> Iterator[list[R
     yield every_key
     # Taking all away can do harm of its own.
     yield from keys
-    named = list(_classes(bundle)) if configs else []
+    named = list(_classes(bundle)) if set(read) & set(_CONFIGS) else []
     yield from ([each] for each in named)
     own_steps = list(_steps(bundle)) if folders.TOKENIZER in read else []
     yield own_steps

@@ -15,7 +15,7 @@ from tokmend.loaders.resets import Reset, milder, parts_of, suspects, with_reset
 from tokmend.loaders.results import LoaderResult, require_usable
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
-from tokmend.tokenizer.formats import working_pipeline
+from tokmend.tokenizer.formats import main_format, working_pipeline
 from tokmend.tokenizer.probes import named_tokens
 
 # Each trial loads the tokenizer. Counting them, not seconds, keeps the result the same anywhere.
@@ -34,6 +34,8 @@ class Cure:
 
 def find_cures(bundle: Bundle, results: Sequence[LoaderResult]) -> list[Cure]:
     """One for each cause. Loaders that the same changes cure share one."""
+    if not results:
+        return []
     search, left, found, uncured = _Search(bundle), list(results), [], []
     while left:
         first = left.pop(0)
@@ -50,7 +52,8 @@ class _Search:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
         self._runtimes = {each.spec: each for each in bundle.options.runtimes}
-        size = sum(len(bundle.content(name)) for name in bundle.names())
+        main = main_format(bundle).file
+        size = len(bundle.content(main)) if bundle.has(main) else 0
         self._trials_left = min(_MOST_TRIALS, max(_FEWEST_TRIALS, _BYTES_LOADED // (size + 1)))
         self._tried: dict[tuple[str, str], bool] = {}
 
