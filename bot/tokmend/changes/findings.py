@@ -11,6 +11,7 @@ from tokmend.core.options import LintOptions
 from tokmend.core.text import printable
 from tokmend.lint.engine import Diagnosis, diagnose
 from tokmend.lint.results import Reported
+from tokmend.loaders.observing import preload
 from tokmend.processes.guard import StepError, renew_allowance
 from tokmend.rules.base import Needs
 from tokmend.rules.registry import all_rules
@@ -29,6 +30,8 @@ class State:
     @classmethod
     def of(cls, bundle: Bundle) -> "State":
         renew_allowance()
+        if bundle.changed:
+            preload(bundle)
         return cls(bundle, diagnose(bundle))
 
     @property

@@ -58,7 +58,8 @@ def observe_both(
 ) -> tuple[Observation, Observation]:
     """A slow class that comes or goes is compared with the fast one that stands in for it."""
     renew_allowance()
-    old, new = observe(before, runtime, texts), observe(after, runtime, texts)
+    # The edited files first, since they are the likelier to be still loaded.
+    new, old = observe(after, runtime, texts), observe(before, runtime, texts)
     if runtime.slow and old.skipped and not new.skipped:
         old = observe(before, runtime, texts, any_class=True)
     elif runtime.slow and new.skipped and not old.skipped:

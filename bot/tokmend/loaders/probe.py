@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from tokmend.processes.forking import serve_forks
@@ -36,6 +37,10 @@ class ForbiddenError(Exception):
     """A loader reached for the network, or for a pickle."""
 
 
+class ServerError(Exception):
+    """A call that a server makes has failed."""
+
+
 class Driver:
     """The calls to one library. A backend subclasses it, and `__init__` loads the files.
 
@@ -59,6 +64,10 @@ class Driver:
         """What the backend wants to know of a failure, besides its message."""
         return {}
 
+    def server_calls(self) -> Traits:
+        """What the servers that wrap this loader do with it before they take requests."""
+        return {}
+
     def export(self) -> str:
         """The tokenizer.json of what it has built, if it has one."""
         return ""
@@ -80,7 +89,7 @@ class _Probe:
 
     def __init__(self, driver: Any) -> None:
         self._driver = driver
-        self._loaded: tuple[str, Driver] | None = None
+        self._loaded: dict[str, Driver] = {}
 
     def ping(self) -> None:
         pass
@@ -95,6 +104,13 @@ class _Probe:
     def call(self, function: str, arguments: list[Any]) -> Any:
         """Run a static method of the driver."""
         return getattr(self._driver, function)(*arguments)
+
+    def serve(self, directory: str, options: Json) -> None:
+        for name, call in self._loader(directory, options).server_calls().items():
+            try:
+                call()
+            except Exception as error:
+                raise ServerError(f"{name}, which raises {_describe(error)}") from None
 
     def export(self, directory: str, options: Json) -> str:
         return self._loader(directory, options).export()
@@ -113,11 +129,14 @@ class _Probe:
     def _loader(self, directory: str, options: Json) -> Driver:
         # Paths are relative, as a loader may take hints from a path or quote it in errors.
         os.chdir(directory)
-        if not self._loaded or self._loaded[0] != directory:
-            self._loaded = None
+        if directory not in self._loaded:
+            # The worker removes the directory of what it no longer needs.
+            self._loaded = {
+                each: kept for each, kept in self._loaded.items() if Path(each).exists()
+            }
             gc.collect()
-            self._loaded = directory, self._driver(**options)
-        return self._loaded[1]
+            self._loaded[directory] = self._driver(**options)
+        return self._loaded[directory]
 
     def __call__(self, frame: bytes) -> bytes | None:
         operation, arguments, cpu_seconds, memory_bytes = json.loads(frame)

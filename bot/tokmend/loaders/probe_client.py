@@ -31,8 +31,9 @@ _ENVIRONMENT = {
     "TRANSFORMERS_VERBOSITY": "error",
     "PYTHONUTF8": "1",
 }
-# A process keeps much of the memory that a large file took, so it is replaced afterwards.
-_LARGE_INPUT = 8 * MB
+# How much stays loaded, counted in file bytes. A process keeps much of the memory that a larger
+# tokenizer took, so it is replaced afterwards.
+_HELD_BYTES, _MOST_HELD = 12 * MB, 3
 
 
 @dataclass(frozen=True)
@@ -73,18 +74,20 @@ def _servers() -> ForkServers:
 
 
 class Probe(ChildProcess):
-    """It holds the tokenizer that it was last asked about, until the end of the job."""
+    """It holds the tokenizers that it was last asked about, until the end of the job."""
 
     def __init__(self, server: Server, cpu_factor: int, servers: ForkServers | None = None) -> None:
         super().__init__()
         self._server, self._cpu_factor, self._servers = server, cpu_factor, servers or _servers()
-        self._held: tuple[Hashable, tempfile.TemporaryDirectory[str], int] | None = None
+        self._held: dict[Hashable, tuple[tempfile.TemporaryDirectory[str], int]] = {}
 
     def launch(self) -> Process:
         return Forked(self._servers.start(*self._server.launch, self.errors), self.errors)
 
     def preload(self, files: Files) -> None:
         """Have it load the files while this process does something else."""
+        if files.key in self._held:
+            return
         where, size = self._lay_out(files)
         with suppress(OSError):
             self.tell(self._request("preload", where, size)[0])
@@ -115,22 +118,25 @@ class Probe(ChildProcess):
 
     def _lay_out(self, files: Files) -> tuple[Json, int]:
         """Write copies, since the files may be cache blobs or edits in memory."""
-        if not self._held or self._held[0] != files.key:
-            self._release()
+        if not (held := self._held.pop(files.key, None)):
             at_end_of_job(self._release)
             try:
                 directory = tempfile.TemporaryDirectory(prefix="tokmend-")
-                self._held = files.key, directory, files.write(Path(directory.name))
+                held = directory, files.write(Path(directory.name))
             except OSError as error:
                 reason = f"cannot lay the files out for {self._server.library}: {error.strerror}"
                 raise NotCheckedError(Status.ERROR, reason) from None
-        _, directory, size = self._held
+            self._release(keep=_HELD_BYTES - held[1])
+        directory, size = self._held[files.key] = held
         return {"directory": directory.name, "options": files.options}, size
 
-    def _release(self) -> None:
-        if self._held:
-            (_, directory, size), self._held = self._held, None
+    def _release(self, keep: int = 0) -> None:
+        """Drop the tokenizers that were used longest ago, down to this size."""
+        for key in list(self._held):
+            if len(self._held) < _MOST_HELD and sum(size for _, size in self._held.values()) < keep:
+                break
+            directory, size = self._held.pop(key)
             # One that has not answered may still be loading what nobody wants any more.
-            if size > _LARGE_INPUT or self.is_behind:
+            if size > _HELD_BYTES or self.is_behind:
                 self.stop()
             directory.cleanup()

@@ -81,7 +81,9 @@ class ProbedBackend(Backend):
 
     def preload(self, bundle: Bundle, runtime: Runtime) -> None:
         with suppress(NotApplicableError):
-            self.probe(runtime).preload(self._files(bundle))
+            # An edit often repeats what was tried. Only then is it worth waiting to find out.
+            if not bundle.changed or _key(self.seen(bundle, runtime), "load", {}) not in _answers:
+                self.probe(runtime).preload(self._files(bundle))
 
     @contextmanager
     def open(
@@ -159,12 +161,16 @@ class Probed:
         return {}
 
     def ask(self, operation: str, answer: type[T], **arguments: Any) -> T:
-        key = blob_id(json.dumps([self._seen, operation, arguments]).encode())
+        key = _key(self._seen, operation, arguments)
         if (frame := _answers.get(key)) is None:
             frame = self._probe.ask_about(self._files, operation, arguments)
             with suppress(ValueError):  # It is larger than the whole cache.
                 _answers[key] = frame
         return unwrap(frame, answer)
+
+
+def _key(seen: str, operation: str, arguments: Json) -> str:
+    return blob_id(json.dumps([seen, operation, arguments]).encode())
 
 
 class _Answer(msgspec.Struct):

@@ -13,6 +13,7 @@ from tokmend.loaders.backends import backend_of
 from tokmend.loaders.built_in import BuiltIn
 from tokmend.loaders.disagreement import Comparison, Disagreement
 from tokmend.loaders.observing import open_loader
+from tokmend.loaders.probed import Probed
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.formats import main_format
@@ -65,9 +66,11 @@ def loader_results(bundle: Bundle) -> tuple[LoaderResult, ...]:
 
 
 def require_usable(loader: Loader) -> None:
-    """Raise LoaderError if the loader has opened the files, but fails on ordinary text."""
+    """Raise LoaderError if an open loader fails on ordinary text or in a server."""
     if error := next(filter(None, (each.error for each in loader.encode(_EVERYDAY))), None):
         raise LoaderError(error)
+    if isinstance(loader, Probed):
+        loader.ask("serve", type(None))
 
 
 class _Run:

@@ -120,10 +120,23 @@ class TransformersDriver(Driver):
     def spans(self, text: str) -> Any:
         return self.native(text).encodings[0].offsets if self.fast else None
 
+    def server_calls(self) -> Traits:
+        from copy import copy
+
+        native = self.native
+        return {
+            "vLLM calls `copy`": lambda: copy(native),
+            "vLLM calls `get_vocab`": lambda: max(native.get_vocab().values()),
+            "vLLM calls `len`": lambda: len(native),
+            "vLLM reads `all_special_ids`": lambda: native.all_special_ids,
+            "SGLang calls `get_added_vocab`": lambda: native.get_added_vocab(),
+        }
+
     def export(self) -> str:
         return str(self.native.backend_tokenizer.to_str()) if self.fast else ""
 
     def traits(self) -> Traits:
+        from datetime import UTC, datetime
         from functools import partial
 
         native = self.native
