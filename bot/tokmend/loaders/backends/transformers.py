@@ -47,12 +47,20 @@ _TRAINING_KEYS = ("architectures", "dtype", "id2label", "label2id", "problem_typ
 class TransformersDriver(Driver):
     @staticmethod
     def start() -> None:
+        from datetime import UTC, datetime
+        from types import SimpleNamespace
+
         from tokmend.loaders.import_index import KeptIndex
 
         with KeptIndex():
             import transformers
 
             _ = transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast
+
+        # A template that tells the time must give the same text twice.
+        if templates := sys.modules.get("transformers.utils.chat_template_utils"):
+            clock = SimpleNamespace(now=lambda: datetime(2025, 1, 2, tzinfo=UTC))
+            vars(templates)["datetime"] = clock
 
         original = transformers.PreTrainedTokenizerBase.from_pretrained.__func__
 
@@ -136,7 +144,6 @@ class TransformersDriver(Driver):
         return str(self.native.backend_tokenizer.to_str()) if self.fast else ""
 
     def traits(self) -> Traits:
-        from datetime import UTC, datetime
         from functools import partial
 
         native = self.native

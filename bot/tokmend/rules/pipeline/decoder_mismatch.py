@@ -86,7 +86,7 @@ def decoder_mismatch(bundle: Bundle) -> Iterator[Problem]:
         evidence=[evidence],
         fix=fix if all(_undoes(trial, each) for each in markings) else None,
         advice="Write a decoder that undoes each step of the pipeline.",
-        explains=["spaces-lost"],
+        explains=["spaces-lost", "runtime-output-differs"],
     )
 
 

@@ -41,6 +41,7 @@ def spaces_lost(bundle: Bundle) -> Iterator[Problem]:
             evidence=[Evidence(_TEXT, decoded, _TEXT)],
             advice="Use a pre-tokenizer that marks spaces, such as ByteLevel or Metaspace, with "
             "the decoder of the same name.",
+            explains=["runtime-output-differs"],
         )
 
 

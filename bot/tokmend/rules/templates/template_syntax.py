@@ -30,6 +30,7 @@ _PORTABLE_METHODS = {
 _UNPORTABLE_METHODS = set(dir(str)) - _PORTABLE_METHODS
 _SYMPTOMS = (
     "generation-prompt-ignored",
+    "runtime-output-differs",
     "template-drops-message",
     "template-marker-split",
     "turn-without-stop-token",
