@@ -8,17 +8,19 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.scan import costs, previews, speed, volume
+from benchmarks.scan import checks, costs, previews, speed, volume
 from benchmarks.scan.harness import Bench, warm_up
 
 PARTS = {
     "fine-tunes": speed.fine_tunes,
     "distinct": speed.distinct,
+    "check": checks.one_folder,
     "further": costs.further_fine_tune,
     "new": costs.new_tokenizer,
     "help": costs.start_up,
     "quota": volume.quota,
     "previews": previews.previews,
+    "memory": volume.large_vocabulary,
     "scale": volume.scale,
 }
 
@@ -28,7 +30,6 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--json", type=Path, help="write the JSON here instead of printing it")
     parser.add_argument("--size", type=float, default=1, help="multiplies the number of repos")
-    parser.add_argument("--baseline-python", help="a Python with transformers; default: make one")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - PARTS.keys():
         parser.error(f"unknown part: {', '.join(unknown)}")
@@ -37,7 +38,7 @@ def main():
     print("| Measure | Result | Target | Met |\n|---|---|---|---|")
     for name in arguments.parts or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
-            for row in PARTS[name](Bench(Path(scratch), arguments.size, arguments.baseline_python)):
+            for row in PARTS[name](Bench(Path(scratch), arguments.size)):
                 met = {True: "yes", False: "**no**", None: ""}[row.met]
                 print(f"| {row.measure} | {row.result} | {row.target} | {met} |", flush=True)
                 rows.append(row)

@@ -70,12 +70,12 @@ def publish(hub, owner, count, make, bases=None):
 
 
 @cache
-def large_bpe():
-    """A byte-level BPE of 34 MB, each of whose tokens can be reached."""
+def large_bpe(tokens=390_000):
+    """A byte-level BPE, by default of 34 MB, each of whose tokens can be reached."""
     chance = random.Random(0)
     vocab = {symbol: id_ for id_, symbol in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}
     stems, merges = ["Ġ"], []
-    while len(vocab) < 390_000:
+    while len(vocab) < tokens:
         stem, letter = chance.choice(stems), chance.choice(string.ascii_lowercase)
         if stem + letter not in vocab:
             vocab[stem + letter] = len(vocab)

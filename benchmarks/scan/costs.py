@@ -4,7 +4,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import wait
-from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
@@ -12,7 +11,7 @@ import psutil
 from tokenizers import Tokenizer
 
 from benchmarks.scan import corpora
-from benchmarks.scan.harness import LATENCY, Row
+from benchmarks.scan.harness import LATENCY, Row, resident_mb
 from tests.loopback.server import LoopbackHub
 from tests.support import write_tree
 from tokmend.core.folders import FileRef, Folder, blob_id
@@ -31,29 +30,16 @@ app()
 
 def further_fine_tune(bench):
     """Everything that a further repo adds to a cold scan: requests, analysis and storing."""
-    rows, more = [], bench.scaled(300)
-    for base in corpora.BASES:
-        files = corpora.real_files(base)
-        with LoopbackHub(latency=LATENCY, keep_log=False) as hub:
-            corpora.publish(hub, "one", 1, corpora.fine_tune, [files])
-            corpora.publish(hub, "many", 1 + more, corpora.fine_tune, [files])
-            one, many = (
-                bench.scan(hub, f"{base}-{owner}", owner, "--workers", "1")
-                for owner in ("one", "many")
-            )
-        total = (many.cpu_seconds - one.cpu_seconds) / more * 1000
-        own = (many.coordinator_cpu_seconds - one.coordinator_cpu_seconds) / more * 1000
-        limit = max(10, _load_ms(_folder(bench, base, files)) / 10)
-        rows.append(
-            Row(
-                f"CPU for a further fine-tune of {base}",
-                f"{total:.1f} ms, {own:.1f} of them in the coordinator",
-                f"under {limit:.0f} ms",
-                total < limit,
-                {"total_ms": total, "coordinator_ms": own},
-            )
-        )
-    return rows
+    few, more = len(corpora.BASES), bench.scaled(1800)
+    with LoopbackHub(latency=LATENCY, keep_log=False) as hub:
+        corpora.publish(hub, "few", few, corpora.fine_tune)
+        corpora.publish(hub, "many", few + more, corpora.fine_tune)
+        small, large = (bench.scan(hub, each, each, "--workers", "1") for each in ("few", "many"))
+    total = (large.cpu_seconds - small.cpu_seconds) / more * 1000
+    own = (large.coordinator_cpu_seconds - small.coordinator_cpu_seconds) / more * 1000
+    result = f"{total:.1f} ms, {own:.1f} of them in the coordinator"
+    figures = {"total_ms": total, "coordinator_ms": own}
+    return [Row("CPU for a further fine-tune", result, "under 10 ms", total < 10, figures)]
 
 
 def new_tokenizer(bench):
@@ -77,12 +63,12 @@ def _all_rules(bench, name, variants, most_mb=None):
             before = _workers_cpu_ms()
             job = workers.submit(analyse, folder, request)
             while wait([job], timeout=0.02).not_done:
-                peak = max(peak, _workers_mb())
+                peak = max(peak, resident_mb())
             spent.append(_workers_cpu_ms() - before)
             assert not job.result().failure, job.result().failure
     rules, load = median(spent[1:]), _load_ms(folders[0])
     return Row(
-        f"CPU for all rules on {name}",
+        f"CPU for the static rules on {name}",
         f"{rules:,.0f} ms, {rules / load:.1f} times `from_file` ({load:,.0f} ms); {peak:,.0f} MB",
         f"at most 3 times, within {most_mb:,} MB" if most_mb else "at most 3 times",
         rules <= 3 * load and peak <= (most_mb or peak),
@@ -120,14 +106,6 @@ def _workers_cpu_ms():
     own = psutil.Process()
     living = sum(sum(child.cpu_times()[:4]) for child in own.children(recursive=True))
     return (living + sum(own.cpu_times()[2:4])) * 1000
-
-
-def _workers_mb():
-    resident = 0
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            resident += child.memory_info().rss
-    return resident / 2**20
 
 
 def _wall_ms(command):

@@ -7,13 +7,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
+import psutil
+
+import tokmend
 from tests.loopback.server import LoopbackHub
 from tests.support import FOUNDING
 
 LATENCY = 0.05
+STATIC = ("--runtime", "none")
 
 # The command, which at its end notes the CPU and peak memory of the coordinator alone.
 _MEASURED = """
@@ -39,10 +45,12 @@ class Row:
 @dataclass
 class Run:
     seconds: float
-    # Of the coordinator and its workers together.
+    # Of the coordinator, its workers and their loaders together.
     cpu_seconds: float
     coordinator_cpu_seconds: float
     coordinator_mb: float
+    # Of all processes together, if it was sampled.
+    total_mb: float
     # By kind of request, plus "bytes".
     counts: dict
 
@@ -55,28 +63,46 @@ class Run:
 class Bench:
     scratch: Path
     size: float
-    baseline_python: str | None
 
     def scaled(self, repos):
         return max(6, round(repos * self.size))
 
-    def scan(self, hub, state, *arguments):
-        return self.command(hub, state, "scan", *arguments)
-
-    def command(self, hub, state, *arguments):
-        """Run with the cache and database called `state`, which are empty at first."""
+    def home(self, state):
+        """A folder for a cache and a database. The loaders are already installed in it."""
         home = self.scratch / state
-        home.mkdir(exist_ok=True)
+        if not home.exists():
+            (home / "cache/tokmend").mkdir(parents=True)
+            (home / "cache/tokmend/runtimes").symlink_to(loader_pythons()[0].parents[2])
+        return home
+
+    def scan(self, hub, state, *arguments, **options):
+        return self.command(hub, state, "scan", *arguments, **options)
+
+    def command(self, hub, state, *arguments, sample_every=None):
+        """Run with the cache and database called `state`, which are empty at first."""
+        home = self.home(state)
         command = [sys.executable, "-c", _MEASURED, home / "usage.json", *arguments]
         hub.counts.clear()
-        cpu, started = _children_cpu(), time.monotonic()
-        ended = subprocess.run(
-            command, env=environment(hub, home), cwd=home, capture_output=True, text=True
-        )
+        cpu, started, peak = _children_cpu(), time.monotonic(), 0
+        with (home / "output").open("w") as output:
+            streams = {"stdout": output, "stderr": output}
+            process = subprocess.Popen(command, env=environment(home, hub), cwd=home, **streams)
+        while process.returncode is None:
+            try:
+                process.wait(sample_every)
+            except subprocess.TimeoutExpired:
+                peak = max(peak, resident_mb())
         seconds, cpu = time.monotonic() - started, _children_cpu() - cpu
-        if ended.returncode not in (0, 1):
-            sys.exit(f"the scan did not check every repo:\n{ended.stderr}")
-        return Run(seconds, cpu, *json.loads((home / "usage.json").read_text()), dict(hub.counts))
+        if process.returncode not in (0, 1):
+            sys.exit(f"the scan did not check every repo:\n{(home / 'output').read_text()}")
+        usage = json.loads((home / "usage.json").read_text())
+        return Run(seconds, cpu, *usage, peak, dict(hub.counts))
+
+
+@cache
+def loader_pythons():
+    """Those of transformers 4 and 5, which also run the baselines. Installing is not timed."""
+    return [Path(each.path, "bin/python") for each in tokmend.install_runtimes()]
 
 
 def warm_up():
@@ -84,14 +110,14 @@ def warm_up():
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with LoopbackHub() as hub, tempfile.TemporaryDirectory() as scratch:
         hub.add_repo("acme/model", FOUNDING / "reserved-tokens")
-        Bench(Path(scratch), 1, None).scan(hub, "state", "acme")
+        Bench(Path(scratch), 1).scan(hub, "state", "acme")
 
 
-def environment(hub, home):
-    """Without the user's token, settings or cache."""
+def environment(home, hub=None):
+    """Without the user's token, settings or cache, and with no Hub but the given one."""
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HUGGING", "TOKMEND"))}
     return kept | {
-        "HF_ENDPOINT": hub.endpoint,
+        **({"HF_ENDPOINT": hub.endpoint} if hub else {"HF_HUB_OFFLINE": "1"}),
         "HF_HOME": str(home / "huggingface"),
         "XDG_CACHE_HOME": str(home / "cache"),
         "HF_HUB_DISABLE_XET": "1",
@@ -99,6 +125,15 @@ def environment(hub, home):
         "HF_HUB_DISABLE_PROGRESS_BARS": "1",
         "no_proxy": "127.0.0.1",
     }
+
+
+def resident_mb():
+    """Of every process below this one. A page that forks share counts for each of them."""
+    resident = 0
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            resident += child.memory_info().rss
+    return resident / 2**20
 
 
 def _children_cpu():

@@ -1,6 +1,5 @@
 """Whole scans, against the loop that a user would write."""
 
-import json
 import subprocess
 import sys
 import tempfile
@@ -8,11 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.scan import corpora
-from benchmarks.scan.harness import LATENCY, Row, environment
+from benchmarks.scan.harness import LATENCY, STATIC, Row, environment, loader_pythons
 from tests.loopback.server import LoopbackHub
-from tokmend.core.paths import cache_dir
 
-_SAMPLES = {1: 18, 8: 24}
+# The loop is timed on this many repos, after one for each base to warm up.
+_SAMPLE = 12
 
 
 def fine_tunes(bench):
@@ -24,12 +23,15 @@ def fine_tunes(bench):
         settings = bench.scratch / "state" / "tokmend.toml"
         settings.write_text('[lint.severity]\ninvalid-json = "note"\n')
         changed = bench.scan(hub, "state", "acme")
-        rows = _against_loops(bench, hub, names, cold, "fine-tunes", times=30)
+        static = bench.scan(hub, "static", "acme", *STATIC)
+        loop = _loop(bench, hub, names, loader_pythons()[-1])
     each = cold.requests / len(names)
     traffic = f"{cold.counts['bytes'] / len(names) / 1000:.0f} kB"
-    rows.append(
-        Row("Requests for a cold repo", f"{each:.2f}, {traffic}", "at most 3.2", each <= 3.2)
-    )
+    rows = [
+        _against(f"Cold scan of {len(names):,} fine-tunes, against the loop", cold, loop, 60),
+        _against("The same with `--runtime none`", static, loop, 100),
+        Row("Requests for a cold repo", f"{each:.2f}, {traffic}", "at most 3.2", each <= 3.2),
+    ]
     for measure, run, target, allowed in (
         ("Rescan with nothing changed", same, "the listing alone", {"list"}),
         ("Rescan after a rule changes", changed, "no downloads", {"list", "tree"}),
@@ -43,50 +45,30 @@ def fine_tunes(bench):
 
 def distinct(bench):
     with LoopbackHub(latency=LATENCY, keep_log=False) as hub:
-        names = corpora.publish(hub, "acme", bench.scaled(120), corpora.distinct)
+        names = corpora.publish(hub, "acme", bench.scaled(36), corpora.distinct)
         cold = bench.scan(hub, "state", "acme")
-        return _against_loops(bench, hub, names, cold, "distinct tokenizers", times=3)
-
-
-def _against_loops(bench, hub, names, run, corpus, times):
-    rows = []
-    for threads, sample in _SAMPLES.items():
-        baseline = _loop(bench, hub, threads, names[: len(corpora.BASES) + sample])
-        seconds = baseline["seconds_a_repo"] * len(names)
-        ratio, figures = seconds / run.seconds, asdict(run) | {"baseline": baseline}
-        result = f"{run.seconds:.1f} s against {seconds:,.0f} s: {ratio:.1f} times as fast"
-        if threads == 1:
-            measure = f"Cold scan of {len(names):,} {corpus}, against the loop"
-            rows.append(Row(measure, result, f"at least {times} times", ratio >= times, figures))
-        else:
-            rows.append(Row(f"The same, against {threads} threads", result, figures=figures))
-    return rows
-
-
-def _loop(bench, hub, threads, names):
-    python = bench.baseline_python or _install_transformers()
-    warm_up = min(len(corpora.BASES), len(names) // 2)
-    command = [
-        python,
-        "-I",
-        Path(__file__).with_name("loop.py"),
-        str(threads),
-        str(warm_up),
-        *names,
+        static = bench.scan(hub, "static", "acme", *STATIC)
+        loops = [_loop(bench, hub, names, python) for python in loader_pythons()]
+    measure = f"Cold scan of {len(names):,} distinct tokenizers, against the loop under 4 and 5"
+    return [
+        _against(measure, cold, sum(loops), 1.5),
+        _against("The same with `--runtime none`, against the loop under 5", static, loops[-1], 3),
     ]
+
+
+def _against(measure, run, loop_seconds, times):
+    ratio, figures = loop_seconds / run.seconds, asdict(run) | {"loop_seconds": loop_seconds}
+    result = f"{run.seconds:.1f} s against {loop_seconds:,.0f} s: {ratio:.1f} times as fast"
+    return Row(measure, result, f"at least {times} times", ratio >= times, figures)
+
+
+def _loop(bench, hub, names, python):
+    """The seconds that it would take for all the names."""
+    warm_up = min(len(corpora.BASES), len(names) // 2)
+    script = Path(__file__).with_name("loop.py")
+    command = [python, "-I", script, str(warm_up), *names[: warm_up + _SAMPLE]]
     home = Path(tempfile.mkdtemp(dir=bench.scratch))
-    ended = subprocess.run(command, env=environment(hub, home), capture_output=True, text=True)
+    ended = subprocess.run(command, env=environment(home, hub), capture_output=True, text=True)
     if ended.returncode:
         sys.exit(f"the baseline failed:\n{ended.stderr}")
-    return json.loads(ended.stdout)
-
-
-def _install_transformers():
-    folder, uv = cache_dir() / "benchmark-baseline", [sys.executable, "-m", "uv", "--quiet"]
-    python = folder / "bin" / "python"
-    if not python.exists():
-        subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
-    packages = ["transformers", "sentencepiece", "protobuf", "jinja2"]
-    install = ["pip", "install", "--compile-bytecode", "--python", python, *packages]
-    subprocess.run([*uv, *install], check=True)
-    return python
+    return float(ended.stdout) * len(names)

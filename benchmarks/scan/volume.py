@@ -1,10 +1,11 @@
 """Long scans: the use of the quota, and growth with the number of repos."""
 
+import json
 import time
 from dataclasses import asdict
 
 from benchmarks.scan import corpora
-from benchmarks.scan.harness import LATENCY, Row
+from benchmarks.scan.harness import LATENCY, STATIC, Row
 from tests.loopback.server import LoopbackHub
 from tests.support import FOUNDING, read_tree
 from tokmend.hub.quota import DEFAULT_RESERVE
@@ -25,7 +26,7 @@ def quota(bench):
     with LoopbackHub(latency=LATENCY, quotas=_QUOTAS, window=_WINDOW) as hub:
         corpora.publish(hub, "acme", 560, corpora.fine_tune, [corpora.real_files("gpt2")])
         hub.fail(None, call=note, times=None)
-        bench.scan(hub, "state", "acme")
+        bench.scan(hub, "state", "acme", *STATIC)
     shares = {}
     for bucket, limit in _QUOTAS.items():
         count = round(_WINDOWS * limit * (1 - DEFAULT_RESERVE))
@@ -36,6 +37,22 @@ def quota(bench):
     met = min(shares.values()) >= 0.9 and not throttled
     result = f"{used}; {throttled} answered 429"
     return [Row("Quota used in a long scan", result, "at least 90%, no 429", met, shares)]
+
+
+def large_vocabulary(bench):
+    def with_a_fix(files, number):
+        """Verifying a fix loads the tokenizer again, beside the original."""
+        config = json.loads(files["tokenizer_config.json"]) | {"name_or_path": "/home/me/run"}
+        return corpora.distinct(
+            files | {"tokenizer_config.json": json.dumps(config).encode()}, number
+        )
+
+    with LoopbackHub(keep_log=False) as hub:
+        corpora.publish(hub, "acme", 4, with_a_fix, [corpora.large_bpe(262_000)])
+        run = bench.scan(hub, "state", "acme", "--workers", "2", sample_every=0.1)
+    measure = "Peak memory of two workers on vocabularies of 262,000 tokens"
+    met = run.total_mb < 4000
+    return [Row(measure, f"{run.total_mb:,.0f} MB", "under 4,000 MB", met, asdict(run))]
 
 
 def scale(bench):
@@ -52,10 +69,11 @@ def scale(bench):
             figures,
         ),
         Row(
-            "The coordinator's peak memory in those scans",
+            "Peak memory of all processes in those scans",
+            f"{small.total_mb:,.0f} MB and {large.total_mb:,.0f} MB; in the coordinator "
             f"{small.coordinator_mb:.0f} MB and {large.coordinator_mb:.0f} MB",
-            "under 250 MB",
-            large.coordinator_mb < 250,
+            "flat, within 20%; coordinator under 250 MB",
+            large.total_mb <= 1.2 * small.total_mb and large.coordinator_mb < 250,
         ),
     ]
 
@@ -63,5 +81,7 @@ def scale(bench):
 def _whole_hub(bench, repos):
     """Without latency, and with small tokenizers, so that the coordinator's own cost shows."""
     with LoopbackHub(keep_log=False) as hub:
-        corpora.publish(hub, "acme", repos, corpora.fine_tune, [_SMALL[0], {}, _SMALL[1], {}])
-        return bench.scan(hub, f"state-{repos}", "--all")
+        corpora.publish(
+            hub, "acme", repos, corpora.fine_tune, [_SMALL[0], *[{}] * 4, _SMALL[1], *[{}] * 4]
+        )
+        return bench.scan(hub, f"state-{repos}", "--all", sample_every=1)
