@@ -72,10 +72,13 @@ def in_a_thread(call):
 
 
 @pytest.mark.parametrize("caller", [in_a_running_loop, in_a_thread])
-def test_a_scan_works_anywhere_and_prints_nothing(hub, tmp_path, capfd, caller):
+def test_a_scan_and_a_preview_work_anywhere_and_print_nothing(hub, tmp_path, capfd, caller):
     hub.add_repo("acme/bpe", BROKEN)
-    result = caller(lambda: tokmend.scan("acme", db=tmp_path / "scan.db", include="b*"))
+    db = tmp_path / "scan.db"
+    result = caller(lambda: tokmend.scan("acme", db=db, include="b*"))
     assert (result.repos, result.covered, result.reaches(Severity.ERROR)) == (1, True, True)
+    preview = caller(lambda: tokmend.open_pull_requests(db=db, allow="acme"))
+    assert [event.action for event in preview.events] == ["would-open"]
     assert capfd.readouterr() == ("", "")
 
 

@@ -68,6 +68,9 @@ class Crawler:
         async for batch in self._sources.batches():
             await self._take(batch)
             await self._writer.keep_up()
+            # What is queued then fails without a request, and is recorded as not checked.
+            if self._sources.outage:
+                break
         self._progress.listing = False
         await self._queue.join()
 
@@ -116,7 +119,7 @@ class Crawler:
             await self._writer.flush()
 
     async def _watch(self, stop: threading.Event, show: Callable[[Progress], None]) -> None:
-        while not stop.is_set() and not self._sources.outage:
+        while not stop.is_set():
             show(self._progress)
             await asyncio.sleep(_TICK_SECONDS)
 

@@ -57,12 +57,13 @@ class ScanResult(ScanSummary, frozen=True, kw_only=True):
 
     def gaps(self) -> list[str]:
         """What was not checked, and why."""
-        failures = sorted(self.failures, key=lambda failure: failure.target)
+        # An outage is said once, not for each repo.
+        own = (f for f in self.failures if not (f.reason or "").endswith(self.problems))
+        failures = sorted(own, key=lambda failure: failure.target)
         lines = [*self.problems, *(f"{f.target}: {f.status}: {f.reason}" for f in failures)]
         if (more := self.not_checked - len(failures)) > 0:
-            lines.append(
-                f"{counted(more, 'more repo')} could not be checked; the report lists them."
-            )
+            repos = counted(more, "more repo" if failures else "repo")
+            lines.append(f"{repos} could not be checked; the report lists them.")
         if not self.complete:
             lines.append("The scan is unfinished. The same command resumes it.")
         return list(map(printable, lines))

@@ -1,9 +1,11 @@
-"""What the Hub's error answers mean for a scan."""
+"""What the Hub's error answers, and its silence, mean for a scan."""
 
 import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
+
+import aiohttp
 
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
@@ -55,6 +57,30 @@ def refusal(http_status: int, code: str, message: str, *, no_token: str | None) 
     else:
         status, reason = Status.ERROR, f"the Hub answers {said}"
     return HubRefusalError(status, reason, http_status)
+
+
+def describe_failure(error: Exception) -> str:
+    """Why a request got no answer."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            text = f"cannot verify the certificate of {error.host}; set SSL_CERT_FILE to your CA"
+        case aiohttp.ClientConnectorError():
+            cause = error.strerror or error.os_error
+            if type(error.os_error) is ConnectionRefusedError:
+                cause = "connection refused"
+            text = f"cannot connect to {error.host}:{error.port} ({cause})"
+        case aiohttp.ClientHttpProxyError():
+            text = f"the proxy answers HTTP {error.status}"
+        case aiohttp.ClientResponseError() | aiohttp.InvalidURL():
+            # Their own text holds the URL, which may be signed.
+            text = "the server's answer is not valid HTTP"
+        case aiohttp.ClientPayloadError():
+            text = "the download was cut short"
+        case TimeoutError():
+            text = "the server does not answer in time"
+        case _:
+            text = str(error) or type(error).__name__
+    return text
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

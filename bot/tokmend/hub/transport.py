@@ -30,6 +30,7 @@ from tokmend.hub.refusals import (
     ThrottledError,
     TooSlowError,
     TransientError,
+    describe_failure,
     refusal,
     retry_after,
 )
@@ -122,12 +123,16 @@ class Transport:
         failures: Counter[type[Exception]] = Counter()
         while True:
             async with outage.turn():
+                if self.outage:
+                    raise NotCheckedError(Status.ERROR, self.outage)
                 try:
                     result = await self._follow(method, url, read, headers or {}, accept)
                 except (aiohttp.ClientSSLError, aiohttp.InvalidURL) as error:
-                    raise NotCheckedError(Status.ERROR, self._describe(error)) from None
+                    raise NotCheckedError(
+                        Status.ERROR, self._clean(describe_failure(error))
+                    ) from None
                 except (TransientError, aiohttp.ClientError, OSError) as error:
-                    kind, reason = _kind_of(error), self._describe(error)
+                    kind, reason = _kind_of(error), self._clean(describe_failure(error))
                     outage.note_failure(self._subject(url), reason)
                 except HubRefusalError:
                     outage.note_answer()
@@ -240,30 +245,6 @@ class Transport:
             return TransientError("the token was replaced meanwhile")
         no_token = None if self._token else environment.why_no_token()
         return refusal(status, code, self._clean(message), no_token=no_token)
-
-    def _describe(self, error: Exception) -> str:
-        match error:
-            case aiohttp.ClientConnectorCertificateError():
-                text = (
-                    f"cannot verify the certificate of {error.host}; set SSL_CERT_FILE to your CA"
-                )
-            case aiohttp.ClientConnectorError():
-                cause = error.strerror or error.os_error
-                if type(error.os_error) is ConnectionRefusedError:
-                    cause = "connection refused"
-                text = f"cannot connect to {error.host}:{error.port} ({cause})"
-            case aiohttp.ClientHttpProxyError():
-                text = f"the proxy answers HTTP {error.status}"
-            case aiohttp.ClientResponseError() | aiohttp.InvalidURL():
-                # Their own text holds the URL, which may be signed.
-                text = "the server's answer is not valid HTTP"
-            case aiohttp.ClientPayloadError():
-                text = "the download was cut short"
-            case TimeoutError():
-                text = "the server does not answer in time"
-            case _:
-                text = str(error) or type(error).__name__
-        return self._clean(text)
 
     def _clean(self, text: str) -> str:
         for token in self._tokens_used:

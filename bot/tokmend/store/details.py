@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct, convert
 from sqlalchemy import Connection, Executable, column, func, select, table
 
+from tokmend.core.arguments import option
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Skipped, Status
 from tokmend.core.repos import LeftOut
@@ -134,5 +135,5 @@ def _look_up(connection: Connection, typed: str) -> int:
             names = ", ".join(row.name for row in found)
             raise TokmendError(f"'{typed}' fits several repos, such as {names}; name one")
     if connection.scalar(select(repos.c.id).where(repos.c.owner_key == key).limit(1)):
-        raise TokmendError(f"'{typed}' is an owner. Try `tokmend findings --owner {key}`.")
+        raise TokmendError(f"'{typed}' is an owner. Try `findings` with {option('owner', key)}.")
     raise TokmendError(f"'{typed}' is not in the database. Run `tokmend scan {typed}` first.")

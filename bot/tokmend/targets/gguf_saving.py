@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from tokmend.core.arguments import option
 from tokmend.core.errors import RefusedError
 from tokmend.core.limits import MB
 from tokmend.core.snapshots import Snapshot
@@ -42,7 +43,7 @@ def gguf_contents(
         ):
             raise RefusedError(
                 f"{file.path} is named by its hash, which a fix would change. "
-                "Use --output to save a changed copy."
+                f"Use {option('output')} to save a changed copy."
             )
     if files:
         _require_room(destination, sum(files[path].size + len(edited[path]) for path in files))
@@ -54,7 +55,7 @@ def _require_room(destination: Path, needed: int) -> None:
     if (free := shutil.disk_usage(folder).free) < needed:
         raise RefusedError(
             f"writing the GGUF beside the old one needs {needed / MB:,.0f} MB, and {folder} has "
-            f"{free / MB:,.0f} MB free. Make room, or use --output on another disk."
+            f"{free / MB:,.0f} MB free. Make room, or use {option('output')} on another disk."
         )
 
 

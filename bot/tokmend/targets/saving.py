@@ -77,7 +77,9 @@ def save(snapshot: Snapshot, changed: Mapping[str, bytes], output: Path | None) 
     destination = require_destination(snapshot, output)
     if output and (name := _file_to_copy(snapshot, output)):
         if others := sorted(changed.keys() - {name}):
-            raise RefusedError(f"{others[0]} has to change too, so --output must be a folder")
+            raise RefusedError(
+                f"{others[0]} has to change too, so {option('output')} must be a folder"
+            )
         content: Content = changed.get(name) or original_files(snapshot)[name].read_bytes()
         if isinstance(content, bytes) and name in snapshot.ggufs:
             content = gguf_contents(snapshot, {name: content}, output)[name]
