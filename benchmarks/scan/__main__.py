@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.scan import checks, costs, previews, speed, volume
+from benchmarks.scan import checks, costs, gguf, previews, speed, volume
 from benchmarks.scan.harness import Bench, warm_up
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "check": checks.one_folder,
     "further": costs.further_fine_tune,
     "new": costs.new_tokenizer,
+    "gguf": gguf.header,
     "help": costs.start_up,
     "quota": volume.quota,
     "previews": previews.previews,

@@ -55,6 +55,11 @@ def test_a_url_names_one_quant(hub, mirror, tmp_path):
     assert (finding.file, "also in" in finding.message) == ("b.gguf", False)
 
 
+def test_a_repo_may_be_named_like_a_file(hub, tmp_path):
+    hub.add_repo("acme/m.gguf", {"a.gguf": head(tmp_path)})
+    assert tokmend.check("acme/m.gguf").status == "checked"
+
+
 def test_a_file_that_cannot_be_read_is_never_clean(hub, tmp_path):
     hub.add_repo("acme/m", {"a.gguf": head(tmp_path), "b.gguf": head(tmp_path, eos_token_id=None)})
     hub.fail("resolve", file="a.gguf", status=404, times=None)

@@ -48,7 +48,7 @@ def parse_target(typed: StrPath) -> Path | HubTarget:
         raise TokmendError("the target is empty; give a folder, a file or owner/name")
     if _is_url(text):
         return parse_hub_target(text)
-    if not text.startswith(("/", ".", "~")) and not text.endswith((".json", ".jinja", ".gguf")):
+    if not text.startswith(("/", ".", "~")) and not text.endswith((".json", ".jinja")):
         try:
             return parse_hub_target(text)
         except TokmendError:

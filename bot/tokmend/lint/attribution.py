@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tokmend.core.findings import Severity
-from tokmend.core.folders import GGUF, TOKENIZER
+from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import Runtime
 from tokmend.core.text import printable
 from tokmend.lint.predictions import predictions_of
@@ -21,8 +21,6 @@ from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.probes import named_tokens
 
 _OWN_EVIDENCE_KEPT = 2
-# Rules for every format whose errors keep a GGUF from loading.
-_STOP_LLAMA_CPP = ("duplicate-token", "template-syntax")
 
 
 class Attribution:
@@ -98,8 +96,6 @@ class Attribution:
             return True
         # What stops the built-in loader stops the others, some at an earlier step.
         stops = _is_fatal(reported)
-        if finding.file == GGUF:
-            return finding.rule in _STOP_LLAMA_CPP and finding.severity is Severity.ERROR
         return stops and finding.file == TOKENIZER and not backend_of(runtime).by_pieces
 
     def _accounts_for(self, reported: Reported, found: Disagreement) -> bool:

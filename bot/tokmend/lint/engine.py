@@ -1,7 +1,5 @@
 """Run the selected rules on one tokenizer, so that one cause gives one finding."""
 
-import posixpath
-import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,11 +8,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Evidence, Finding, Safety, Skipped
+from tokmend.core.findings import Evidence, Finding, Skipped
 from tokmend.core.folders import GGUF
-from tokmend.core.text import listed, printable
+from tokmend.core.text import printable
 from tokmend.lint.attribution import Attribution
 from tokmend.lint.base_fixes import problems_of
+from tokmend.lint.gguf_help import for_quants
 from tokmend.lint.memo import Memo
 from tokmend.lint.needs import missing
 from tokmend.lint.predictions import ask_loaders, is_contradicted, predictions_of, with_answers
@@ -76,16 +75,9 @@ def fix_for(bundle: Bundle, reported: Reported) -> Fix:
 
 def in_target(bundle: Bundle, finding: Finding) -> Finding:
     """The finding with its file relative to the target, as users see it."""
-    folder, path = bundle.folder, bundle.folder.path_of(finding.file)
-    if folder.copies:
-        names = listed([printable(posixpath.basename(each)) for each in folder.copies])
-        finding = replace(finding, message=f"{finding.message} (also in {names})")
-    if finding.file == GGUF and finding.fix:
-        # No pull request can bring this fix.
-        level = " --unsafe" * (finding.fix is Safety.UNSAFE)
-        command = f"tokmend fix{level} {printable(shlex.quote(path))}"
-        finding = replace(finding, help=f"{finding.help} On a local copy, run `{command}`.")
-    return replace(finding, file=path)
+    if finding.file == GGUF:
+        finding = for_quants(finding, bundle.folder)
+    return replace(finding, file=bundle.folder.path_of(finding.file))
 
 
 class _Run:

@@ -12,10 +12,10 @@ from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.text import printable, shorten
 from tokmend.jsonedit.pointers import JsonPath, to_pointer
 from tokmend.lint.base_fixes import problems_of
+from tokmend.lint.gguf_help import with_override
 from tokmend.processes.guard import StepError, guarded
 from tokmend.rules.base import Problem, Rule
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
-from tokmend.tokenizer.formats.gguf.adapter import override_flags
 
 _MOST_EVIDENCE = 6
 _MOST_IDS = 200
@@ -103,11 +103,9 @@ def to_reported(rule: Rule, problem: Problem) -> Reported:
 
 
 def _help(problem: Problem) -> str:
-    if not (fix := problem.fix):
+    if not problem.fix:
         return problem.advice
-    if problem.file == GGUF and not callable(fix.edits) and (flags := override_flags(fix.edits)):
-        return f"{fix.summary} Or leave the file as it is, and give llama.cpp `{flags}`."
-    return fix.summary
+    return with_override(problem.fix) if problem.file == GGUF else problem.fix.summary
 
 
 def observed_on(evidence: Iterable[Evidence]) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from typer import style
 
 from tokmend.compare.encodings import EncodeResult, Encoding, Token
 from tokmend.core.findings import Status
+from tokmend.core.folders import is_gguf
 from tokmend.core.text import counted, printable, quote
 from tokmend.report.check_text import status_line
 
@@ -23,7 +24,7 @@ def encode_text(result: EncodeResult) -> str:
     lines = [f"text {quote(result.text, 200)} ({counted(len(result.text), 'character')})"]
     for folder, encodings in groupby(result.encodings, lambda each: each.folder):
         if folder:
-            lines += ["", style(f"{printable(folder)}/", bold=True)]
+            lines += ["", style(printable(folder) + "/" * (not is_gguf(folder)), bold=True)]
         lines += _folder_lines(result.text, list(encodings))
     return "\n".join(lines)
 

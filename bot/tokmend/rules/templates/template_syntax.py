@@ -172,6 +172,7 @@ def _problem(template: ChatTemplate, predicate: str, failure: Failure | None = N
         advice="Correct the template, and try it with `apply_chat_template`.",
         # Nothing else can be said of a template that must not be run again.
         explains=["template-tool-call-error"] if failure and failure.cause is Cause.RUNAWAY else [],
+        breaks=[Loaders("llama.cpp")] if failure and failure.cause is Cause.SYNTAX else [],
         line=failure.line if failure and not template.path else None,
     )
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import is_sentencepiece
-from tokmend.rules import Bundle, Evidence, Problem, Severity, quote, rule
+from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, quote, rule
 from tokmend.tokenizer.formats import formats_in, main_format
 from tokmend.tokenizer.tokens import assigned_ids, pipeline_added_tokens
 from tokmend.tokenizer.vocabulary import Vocabulary
@@ -74,6 +74,7 @@ def _repeated_item(vocabulary: Vocabulary) -> Problem | None:
         count=len(lost),
         advice=_ADVICE,
         explains=["vocab-holes"],
+        breaks=[Loaders("llama.cpp")],
         line=None if vocabulary.path else kept + 1,
     )
 

@@ -150,19 +150,3 @@ class Gguf(Format):
         for key, each in by_key(items, lambda edit: edit.path[0]).items():
             values[key] = values[key].with_items({edit.path[1]: edit.value for edit in each})
         return write_header(dict(sorted(values.items())))
-
-
-def override_flags(edits: Iterable[Edit]) -> str | None:
-    """llama.cpp's flags that have the effect of these edits, if flags can."""
-    flags = []
-    for edit in edits:
-        match edit:
-            case SetValue(path=(key,), value=bool(value)):
-                flags.append(f"{key}=bool:{str(value).lower()}")
-            case SetValue(path=(key,), value=int(value)):
-                flags.append(f"{key}=int:{value}")
-            case SetValue(path=(keys.PRE,), value=str(value)):
-                flags.append(f"{keys.PRE}=str:{value}")
-            case _:
-                return None
-    return " ".join(f"--override-kv {flag}" for flag in flags) or None

@@ -39,17 +39,17 @@ async def read_extract(read: ReadRange, file_size: int, latest: dict[str, Value]
 
     `latest` holds the values of the header that was read last, and is updated.
     """
-    content, needed = b"", 0
+    content, needed, likely = b"", 0, dict(latest)
     while True:
         # No field gives the header's length, so ask for twice what it is known to have.
         end = min(2 * needed + _SPARE_BYTES, file_size)
         content += await read(len(content), end - len(content)) if end else b""
         try:
             header = parse_header(
-                content, file_size if len(content) == end else len(content), latest
+                content, file_size if len(content) == end else len(content), likely
             )
         except IncompleteError as error:
-            needed = error.needed
+            needed, likely = error.needed, likely | error.values
         except UnsupportedError:
             raise
         except HeaderError as error:

@@ -49,6 +49,8 @@ class IncompleteError(Exception):
 
     def __init__(self, needed: int) -> None:
         self.needed = needed
+        # The values that are complete, which the next attempt need not parse again.
+        self.values: dict[str, Value] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,14 +156,18 @@ def parse_header(
     tensors = cursor.count("tensors", MAX_TENSORS, each=24)
     keys = cursor.count("keys", MAX_KEYS, each=13)
     values: dict[str, Value] = {}
-    for _ in range(keys):
-        key = cursor.name(values, "key")
-        values[key] = cursor.value(likely.get(key) if likely else None)
-    start = cursor.at
     shapes: dict[str, tuple[int, ...]] = {}
-    for _ in range(tensors):
-        name = cursor.name(shapes, "tensor")
-        shapes[name] = cursor.shape()
+    try:
+        for _ in range(keys):
+            key = cursor.name(values, "key")
+            values[key] = cursor.value(likely.get(key) if likely else None)
+        start = cursor.at
+        for _ in range(tensors):
+            name = cursor.name(shapes, "tensor")
+            shapes[name] = cursor.shape()
+    except IncompleteError as error:
+        error.values = values
+        raise
     header = Header(values, shapes, content[start : cursor.at], version, cursor.at)
     if _ALIGNMENT in values and (
         values[_ALIGNMENT].type is not Type.U32
@@ -218,6 +224,8 @@ class _Cursor:
         if likely and likely.type is kind and self._starts_like(likely.raw):
             self._require(min(start + len(likely.raw), len(self.content) + 1))
             self.at += len(likely.raw)
+            if likely.type_name == "string[]":
+                self._count_strings(_ARRAY_HEAD.unpack_from(likely.raw)[1], start)
             return likely
         item, count = kind, 1
         if kind is Type.ARRAY:
@@ -238,9 +246,7 @@ class _Cursor:
         if item != Type.STRING:
             return self.take(count * struct.calcsize(f"<{_CODES[Type(item)]}"))
         content, end, length_at, left = self.content, self.at, _U64.unpack_from, count
-        self._strings_left -= count
-        if self._strings_left < 0 and end + 8 * count <= self.file_size:
-            raise OverLimitError(f"it has more strings than the limit of {MAX_STRINGS:,}")
+        self._count_strings(count, end)
         self._require(end + 8 * count)
         try:
             for left in range(count, 0, -1):  # noqa: B007
@@ -248,6 +254,11 @@ class _Cursor:
         except (struct.error, OverflowError):
             end += 8 * left
         return self.take(end - self.at)
+
+    def _count_strings(self, count: int, start: int) -> None:
+        self._strings_left -= count
+        if self._strings_left < 0 and start + 8 * count <= self.file_size:
+            raise OverLimitError(f"it has more strings than the limit of {MAX_STRINGS:,}")
 
     def _starts_like(self, raw: bytes) -> bool:
         return raw.startswith(memoryview(self.content)[self.at : self.at + len(raw)])
