@@ -82,6 +82,11 @@ def test_a_full_embedding_table_refuses_and_offers_the_ways_out(run):
     assert "resize the embeddings" in notes(result) and MODEL not in result.patch.files
 
 
+def test_the_model_still_loads_until_it_is_resized_for_a_pad_token(run):
+    result = run(CHAT, add_tokens=("<pad>",), roles={"pad": "<pad>"}, will_resize=True)
+    assert MODEL not in result.patch.files and "to 300 after resizing" in notes(result)
+
+
 def test_removing_undoes_adding_in_any_order(edited):
     before = changed(ROOMY, CONFIG, additional_special_tokens=["<|im_start|>"])
     after = edited(before, add_tokens=("<a>", "<b>"))

@@ -35,8 +35,10 @@ def built_in_sentences(before: Bundle, after: Bundle, trials: Sequence[Trial]) -
         texts, found = trial.after.encoded, [each for each in trial.differences if not each.mended]
         changed = len({each.subject for each in found} & texts.keys())
         probed = counted(len(texts), "probe text")
-        effect = f"{changed} of {probed} change, all as declared"
-        yield f"Under {trial.loader}, {effect if changed else f'{probed} give what they gave'}."
+        if changed:
+            yield f"Under {trial.loader}, {changed} of {probed} change, all as declared."
+        else:
+            yield f"Under {trial.loader}, {probed} keep their ids and decoded text."
         yield from (f"{told(each, 'changes')}." for each in found if each.kind is Kind.SIZE)
 
 
@@ -67,10 +69,13 @@ def outcome_of(
 ) -> LoaderOutcome:
     """The row of one real loader. `matched` says what the operation's tokens encode to."""
     name, old, new = trial.loader, trial.before, trial.after
-    if matched:
+    roles = [
+        d for d in trial.differences if d.kind is Kind.TRAIT and d.subject.endswith("_token_id")
+    ]
+    if matched and not roles:
         return LoaderOutcome(name, "loads", matched, LoaderEffect.CHANGED)
     if trial.differences:
-        shown = min(trial.differences, key=lambda each: each.mended)
+        shown = roles[0] if matched else min(trial.differences, key=lambda each: each.mended)
         sides = (f"{subject_of(shown)}: {side_of(shown, s)}" for s in (shown.before, shown.after))
         return LoaderOutcome(name, next(sides), next(sides), LoaderEffect.CHANGED)
     if not old.works:

@@ -5,13 +5,14 @@ from functools import partial
 
 from tokmend.changes.tables import require_ids
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import TOKENIZER
+from tokmend.core.folders import MODEL_CONFIG, TOKENIZER
 from tokmend.core.text import quote
 from tokmend.jsonedit.edits import AppendItem, Edit, RemoveValue, SetValue
 from tokmend.jsonedit.pointers import JsonPath, follow
 from tokmend.tokenizer.architecture import COUNT_FROM_PAD
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import config_text, effective_roles
+from tokmend.tokenizer.embedding_size import row_count
 from tokmend.tokenizer.framing import framing
 from tokmend.tokenizer.operation import Aspect, Operation
 from tokmend.tokenizer.probes import STANDARD_TEXTS
@@ -33,6 +34,12 @@ def set_role(role: str, token: str, bundle: Bundle) -> Operation | None:
     ids = list(_id_edits(bundle, role, token_id))
     if role == "pad" and ids and config_text(bundle, "model_type") in COUNT_FROM_PAD:
         raise RefusedError("this model numbers its positions from the pad id, so that must stay")
+    rows, _ = row_count(bundle) or (token_id + 1, "")
+    # A model whose pad id has no embedding row cannot be loaded, not even to be resized.
+    waiting = [
+        each for each in ids if role == "pad" and each.file == MODEL_CONFIG and token_id >= rows
+    ]
+    ids = [each for each in ids if each not in waiting]
     framed = list(_framing_edits(bundle, role, token, token_id))
     edits = [*role_edits(bundle, key, token), *ids, *framed]
     if not (edits := [*edits, *_pipeline_edits(bundle, role, token, token_id)]):
@@ -59,6 +66,10 @@ def set_role(role: str, token: str, bundle: Bundle) -> Operation | None:
         matches={token: None},
         traits={f"{key}_id": str(token_id)},
         prove=partial(require_ids, bundle),
+        reveals=("config-token-id-mismatch",) if waiting else (),
+        notes=[f"set pad_token_id in {MODEL_CONFIG} to {token_id} after resizing"]
+        if waiting
+        else (),
     )
 
 
