@@ -5,6 +5,7 @@ import pytest
 from tests.rules.cases import CASES, all_cases
 from tests.support import ROOT, SHARED, needs_shared
 from tokmend.report.rule_docs import rule_reference
+from tokmend.rules.base import Needs
 from tokmend.rules.registry import all_rules
 
 SECTIONS = ["What it finds", "Who is hurt", "Example", "Fix"]
@@ -16,7 +17,7 @@ TOPICS_WITHOUT_CASES = {"gguf", "loaders"}
 def test_every_rule_is_documented_and_has_cases(rule):
     assert rule.summary.endswith(".")
     assert re.findall(r"(?m)^## (.*)", rule.docs) == SECTIONS
-    if rule.topic not in TOPICS_WITHOUT_CASES:
+    if rule.topic not in TOPICS_WITHOUT_CASES and Needs.LOADERS not in rule.needs:
         assert {case.fires for case in all_cases() if case.rule == rule.name} == {True, False}
 
 

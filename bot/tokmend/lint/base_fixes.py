@@ -12,7 +12,7 @@ from tokmend.core.text import listed, quote
 from tokmend.jsonedit.edits import SetValue, WriteFile
 from tokmend.jsonedit.pointers import is_id
 from tokmend.processes.guard import StepError
-from tokmend.rules.base import Aspect, Fix, Needs, Problem, Rule
+from tokmend.rules.base import Fix, Needs, Problem, Rule
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.chat.conversations import ASKED
 from tokmend.tokenizer.chat.rendering import default_chat
@@ -20,6 +20,7 @@ from tokmend.tokenizer.chat.templates import DEFAULT, all_templates, templates_i
 from tokmend.tokenizer.formats import base_vocabulary
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 from tokmend.tokenizer.model_config import config_value
+from tokmend.tokenizer.operation import Aspect
 from tokmend.tokenizer.tokens import declared_tokens, token_table
 
 # Of a template's words, so many must be in the base's for that to be a later version of it.

@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Evidence, Finding, Skipped
+from tokmend.core.findings import Evidence, Finding, Severity, Skipped
 from tokmend.core.folders import GGUF
 from tokmend.core.text import printable
 from tokmend.lint.attribution import Attribution
@@ -24,6 +24,7 @@ from tokmend.processes.guard import StepError
 from tokmend.rules.base import Fix, Needs, Rule
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.class_files import is_stray
 from tokmend.tokenizer.formats import main_format
 
 
@@ -141,7 +142,10 @@ def _without_symptoms(found: list[Reported]) -> list[Reported]:
 
 
 def _regraded(bundle: Bundle, reported: Reported) -> Reported:
-    severity = bundle.options.severity.get(reported.finding.rule)
+    finding = reported.finding
+    # No loader is hurt by a file that the class never opens.
+    idle = not finding.runtimes and is_stray(bundle, finding.file)
+    severity = bundle.options.severity.get(finding.rule, Severity.NOTE if idle else None)
     if severity is None:
         return reported
     return replace(reported, finding=replace(reported.finding, severity=severity))

@@ -18,12 +18,7 @@ from tokmend.store.finding_rows import store_findings
 from tokmend.store.leaving import leave_out
 from tokmend.store.repo_rows import hub_id, repo_key, store_repos
 from tokmend.store.scan_counts import ScanSummary, summarise
-from tokmend.store.schema import (
-    manifests,
-    repos,
-    scan_repos,
-    scans,
-)
+from tokmend.store.schema import manifests, repos, scan_repos, scans
 
 _BATCH = 500
 

@@ -129,3 +129,16 @@ def unmade_tokens(pairs: list[Pair], vocabulary: dict[str, int]) -> list[str]:
 
     found = (token for token in unmade if token.strip(" \t\nĠĉĊ") and is_joined(token))
     return sorted(found, key=vocabulary.__getitem__)
+
+
+def joined_merges(merges: list[Any]) -> list[str] | None:
+    """Pairs as strings; None if they are malformed, or strings cannot express them."""
+    if set(map(type, merges)) != {list} or set(map(len, merges)) != {2}:
+        return None
+    try:
+        joined = list(map(" ".join, merges))
+    except TypeError:
+        return None
+    lines = "\n".join(["", *joined])
+    # tokenizers takes a string that starts with "#version" for a header, and drops it.
+    return joined if lines.count(" ") == len(joined) and "\n#version" not in lines else None

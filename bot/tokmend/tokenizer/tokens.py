@@ -5,12 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokmend.core.folders import ADDED_TOKENS, TEKKEN, TOKENIZER_CONFIG, in_unread_format
+from tokmend.core.folders import (
+    ADDED_TOKENS,
+    TEKKEN,
+    TOKENIZER_CONFIG,
+    in_unread_format,
+    is_sentencepiece,
+)
 from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.tokenizer.bundle import Bundle, JsonFile, UnreadableError, derived
 from tokmend.tokenizer.class_files import renumbers
 from tokmend.tokenizer.entries import TokenEntry, token_entry
 from tokmend.tokenizer.formats import base_vocabulary, main_format
+from tokmend.tokenizer.formats.wrong_formats import wrong_format
 from tokmend.tokenizer.vocabulary import Vocabulary
 
 ROLES = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
@@ -148,7 +155,10 @@ def token_table(bundle: Bundle) -> TokenTable:
     """Without tokenizer.json, a class may shift or extend a sentencepiece model's ids."""
     base = base_vocabulary(bundle)
     if base is None:
-        raise UnreadableError(_why_no_vocabulary(bundle))
+        name = unread_file(bundle)
+        raise UnreadableError(
+            in_unread_format(name) if name else "there is no vocabulary that tokmend can read"
+        )
     added = dict(assigned_ids(bundle))
     next_id = base.count + sum(token not in base.ids for token in added)
     for entry in declared_tokens(bundle):
@@ -175,8 +185,14 @@ def place_of(bundle: Bundle, token: str) -> tuple[str, JsonPath]:
     return bundle.added_tokens.name, (token,)
 
 
-def _why_no_vocabulary(bundle: Bundle) -> str:
-    name = (
-        main_format(bundle).file or next(filter(bundle.has, [TEKKEN]), "") or bundle.unread_format
-    )
-    return in_unread_format(name) if name else "there is no vocabulary that tokmend can read"
+def unread_file(bundle: Bundle) -> str:
+    """The file that holds the vocabulary if that is in a format which is not read; else empty."""
+    if (main := main_format(bundle)).file:
+        return (
+            main.file
+            if is_sentencepiece(main.file)
+            and not main.vocabulary()
+            and not wrong_format(bundle, main.file)
+            else ""
+        )
+    return TEKKEN if bundle.has(TEKKEN) else bundle.unread_format

@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tokmend.core.loaders import Runtime
-from tokmend.loaders.answers import (
-    NotApplicableError,
-    Rendered,
-    RenderRequest,
-)
+from tokmend.loaders.answers import NotApplicableError, Rendered, RenderRequest
 from tokmend.loaders.probe import Driver, Json
 from tokmend.loaders.probed import ProbedBackend, unwrap
 from tokmend.tokenizer.bundle import Bundle

@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.folders import TOKENIZER, VOCAB_TXT
+from tokmend.core.folders import TOKENIZER, VOCAB_TXT, in_unread_format
 from tokmend.core.text import shorten
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError, guarded
@@ -20,6 +20,7 @@ from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 from tokmend.tokenizer.pipeline import load_native, load_parts
 from tokmend.tokenizer.steps import SEQUENCE_KEYS, steps
+from tokmend.tokenizer.tokens import unread_file
 
 _SETTINGS = ("version", "truncation", "padding", "added_tokens")
 _POSITION = re.compile(r"^Cannot instantiate Tokenizer from buffer: | at line \d+ column \d+$")
@@ -72,6 +73,8 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
     else:
         yield from _freeing_failure(bundle)
     yield from config_failures(bundle)
+    if name := unread_file(bundle):
+        raise UnreadableError(in_unread_format(name))
 
 
 def _freeing_failure(bundle: Bundle) -> Iterator[Problem]:

@@ -1,32 +1,19 @@
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
-from tokmend.core.errors import RefusedError
 from tokmend.core.folders import (
     MERGES_TXT,
     TEKKEN,
     TOKENIZER,
     TOKENIZER_CONFIG,
     VOCAB_JSON,
-    is_sentencepiece,
     unprefixed,
 )
 from tokmend.core.loaders import TRANSFORMERS_JS
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules import (
-    Aspect,
-    Bundle,
-    Fix,
-    Loaders,
-    Problem,
-    Safety,
-    Severity,
-    counted,
-    quote,
-    rule,
-)
+from tokmend.rules import Aspect, Bundle, Fix, Loaders, Problem, Safety, Severity, quote, rule
+from tokmend.rules.files._generation import generation_fix
 from tokmend.tokenizer.architecture import rejects_type_ids
 from tokmend.tokenizer.classes import (
     CLASS_KEY,
@@ -37,14 +24,11 @@ from tokmend.tokenizer.classes import (
     effective_roles,
     resolved_class,
 )
-from tokmend.tokenizer.conversion import USUAL_ROLES, conversion, fill_settings
+from tokmend.tokenizer.conversion import USUAL_ROLES, fill_settings
 from tokmend.tokenizer.declaring import PLAIN_INPUTS, TRANSFORMERS_4, generic_edits
-from tokmend.tokenizer.formats import main_format, pipeline
-from tokmend.tokenizer.formats.sentencepiece import load_sentencepiece
+from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import Pipeline
-from tokmend.tokenizer.probes import CONTROL_TEXTS, probe_texts, spread
-from tokmend.tokenizer.tokens import pipeline_added_tokens, token_table
+from tokmend.tokenizer.tokens import pipeline_added_tokens
 
 _TRANSFORMERS = (Loaders("transformers"),)
 # Vocabularies in formats that tokmend does not read.
@@ -121,7 +105,7 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
             main.file,
             (),
             f"no loader opens the folder: they look for {plain}, not for {quote(main.file)}",
-            fix=_generation(bundle),
+            fix=generation_fix(bundle),
             advice=f"Rename the file to {plain}, and name the class in {TOKENIZER_CONFIG}.",
             breaks=_TRANSFORMERS,
         )
@@ -132,7 +116,7 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
             TOKENIZER,
             (),
             "there is no tokenizer.json, which readers outside transformers need",
-            fix=_generation(bundle),
+            fix=generation_fix(bundle),
             advice="Load the tokenizer with transformers and call `save_pretrained`.",
             severity=None if _runs_javascript(bundle) else Severity.NOTE,
             breaks=[TRANSFORMERS_JS],
@@ -203,56 +187,13 @@ def _generic_class(bundle: Bundle) -> Fix:
 
 
 def _unopened(bundle: Bundle) -> Problem:
+    # The generic class of transformers 5 converts a file of this name.
+    hurt = "transformers 4 cannot open" if bundle.has("tokenizer.model") else "no loader opens"
     return Problem(
         TOKENIZER,
         (),
-        "there is no tokenizer.json and no file names a class, so no loader opens the folder",
-        fix=_generation(bundle),
+        f"there is no tokenizer.json and no file names a class, so {hurt} the folder",
+        fix=generation_fix(bundle),
         advice="Name the tokenizer_class in tokenizer_config.json.",
         breaks=_TRANSFORMERS,
     )
-
-
-def _generation(bundle: Bundle) -> Fix | None:
-    if not (found := conversion(bundle)):
-        return None
-    return Fix(
-        summary=f"Generate {found.what}. Loaders will prefer it to {main_format(bundle).file}.",
-        title=f"Add {TOKENIZER}",
-        edits=found.edits,
-        prove=partial(_prove_parity, bundle),
-        one_answer=True,
-    )
-
-
-def _prove_parity(before: Bundle, after: Bundle) -> Iterator[str]:
-    table, loaded = token_table(before), pipeline(after)
-    assert loaded
-    expected = table.base.ids | table.added
-    if loaded.native.get_vocab() != expected:
-        raise RefusedError(f"the result would not have the ids of {table.base.file}")
-    for token in spread(list(table.added), 50):
-        if loaded.encode(token, special=False) != (table.added[token],):
-            raise RefusedError(f"{quote(token)} would not encode to its id")
-    yield f"All {counted(len(expected), 'token')} have the same ids as in {table.base.file}."
-    if is_sentencepiece(table.base.file):
-        yield from _prove_pieces(before, loaded, table.base.file)
-
-
-def _prove_pieces(before: Bundle, after: Pipeline, name: str) -> Iterator[str]:
-    model = load_sentencepiece(before, name)
-    # Sentencepiece matches no control token in a text, and a user's piece in its own way.
-    whole = [token.content for token in after.native.get_added_tokens_decoder().values()]
-    texts = [text for text in probe_texts(before) if not any(token in text for token in whole)]
-    same = [text for text in texts if model.encode(text) == after.encode(text, special=False)]
-    # The libraries normalize some control characters and combining marks differently.
-    if wrong := [
-        text for text in texts if text not in same and text.isascii() and text not in CONTROL_TEXTS
-    ]:
-        raise RefusedError(f"{quote(wrong[0])} would get other ids than from {name}")
-    yield f"{len(same):,} of {counted(len(texts), 'text')} get the same ids as from {name}."
-    decoded = (
-        (model.native.decode(ids), after.decode(ids)) for ids in map(list, map(model.encode, same))
-    )
-    if changed := next((pair for pair in decoded if pair[0] != pair[1]), None):
-        yield f"Decoded text changes: {quote(changed[0])} from {name} becomes {quote(changed[1])}."

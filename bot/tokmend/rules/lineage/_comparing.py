@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from tokmend.core.findings import Evidence
 from tokmend.processes.guard import StepError
-from tokmend.rules import Bundle
+from tokmend.rules import Bundle, Evidence
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.classes import resolved_class

@@ -5,11 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Evidence
 from tokmend.core.folders import TOKENIZER, VOCAB_JSON
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.processes.guard import StepError, renew_allowance
-from tokmend.rules import Bundle
+from tokmend.rules import Bundle, Evidence
 from tokmend.rules.lineage._comparing import Comparison
 from tokmend.tokenizer.formats import formats_in, main_format, working_pipeline
 from tokmend.tokenizer.patching import apply_edits

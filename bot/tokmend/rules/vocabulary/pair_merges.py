@@ -1,11 +1,11 @@
 from collections.abc import Iterator
-from typing import Any
 
 from tokmend.core.folders import TOKENIZER
 from tokmend.jsonedit.edits import SetValue
 from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, rule
 from tokmend.rules._oldest import supports_tokenizers_below
 from tokmend.tokenizer.formats import working_pipeline
+from tokmend.tokenizer.merges import joined_merges
 
 _PATH = ("model", "merges")
 _READS_PAIRS = (0, 20)
@@ -36,7 +36,7 @@ def pair_merges(bundle: Bundle) -> Iterator[Problem]:
         return
     if not isinstance(bundle.tokenizer.get(*_PATH, 0), list):
         return
-    if joined := _joined(bundle.tokenizer.get(*_PATH)):
+    if joined := joined_merges(bundle.tokenizer.get(*_PATH)):
         yield Problem(
             TOKENIZER,
             _PATH,
@@ -57,16 +57,3 @@ def pair_merges(bundle: Bundle) -> Iterator[Problem]:
             advice="Upgrade to tokenizers 0.20 (transformers 4.45) or later; the file is sound.",
             breaks=[_OLD],
         )
-
-
-def _joined(merges: list[Any]) -> list[str] | None:
-    """None if the merges are malformed, or strings cannot express them."""
-    if set(map(type, merges)) != {list} or set(map(len, merges)) != {2}:
-        return None
-    try:
-        joined = list(map(" ".join, merges))
-    except TypeError:
-        return None
-    lines = "\n".join(["", *joined])
-    # tokenizers takes a string that starts with "#version" for a header, and drops it.
-    return joined if lines.count(" ") == len(joined) and "\n#version" not in lines else None

@@ -18,11 +18,7 @@ from tokmend.rules import (
 )
 from tokmend.tokenizer.chat.templates import all_templates
 from tokmend.tokenizer.classes import effective_roles
-from tokmend.tokenizer.embedding_size import (
-    MODALITY,
-    is_multimodal,
-    row_count,
-)
+from tokmend.tokenizer.embedding_size import MODALITY, is_multimodal, row_count
 from tokmend.tokenizer.entries import token_entry
 from tokmend.tokenizer.formats import base_vocabulary, working_pipeline
 from tokmend.tokenizer.model_config import is_adapter, may_draw_on, model_config, model_file

@@ -1,0 +1,63 @@
+"""The fix that gives every loader the same ids where a class builds its own pipeline."""
+
+from functools import partial
+
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import Runtime
+from tokmend.loaders.following import following_edits
+from tokmend.loaders.reference import opens_folder, reference, trained_major
+from tokmend.loaders.results import loader_results
+from tokmend.rules import Aspect, Bundle, Fix, quote
+from tokmend.tokenizer.classes import GENERIC, default_roles, resolved_class
+from tokmend.tokenizer.declaring import generic_edits, is_replaceable
+from tokmend.tokenizer.framing import flag_conflicts, obeying_edits
+from tokmend.tokenizer.tokens import token_table
+
+EARLY_5 = "early transformers 5"
+
+
+def aligning_fix(bundle: Bundle, loader: str) -> Fix | None:
+    """Towards the ids that the model was trained with: a class's, or else the file's."""
+    if any(map(opens_folder, bundle.options.runtimes)):
+        wanted = reference(bundle).runtime
+        results = dict(zip(bundle.options.runtimes, loader_results(bundle), strict=True))
+        if wanted and results[wanted].departures and opens_folder(wanted):
+            return _following(bundle, wanted)
+    if trained_major(bundle) == 5 and loader != EARLY_5:
+        return None
+    return _declaring(bundle, loader) if is_replaceable(bundle) else None
+
+
+def _following(bundle: Bundle, runtime: Runtime) -> Fix:
+    return Fix(
+        summary=f"Write the steps that {runtime.spec} builds into {TOKENIZER}, and declare "
+        f"{GENERIC} if the class would not run them; every loader then gives its ids.",
+        title=f"Give every loader the ids of transformers {runtime.version[0]}",
+        edits=partial(following_edits, bundle, runtime),
+        may_change=Aspect.IDS | Aspect.FRAMING | Aspect.DECODED,
+        one_answer=True,
+    )
+
+
+def _declaring(bundle: Bundle, loader: str) -> Fix:
+    old = resolved_class(bundle, 4)
+    conflicts = flag_conflicts(bundle) if old and old.obeys_flags else []
+    # The old class followed the flags, and the generic one follows the post-processor.
+    framing = obeying_edits(bundle, [each for each in conflicts if each.written])
+    effects = [f"{loader} and use_fast=False then give the ids of tokenizer.json"]
+    if framing:
+        effects.append("the post-processor follows add_bos_token and add_eos_token")
+    elif conflicts:
+        effects.append("transformers 4 then adds the same BOS and EOS as tokenizer.json")
+    if absent := [
+        t for t in default_roles(bundle).values() if token_table(bundle).id_of(t) is None
+    ]:
+        effects.append(f"loading no longer appends {quote(absent[0])}")
+    return Fix(
+        summary=f"Declare {GENERIC} and write out the old class's tokens, inputs and padding "
+        f"side: {'; '.join(effects)}.",
+        edits=lambda: [*generic_edits(bundle), *framing],
+        title=f"Make {loader} give the ids of {TOKENIZER}",
+        may_change=Aspect.FRAMING if framing else Aspect.NOTHING,
+        one_answer=True,
+    )
