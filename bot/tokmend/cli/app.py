@@ -3,6 +3,8 @@
 Command modules import the rest of tokmend inside their functions, so `--help` stays quick.
 """
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -38,7 +40,7 @@ for name in _COMMANDS:
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=name)
     else:
-        app.command()(command)
+        app.command(name)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -63,6 +65,10 @@ def _global_options(
 
 
 def main() -> None:
+    # With the usual threshold, collections take a fifth of the start-up. One at exit is in vain.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    _keep_only(sys.argv[1:2])
     for stream in (sys.stdout, sys.stderr):
         # A token that the terminal's encoding lacks is spelt out instead of raising.
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -73,6 +79,13 @@ def main() -> None:
             raise
         print(f"error: {_describe(error)}", file=sys.stderr)
         sys.exit(Exit.FATAL)
+
+
+def _keep_only(typed: list[str]) -> None:
+    """Typer builds the options of every command, though only one is run."""
+    if typed and typed[0] in _COMMANDS:
+        app.registered_commands = [each for each in app.registered_commands if each.name in typed]
+        app.registered_groups = [each for each in app.registered_groups if each.name in typed]
 
 
 def _describe(error: Exception) -> str:

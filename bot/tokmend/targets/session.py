@@ -184,6 +184,8 @@ class Session:
 @lru_cache(maxsize=16)
 def _needs_of(select: tuple[str, ...] | None, ignore: tuple[str, ...]) -> Needs:
     """All that the rules which are reported can make use of."""
+    if select is None and not ignore:
+        return ~Needs.NOTHING  # A check that the cache answers then imports no rule.
     names = {*(all_rules() if select is None else select)} - {*ignore}
     rules = (all_rules()[name] for name in names)
     return reduce(or_, (rule.needs | rule.uses for rule in rules), Needs.NOTHING)

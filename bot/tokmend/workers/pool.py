@@ -3,12 +3,15 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from queue import LifoQueue
+from threading import Semaphore
 from typing import Any, Protocol, Self, TypeVar
 
 import msgspec
 
 from tokmend.core.folders import Folder
+from tokmend.core.limits import MB
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.backends import backend_of
 from tokmend.processes.forking import ForkServers
@@ -19,6 +22,8 @@ Request = TypeVar("Request")
 Result = TypeVar("Result")
 
 _MOST_BY_DEFAULT = 8
+# Such a tokenizer takes 2 GB or so in a worker and its loaders, and keeps two cores busy.
+_LARGE_INPUT = 20 * MB
 
 
 class Workers(Protocol):
@@ -53,6 +58,7 @@ class LocalWorkers:
         self._idle: LifoQueue[Worker] = LifoQueue()
         for worker in self._workers:
             self._idle.put(worker)
+        self._large_jobs = Semaphore(max(1, self.size // 2))
         self._threads = ThreadPoolExecutor(self.size, thread_name_prefix="tokmend-worker")
 
     def submit(
@@ -67,11 +73,12 @@ class LocalWorkers:
             backend_of(runtime).warm_up(runtime, self._servers)
 
     def _run(self, job: Job, folder: Folder, request: bytes) -> Any:
-        worker = self._idle.get()
-        try:
-            return worker.run(job_name(job), folder, request).unwrap(job)
-        finally:
-            self._idle.put(worker)
+        with self._large_jobs if folder.size() > _LARGE_INPUT else nullcontext():
+            worker = self._idle.get()
+            try:
+                return worker.run(job_name(job), folder, request).unwrap(job)
+            finally:
+                self._idle.put(worker)
 
     def __enter__(self) -> Self:
         return self

@@ -131,10 +131,14 @@ class TransformersDriver(Driver):
     def server_calls(self) -> Traits:
         from copy import copy
 
+        from transformers import PreTrainedTokenizerFast
+
         native = self.native
+        # The usual one cannot fail, and takes a third as long as loading.
+        is_usual = type(native).get_vocab is PreTrainedTokenizerFast.get_vocab
         return {
             "vLLM calls `copy`": lambda: copy(native),
-            "vLLM calls `get_vocab`": lambda: max(native.get_vocab().values()),
+            "vLLM calls `get_vocab`": lambda: is_usual or max(native.get_vocab().values()),
             "vLLM calls `len`": lambda: len(native),
             "vLLM reads `all_special_ids`": lambda: native.all_special_ids,
             "SGLang calls `get_added_vocab`": lambda: native.get_added_vocab(),
