@@ -7,11 +7,14 @@ import argparse
 import random
 import resource
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import tokmend
 from tokmend.core.findings import Evidence, Finding, Safety, Severity, Status, TargetResult
 from tokmend.core.repos import RepoInfo, RepoOutcome
 from tokmend.report.render import render_report
@@ -19,7 +22,6 @@ from tokmend.store.columns import batches
 from tokmend.store.database import Store, open_database
 from tokmend.store.details import repo_details
 from tokmend.store.filters import FindingFilter
-from tokmend.store.groups import group_findings
 from tokmend.store.readonly import run_query
 from tokmend.store.recording import ScanRecorder
 
@@ -68,19 +70,24 @@ def record(database: Store, count: int, changed: bool) -> None:
     recorder.finish(complete=True)
 
 
+def processor_time() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def measure(label: str, work: Callable[[], object], runs: int = 1) -> None:
     """Prints the medians. Processor time leaves out a database server's own."""
     walls, processors = [], []
     for _ in range(runs):
-        wall, processor = time.perf_counter(), time.process_time()
+        wall, processor = time.perf_counter(), processor_time()
         work()
         walls.append(time.perf_counter() - wall)
-        processors.append(time.process_time() - processor)
+        processors.append(processor_time() - processor)
     wall, processor = (1000 * statistics.median(times) for times in (walls, processors))
     print(f"{label:<44}{wall:>12,.1f} ms{processor:>12,.1f} ms of processor", flush=True)
 
 
-def measure_reads(database: Store, count: int) -> None:
+def measure_reads(database: Store, location: str, count: int) -> None:
     chance = random.Random(1)
 
     def sql(query: str, **parameters: str) -> object:
@@ -95,9 +102,13 @@ def measure_reads(database: Store, count: int) -> None:
         with database.read() as connection:
             return repo_details(connection, repo_name(chance.randrange(count)))
 
-    def group_by_rule() -> object:
-        with database.read() as connection:
-            return group_findings(connection, FindingFilter(), "rule")
+    def group_by_rule(**filters: str) -> object:
+        with tokmend.Database(location) as db:
+            return db.findings(group_by="rule", **filters), db.coverage()
+
+    def whole_command() -> None:
+        command = [sys.executable, "-m", "tokmend", "findings", "--group-by", "rule"]
+        subprocess.run([*command, "--db", location], check=True, capture_output=True)
 
     def report_one_owner() -> None:
         render_report(database, "html", FindingFilter(owners=("owner-1",)))
@@ -106,6 +117,8 @@ def measure_reads(database: Store, count: int) -> None:
     measure("one repo in full, as `show` reads it", look_up_in_full, runs=101)
     measure("rule_summary", lambda: sql("SELECT * FROM rule_summary"), runs=5)
     measure("--group-by rule", group_by_rule, runs=5)
+    measure("the same as a command, with its start-up", whole_command, runs=5)
+    measure("--group-by rule for one owner", lambda: group_by_rule(owner="owner-1"), runs=5)
     measure(f"HTML report of {count // OWNERS:,} repos", report_one_owner)
 
 
@@ -117,14 +130,14 @@ def main() -> None:
     count = arguments.repos
     with (
         tempfile.TemporaryDirectory() as scratch,
-        open_database(arguments.db or str(Path(scratch) / "benchmark.db")) as database,
+        open_database(location := arguments.db or str(Path(scratch) / "benchmark.db")) as database,
     ):
         label = f"record {count:,} repos, {count * FINDINGS_A_REPO:,} findings"
         measure(label, lambda: record(database, count, changed=True))
         measure("record them again, unchanged", lambda: record(database, count, changed=False))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
         print(f"peak memory while recording: {peak} MB")
-        measure_reads(database, count)
+        measure_reads(database, location, count)
 
 
 if __name__ == "__main__":
