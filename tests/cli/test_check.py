@@ -144,3 +144,20 @@ def test_a_baseline_lets_only_new_findings_fail():
 def test_rules_lists_and_explains():
     assert "merge-with-space" in run("rules").stdout
     assert "## Who is hurt" in run("rules", "Merge_With_Space").stdout
+
+
+def test_identical_checkpoints_are_one_finding_and_paths_can_be_excluded():
+    broken = read_tree(FOUNDING / "merges-with-spaces")
+    for folder in ("final", "checkpoint-1", "checkpoint-2", "old/checkpoint-3"):
+        write_tree(f"run/{folder}", broken)
+
+    def output(*arguments):
+        return CliRunner().invoke(app, [*arguments, "run", "--select", "merge-with-space"]).stdout
+
+    for shown in (output("check"), output("fix", "--diff")):
+        assert (shown.count("[merge-with-space]"), "in 4 folders: " in shown) == (1, True)
+    assert "1 error, and 3 copies in other folders" in output("check")
+    write_tree(".", {"tokmend.toml": '[lint]\nexclude-paths = "checkpoint-*"'})
+    assert "Checked 1 target: 1 error." in output("check")
+    output("fix")
+    assert read_tree("run/checkpoint-1") == broken != read_tree("run/final")

@@ -12,13 +12,14 @@ from tests.store.estate import MERGE, fill, fill_hostile, outcome, scan
 from tokmend.cli.app import app
 from tokmend.core.errors import TokmendError
 from tokmend.core.evidence import evidence_lines
-from tokmend.core.findings import Evidence
+from tokmend.core.findings import NOT_INSTALLED, Evidence, Skipped
 from tokmend.report import charts, wording
 from tokmend.report.render import REPORT_FORMATS, render_report
 from tokmend.rules.registry import all_rules
 from tokmend.store.database import open_database
 from tokmend.store.filters import FindingFilter, Since
 from tokmend.store.pruning import prune_scans
+from tokmend.store.recording import ScanRecorder
 
 # ruff: noqa: F811
 
@@ -162,3 +163,17 @@ def test_a_long_history_fits_the_chart_and_ends_at_the_last_scan():
     assert len(trend.columns) <= 30
     assert trend.columns[-1].scan["scan"] == 365
     assert [value for value, _ in trend.grid] == [0, 100, 200, 300, 400]
+
+
+@pytest.mark.parametrize("format", ["html", "markdown", "json"])
+def test_a_report_says_when_the_real_loaders_did_not_run(database, format):
+    def report_after(loaders, **fields):
+        recorder = ScanRecorder.start(database, "acme", loaders)
+        recorder.record([outcome("acme/a", **fields)])
+        recorder.finish(complete=True)
+        return render_report(database, format)
+
+    assert "real loaders" not in report_after(["transformers==4.57.6"])
+    assert "ran no real loaders" in report_after([])
+    skipped = (Skipped("runtime-failure", "", f"not checked on x: {NOT_INSTALLED}"),)
+    assert "so they have not checked 1 repo" in report_after([], skipped=skipped)

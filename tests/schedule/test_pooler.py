@@ -18,6 +18,7 @@ from tokmend.store import runs
 # ruff: noqa: F811
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not (SERVER and PGBOUNCER), reason="needs PostgreSQL and pgbouncer"),
     pytest.mark.parametrize("database_url", ["postgres"], indirect=True),
 ]

@@ -92,7 +92,7 @@ def judge(
         policy.history_hold([p for p in alike if p is not to_amend], is_edit=bool(offer.edit)),
     )
     holds = [hold for hold in candidates if hold]
-    nothing = Hold(Gate.NOTHING_TO_FIX, "the last scan found nothing with a fix")
+    nothing = Hold(Gate.NOTHING_TO_FIX, "no finding has a fix, or the settings accept them")
     lacking = () if permitted or offer.edit else (*held_rules.values(), nothing)
     first = next(iter((*holds, *lacking)), None)
     return Clearance(holds, permitted, held_rules, barred, to_amend, first)

@@ -14,6 +14,7 @@ HEALTH = {
     "error": "with errors",
     "warning": "with warnings",
     "note": "with notes only",
+    "accepted": "with accepted findings only",
     "clean": "clean",
     "no-tokenizer": "without a tokenizer",
     "partly-checked": "partly checked",
@@ -51,13 +52,13 @@ class Trend(Struct, frozen=True):
     grid: list[tuple[int, float]]
 
 
-def health(status: str, worst: str | None, has_skips: bool) -> str:
+def health(status: str, worst: str | None, has_skips: bool, has_accepted: bool) -> str:
     """The one key of HEALTH under which a repo is counted."""
     if worst or not Status(status).is_verdict:
         return worst or "not-checked"
     if status == Status.NO_TOKENIZER:
         return "no-tokenizer"
-    return "partly-checked" if has_skips else "clean"
+    return "partly-checked" if has_skips else "accepted" if has_accepted else "clean"
 
 
 def repo_health(overview: Overview) -> list[Segment]:
@@ -68,6 +69,7 @@ def repo_health(overview: Overview) -> list[Segment]:
     counts["not-checked"] = len(failed - worst.keys())
     counts["partly-checked"] = len(partly - failed - worst.keys())
     counts["no-tokenizer"] = overview.statuses[Status.NO_TOKENIZER] - len(overview.counts.emptied)
+    counts["accepted"] = len(overview.accepting - partly - worst.keys())
     counts["clean"] = sum(overview.statuses.values()) - counts.total()
     return _stack([(name, label, counts[name]) for name, label in HEALTH.items()])
 

@@ -1,7 +1,6 @@
 """Findings for a terminal: place, cause, evidence, and what to run next."""
 
 import os
-import posixpath
 import shlex
 import unicodedata
 from collections import Counter
@@ -19,9 +18,9 @@ from tokmend.core.findings import (
     Status,
     TargetResult,
 )
-from tokmend.core.text import counted, listed, printable
+from tokmend.core.text import counted, printable
 from tokmend.report.check_paths import finding_path
-from tokmend.report.folding import fold
+from tokmend.report.folding import fold, folders_of
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _EVIDENCE_SHOWN = 4
@@ -55,8 +54,7 @@ def finding_lines(target: str, finding: Finding, copies: Sequence[Finding] = ())
     for evidence in finding.evidence[:_EVIDENCE_SHOWN]:
         yield from (f"{gutter} {line}" for line in evidence_block(evidence))
     if copies:
-        folders = [posixpath.dirname(each.file) or "." for each in (finding, *copies)]
-        yield f"{gutter} = in {len(folders):,} folders: {printable(listed(folders))}"
+        yield f"{gutter} = {folders_of([finding, *copies])}"
     if finding.runtimes:
         yield f"{gutter} = seen on: {', '.join(finding.runtimes)}"
     if finding.help:
@@ -120,7 +118,10 @@ def _summary_lines(results: Sequence[TargetResult], notes: bool) -> Iterator[str
     if any(each.reason.endswith(NOT_INSTALLED) for result in results for each in result.skipped):
         summary += " without the default loaders"
     if checked or findings:
-        summary += f": {count_by_severity(findings) or 'no findings'}"
+        distinct = [copies[0] for result in results for copies in fold(result.findings)]
+        summary += f": {count_by_severity(distinct) or 'no findings'}"
+        if repeats := len(findings) - len(distinct):
+            summary += f", and {counted(repeats, 'copy', 'copies')} in other folders"
     yield summary + (f"; {missed:,} could not be checked." if missed else ".")
     shown = [each for each in findings if notes or each.severity is not Severity.NOTE]
     if len(shown) < len(findings):

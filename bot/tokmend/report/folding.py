@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, TypeVar
 
 from tokmend.core.findings import Finding
-from tokmend.core.text import counted
+from tokmend.core.text import counted, listed, printable
 
 # `check` has no need of the database code.
 if TYPE_CHECKING:
@@ -41,3 +41,9 @@ def place_of(copies: list[AnyFinding]) -> str:
     if len(copies) == 1:
         return file
     return f"{posixpath.basename(file)} in {counted(len(copies), 'folder')}"
+
+
+def folders_of(copies: list[AnyFinding]) -> str:
+    """`in 12 folders: a, b, c and 9 more`."""
+    folders = [posixpath.dirname(each.file) or "." for each in copies]
+    return f"in {len(folders):,} folders: {printable(listed(folders))}"

@@ -157,7 +157,7 @@ def _pulls(overview: Overview) -> Iterator[str]:
     replies = [
         (f"[{_text(row['repo'])}]({pull_url(row['repo'], row['number'])})", *map(_text, said))
         for row in overview.replies[:_BRIEF]
-        for said in [(row["author"], row["text"])]
+        for said in [(row["author"], wording.one_line(row["text"]))]
     ]
     yield from _table("### Replies", ("Repo", "From", "Reply"), replies, len(overview.replies))
 

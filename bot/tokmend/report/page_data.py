@@ -33,7 +33,7 @@ def page_data(overview: Overview, listing: Listing) -> dict[str, Any]:
         "findings": (_finding(copies, overview.is_first, returned) for copies in entries),
         "causes": map(_cause, overview.causes),
         "pulls": map(_pull, overview.pull_requests),
-        "replies": (row | {"at": wording.minute(row["at"])} for row in overview.replies),
+        "replies": map(_reply, overview.replies),
     }
     packed = {name: values.pack(rows) for name, rows in tables.items()}
     return {"hub": links.hub_url(), "tables": packed, "values": list(map(_shown, values))}
@@ -64,7 +64,8 @@ def _shown(value: object) -> object:
 def _repo(row: Record, overview: Overview, listing: Listing, drift: dict[str, str]) -> Record:
     name = row["repo"]
     skips = group_by(row["skipped"] or (), lambda skip: skip["reason"])
-    health = charts.health(row["status"], overview.counts.worst.get(name), bool(row["skipped"]))
+    worst, has_accepted = overview.counts.worst.get(name), name in overview.accepting
+    health = charts.health(row["status"], worst, bool(row["skipped"]), has_accepted)
     return {
         "name": name,
         "quoted": shlex.quote(name),
@@ -131,3 +132,8 @@ def _pull(pull: Record) -> Record:
         "rules": ", ".join(pull["rules"]),
         "updated": pull["updated_at"].date().isoformat(),
     }
+
+
+def _reply(reply: Record) -> Record:
+    text = wording.one_line(reply["text"])
+    return {key: reply[key] for key in ("repo", "number", "author")} | {"text": text}

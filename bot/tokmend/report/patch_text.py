@@ -9,6 +9,7 @@ from tokmend.core.findings import Finding, Safety, Severity
 from tokmend.core.patches import AppliedFix, Change, LoaderOutcome, RefusedFix, Verified
 from tokmend.core.text import counted, printable, shared_length
 from tokmend.report.check_text import count_by_severity, evidence_block, finding_lines, status_line
+from tokmend.report.folding import fold, folders_of, group_by, sameness
 from tokmend.targets.editing import EditedTarget
 
 _CONTEXT = 3
@@ -29,17 +30,20 @@ def fix_lines(
     written: Sequence[str],
 ) -> Iterator[str]:
     verb = "fixed" if preview is None else "would fix"
-    for fix in applied:
-        yield from (*applied_lines(fix, verb), "")
+    for copies in group_by(applied, lambda fix: (sameness(fix.finding), fix.level, fix.summary)):
+        yield from applied_lines(copies[0], verb)
+        if len(copies) > 1:
+            yield f"   = {folders_of([fix.finding for fix in copies])}"
+        yield ""
     if preview:
         yield from (*diff_lines(preview), "")
     for each in refused:
         yield from (*refused_lines(each), "")
     tried = {(each.finding.rule, each.finding.file) for each in refused}
     untried = [each for each in remaining if (each.rule, each.file) not in tried]
-    for finding in untried:
+    for finding, *others in fold(untried):
         if finding.severity is not Severity.NOTE:
-            yield from (*finding_lines(target, finding), "")
+            yield from (*finding_lines(target, finding, others), "")
     yield from (f"Wrote {printable(path)}" for path in written)
     left = f"remaining: {count_by_severity(remaining)}" if remaining else "none remain"
     yield f"{verb.capitalize()} {counted(len(applied), 'finding')}; {left}."

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from operator import itemgetter
 from typing import TextIO
 
 from tokmend.core.findings import Status
-from tokmend.core.text import counted, listed, printable, shorten
+from tokmend.core.text import counted, listed, printable
 from tokmend.report import wording
 from tokmend.report.finding_list import write_findings
-from tokmend.report.folding import fold, place_of
+from tokmend.report.folding import fold, folders_of, group_by, place_of, sameness
 from tokmend.report.formats import parse_format, to_json
 from tokmend.report.links import repo_url
 from tokmend.store.details import RepoDetails
@@ -40,7 +41,7 @@ def _page(details: RepoDetails) -> Iterator[str]:
         yield "  " + "  ".join(filter(None, parts))
         for reply in reversed(details.replies):
             if reply["number"] == pull["number"]:
-                yield f"    {reply['author']}: {shorten(reply['text'], 1000)}"
+                yield f"    {reply['author']}: {wording.one_line(reply['text'])}"
 
 
 def _labelled(pairs: list[tuple[str, object]]) -> Iterator[str]:
@@ -70,7 +71,10 @@ def _facts(details: RepoDetails) -> list[tuple[str, object]]:
         ("Formerly", details.former_name),
         ("Base model", details.base_model and details.base_model + relation),
         ("Id drift", details.drift),
-        *(("Not run", f"{listed(rules)}: {reason}") for reason, rules in skipped.items()),
+        *(
+            ("Not run", f"{listed(sorted(set(rules)))}: {reason}")
+            for reason, rules in skipped.items()
+        ),
         ("Findings", findings),
     ]
 
@@ -83,10 +87,7 @@ def _finding(copies: list[StoredFinding]) -> Iterator[str]:
     yield from _labelled(
         [
             ("Place", f"{finding.file} {finding.pointer}".strip()),
-            (
-                "Copies",
-                copies[1:] and f"{place_of(copies)}: {listed([each.file for each in copies])}",
-            ),
+            ("Copies", len(copies) > 1 and folders_of(copies)),
             *((line.label, line.value) for line in evidence),
             ("Seen with", ", ".join(finding.runtimes)),
             ("Inherited", finding.inherited_from and f"from {finding.inherited_from}"),
@@ -112,13 +113,16 @@ def _events(details: RepoDetails) -> list[tuple[datetime, str]]:
             event += f", renamed from {name}"
         events.append((entry["seen_at"], f"scan {entry['scan']}  {event}"))
         name = entry["name"]
-    for finding in (*details.resolved, *details.findings, *details.accepted):
-        what = f"{finding.rule} in {finding.file}"
+    every = (*details.resolved, *details.findings, *details.accepted)
+    for copies in group_by(every, lambda f: (sameness(f), f.first_scan, f.resolved_scan)):
+        finding, what = copies[0], f"{copies[0].rule} in {place_of(copies)}"
         events.append((finding.first_seen_at, f"scan {finding.first_scan}  found {what}"))
         if finding.resolved_at:
             events.append((finding.resolved_at, f"scan {finding.resolved_scan}  resolved {what}"))
-    for entry in details.decisions:
-        what = f"{entry['rule']} in {entry['file']}"
+    decided = itemgetter("scan", "rule", "reason", "until")
+    for entry, *others in group_by(details.decisions, decided):
+        where = counted(len(others) + 1, "place") if others else entry["file"]
+        what = f"{entry['rule']} in {where}"
         event = f"returned {what}"
         if entry["reason"]:
             event = f"accepted {what}: {wording.acceptance(entry['reason'], entry['until'])}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tokmend.core.text import counted, printable, shorten
 from tokmend.report.links import pull_url, repo_url
+from tokmend.report.wording import one_line
 from tokmend.store.pull_records import PullState
 from tokmend.store.run_news import News, RuleNews
 
@@ -58,7 +59,7 @@ def _link(url: str, label: str) -> str:
 
 def _code(text: str) -> str:
     """A stranger's words, in which no markup or link is live."""
-    words = shorten(" ".join(text.split()), _LONGEST_REPLY).replace("`", "'")
+    words = shorten(one_line(text), _LONGEST_REPLY).replace("`", "'")
     return f"`{_inert(words)}`"
 
 

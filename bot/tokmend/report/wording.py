@@ -6,7 +6,7 @@ from datetime import date, datetime
 from functools import cache
 
 from tokmend.core.evidence import Line, evidence_lines
-from tokmend.core.findings import Evidence, FixLevel, Status
+from tokmend.core.findings import NOT_INSTALLED, Evidence, FixLevel, Status
 from tokmend.core.text import counted, listed, shorten
 from tokmend.loaders.specs import DEFAULT, NAMED_SETS
 from tokmend.report.rule_docs import rule_section
@@ -54,6 +54,11 @@ def compact(number: int) -> str:
                 else f"{share:,.0f}{suffix}"
             )
     return str(number)
+
+
+def one_line(text: str) -> str:
+    """A reply, whose line breaks mean nothing."""
+    return shorten(" ".join(text.split()), 1000)
 
 
 def minute(moment: datetime) -> str:
@@ -107,11 +112,9 @@ def caveats(overview: Overview) -> list[str]:
 
 
 def _loader_caveats(overview: Overview) -> list[str]:
-    needing = {name for name, rule in all_rules().items() if Needs.LOADERS in rule.needs}
-    if skips := [row for row in overview.skipped if needing.intersection(row["rules"])]:
+    if skips := [row for row in overview.skipped if row["reason"].endswith(NOT_INSTALLED)]:
         repos = counted(len({repo for row in skips for repo in row["repos"]}), "repo")
-        reason = shorten(skips[0]["reason"], 200).rstrip(".")
-        return [f"Not every real loader could run on {repos} ({reason})."]
+        return [f"The real loaders could not be installed, so they have not checked {repos}."]
     if overview.loaders == []:
         return ["The latest scan ran no real loaders, so it missed whatever only they show."]
     return []
@@ -147,6 +150,7 @@ def period(overview: Overview) -> str:
 
 def source(cause: SharedCause) -> str:
     """Why these repos count as one cause. Empty for a repo on its own."""
+    every = "Both" if len(cause.repos) == 2 else f"All {len(cause.repos):,}"
     match cause.relation:
         case "inherited":
             story = f"Inherited from {cause.origin} by {counted(cause.inheritors, 'repo')}."
@@ -155,17 +159,17 @@ def source(cause: SharedCause) -> str:
             return f"{story} Fix the base first, so that new fine-tunes start clean."
         case "same-base":
             return (
-                f"All {len(cause.repos):,} repos derive from {cause.origin}, "
+                f"{every} repos derive from {cause.origin}, "
                 "which may be the source, but has not been checked."
             )
         case "identical":
-            return f"All {len(cause.repos):,} repos have the same defect and the same tokenizer."
+            return f"{every} repos have the same defect and the same tokenizer."
     return ""
 
 
 def standing(name: str | None, gate: str | None) -> str:
     """Where a fix stands, in a few words."""
-    return f"held by {gate}" if name == "held" else _STANDINGS.get(name, str(name))
+    return f"held: {gate}" if name == "held" else _STANDINGS.get(name, str(name))
 
 
 def evidence(piece: Evidence) -> list[Line]:

@@ -17,7 +17,15 @@ from tokmend.store.details import Record, drifted, pull_requests, records, repli
 from tokmend.store.filters import FindingFilter, Since, has_returned, is_first_scan, latest_scan
 from tokmend.store.groups import Group, group_findings
 from tokmend.store.queries import StoredFinding, count_findings, find, select_findings
-from tokmend.store.schema import IS_ACCEPTED, IS_COUNTED, finding_history, findings, repos, scans
+from tokmend.store.schema import (
+    IS_ACCEPTED,
+    IS_COUNTED,
+    STILL_ACCEPTED,
+    finding_history,
+    findings,
+    repos,
+    scans,
+)
 
 _CHANGES_LISTED = 100
 
@@ -76,6 +84,8 @@ class Overview(Struct, frozen=True, kw_only=True):
     returned_count: int
     # Each `reason` and `until`, with the number of its `findings` and `repos`.
     acceptances: list[Record]
+    # The checked repos that have accepted findings.
+    accepting: set[str]
     not_checked: list[Record]
     left_out: list[Record]
     skipped: list[Record]
@@ -115,6 +125,8 @@ def gather(connection: Connection, scope: FindingFilter, since: Since, limit: in
     returned = *scope.conditions(connection), has_returned(ended)
     owners = select(func.min(repos.c.owner)).where(*in_scope, IS_COUNTED, repos.c.owner != "")
     owners = owners.group_by(repos.c.owner_key).order_by(func.count().desc(), repos.c.owner_key)
+    accepting = select(repos.c.name).join_from(findings, repos).where(STILL_ACCEPTED, *in_scope)
+    accepting = accepting.where(repos.c.status == Status.CHECKED.value)
     causes = CauseFinder(connection)
     counts, entries = _read_findings(connection, scope, since, causes, limit)
     history, latest = _scans(connection, scope), latest_scan(connection)
@@ -137,6 +149,7 @@ def gather(connection: Connection, scope: FindingFilter, since: Since, limit: in
         resolved_count=count_findings(connection, *resolved),
         returned_count=count_findings(connection, *returned),
         acceptances=_acceptances(connection, scope),
+        accepting=set(connection.scalars(accepting)),
         not_checked=coverage.not_checked(connection, *in_scope),
         left_out=coverage.left_out(connection, *in_scope),
         skipped=coverage.skipped(connection, *in_scope),

@@ -24,9 +24,9 @@ function hubLink(label, name, ...path) {
 
 // Marks the spaces that would pass unseen: runs, and one at either end of a quoted token.
 function spaced(text) {
-  const hidden = /( {2,}|(?<=(?:^|[\s[(])") | (?="(?:$|[\s,.:;)\]])))/;
-  return (text ?? "").split(hidden).map((part, index) => (
-    index % 2 ? Object.assign(element("span", "spaces", part), { title: counted(part.length, "space") }) : part
+  const mark = (run) => Object.assign(element("span", "spaces", run), { title: counted(run.length, "space") });
+  return (text ?? "").split(/("[^"]*")/).flatMap((piece, place) => (
+    piece.split(place % 2 ? /( {2,}|(?<=^") | (?="$))/ : /( {2,})/).map((part, index) => (index % 2 ? mark(part) : part))
   ));
 }
 

@@ -18,7 +18,7 @@ function findingFacts(finding) {
     return [label, element("code", "text", spaced(before), mark, after)];
   });
   return facts([
-    ["Place", [...files.flatMap((file) => [fileLink(file), " "]), repoText("code", finding.pointer)]],
+    ["Place", [...files.map((file) => element("div", "", fileLink(file))), repoText("code", finding.pointer)]],
     ...evidence,
     ["Seen with", finding.runtimes],
     ["Inherited from", finding.inheritedFrom && repoLink({ name: finding.inheritedFrom })],
@@ -141,6 +141,7 @@ const LISTS = {
 
 const VERDICTS = {
   clean: "Checked, and clean.",
+  accepted: "Checked; its findings are accepted.",
   "partly-checked": "No findings, but some rules could not run.",
   "no-tokenizer": "It has no tokenizer.",
   "not-checked": "Not checked, so it is not known to be clean.",
@@ -155,7 +156,7 @@ function repoPanel(repo) {
     const view = { repo: repo.name, state: { accepted: "accepted", resolved: "all" }[state] };
     return count ? [link(address(view), `${count.toLocaleString("en")} ${state}`), " "] : [];
   });
-  const verdict = repo.health === "clean" && repo.findings.some(STATES.accepted) ? "Checked; its findings are accepted." : VERDICTS[repo.health];
+  const verdict = VERDICTS[repo.health];
   return [
     element("h3", "", repo.name, tags(repo.private && "private"), " ", hubLink("on the Hub", repo.name)),
     verdict && element("p", "", verdict),
