@@ -94,3 +94,24 @@ def test_an_edit_and_a_fix_do_not_block_each_other(rename, stage, hub):
     assert results(stage.open()) == ["opened"]
     assert stage.sync() == []
     assert results(stage.recall(REPO)) == ["withdrawn"] * 2
+
+
+def test_a_preview_leaves_no_unscanned_repo_in_the_database(rename, stage):
+    tokmend.rename(REPO, {"<unk>": "<d>"}, pr=True, db=stage.location)
+    with tokmend.Database(stage.location) as database:
+        assert database.sql("SELECT repo FROM coverage") == []
+
+
+def test_fix_honours_a_decline_and_offers_the_rest(stage, hub):
+    stage.add(REPO)
+    stage.open()
+    hub.close(REPO, 1)
+    hub.push(REPO, {f"sub/{path}": text for path, text in repo_files(MERGE_RULE).items()})
+    tokmend.fix(REPO, pr=True, submit=True, db=stage.location)
+    assert hub.prs()[1].changed == ["sub/tokenizer.json"]
+
+
+def test_dollar_signs_are_not_left_for_the_hub_to_read_as_maths(rename, hub):
+    rename("<$$x$$>")
+    assert "＄＄x＄＄" in hub.prs()[0].description
+    assert "$$" not in hub.prs()[0].description

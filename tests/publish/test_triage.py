@@ -14,6 +14,8 @@ from tests.publish.stage import (
     repo_files,
     results,
 )
+from tokmend.settings import Settings
+from tokmend.settings.lint import LintSettings
 
 
 def standings(stage):
@@ -59,6 +61,8 @@ def test_each_fix_says_where_it_stands_after_a_preview_too(any_stage, hub):
     any_stage.recall("acme/c")
     any_stage.open(submit=False)
     assert words()[:4] == ["declined", "merged-not-effective", "recalled", "would-open"]
+    any_stage.open(submit=False, allow=("elsewhere",))
+    assert words()[2:] == ["not-allowed", "not-allowed", "would-open"]
 
 
 @pytest.mark.parametrize("author", ["acme", "a-user"])
@@ -81,5 +85,25 @@ def test_a_higher_level_adds_its_fixes_to_the_open_pull_request(stage, hub):
     assert standings(stage)["acme/one", DROPOUT_RULE] == "unsafe"
     assert results(stage.open(fixes="unsafe")) == ["amended"]
     assert standings(stage)["acme/one", DROPOUT_RULE] == "open"
+    hub.push("acme/one", {"generation_config.json": "{}"})
+    assert stage.sync() == []
+
+
+def test_an_accepted_finding_does_not_travel_with_another_fix(stage, hub):
+    hub.add_repo("acme/one", repo_files(MERGE_RULE) | LEAK)
+    stage.settings = Settings(lint=LintSettings(ignore=(PATH_RULE,)))
+    stage.scan()
+    stage.settings = Settings()
+    assert [event.rules for event in stage.open()] == [(MERGE_RULE,)]
+
+
+def test_an_excluded_folder_stays_out_of_added_commits_and_of_the_sync(stage, hub):
+    old = {f"old/{path}": content for path, content in repo_files(JSON_RULE).items()}
+    hub.add_repo("acme/one", repo_files(JSON_RULE) | WITH_DROPOUT | old)
+    stage.settings = Settings(lint=LintSettings(exclude_paths=("old",)))
+    stage.scan()
+    assert results(stage.open() + stage.open(fixes="unsafe")) == ["opened", "amended"]
+    assert hub.prs()[0].changed == ["sub/tokenizer.json", "tokenizer_config.json"]
+    stage.settings = Settings()
     hub.push("acme/one", {"generation_config.json": "{}"})
     assert stage.sync() == []

@@ -1,5 +1,6 @@
 """Rename tokens at their ids: in a folder, in a copy, or in a pull request."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from os import fspath
 
@@ -18,6 +19,8 @@ from tokmend.publish.proposals import Proposal
 from tokmend.settings import Settings, settings_for
 from tokmend.targets.changing import Destination, before_and_after
 from tokmend.targets.session import open_session
+
+_log = logging.getLogger(__name__)
 
 
 class RenamePull(Struct, frozen=True):
@@ -54,6 +57,7 @@ def rename(
     corpus: StrPath | None = None,
     pr: bool = False,
     submit: bool = False,
+    db: StrPath | None = None,
     config: StrPath | None = None,
 ) -> RenameResult:
     """Give tokens new names at their ids, in every file or in none. `names` maps old to new.
@@ -80,7 +84,7 @@ def rename(
     pull_request = None
     if pr:
         proposal = Proposal.of(target, snapshot, patch, sorted(pairs))
-        pull_request = _pull_request(proposal, settings, plan, submit)
+        pull_request = _pull_request(proposal, settings, plan, db, submit)
     return RenameResult(
         target=fspath(target),
         tokens=tuple(token for each in renames for token in each.tokens),
@@ -104,12 +108,17 @@ def _as_pairs(names: Mapping[str, str] | Iterable[tuple[str, str]]) -> tuple[Pai
 
 
 def _pull_request(
-    proposal: Proposal, settings: Settings, plan: LintPlan, submit: bool
+    proposal: Proposal, settings: Settings, plan: LintPlan, db: StrPath | None, submit: bool
 ) -> RenamePull:
     from tokmend.api.publishing import propose
     from tokmend.publish.description import describe, title_of
 
-    decision = propose([proposal], settings, plan, submit=submit, keep_record=False).events[-1]
+    *news, decision = propose(
+        [proposal], settings, plan, db=db, submit=submit, keep_record=False
+    ).events
+    for event in news:
+        if event.action == "failed":
+            _log.warning("%s", event.reason)
     if decision.action == "failed":
         raise NotCheckedError(Status.ERROR, str(decision.reason))
     if decision.gate and not decision.url:

@@ -106,8 +106,10 @@ def _joined(earlier: RepairRequest, wanted: RepairRequest) -> RepairRequest:
     chosen = set(wanted.rules or ()).difference(options.ignore)
     if options.select is not None:
         chosen.intersection_update(options.select)
+    excluded = tuple(sorted({*earlier.options.exclude_paths, *options.exclude_paths}))
     return replace(
         earlier,
+        options=replace(earlier.options, exclude_paths=excluded),
         rules=tuple(sorted(chosen.union(earlier.rules or ()))),
         fixes=wanted.fixes if wanted.fixes.includes(earlier.fixes) else earlier.fixes,
         unsafe_rules=tuple(sorted({*earlier.unsafe_rules, *wanted.unsafe_rules})),

@@ -108,9 +108,9 @@ def _lacks_any(pull: Pull, fixes: Sequence[Fixable]) -> bool:
 def repair_request(publisher: Publisher, offer: Offer, clearance: Clearance) -> RepairRequest:
     """One fix can bring another defect to light, so the last scan's rules are not the limit."""
     rules, terms = all_rules(), offer.settings
-    too_slight = {name for name in rules if rules[name].severity < terms.min_severity}
-    too_slight |= {fix.rule for fix in offer.repo.fixes if fix.severity < terms.min_severity}
-    left_out = too_slight.difference(clearance.rules) | clearance.barred.keys()
+    unwanted = {name for name in rules if rules[name].severity < terms.min_severity}
+    unwanted |= {f.rule for f in offer.repo.fixes if f.accepted or f.severity < terms.min_severity}
+    left_out = unwanted.difference(clearance.rules) | clearance.barred.keys()
     return RepairRequest(
         options=publisher.plan.options_for(offer.repo.name),
         rules=tuple(rule for rule in offer.only_rules or rules if rule not in left_out),

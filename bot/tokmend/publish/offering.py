@@ -7,19 +7,20 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from tokmend.changes.job import RepairRequest
-from tokmend.core.findings import FixLevel, Severity
-from tokmend.core.patches import Patch
+from tokmend.core.findings import Severity
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.publish import gates, policy
 from tokmend.publish.events import PullEvent, held
 from tokmend.publish.following import recover_pulls
-from tokmend.publish.gates import Offer
+from tokmend.publish.gates import HeldError, Offer, require
 from tokmend.publish.opening import Opening
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.proposals import Proposal
 from tokmend.publish.publisher import Publisher
 from tokmend.publish.waiting import preview_waiting
+from tokmend.store.columns import batches
+from tokmend.store.pruning import forget_unscanned
 from tokmend.store.pull_queries import enter_repo, fixable_repos, note_outsiders, unscanned
 from tokmend.store.pull_records import Fixable, owner_of
 from tokmend.targets.session import StoppedError
@@ -50,26 +51,22 @@ def open_proposals(
 ) -> Iterator[PullEvent]:
     """Offer patches that the operator made for repos by name, which allows those repos."""
     offers: dict[int, Offer] = {}
-    with suppress(StoppedError):
-        for proposal in proposals:
-            name = proposal.snapshot.repo or ""
-            try:
-                info = publisher.hub.info(name)
-            except NotCheckedError as error:
-                yield held(name, Hold(Gate.NOT_CHECKED, str(error)))
-                continue
-            if not proposal.patch.files:
-                yield held(name, Hold(Gate.NOTHING_TO_FIX, "there is nothing to change"))
-            elif hold := policy.marker_hold(info):
-                yield held(name, hold)
-            else:
-                repo = replace(enter_repo(publisher.database, info), fixes=_fixes(proposal.patch))
-                terms = replace(publisher.settings, allow=(info.name.lower(),))
-                offers[repo.id] = _on_its_own_terms(Offer(repo, terms, given=proposal))
-        if publisher.writer and offers:
-            names = *publisher.settings.allow, *(offer.repo.name for offer in offers.values())
-            yield from recover_pulls(publisher, sorted(set(map(owner_of, names))))
-        yield from make_offers(publisher, offers.values(), preview)
+    try:
+        with suppress(StoppedError):
+            for proposal in proposals:
+                try:
+                    offer = _offer_of(publisher, proposal)
+                    offers[offer.repo.id] = offer
+                except HeldError as error:
+                    yield held(proposal.snapshot.repo or "", error.hold)
+            if publisher.writer and offers:
+                names = *publisher.settings.allow, *(each.repo.name for each in offers.values())
+                yield from recover_pulls(publisher, sorted(set(map(owner_of, names))))
+            yield from make_offers(publisher, offers.values(), preview)
+    finally:
+        # Or a mere preview would leave repos behind that count as not checked.
+        for batch in batches(offers):
+            forget_unscanned(publisher.database, batch)
 
 
 def make_offers(
@@ -106,22 +103,26 @@ def _worst(publisher: Publisher, offer: Offer) -> Severity:
     return max(fix.severity for fix in list(new) or offer.repo.fixes)
 
 
-def _fixes(patch: Patch) -> tuple[Fixable, ...]:
-    return tuple(
-        Fixable(fix.finding.rule, fix.level, fix.finding.severity, fix.finding.file)
-        for fix in patch.applied
+def _offer_of(publisher: Publisher, proposal: Proposal) -> Offer:
+    patch, request = proposal.patch, proposal.request
+    if not patch.files:
+        raise HeldError(Hold(Gate.NOTHING_TO_FIX, "there is nothing to change"))
+    if patch.applied and proposal.branch != "main":
+        raise HeldError(Hold(Gate.NOT_VERIFIED, "fixes are offered to the branch main alone"))
+    try:
+        info = publisher.hub.info(proposal.snapshot.repo or "")
+    except NotCheckedError as error:
+        raise HeldError(Hold(Gate.NOT_CHECKED, str(error))) from None
+    require(policy.marker_hold(info))
+    fixes = (
+        Fixable(f.finding.rule, f.level, f.finding.severity, f.finding.file) for f in patch.applied
     )
-
-
-def _on_its_own_terms(offer: Offer) -> Offer:
-    """What the operator asked `fix` for replaces the choice of fixes in the settings."""
-    request = offer.given and offer.given.request
+    repo = replace(enter_repo(publisher.database, info), fixes=tuple(fixes))
+    terms = replace(publisher.settings, allow=(info.name.lower(),))
     if not isinstance(request, RepairRequest):
-        return offer
+        return Offer(repo, terms, given=proposal)
+    # What the operator asked `fix` for replaces the settings' choice of fixes.
     terms = replace(
-        offer.settings,
-        fixes=FixLevel.UNSAFE if getattr(request, "unsafe", False) else request.fixes,
-        unsafe_rules=request.unsafe_rules,
-        min_severity=Severity.NOTE,
+        terms, fixes=request.fixes, unsafe_rules=request.unsafe_rules, min_severity=Severity.NOTE
     )
-    return replace(offer, settings=terms, only_rules=request.rules)
+    return Offer(repo, terms, only_rules=request.rules, given=proposal)

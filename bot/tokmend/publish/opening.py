@@ -143,7 +143,7 @@ class Opening:
                 raise HeldError(Hold(Gate.NOT_VERIFIED, reason))
             return edit
         if given and given.snapshot.revision == info.revision and _passes(given, self.clearance):
-            return replace(given, branch="main")
+            return given
         request = gates.repair_request(publisher, self.offer, self.clearance)
         snapshot = publisher.repairer.snapshot(info, request.options)
         patch = publisher.repairer.patch(snapshot, request)

@@ -150,6 +150,8 @@ def fix_hold(
     rule = fix.rule
     if rule in barred:
         return barred[rule]
+    if fix.accepted:
+        return Hold(Gate.IGNORED, "the finding is accepted", rule)
     if rule in options.ignore or (options.select is not None and rule not in options.select):
         return Hold(Gate.IGNORED, "the rule is ignored or not selected", rule)
     if fix.severity < settings.min_severity:

@@ -56,6 +56,7 @@ def verified_with(options: LintOptions, patch: Patch) -> VerifiedWith:
         fixes=FixLevel.RECOMMENDED if recommended else FixLevel.SAFE,
         weights=options.weights,
         reference=options.reference,
+        exclude_paths=options.exclude_paths,
         corpus=bool(options.corpus),
         runtimes=tuple(runtime.spec for runtime in options.runtimes),
         oldest_tokenizers=options.oldest_tokenizers,
@@ -86,7 +87,7 @@ def request_for_pull(pull: Pull, today: LintOptions) -> RepairRequest | None:
         # A rule that is ignored today has not thereby been fixed.
         select=None,
         ignore=(),
-        exclude_paths=(),
+        exclude_paths=then.exclude_paths,
         reference=today.reference or then.reference,
         weights=today.weights or then.weights,
         runtimes=(*today.runtimes, *added),

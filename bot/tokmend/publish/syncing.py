@@ -128,7 +128,7 @@ def _drop_stale_plans(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullE
     for pull in pulls:
         if pull.state is not PullState.PLANNED or pull.request:
             continue
-        if not set(pull.rules) & {fix.rule for fix in repo.fixes}:
+        if not set(pull.rules) & {fix.rule for fix in repo.fixes if not fix.accepted}:
             yield from _drop(publisher, repo, pull, "the finding is gone")
         elif any(other.opt_out for other in pulls) or policy.marker_hold(
             publisher.hub.info(repo.name)

@@ -41,7 +41,7 @@ def preview_waiting(
                     info, stored = seen[offer.repo.id]
                     # A fix may draw on the base, if the repo's readers can read that.
                     lineage = info.base_model, info.private, info.gated
-                    defects = *lineage, *clearance.permitted, *clearance.barred
+                    defects = *lineage, *offer.repo.fixes, *clearance.held_rules, *clearance.barred
                     known = by_defects.setdefault(defects, {})
                     _add(publisher, opening, info, Manifest.decode(stored), known, preview)
             except NotCheckedError as error:

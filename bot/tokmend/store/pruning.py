@@ -1,10 +1,14 @@
 """Forget old scans, and repos that are gone or excluded."""
 
-from sqlalchemy import Connection, select
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import Connection, Select, select
 
 from tokmend.core.repos import LeftOut
 from tokmend.store.database import Store
 from tokmend.store.pull_tables import pulls
+from tokmend.store.repo_rows import NOT_CHECKED_YET
 from tokmend.store.schema import (
     findings,
     repo_history,
@@ -43,9 +47,7 @@ def prune_repos(database: Store) -> int:
     left_out = select(repos.c.id).where(repos.c.left_out.is_not(None))
     unknown = dict.fromkeys(("revision", "fingerprint", "skipped", "tokenizer_id"))
     with database.write() as connection:
-        for table in declared_schema().sorted_tables:
-            if "repo_id" in table.c and table is not pulls:
-                connection.execute(table.delete().where(table.c.repo_id.in_(left_out)))
+        _drop_all_but_pulls(connection, left_out)
         forgotten = repos.c.left_out.is_not(None)
         without_pulls = repos.c.id.not_in(select(pulls.c.repo_id))
         count = connection.execute(repos.delete().where(forgotten, without_pulls)).rowcount
@@ -55,6 +57,21 @@ def prune_repos(database: Store) -> int:
         ).rowcount
         _drop_unused_tokenizers(connection)
         return count
+
+
+def forget_unscanned(database: Store, ids: Collection[int]) -> None:
+    """Forget those of these repos that no scan has reached and that have no pull request."""
+    unscanned = repos.c.id.in_(ids), repos.c.reason == NOT_CHECKED_YET
+    unused = *unscanned, repos.c.id.not_in(select(pulls.c.repo_id))
+    with database.write() as connection:
+        _drop_all_but_pulls(connection, select(repos.c.id).where(*unused))
+        connection.execute(repos.delete().where(*unused))
+
+
+def _drop_all_but_pulls(connection: Connection, repo_ids: Select[Any]) -> None:
+    for table in declared_schema().sorted_tables:
+        if "repo_id" in table.c and table is not pulls:
+            connection.execute(table.delete().where(table.c.repo_id.in_(repo_ids)))
 
 
 def _drop_unused_tokenizers(connection: Connection) -> None:

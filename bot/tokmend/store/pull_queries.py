@@ -29,12 +29,12 @@ _VIEW = table(
     *(column(name, Timestamp) for name in ("created_at", "updated_at", "closed_at")),
     column("repo_key"),
 )
-_FIXABLE = (
+_HAS_FIX = (
     (findings.c.repo_id == repos.c.id)
     & findings.c.resolved_scan.is_(None)
-    & ~IS_ACCEPTED
     & findings.c.fix.is_not(None)
 )
+_FIXABLE = _HAS_FIX & ~IS_ACCEPTED
 # A row such as `owner/name@revision` is not about the head, so nothing is published for it.
 _PUBLISHABLE = (
     IS_COUNTED & ~repos.c.key.contains("@") & repos.c.status.in_([Status.CHECKED, Status.ERROR])
@@ -114,13 +114,17 @@ def unlisted_repos(database: Store, owner: str | None, first: int | None) -> lis
 
 
 def note_outsiders(database: Store, allowed: Collection[str], gate: str, reason: str) -> None:
-    """Give this gate to the undecided fixes of the repos that are not allowed."""
+    """Give this gate to the fixes of the repos that are not allowed."""
+    outside = select(repos.c.id).where(~_named(allowed))
+    stale = standings.c.repo_id.in_(outside), standings.c.gate.is_distinct_from(gate)
     decided = exists().where(standings.c.repo_id == repos.c.id, standings.c.rule == findings.c.rule)
     values = literal(gate), literal(reason), literal(now(), Timestamp)
     rows = select(repos.c.id, findings.c.rule, *values).join_from(repos, findings, _FIXABLE)
     rows = rows.where(~_named(allowed), _PUBLISHABLE, ~decided).distinct()
     columns = ["repo_id", "rule", "gate", "reason", "decided_at"]
     with database.write() as connection:
+        change = standings.update().values(gate=gate, reason=reason, decided_at=now())
+        connection.execute(change.where(*stale))
         connection.execute(standings.insert().from_select(columns, rows))
 
 
@@ -155,11 +159,11 @@ def _named(allowed: Collection[str]) -> ColumnElement[bool]:
 
 
 def _scanned(database: Store, *conditions: ColumnElement[bool]) -> list[ScannedRepo]:
-    described = "rule", "fix", "recommended", "severity", "file"
+    described = "rule", "fix", "recommended", "severity", "file", "accepted_reason"
     details = "pointer", "message", "help", "tokenizer"
     query = (
         select(repos.c.id, repos.c.name, repos.c.hub_id, *findings.c[*described, *details])
-        .outerjoin_from(repos, findings, _FIXABLE)
+        .outerjoin_from(repos, findings, _HAS_FIX)
         .where(*conditions)
         .order_by(*_MOST_DOWNLOADED, findings.c.rule, findings.c.file, findings.c.pointer)
     )
@@ -172,6 +176,7 @@ def _scanned(database: Store, *conditions: ColumnElement[bool]) -> list[ScannedR
                     FixLevel.of(row.fix, row.recommended),
                     Severity(row.severity),
                     row.file,
+                    row.accepted_reason is not None,
                     tuple(row[-len(details) :]),
                 )
                 for row in rows

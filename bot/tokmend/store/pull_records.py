@@ -43,6 +43,7 @@ class VerifiedWith(Struct, frozen=True, kw_only=True, omit_defaults=True):
     fixes: FixLevel = FixLevel.SAFE
     weights: bool = False
     reference: str | None = None
+    exclude_paths: tuple[str, ...] = ()
     corpus: bool = False
     runtimes: tuple[str, ...] = ()
     oldest_tokenizers: tuple[int, ...] | None = None
@@ -107,6 +108,7 @@ class Fixable(Struct, frozen=True):
     level: FixLevel
     severity: Severity
     file: str
+    accepted: bool = False
     # The finding's place, wording and vocabulary: equal ones most likely get the same patch.
     details: tuple[str | None, ...] = ()
 

@@ -15,11 +15,12 @@ from tokmend.store.totals import keeping_totals
 
 Values = dict[str, Any]
 
+NOT_CHECKED_YET = "not checked yet"
 _LISTED = ("downloads", "private", "gated", "disabled", "last_modified")
 _IN_HISTORY = ("name", "revision", "status", "reason")
 _BLANK: Values = {column.name: None for column in repos.c if column.name != "id"} | {
     "status": Status.ERROR.value,
-    "reason": "not checked yet",
+    "reason": NOT_CHECKED_YET,
 }
 
 

@@ -23,6 +23,7 @@ def rename(
     corpus: options.Corpus = None,
     pr: options.Pr = False,
     submit: options.SubmitPr = False,
+    db: options.Database = None,
     config: options.Config = None,
 ) -> None:
     """Give tokens new names at the same ids, in every file. Only a proved rename is written."""
@@ -44,6 +45,7 @@ def rename(
             corpus=corpus,
             pr=pr,
             submit=submit,
+            db=db,
             config=config,
         )
     except NotCheckedError as error:
