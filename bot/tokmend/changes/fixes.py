@@ -17,10 +17,14 @@ from tokmend.core.patches import AppliedFix
 from tokmend.core.text import printable
 from tokmend.lint.engine import in_target
 from tokmend.lint.results import Reported
+from tokmend.loaders.compare import Kind
 from tokmend.loaders.reference import Reference
 from tokmend.rules import Aspect, Fix
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.probes import named_tokens
+
+# Only the real loaders can show this of a new file or another class.
+DECODING_CHANGES = " Decoded text changes too."
 
 
 def verify_fix(
@@ -32,8 +36,13 @@ def verify_fix(
     with refusing(f"fix:{reported.finding.rule}"):
         result = verify(before, fix, reported)
         level, proof, notes = _judge(before.bundle, result, reported, fix, reference)
+    summary = result.verified.summary
+    found = (each for trial in result.trials for each in trial.differences)
+    if "decod" not in summary.lower() and any(each.kind is Kind.DECODED for each in found):
+        summary += DECODING_CHANGES
     verified = replace(
         result.verified,
+        summary=summary,
         proof=(*result.verified.proof, *map(printable, proof)),
         notes=(*result.verified.notes, *map(printable, notes)),
     )

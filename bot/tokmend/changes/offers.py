@@ -1,11 +1,12 @@
 """Make findings promise only the fixes that a repair would really apply."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tokmend.changes.findings import State, with_every_rule
+from tokmend.changes.fixes import DECODING_CHANGES
 from tokmend.changes.repair import Key, Repair, RepairRequest
 from tokmend.core.findings import Finding, FixLevel, Safety, Severity
 from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG, blob_id
@@ -20,6 +21,7 @@ class _Offer(Struct, frozen=True, array_like=True):
     # The lowest level at which the finding goes; None if it stays.
     level: FixLevel | None
     refusal: str = ""
+    changes_decoding: bool = False
 
 
 def confirm_fixes(
@@ -42,29 +44,36 @@ def confirm_fixes(
 def _rehearse(bundle: Bundle, options: LintOptions) -> list[_Offer]:
     with bundle.recording() as reads:
         repair = Repair(State.of(bundle), RepairRequest(options=options, fixes=FixLevel.UNSAFE))
-        first = repair.state.diagnosis.reported
-        waiting = [each.key for each in first if each.finding.fix]
-        offers = []
+        first = {each.key: each.finding for each in repair.state.diagnosis.reported}
+        waiting = [key for key, finding in first.items() if finding.fix]
+        offers: dict[Key, _Offer] = {}
         for level in FixLevel:
-            if not waiting:
-                break
-            repair.advance(level)
-            left = {each.key for each in repair.state.diagnosis.reported}
-            # A fix may move another finding, as from config.json to a new tokenizer_config.json.
-            moved = {key[0] for key in left - {each.key for each in first}}
-            done = {(each.finding.rule, each.finding.pointer) for each in repair.applied}
-            gone = [k for k in waiting if k not in left and (k[0] not in moved or k[::2] in done)]
-            if not repair.failure():
-                offers += [_Offer(key, level) for key in gone]
-                waiting = [key for key in waiting if key not in gone]
+            if left := [key for key in waiting if key not in offers]:
+                repair.advance(level)
+                offers |= {each.key: each for each in _mended(repair, level, left, first.keys())}
         # Every fine-tune has its own copy of these. What the rules read in them is still recorded.
         reads -= {("content", name, ()) for name in (MODEL_CONFIG, GENERATION_CONFIG)}
-    reasons = {key[0]: each.reason for key, each in repair.refused.items()}
-    reasons_left = repair.failure() or "another fix takes its place"
-    for key in waiting:
-        own = repair.refused[key].reason if key in repair.refused else None
-        offers.append(_Offer(key, None, own or reasons.get(key[0], reasons_left)))
-    return offers
+    return [offers.get(key) or _Offer(key, None, _refusal(repair, key)) for key in waiting]
+
+
+def _mended(
+    repair: Repair, level: FixLevel, keys: Sequence[Key], original: Set[Key]
+) -> Iterator[_Offer]:
+    left = {each.key for each in repair.state.diagnosis.reported}
+    # A fix may move another finding, as from config.json to a new tokenizer_config.json.
+    moved = {rule for rule, _, _ in left - original}
+    done = {(each.finding.rule, each.finding.pointer): each.summary for each in repair.applied}
+    for key in () if repair.failure() else keys:
+        rule, _, pointer = key
+        if key not in left and (rule not in moved or (rule, pointer) in done):
+            decoding = done.get((rule, pointer), "").endswith(DECODING_CHANGES)
+            yield _Offer(key, level, changes_decoding=decoding)
+
+
+def _refusal(repair: Repair, key: Key) -> str:
+    alike = (each for other, each in repair.refused.items() if other[0] == key[0])
+    refused = repair.refused.get(key) or next(alike, None)
+    return refused.reason if refused else repair.failure() or "another fix takes its place"
 
 
 def _as_offered(finding: Finding, offer: _Offer | None) -> Finding:
@@ -75,4 +84,5 @@ def _as_offered(finding: Finding, offer: _Offer | None) -> Finding:
         return replace(finding, fix=None, help=f"{finding.help} tokmend cannot, because {refusal}.")
     safety = Safety.SAFE if offer.level is FixLevel.SAFE else Safety.UNSAFE
     recommended = offer.level is not FixLevel.UNSAFE and finding.severity is not Severity.NOTE
-    return replace(finding, fix=safety, recommended=recommended)
+    help = finding.help + DECODING_CHANGES * offer.changes_decoding
+    return replace(finding, fix=safety, recommended=recommended, help=help)
