@@ -138,3 +138,22 @@ def test_a_defect_that_every_loader_has_keeps_its_unsafe_fix(name, tmp_path):
     case = Case(CASES / name)
     case.lay_out(tmp_path)
     assert levels(repaired(tmp_path, "unsafe", RAW))[case.rule] == "unsafe"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("saved_by", "edited"), [("4.45.0", "tokenizer.json"), ("5.2.0", "tokenizer_config.json")]
+)
+def test_the_prefix_space_follows_the_reference(saved_by, edited, tmp_path, real_runtimes):
+    runtimes = [real_runtimes[V4], real_runtimes[V5]]
+    edits = {
+        "tokenizer": {"pre_tokenizer": part("chat", "pre_tokenizer") | {"add_prefix_space": True}},
+        "tokenizer_config": {"add_prefix_space": False}
+        | ({"backend": ""} if saved_by > "5" else {}),
+        "config": {"transformers_version": saved_by},
+    }
+    patch = repaired(repo(tmp_path, "chat", **edits), "recommended", *runtimes)
+    assert (levels(patch), list(patch.files)) == (
+        {"prefix-space-conflict": "recommended"},
+        [edited],
+    )

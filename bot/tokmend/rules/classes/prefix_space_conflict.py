@@ -1,9 +1,15 @@
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, rule
+from tokmend.core.text import listed
+from tokmend.jsonedit.edits import SetValue
+from tokmend.loaders.disagreement import Reach
+from tokmend.loaders.results import loader_results
+from tokmend.rules import Aspect, Bundle, Evidence, Fix, Loaders, Problem, Safety, Severity, rule
+from tokmend.rules.classes._aligning import aligning_fix
 from tokmend.rules.classes._variants import differences, possible_recipes, rebuilt, variant
 from tokmend.tokenizer.classes import LLAMA, TokenizerClass, class_place, resolved_class
 from tokmend.tokenizer.formats import pipeline
@@ -23,7 +29,7 @@ _SCHEMES = {
 _ADVICE = "Find out which form the model was trained on, and make both files say so."
 
 
-@rule(Severity.NOTE)
+@rule(Severity.NOTE, fix=Safety.UNSAFE)
 def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
     """Loaders disagree about the space before a text, or after a special token.
 
@@ -40,7 +46,9 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
     `"legacy": false` beside a normalizer that prepends `▁`: `<s>the` has a `▁` in one loader only.
 
     ## Fix
-    None. Only the author knows which form the model was trained on.
+    Where real loaders differ on ordinary text or chats, it gives them all the reference's form,
+    which is recommended. It writes that form into tokenizer.json or, if the file has it, into the
+    flags, and declares `PreTrainedTokenizerFast` if the class would build another.
     """
     if not bundle.has(TOKENIZER) or has_remote_tokenizer(bundle):
         return
@@ -59,6 +67,7 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
             *((TOKENIZER_CONFIG, (key,)) if config.exists else (TOKENIZER, ("pre_tokenizer",))),
             f"{key} {setting}, but tokenizer.json {_SCHEMES[in_file]}",
             evidence=evidence[:2],
+            fix=_fix(bundle, in_file, is_rebuilt=bool(in_v5)),
             advice=_ADVICE,
             alters=[Loaders("transformers")],
             predicted=True,
@@ -69,10 +78,35 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
             f"in transformers 5, {rebuilding.name} places the prefix space otherwise than "
             f"tokenizer.json, which {_SCHEMES[in_file]}",
             evidence=in_v5[:2],
+            fix=_fix(bundle, in_file, is_rebuilt=True),
             advice=_ADVICE,
             alters=[Loaders("transformers", since=(5,))],
             predicted=True,
         )
+
+
+def _fix(bundle: Bundle, in_file: str, *, is_rebuilt: bool) -> Fix | None:
+    found = (each.disagreement for each in loader_results(bundle))
+    if not any(each and not each.generic and each.reach is not Reach.EDGE for each in found):
+        return None
+    aligned = aligning_fix(bundle, "transformers 5")
+    if aligned and Aspect.IDS in aligned.may_change:
+        return aligned
+    config, flags = bundle.tokenizer_config, {_FLAG: in_file != "never"}
+    flags |= {"legacy": in_file == "always"} if in_file != "never" else {}
+    wrong = [key for key, value in flags.items() if config.get(key) is (not value)]
+    if not wrong and _scheme_in_config(bundle, in_file)[1] != in_file:
+        wrong = [_FLAG]
+    edits = [SetValue(TOKENIZER_CONFIG, (key,), flags[key]) for key in wrong]
+    told = f"Set {listed(wrong)} as {TOKENIZER} has it." if wrong else ""
+    if is_rebuilt and aligned:
+        return replace(
+            aligned,
+            summary=f"{aligned.summary} {told}".strip(),
+            edits=lambda: [*edits, *(each for each in aligned.list_edits() if each not in edits)],
+        )
+    title = "Place the prefix space alike in every loader"
+    return Fix(title=title, summary=told, edits=edits, one_answer=True) if edits else None
 
 
 def _scheme_in_file(bundle: Bundle) -> str | None:
