@@ -117,6 +117,9 @@ def test_an_organisation_gives_each_defect_once(hub):
         "diffusion": pipeline(64),
         "diffusion-long": pipeline(77),
         "exported": BERT | within("onnx", tokenizer_of(BERT)),
+        "exported-stale": base | within("onnx", tokenizer_of(CHAT)),
+        "modules": {"modules.json": "[]", "config.json": BERT["config.json"]}
+        | within("0_Transformer", unlimited),
         "exported-long": BERT | within("onnx", unlimited),
     }
     for name, files in repos.items():
@@ -129,10 +132,12 @@ def test_an_organisation_gives_each_defect_once(hub):
     assert found() == [
         ("acme/diffusion-long", "max-length-wrong", "tokenizer_2/tokenizer_config.json"),
         ("acme/exported-long", "max-length-wrong", "onnx/tokenizer_config.json"),
+        ("acme/exported-stale", "differs-from-base", "onnx/tokenizer.json"),
         ("acme/lora-beyond", "token-beyond-embeddings", "tokenizer.json"),
         ("acme/lora-chats", "turn-end-not-stop-token", "tokenizer_config.json"),
         ("acme/lora-ends", "config-token-id-mismatch", "tokenizer_config.json"),
         ("acme/lora-long", "max-length-wrong", "tokenizer_config.json"),
+        ("acme/modules", "max-length-wrong", "0_Transformer/tokenizer_config.json"),
         ("acme/resaved", "differs-from-base", "tokenizer.json"),
         ("acme/vlm-stale", "media-token-id-mismatch", "config.json"),
     ]
@@ -141,12 +146,14 @@ def test_an_organisation_gives_each_defect_once(hub):
 
 
 def test_a_base_is_read_once_and_its_repair_reaches_its_descendants(hub):
-    hub.add_repo("lab/base", CHAT)
+    hub.add_repo("lab/Base", CHAT)
     for n in range(6):
-        hub.add_repo(f"acme/tuned-{n}", resized(CHAT), base_model="lab/base")
+        hub.add_repo(f"acme/tuned-{n}", resized(CHAT), base_model="lab/Base")
     scan()
-    of_base = [(r.kind, r.file) for r in hub.log if r.repo == "lab/base"]
-    assert len(of_base) == len(set(of_base)) and found() == []
+    # A mirror knows a repo by its own spelling alone.
+    of_base = [(r.kind, r.file) for r in hub.log if "lab/Base" in r.path]
+    assert 0 < len(of_base) == len(set(of_base)) and found() == []
+    assert not [r for r in hub.log if "lab/base" in r.path]
     hub.log.clear()
     assert scan().unchanged == 6 and [r.kind for r in hub.log] == ["list", "info"]
 
@@ -274,3 +281,17 @@ def test_the_base_mends_what_the_own_files_cannot(tmp_path, case):
     patch = repair(replace(alone, base=base), request)
     assert is_mended == (not any(each.severity > "note" for each in patch.remaining))
     assert all(json.loads(new) == json.loads(CHAT[name]) for name, new in patch.files.items())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("saved_by", "level"), [("5.0.0", "recommended"), ("4.57.0", "unsafe")])
+def test_the_bases_repair_is_recommended_if_the_reference_agrees(
+    tmp_path, default_runtimes, saved_by, level
+):
+    """Version 5 builds GPT-2's pipeline itself, so it never saw the stray step."""
+    base = edited(GPT2, "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
+    tuned = edited(with_step(base), "config.json", transformers_version=saved_by)
+    write_tree(tmp_path / "base", base)
+    folder = write_tree(tmp_path / "tuned", tuned | {"README.md": "---\nbase_model: ../base\n---"})
+    result = tokmend.fix(folder, select="differs-from-base", unsafe=True, dry_run=True)
+    assert [each.level for each in result.applied] == [level]

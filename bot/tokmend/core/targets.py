@@ -26,6 +26,11 @@ class HubTarget(Struct, frozen=True):
     # Patterns of folders to pass over.
     excluded: tuple[str, ...] = ()
 
+    @property
+    def label(self) -> str:
+        """Its name in the database. A revision has its own, so main's findings are left alone."""
+        return f"{self.name}@{self.revision}" if self.revision else self.name
+
     def covers(self, prefix: str) -> bool:
         """Whether the tokenizer in this folder of the repo is among those asked for."""
         if is_excluded(prefix, self.excluded):

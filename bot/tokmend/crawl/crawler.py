@@ -8,7 +8,6 @@ from tokmend.core.findings import TargetResult
 from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
 from tokmend.core.targets import HubTarget
 from tokmend.crawl.progress import Progress
-from tokmend.crawl.scope import label
 from tokmend.crawl.sources import Batch, Sources
 from tokmend.crawl.visits import Visitor
 from tokmend.crawl.writer import BatchCount, BatchWriter
@@ -77,12 +76,12 @@ class Crawler:
     async def _take(self, batch: Batch) -> None:
         names = [info.name for info in batch.listed]
         known = await self._writer.known(
-            [*names, *map(label, batch.named if batch.revisited else ())]
+            [*names, *(each.label for each in batch.named if batch.revisited)]
         )
         named = [
             target
             for target in batch.named
-            if not self._visitor.is_current(known.get(label(target).lower()))
+            if not self._visitor.is_current(known.get(target.label.lower()))
         ]
         self._progress.skipped += len(batch.named) - len(named)
         count = self._writer.open(len(batch.listed) + len(named), batch.position)

@@ -35,7 +35,7 @@ class Scope:
             {t.name.lower(): t.name for t in parsed if _is_owner(t)}.values(), key=str.lower
         )
         repos = (_whole_repo(target) for target in parsed if not _is_owner(target))
-        self.repos = [t for _, t in sorted({label(t).lower(): t for t in repos}.items())]
+        self.repos = [t for _, t in sorted({t.label.lower(): t for t in repos}.items())]
         self._targeted = {target.name.lower() for target in parsed}
         self._include, self._exclude = map(
             _patterns, (self.settings.include, self.settings.exclude)
@@ -60,7 +60,9 @@ class Scope:
 
     def describe(self) -> str:
         """The same text for the same scope, by which an unfinished scan is found again."""
-        names = ["--all"] if self.whole_hub else [*self.owners, *map(label, self.repos)]
+        names = (
+            ["--all"] if self.whole_hub else [*self.owners, *(each.label for each in self.repos)]
+        )
         return shlex.join([*map(str.lower, names), *self._filter_flags()])
 
     def _filter_flags(self) -> list[str]:
@@ -73,11 +75,6 @@ class Scope:
             ("--top", self.settings.top),
         ]
         return [word for flag, value in flags if value for word in (flag, str(value))]
-
-
-def label(target: HubTarget) -> str:
-    """The name in the database. A revision has its own, so main's findings are left alone."""
-    return f"{target.name}@{target.revision}" if target.revision else target.name
 
 
 def _parse(typed: str) -> HubTarget:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.targets import HubTarget, parse_hub_target
-from tokmend.crawl.scope import Scope, label
+from tokmend.crawl.scope import Scope
 from tokmend.hub.listing import PAGE_SIZE, STEADY_ORDER, Page, Query
 from tokmend.hub.reader import HubReader
 from tokmend.hub.refusals import HubRefusalError
@@ -186,7 +186,7 @@ class Sources:
     def _admit(self, repos: Iterable[Repo], most: int | None = None) -> list[Repo]:
         admitted: list[Repo] = []
         for repo in repos:
-            key = (label(repo) if isinstance(repo, HubTarget) else repo.name).lower()
+            key = (repo.label if isinstance(repo, HubTarget) else repo.name).lower()
             if len(admitted) != most and key not in self._seen and self._scope.admits(repo.name):
                 self._seen[key] = None
                 admitted.append(repo)

@@ -22,7 +22,6 @@ from tokmend.core.folders import (
 from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget
-from tokmend.crawl.scope import label
 from tokmend.crawl.writer import BatchWriter
 from tokmend.hub.manifest import Manifest
 from tokmend.lint.job import AnalysisRequest
@@ -75,12 +74,12 @@ class Visitor:
             return await self._visit_by_name(target, fetching)
 
     async def _visit_by_name(self, target: HubTarget, fetching: AsyncExitStack) -> RepoOutcome:
-        asked = label(target)
+        asked = target.label
         try:
             info, manifest = await self._session.reader.describe(target.name, target.revision)
         except NotCheckedError as error:
             return self._failure(RepoInfo(name=asked), error.status, str(error))
-        name = label(HubTarget(info.name, target.revision))
+        name = HubTarget(info.name, target.revision).label
         known = (await self._writer.known([name])).get(name.lower())
         outcome = await self._check(info, name, known, manifest, fetching)
         return outcome if name.lower() == asked.lower() else replace(outcome, former_name=asked)

@@ -1,10 +1,11 @@
 """Give each tokenizer its base. A base is read once, for all its descendants."""
 
 import asyncio
+import filecmp
 import os
 import posixpath
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -51,23 +52,25 @@ class _Repo:
 class Bases:
     def __init__(self, reader: Callable[[], "HubReader"]) -> None:
         self._reader = reader
-        self._repos = LRUCache[HubTarget, _Repo](2_000)
-        self._listed = LRUCache[HubTarget, str](20_000)
+        self._repos = LRUCache[str, _Repo](2_000)
+        self._listed = LRUCache[str, str](20_000)
         self._unreachable: NotCheckedError | None = None
 
     def note_listed(self, repos: Iterable[RepoInfo]) -> None:
         """A listing tells whether a base has changed, which spares a request."""
         for info in repos:
             if info.revision and not (info.gated or info.disabled):
-                self._listed[HubTarget(info.name.lower())] = _version(info)
+                self._listed[info.name.lower()] = _version(info)
 
     def are_listed_as(self, versions: dict[str, str]) -> bool:
-        return all(self._listed.get(_key(name)) == was for name, was in versions.items())
+        return all(self._listed.get(name.lower()) == was for name, was in versions.items())
 
     async def are_unchanged(self, versions: dict[str, str]) -> bool:
         """`versions` are the `bases` of an earlier snapshot."""
         for name, was in versions.items():
-            now = self._listed.get(_key(name)) or (await self._describe(_key(name))).version
+            repo, _, revision = name.partition("@")
+            target = HubTarget(repo, revision or None)
+            now = self._listed.get(name.lower()) or (await self._describe(target)).version
             if not was or now != was:
                 return False
         return True
@@ -89,6 +92,9 @@ class Bases:
                 return folder.base
             above, name = posixpath.split(folder.prefix)
             if name in EXPORTS and not folder.base and above in own:
+                # Twins get the same fixes, which must not be held against each other.
+                if _are_twins(folder, own[above]):
+                    return None
                 where = f"the tokenizer in {above or 'the root'}"
                 return Base(name=where, relation="copy", folder=own[above])
             if parent is None:
@@ -117,13 +123,13 @@ class Bases:
                 return replace(base, reason=reason)
             if derived is None:
                 return await self._for_local(base, target, folder, held)
-            if target == HubTarget(derived.name.lower()):
+            if target.label.lower() == derived.name.lower():
                 return None
             repo = await self._describe(target)
             try:
                 base = await self._read(base, repo, folder, held)
             finally:
-                versions[f"{target.name}@{target.revision or ''}"] = repo.version
+                versions[target.label] = repo.version
         except NotCheckedError as error:
             return replace(base, reason=str(error))
         assert repo.info
@@ -145,7 +151,7 @@ class Bases:
             return replace(base, reason=str(error))
 
     async def _describe(self, target: HubTarget, *, briefly: bool = False) -> _Repo:
-        repo = self._repos.setdefault(target, _Repo())
+        repo = self._repos.setdefault(target.label.lower(), _Repo())
         async with repo.turn:
             if repo.info or repo.failure:
                 return repo
@@ -215,6 +221,13 @@ def _parent(snapshot: Snapshot, folder: Folder, info: RepoInfo | None) -> Parent
     return carded if carded and carded.relation != "merge" else None
 
 
+def _are_twins(one: Folder, other: Folder) -> bool:
+    first, second = one.files.get(TOKENIZER), other.files.get(TOKENIZER)
+    with suppress(OSError):
+        return bool(first and second and filecmp.cmp(first.path, second.path, shallow=False))
+    return False
+
+
 def _on_disk(parent: Parent, beside: Path) -> Path | None:
     """PEFT takes a path as it was typed, which was from the folder or from around it."""
     if not parent.name:
@@ -230,12 +243,7 @@ def _on_hub(parent: Parent) -> HubTarget | None:
     except TokmendError:
         return None
     revision = parent.revision or target.revision
-    return HubTarget(target.name.lower(), None if revision == "main" else revision)
-
-
-def _key(stored: str) -> HubTarget:
-    name, _, revision = stored.partition("@")
-    return HubTarget(name, revision or None)
+    return HubTarget(target.name, None if revision == "main" else revision)
 
 
 def _version(info: RepoInfo) -> str:
