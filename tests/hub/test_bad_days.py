@@ -6,7 +6,13 @@ import json
 import pytest
 
 import tokmend
-from tests.crawl.support import CLEAN, fine_tune, quick_retries  # noqa: F401
+from tests.crawl.support import (  # noqa: F401
+    CLEAN,
+    fine_tune,
+    module_workers,
+    quick_retries,
+    shared_workers,
+)
 from tests.rules.weights import with_header
 from tokmend.hub import listing
 

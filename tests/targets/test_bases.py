@@ -7,7 +7,11 @@ import pytest
 from msgspec.structs import replace
 
 import tokmend
-from tests.crawl.support import quick_retries  # noqa: F401
+from tests.crawl.support import (  # noqa: F401
+    module_workers,
+    quick_retries,
+    shared_workers,
+)
 from tests.rules.cases import BASES, folder_of
 from tests.rules.weights import safetensors
 from tests.support import read_tree, write_tree
@@ -186,7 +190,9 @@ def test_a_base_that_fails_is_a_skip_and_is_tried_again(hub):
 
 
 @pytest.mark.parametrize(
-    "secret", [{"private": True}, {"gated": True, "granted": {"bot"}}], ids=str
+    "secret",
+    [{"private": True}, pytest.param({"gated": True, "granted": {"bot"}}, marks=pytest.mark.slow)],
+    ids=str,
 )
 def test_nothing_of_a_private_base_reaches_a_public_repo(hub, monkeypatch, secret):
     monkeypatch.setenv("HF_TOKEN", hub.add_account("bot", orgs=["acme"]))
