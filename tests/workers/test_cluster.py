@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.gguf.defects import DEFECTS
+from tests.loaders.fixtures import LASTING, repo
 from tests.rules.cases import BASES
 from tests.support import BAD_FILES, FOUNDING, read_tree, write_tree
 from tokmend.changes.job import RepairRequest, repair
@@ -194,6 +196,27 @@ def test_a_worker_installs_a_runtime_for_itself(cluster, hub):
     assert found == scan("local.db", *flags)
     assert any("tokenizers==0.19.1" in finding for finding in found)
     assert (cluster.directory / "cache/tokmend/runtimes/tokenizers-0.19.1").is_dir()
+
+
+@pytest.mark.slow
+def test_the_default_loaders_run_there_or_are_recorded_as_skipped(
+    cluster, hub, default_runtimes, tmp_path, caplog
+):
+    hub.add_repo("acme/merges", FOUNDING / "merges-with-spaces")
+    hub.add_repo("acme/config", repo(tmp_path, "bert", config={"hidden_size": 0.5}))
+    runtimes = cluster.directory / "cache/tokmend/runtimes"
+    shutil.rmtree(runtimes, ignore_errors=True)
+    runtimes.parent.mkdir(parents=True, exist_ok=True)
+    runtimes.touch()
+    try:
+        assert "==5" not in str(scan("cluster.db", "--cluster", cluster.address))
+        assert caplog.text.count("transformers was not run") == 1
+        runtimes.unlink()
+        runtimes.symlink_to(LASTING)
+        found = scan("cluster.db", "--cluster", cluster.address)
+    finally:
+        runtimes.unlink()
+    assert found == scan("local.db") and "runtime-load-failure" in str(found)
 
 
 def test_the_path_of_a_runtime_is_not_trusted(cluster):

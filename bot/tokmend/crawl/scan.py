@@ -16,6 +16,7 @@ from tokmend.crawl.summary import ScanResult
 from tokmend.crawl.visits import Visitor
 from tokmend.crawl.writer import BatchWriter
 from tokmend.lint.selection import LintPlan, fingerprint
+from tokmend.loaders.environments import warn_of_absent
 from tokmend.settings.model import Settings
 from tokmend.store.database import Store
 from tokmend.store.pruning import prune_scans
@@ -42,7 +43,8 @@ def scan(
     scope = Scope(targets, settings)
     with ExitStack() as stack:
         stop = stop or threading.Event()
-        session = stack.enter_context(open_session(settings, _cluster(settings, stack)))
+        cluster, plan = _cluster(settings, plan, stack)
+        session = stack.enter_context(open_session(settings, cluster))
         result = session.run(_scan(database, scope, plan, session, stop))
         if not stop.is_set():
             session.cache.trim(settings.scan.cache_bytes)
@@ -95,9 +97,17 @@ async def _scan(
     )
 
 
-def _cluster(settings: Settings, stack: ExitStack) -> Workers | None:
+def _cluster(
+    settings: Settings, plan: LintPlan, stack: ExitStack
+) -> tuple[Workers | None, LintPlan]:
+    """The cluster, if there is one, and the plan without default loaders that it cannot install."""
     if not settings.scan.cluster:
-        return None
+        return None, plan
     from tokmend.workers.cluster import ClusterWorkers
 
-    return stack.enter_context(ClusterWorkers(settings.scan.cluster))
+    cluster = stack.enter_context(ClusterWorkers(settings.scan.cluster))
+    unasked = plan.options.default_runtimes and not plan.options.reference
+    if unasked and (reason := cluster.install_defaults(plan.options.runtimes)):
+        plan = plan.without_default_runtimes()
+        warn_of_absent(plan.options.absent_runtimes, reason)
+    return cluster, plan

@@ -1,5 +1,6 @@
 """Decide from settings and flags which rules run, and how."""
 
+import dataclasses
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -89,6 +90,11 @@ class LintPlan:
             weights=weights or lint.weights,
         )
         return cls(options, repo_ignores)
+
+    def without_default_runtimes(self) -> "LintPlan":
+        absent = (*(each.spec for each in self.options.runtimes), *self.options.absent_runtimes)
+        options = msgspec.structs.replace(self.options, runtimes=(), absent_runtimes=absent)
+        return dataclasses.replace(self, options=options)
 
     def options_for(self, repo: str) -> LintOptions:
         extra = {name for each in self._ignores_for(repo) for name in each.rules}

@@ -70,9 +70,12 @@ def _try_to_install(specs: list[Spec]) -> None:
             spec.backend.prepare(spec)
     except TokmendError as error:
         _failed[settings] = True
-        absent = [spec for spec in specs if not installer.find(spec)]
-        name = absent[0].typed if len(absent) == 1 else specs[0].backend.name
-        _log.warning("%s was not run, so this check is incomplete: %s", name, error)
+        warn_of_absent([spec.typed for spec in specs if not installer.find(spec)], str(error))
+
+
+def warn_of_absent(specs: Sequence[str], reason: str) -> None:
+    name = specs[0] if len(specs) == 1 else specs[0].partition("=")[0]
+    _log.warning("%s was not run, so this check is incomplete: %s", name, reason)
 
 
 def prepare_runtimes(specs: Iterable[str]) -> tuple[Runtime, ...]:
@@ -92,11 +95,13 @@ def built_in(library: str) -> Runtime:
     )
 
 
-def prepare_like(runtime: Runtime) -> Runtime:
+def prepare_like(runtime: Runtime, *, is_default: bool = False) -> Runtime:
     """The same releases as another machine prepared."""
-    spec = parse_spec(runtime.spec)
+    spec = replace(parse_spec(runtime.spec), is_default=is_default)
     if spec.version != runtime.version:
-        spec = Spec(spec.typed, spec.backend, ".".join(map(str, runtime.version)))
+        spec = replace(spec, release=".".join(map(str, runtime.version)))
+    if is_default and not installer.find(spec):
+        installer.require_index(spec)
     return spec.backend.prepare(spec, like=runtime)
 
 

@@ -52,6 +52,12 @@ class ClusterWorkers:
     def warm_up(self, runtimes: Sequence[Runtime]) -> None:
         """Each node starts its loaders with its first job."""
 
+    def install_defaults(self, runtimes: Sequence[Runtime]) -> str | None:
+        """Have every worker install them. Says which cannot, and why."""
+        encoded = msgspec.msgpack.encode(runtimes)
+        said = self._client.run(cluster_node.install_defaults, encoded, on_error="ignore")
+        return next((f"on the Dask worker {at}: {why}" for at, why in said.items() if why), None)
+
     def _run(self, job: Job, folder: Folder, request: bytes) -> Any:
         for _ in range(_ATTEMPTS):
             try:

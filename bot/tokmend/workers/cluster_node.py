@@ -1,5 +1,6 @@
 """What runs on a Dask worker: it puts a job's files on disk and hands it to a limited process."""
 
+import asyncio
 import shutil
 import tempfile
 import threading
@@ -124,6 +125,16 @@ def run(shipment: bytes, contents: Mapping[str, bytes]) -> bytes:
     except (TokmendError, OSError) as error:
         answer = Answer.of_error(error)
     return msgspec.msgpack.encode(answer)
+
+
+async def install_defaults(runtimes: bytes) -> str | None:
+    """Why the default runtimes cannot be had on this machine, if they cannot."""
+    try:
+        for runtime in msgspec.msgpack.decode(runtimes, type=list[Runtime]):
+            await asyncio.to_thread(prepare_like, runtime, is_default=True)
+    except TokmendError as error:
+        return str(error)
+    return None
 
 
 def release() -> None:
