@@ -101,6 +101,7 @@ def upgrade() -> None:
 def _upgrade_repos() -> None:
     op.add_column("repos", sa.Column("left_out", sa.Text()))
     op.add_column("repos", sa.Column("first_scan", ROW_ID, nullable=False, server_default="0"))
+    op.create_index("ix_repos_status", "repos", ["status", "left_out"])
     left_out = sa.text("left_out IS NOT NULL")
     op.create_index(
         "ix_repos_left_out", "repos", ["left_out"], sqlite_where=left_out, postgresql_where=left_out

@@ -100,6 +100,7 @@ repos = Table(
     # A LeftOut, or null for a repo that counts.
     Column("left_out", AnyText),
     Column("first_scan", RowId, nullable=False, server_default="0"),
+    Index("ix_repos_status", "status", "left_out"),
     Index("ix_repos_left_out", "left_out", sqlite_where=_LEFT_OUT, postgresql_where=_LEFT_OUT),
 )
 
