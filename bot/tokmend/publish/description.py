@@ -123,7 +123,8 @@ def _folder_of(fix: Verified) -> str:
 
 
 def _body(fixes: Sequence[Verified], repo: str, number: int | None) -> Iterator[str]:
-    items, room, proofs = _items(fixes), _MAX_FIXES_BYTES, []
+    items, room = _items(fixes), _MAX_FIXES_BYTES
+    proofs: dict[str, list[str]] = {}
     for index, item in enumerate(items, 1):
         heading = [f"## {index}. {text(item.fix.title)}"] if len(items) > 1 else []
         section = "\n\n".join([*heading, *_section(item)])
@@ -131,14 +132,15 @@ def _body(fixes: Sequence[Verified], repo: str, number: int | None) -> Iterator[
         if (room := room - len(f"{section}{proof}".encode())) < 0:
             yield f"The diff also has {counted(len(items) - index + 1, 'change')} not shown here."
             break
-        proofs.append(f"{index}. {proof}" if heading else proof)
+        proofs.setdefault(proof, []).append(str(index))
         yield section
     yield "## What stays the same"
     yield from _same(fixes)
     yield "## See it for yourself"
     yield snippet([(item.fix, item.folders[0]) for item in items], repo, number)
     yield "## How it was checked"
-    yield "\n".join(proofs)
+    for proof, numbers in proofs.items():
+        yield f"**{listed(numbers)}:** {proof}" if len(proofs) > 1 else proof
 
 
 def _section(item: _Item) -> Iterator[str]:

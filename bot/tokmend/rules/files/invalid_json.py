@@ -57,6 +57,7 @@ def invalid_json(bundle: Bundle) -> Iterator[Problem]:
 def _flawed(bundle: Bundle, file: JsonFile, flaw: JsonFlaw) -> Problem:
     name, fatal = file.name, not file.readable
     fix = Fix(
+        title=f"Make {name} valid JSON",
         summary="Remove what JSON does not allow; no value changes.",
         safety=Safety.SAFE,
         edits=[Splice(name, *replacement) for replacement in flaw.repair],

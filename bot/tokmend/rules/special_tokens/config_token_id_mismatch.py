@@ -255,6 +255,7 @@ def _unset(role: str, faults: list[_Fault]) -> Fix | None:
     if not all(max(each.setting.ids) < 0 for each in faults):
         return None
     return Fix(
+        title=f"Replace the negative {role}_token_id with null",
         summary=f"Set {role}_token_id to null, as the tokenizer has no {role}_token.",
         edits=[SetValue(each.setting.file, each.setting.path, None) for each in faults],
         one_answer=True,

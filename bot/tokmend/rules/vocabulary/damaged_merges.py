@@ -69,7 +69,12 @@ def _unreadable(content: bytes) -> Problem | None:
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         with suppress(UnicodeDecodeError):
             recoded = Splice(MERGES_TXT, 0, len(content), _tidy(content.decode("utf-16").encode()))
-            fix = Fix(summary="Save merges.txt as UTF-8.", edits=[recoded], safety=Safety.SAFE)
+            fix = Fix(
+                title="Make merges.txt load",
+                summary="Save merges.txt as UTF-8.",
+                edits=[recoded],
+                safety=Safety.SAFE,
+            )
             return _problem("the file is UTF-16, which no loader reads", fix=fix, breaks=[_ALL])
     try:
         content.decode()
@@ -110,6 +115,7 @@ def _misread(bundle: Bundle, content: bytes) -> Problem | None:
             f"{fault}, so transformers{'' if fatal else ' 5'} cannot load the tokenizer",
             blank or 1,
             fix=Fix(
+                title="Make merges.txt load",
                 summary="Remove what is not a merge from merges.txt.",
                 edits=[Splice(MERGES_TXT, 0, len(content), _tidy(content))],
                 safety=Safety.SAFE,
@@ -130,6 +136,7 @@ def _misread(bundle: Bundle, content: bytes) -> Problem | None:
         f"the file has no {lacking}, so transformers 4 drops its {which} merge",
         len(lines) if edits[0].start else 1,
         fix=Fix(
+            title="Make transformers 4 use every merge",
             summary=f"Add the {lacking} to merges.txt; transformers 4 then uses every merge.",
             edits=edits,
             may_change=Aspect.IDS,

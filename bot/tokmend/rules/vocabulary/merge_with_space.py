@@ -89,7 +89,13 @@ def _remedy(bundle: Bundle, merges: list[Any], rules: MergeRules) -> tuple[Fix |
 
     recovered = f"Each of {counted(len(pairs), 'merge')} has exactly one reading."
     summary = "Write the merges as pairs, which tokenizers 0.20 and later load."
-    return Fix(summary=summary, safety=Safety.SAFE, edits=edits, prove=lambda _: [recovered]), ""
+    return Fix(
+        title="Make tokenizer.json load",
+        summary=summary,
+        safety=Safety.SAFE,
+        edits=edits,
+        prove=lambda _: [recovered],
+    ), ""
 
 
 def _replaces_spaces(bundle: Bundle) -> bool:

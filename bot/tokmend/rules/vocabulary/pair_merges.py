@@ -43,6 +43,7 @@ def pair_merges(bundle: Bundle) -> Iterator[Problem]:
             "merges are stored as pairs, which tokenizers below 0.20 cannot load",
             count=len(joined),
             fix=Fix(
+                title="Make tokenizer.json load in tokenizers below 0.20",
                 summary="Write each merge as one string. Upgrading to tokenizers 0.20 also helps.",
                 edits=[SetValue(TOKENIZER, _PATH, joined)],
                 safety=Safety.SAFE,

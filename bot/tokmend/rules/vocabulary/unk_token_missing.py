@@ -193,6 +193,7 @@ def _empty_roles(bundle: Bundle) -> Iterator[Problem]:
     meant = {role: token for role in roles if (token := _meant_token(bundle, role))}
     names = ", ".join(f"{role} to {quote(token)}" for role, token in meant.items())
     fix = Fix(
+        title=f"Give {', '.join(roles)} a token again",
         summary=f"Set {names}, as the other files have it.",
         edits=[SetValue(e.file, e.content_path, meant.get(str(e.path[0]))) for e in empty],
         may_change=Aspect.SETTINGS,

@@ -80,6 +80,7 @@ def _fix(bundle: Bundle, table: EmbeddingTable, path: JsonPath, size: int) -> Fi
     if len(path) > 1 and own_config(bundle).get("vocab_size") == size:
         paths.append(("vocab_size",))
     return Fix(
+        title="Make the weights load",
         summary=f"Set {path[-1]} to {table.rows}, the size of the weights, so that they load.",
         edits=[SetValue(own_config(bundle).name, each, table.rows) for each in paths],
         safety=Safety.SAFE,
