@@ -76,3 +76,13 @@ def test_what_llama_cpp_shows_goes_to_the_finding_that_explains_it(name, llama_c
     assert (found.rule, found.severity) == (DEFECTS[name].rule, "error")
     assert found.runtimes == ("llama.cpp",)
     assert any(each.observed for each in found.evidence)
+
+
+@pytest.mark.slow
+def test_a_template_that_only_llama_cpp_fails_on_is_shown_with_its_tag(llama_cpp, tmp_path):
+    keys = converted("chat")
+    keys["chat_template"] += "{% set least = [1, 2] | min %}"
+    findings = tokmend.check(write_gguf(tmp_path / "a.gguf", keys), runtimes=["llama.cpp"]).findings
+    (found,) = (each for each in findings if each.severity != "note")
+    assert (found.rule, found.runtimes) == ("template-engine-mismatch", ("llama.cpp",))
+    assert "| min" in found.message

@@ -108,10 +108,16 @@ def test_a_lost_marker_is_found_without_the_source(tmp_path):
 
 
 def test_a_stop_token_that_only_the_source_lists_becomes_the_end_of_a_turn(tmp_path):
-    source = repo(tmp_path / "source", "chat", generation_config={"eos_token_id": [2, 1]})
+    source = repo(tmp_path / "source", "chat", generation_config={"eos_token_id": [2, 40]})
     found = serious(folder_with(tmp_path, "chat", source))["gguf-roles-differ"]
-    assert "--override-kv tokenizer.ggml.eot_token_id=int:1" in found.help
+    assert "--override-kv tokenizer.ggml.eot_token_id=int:40" in found.help
     assert "tokmend fix --unsafe x.gguf" in found.help
+
+
+@pytest.mark.parametrize("stops", [[2, 1], [40]], ids=["opens a turn", "the source is wrong"])
+def test_other_stop_tokens_of_the_source_raise_no_alarm(stops, tmp_path):
+    source = repo(tmp_path / "source", "chat", generation_config={"eos_token_id": stops})
+    assert serious(folder_with(tmp_path, "chat", source)) == {}
 
 
 def test_a_template_that_transformers_passes_over_is_named(tmp_path):

@@ -40,6 +40,8 @@ class Backend(ABC):
     encodes = True
     # It has a template engine of its own, which `render` runs.
     renders = False
+    # It adds variables and rewrites messages before it renders, so only its failures count.
+    rewrites_chats = False
     # It reads the whole folder, so others can be compared with it where tokenizer.json is absent.
     reads_folder = False
     # It is another implementation, of which tokenizer.json is a close imitation.

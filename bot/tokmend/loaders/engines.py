@@ -67,8 +67,12 @@ def _compare(
     except LoaderError as error:
         theirs = [Rendered(error=str(error))] * len(chats)
     pairs = zip(map(program(text).render, chats), theirs, strict=True)
+    by_text = not backend_of(runtime).rewrites_chats
     return [
-        (own, other) if isinstance(own, str) and own != other.text else None for own, other in pairs
+        (own, other)
+        if isinstance(own, str) and (own != other.text if by_text else other.error)
+        else None
+        for own, other in pairs
     ]
 
 

@@ -26,7 +26,10 @@ from tokmend.tokenizer.formats.gguf.header import Type, Value, write_header
 from tokmend.tokenizer.formats.gguf.vocab import MODEL, TOKENS, Vocab
 
 _FILE, _SOCKET, _LOG = "model.gguf", "server.sock", "log"
-_ARGUMENTS = f"-m {_FILE} --host {_SOCKET} --jinja --no-warmup -c 256 -np 1 -t 1 -ngl 0".split()
+_ARGUMENTS = (
+    *("-m", _FILE, "--host", _SOCKET, "--jinja", "--no-prefill-assistant", "--no-warmup"),
+    *("-c", "256", "-np", "1", "-t", "1", "-ngl", "0"),
+)
 # A build that lacks one of these options ignores its variable, where it would refuse the flag.
 _ENVIRONMENT = {
     "LLAMA_OFFLINE": "1",
@@ -40,7 +43,8 @@ _REFUSAL = re.compile(
     r"error loading model(?: vocabulary)?: (?!error loading)(.+)|(GGML_ASSERT.+)"
     r"|(chat template parsing error.*)|what\(\): +(.+)"
 )
-_SOUND = Vocab({MODEL: Value.of("llama"), TOKENS: Value.of(list(BYTE_PIECES))})
+# The least that the server takes.
+BYTES_ONLY = Vocab({MODEL: Value.of("llama"), TOKENS: Value.of(list(BYTE_PIECES))})
 _WIDTH = 32
 _LAYER = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
 
@@ -135,7 +139,7 @@ def running_server(program: str, vocab: Vocab, size: int) -> Iterator[Server]:
             if not server.has_given_up:
                 raise
             # It can exit before its log is written, so only a sound file tells who is at fault.
-            with _started(program, _SOUND, limits) as control:
+            with _started(program, BYTES_ONLY, limits) as control:
                 control.wait_until_ready()
             raise LoaderError("refuses the file") from None
         yield server

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from typing import Any
 
 from tokmend.core.errors import TokmendError
@@ -18,15 +19,17 @@ from tokmend.loaders.answers import (
     LoaderError,
     NotApplicableError,
     Part,
+    Rendered,
+    RenderRequest,
 )
 from tokmend.loaders.backend import Backend, Spec
 from tokmend.loaders.built_in import BuiltIn
-from tokmend.loaders.llama_server import Server, running_server
+from tokmend.loaders.llama_server import BYTES_ONLY, Server, running_server
 from tokmend.processes.child import child_environment
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.formats.gguf.adapter import Gguf, parsed_vocab
-from tokmend.tokenizer.formats.gguf.vocab import Vocab
+from tokmend.tokenizer.formats.gguf.vocab import CHAT_TEMPLATE, Vocab
 
 PROGRAM = "llama-server"
 STOP_TOKENS = "stop tokens"
@@ -91,6 +94,7 @@ class _Loader:
 class LlamaCpp(Backend):
     name = library = "llama.cpp"
     example, default_release = "9222", ""
+    renders = rewrites_chats = True
 
     def prepare(self, spec: Spec, like: Runtime | None = None) -> Runtime:
         if not (program := shutil.which(PROGRAM)):
@@ -110,6 +114,15 @@ class LlamaCpp(Backend):
             raise NotApplicableError("it loads only GGUF files")
         return [GGUF]
 
+    def render(self, runtime: Runtime, chats: Sequence[RenderRequest]) -> list[Rendered]:
+        """The server takes its template when it starts."""
+        rendered: list[Rendered] = []
+        for text, run in groupby(chats, key=lambda chat: chat[0]):
+            vocab = BYTES_ONLY.changed({CHAT_TEMPLATE: text})
+            with running_server(runtime.python, vocab, len(text)) as server:
+                rendered += (_render(server, variables) for _, variables in run)
+        return rendered
+
     @contextmanager
     def open(
         self, bundle: Bundle, runtime: Runtime, *, any_class: bool = False
@@ -122,6 +135,19 @@ class LlamaCpp(Backend):
             return
         with running_server(runtime.python, vocab, size) as server:
             yield _Loader(server, vocab)
+
+
+def _render(server: Server, variables: dict[str, Any]) -> Rendered:
+    parts = (part for m in variables["messages"] for part in m["content"] or ())
+    if any(isinstance(part, dict) and part["type"] != "text" for part in parts):
+        # Without a projector the server takes no media, whatever the template.
+        return Rendered(text="")
+    keys = ("messages", "tools", "add_generation_prompt")
+    request = {key: variables[key] for key in keys if variables[key] is not None}
+    try:
+        return Rendered(text=server.ask("/apply-template", request)["prompt"])
+    except ValueError as error:
+        return Rendered(error=str(error)[-400:])
 
 
 def _built_in(bundle: Bundle) -> BuiltIn:

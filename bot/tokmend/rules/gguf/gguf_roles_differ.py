@@ -3,12 +3,14 @@ from collections.abc import Iterator
 from tokmend.core.folders import GGUF
 from tokmend.rules import Aspect, Bundle, Evidence, Needs, Problem, Safety, Severity, quote, rule
 from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, set_keys
-from tokmend.rules.gguf._source import Source, compared_source
+from tokmend.rules.gguf._source import Source, compared_source, source_chat
+from tokmend.tokenizer.chat.conversations import ASKED, QUESTION
+from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats.gguf import vocab as keys
 from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import Vocab
-from tokmend.tokenizer.stops import stop_settings
+from tokmend.tokenizer.stops import eos_id, stop_settings
 
 _CHANGES = Aspect.FRAMING | Aspect.SETTINGS | Aspect.CHAT | Aspect.DECODED | Aspect.IDS
 
@@ -19,8 +21,8 @@ def gguf_roles_differ(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     A token in the source's stop list that does not end generation in llama.cpp; converters do not
-    read generation_config.json. Another token for BOS, EOS or unknown, which is only a note when
-    llama.cpp never uses it, or stops on the source's EOS anyway.
+    read generation_config.json. One that opens a turn is only a note. Also another token for BOS,
+    EOS or unknown, which is a note when llama.cpp never uses it, or stops at the source's anyway.
 
     ## Who is hurt
     Generation runs on past the end of an answer, or texts start with the wrong token.
@@ -40,13 +42,18 @@ def gguf_roles_differ(bundle: Bundle) -> Iterator[Problem]:
         if given is not None and wanted is not None and given != wanted < len(vocab.tokens):
             reported.add(wanted)
             yield _other_role(vocab, source, role, given, wanted)
-    stops = [
-        i for each in stop_settings(source.bundle)[:1] for i in each.ids if i < len(vocab.tokens)
-    ]
-    if vocab.declared_id("eos") is not None and (
-        passed := [each for each in stops if each not in {*vocab.stop_ids, *reported}]
-    ):
+    passed = [each for each in _stops_of(source, vocab) if each not in {*vocab.stop_ids, *reported}]
+    if passed and vocab.declared_id("eos") is not None:
         yield _other_stops(vocab, source, passed)
+
+
+def _stops_of(source: Source, vocab: Vocab) -> list[int]:
+    """A list without the source's own EOS or end of a turn is the source's defect."""
+    listed = [each for setting in stop_settings(source.bundle)[:1] for each in setting.ids]
+    end = turn_end(source.bundle) if source_chat(source) else None
+    if eos_id(source.bundle) not in listed and not (end and end.id in listed):
+        return []
+    return [each for each in listed if 0 <= each < len(vocab.tokens)]
 
 
 def _other_role(vocab: Vocab, source: Source, role: str, given: int, wanted: int) -> Problem:
@@ -74,7 +81,10 @@ def _other_role(vocab: Vocab, source: Source, role: str, given: int, wanted: int
 def _other_stops(vocab: Vocab, source: Source, passed: list[int]) -> Problem:
     values, token = vocab.stopping_also_at(passed), quote(vocab.tokens[passed[0]])
     summary = f"Make {token} end generation, as it does in the source."
-    wanted = sorted({*vocab.stop_ids, *passed})
+    wanted, chat = sorted({*vocab.stop_ids, *passed}), source_chat(source)
+    prompt = chat.renderer.text_of(ASKED, prompt=True) if chat else ""
+    last_line = prompt.rpartition(QUESTION)[2].strip().rpartition("\n")[2]
+    opens_a_turn = all(vocab.tokens[each] in last_line for each in passed)
     return Problem(
         GGUF,
         (keys.ROLE_KEYS["eot"],),
@@ -83,4 +93,5 @@ def _other_stops(vocab: Vocab, source: Source, passed: list[int]) -> Problem:
         evidence=[Evidence(token, f"stops on {list(vocab.stop_ids)}", f"stops on {wanted}")],
         fix=gguf_fix(summary, set_keys(values), Aspect.SETTINGS) if values else None,
         advice="GGUF has no key left for it; give it to the server as a stop string.",
+        severity=Severity.NOTE if opens_a_turn and not source.staleness else None,
     )

@@ -16,11 +16,12 @@ def template_engine_mismatch(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     With `--runtime minijinja` or `transformers.js`: a conversation that the template claims to
     support and that transformers renders, on which that engine fails or writes another text. The
-    finding quotes the tag at which they part, found by blanking the template's expressions.
+    finding quotes the tag at which they part, found by blanking the template's expressions. With
+    `llama.cpp` only a failure counts, since its server adds variables of its own.
 
     ## Who is hurt
-    Users of mistral.rs, text-generation-inference and transformers.js. The request fails, or the
-    model gets a prompt that it was not trained on.
+    Users of mistral.rs, text-generation-inference, llama.cpp and transformers.js. The request
+    fails, or the model gets a prompt that it was not trained on.
 
     ## Example
     `{{ tools | length }}` with no tools, or a Python string method that the engine lacks.
