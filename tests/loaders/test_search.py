@@ -12,6 +12,7 @@ from tokmend.lint import engine
 from tokmend.lint.engine import diagnose
 from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.loaders import search
+from tokmend.tokenizer.classes import GENERIC
 
 pytestmark = pytest.mark.slow
 
@@ -130,3 +131,12 @@ def test_a_fine_tune_reuses_what_was_found(tmp_path, real_runtimes, monkeypatch,
     first = analysed(1)
     monkeypatch.setattr(engine, "run_rule", lambda rule, *_: pytest.fail(f"{rule.name} ran again"))
     assert analysed(2) == first
+
+
+def test_the_generic_class_is_told_what_the_old_one_assumed(tmp_path, real_runtimes):
+    repo(tmp_path, "byte-bpe", tokenizer=DIGITS_FIRST)
+    (tmp_path / CONFIG).write_text('{"tokenizer_class": "GPT2Tokenizer"}')
+    bundle = bundle_of(tmp_path, real_runtimes[V4], real_runtimes[V5], select=SEARCHING)
+    (reported,) = diagnose(bundle).reported
+    written = {edit.path[0]: edit.value for edit in engine.fix_for(bundle, reported).list_edits()}
+    assert (written["tokenizer_class"], written["eos_token"]) == (GENERIC, "<|endoftext|>")

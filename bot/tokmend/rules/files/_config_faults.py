@@ -6,10 +6,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tokmend.core.folders import MODEL_CONFIG
-from tokmend.core.text import printable, shorten
+from tokmend.core.text import listed, printable, shorten
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath, is_id
-from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity
+from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, quote
 from tokmend.tokenizer.bundle import JsonFile
 from tokmend.tokenizer.classes import config_text, loaded_class, release
 from tokmend.tokenizer.config_values import TOKEN_FLAGS, is_respelling, retyped
@@ -44,7 +44,7 @@ def _problem(bundle: Bundle, faults: list[_Fault]) -> Problem:
     action = "use" if path == ("model_max_length",) else "load"
     key = next(step for step in reversed(path) if isinstance(step, str))
     subject = key if key == path[-1] else f"each of {key}"
-    keys = ", ".join(dict.fromkeys(str(each.path[0]) for each in faults))
+    keys = listed(list(dict.fromkeys(str(each.path[0]) for each in faults)))
     return Problem(
         file.name,
         path,
@@ -54,6 +54,7 @@ def _problem(bundle: Bundle, faults: list[_Fault]) -> Problem:
         advice=f"Correct {keys}.",
         severity=Severity.WARNING if only_5 else None,
         breaks=[Loaders("transformers", since=(5,) if only_5 else ())],
+        explains=["max-length-wrong"] * any(e.path == ("model_max_length",) for e in faults),
         predicted=True,
     )
 
@@ -62,7 +63,7 @@ def _fix(bundle: Bundle, faults: list[_Fault], keys: str) -> Fix | None:
     edits, is_safe = [], True
     for file, path, _ in faults:
         if not (meant := retyped(bundle, file.name, path, file.get(*path))):
-            return None
+            return _first_token_fix(faults)
         edits.append(SetValue(file.name, path, meant[0]))
         is_safe &= is_respelling(file.get(*path))
     value = printable(shorten(json.dumps(edits[0].value, ensure_ascii=False)))
@@ -77,6 +78,21 @@ def _fix(bundle: Bundle, faults: list[_Fault], keys: str) -> Fix | None:
         edits=edits,
         safety=Safety.SAFE if is_safe else Safety.UNSAFE,
         one_answer=True,
+    )
+
+
+def _first_token_fix(faults: list[_Fault]) -> Fix | None:
+    """People list several stop tokens under `eos_token`, as `eos_token_id` lets them."""
+    file, path, _ = faults[0]
+    tokens = file.get(*path)
+    if len(faults) > 1 or path[0] not in ROLES or not isinstance(tokens, list):
+        return None
+    if not (tokens and isinstance(tokens[0], str)):
+        return None
+    return Fix(
+        summary=f"Keep only {quote(tokens[0])} as {path[0]}; check that it is the one you mean.",
+        title="Let transformers load the tokenizer",
+        edits=[SetValue(file.name, path, tokens[0])],
     )
 
 
