@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import filterfalse
 
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import counted, quote
@@ -21,6 +20,7 @@ from tokmend.tokenizer.tokens import (
     assigned_ids,
     declared_tokens,
     extra_special_tokens,
+    pipeline_added_tokens,
     role_tokens,
     token_table,
 )
@@ -28,30 +28,30 @@ from tokmend.tokenizer.tokens import (
 
 @derived
 def unlisted_tokens(bundle: Bundle) -> list[TokenEntry]:
-    """By id. Empty if some declared id does not hold, which other rules report."""
+    """By id. Empty unless listing them gives every added token the id that it declares."""
     if not bundle.has(TOKENIZER) or has_remote_tokenizer(bundle):
         return []
-    own = assigned_ids(bundle)
-    entries = [each for each in declared_tokens(bundle) if each.content and each.content not in own]
-    named = [*role_tokens(bundle).values(), *extra_special_tokens(bundle)]
-    if not (entries or any(each.content not in own for each in named)):
-        return []
-    if not (loaded := working_pipeline(bundle)):
-        return []
-    if contested_names(bundle) or any(
-        token_table(bundle).id_of(e.content) != e.id for e in entries
-    ):
-        return []
-    known = token_table(bundle).base.ids
-
-    def is_whole(entry: TokenEntry) -> bool:
-        ids = loaded.ids_or_error(entry.content) if entry.content in known else ()
-        return isinstance(ids, tuple) and entry.id in ids
-
+    own, known = assigned_ids(bundle), token_table(bundle).base.ids
     # Naming a token of the vocabulary as special makes transformers match it whole too.
-    special = (replace(e, id=known[e.content]) for e in named if e.content and e.content in known)
-    unique = {e.content: e for e in (*special, *entries) if e.content not in own}
-    return sorted(filterfalse(is_whole, unique.values()), key=lambda entry: entry.id or 0)
+    named = [*role_tokens(bundle).values(), *extra_special_tokens(bundle)]
+    special = [
+        replace(e, id=known[e.content])
+        for e in named
+        if e.content not in own and e.content in known
+    ]
+    unique = {each.content: each for each in (*special, *declared_tokens(bundle)) if each.content}
+    entries = sorted((e for e in unique.values() if e.content not in own), key=_id)
+    if not entries or not working_pipeline(bundle) or contested_names(bundle):
+        return []
+    listed = [*pipeline_added_tokens(bundle), *entries]
+    outside = sorted(_id(each) for each in listed if each.content not in known)
+    first = token_table(bundle).base.count
+    holds = all(known.get(each.content, each.id) == each.id for each in listed)
+    return entries if holds and outside == list(range(first, first + len(outside))) else []
+
+
+def _id(entry: TokenEntry) -> int:
+    return entry.id or 0
 
 
 def listing_fix(bundle: Bundle) -> Fix | None:
@@ -59,25 +59,41 @@ def listing_fix(bundle: Bundle) -> Fix | None:
         return None
     tokens = [entry.content for entry in entries]
     what = quote(tokens[0]) if len(tokens) == 1 else counted(len(tokens), "token")
+    effect = "its readers then give the ids that transformers gives"
+    if shifted := _renumbered(bundle):
+        effect = "the later tokens then load at the ids that they declare, in every loader"
+    moved = pipeline_added_tokens(bundle) if shifted else []
     return Fix(
-        summary=f"List {what} among the added tokens of {TOKENIZER}; its readers then give the "
-        "ids that transformers gives.",
+        summary=f"List {what} among the added tokens of {TOKENIZER}; {effect}.",
         title=f"Add {what} to {TOKENIZER}",
-        edits=partial(_edits, bundle, entries),
+        edits=partial(_edits, bundle),
         may_change=Aspect.IDS | Aspect.SIZE | Aspect.DECODED,
-        only_ids={entry.id or 0 for entry in entries},
+        only_ids=set(map(_id, (*moved, *entries))),
         probes=[text for token in spread(tokens, 12) for text in in_context(token)],
         one_answer=True,
+        ids_are_the_defect=bool(shifted),
     )
 
 
-def _edits(bundle: Bundle, entries: list[TokenEntry]) -> Iterator[Edit]:
+def _edits(bundle: Bundle) -> Iterator[Edit]:
     special = {
         *effective_roles(bundle).values(),
         *(e.content for e in extra_special_tokens(bundle)),
     }
-    listed = [added_token(e.content, e.id, e.flags, special=e.content in special) for e in entries]
-    if isinstance(bundle.tokenizer.get("added_tokens"), list):
-        yield from (AppendItem(TOKENIZER, ("added_tokens",), each) for each in listed)
-    else:
-        yield SetValue(TOKENIZER, ("added_tokens",), listed)
+    entries = unlisted_tokens(bundle)
+    new = [added_token(e.content, e.id, e.flags, special=e.content in special) for e in entries]
+    old = bundle.tokenizer.get("added_tokens")
+    if isinstance(old, list) and not _renumbered(bundle):
+        yield from (AppendItem(TOKENIZER, ("added_tokens",), each) for each in new)
+    elif new:
+        # Tokens are numbered in the order of the list.
+        ordered = sorted([*(old or ()), *new], key=lambda each: each["id"])
+        yield SetValue(TOKENIZER, ("added_tokens",), ordered)
+
+
+def _renumbered(bundle: Bundle) -> set[int]:
+    """The ids that listed tokens have taken from those that are missing before them."""
+    own = assigned_ids(bundle)
+    return {
+        own[e.content] for e in pipeline_added_tokens(bundle) if own.get(e.content, e.id) != e.id
+    }

@@ -32,7 +32,7 @@ from tokmend.tokenizer.declaring import PLAIN_INPUTS
 from tokmend.tokenizer.entries import added_token
 from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
-from tokmend.tokenizer.framing import framing_template
+from tokmend.tokenizer.framing import Framing, Token, framing_template
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.piece_conversion import piece_parts, piece_roles, whole_pieces
@@ -99,7 +99,14 @@ def from_pieces(bundle: Bundle) -> Conversion | None:
     model = sentencepiece_model(bundle, name)
     if model is None or not (parts := piece_parts(model)):
         return None
-    roles = piece_roles(model) | _named_roles(bundle)
+    roles, config = piece_roles(model) | _named_roles(bundle), bundle.tokenizer_config
+
+    def added(role: str) -> tuple[Token, ...]:
+        token = roles.get(f"{role}_token") if config.get(f"add_{role}_token") is True else None
+        return ((token, token_table(bundle).id_of(token) or 0),) if token else ()
+
+    if added("bos") or added("eos"):
+        parts["post_processor"] = Framing(added("bos"), added("eos")).template()
     return _if_complete(
         bundle,
         roles,

@@ -15,9 +15,10 @@ from tokmend.tokenizer.classes import GENERIC, resolved_class
 from tokmend.tokenizer.conversion import conversion, from_pieces
 from tokmend.tokenizer.formats import main_format, pipeline
 from tokmend.tokenizer.formats.sentencepiece import load_sentencepiece
+from tokmend.tokenizer.names import known_vocabulary
 from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import probe_texts, spread
-from tokmend.tokenizer.tokens import token_table
+from tokmend.tokenizer.tokens import declared_tokens, token_table
 
 _PLAIN = re.compile(r"[ -~\t\n]*")
 
@@ -25,7 +26,11 @@ _PLAIN = re.compile(r"[ -~\t\n]*")
 def generation_fix(bundle: Bundle, reveals: Sequence[str] = ()) -> Fix | None:
     """A real loader's own file where a class converts, and else one that is built here."""
     source, found = main_format(bundle).file, resolved_class(bundle, 4)
-    asks = found and found.fast and any(map(opens_folder, bundle.options.runtimes))
+    if _renumbers_tokens(bundle):
+        return None
+    # Without a class, transformers 5 may still follow the config.
+    converts = found.fast if found else bundle.tokenizer_config.exists
+    asks = converts and any(map(opens_folder, bundle.options.runtimes))
     if asks and (runtime := leading_runtime(bundle)):
         return Fix(
             summary=f"Write the {TOKENIZER} that {runtime.spec} builds from {source}, and declare "
@@ -47,6 +52,12 @@ def generation_fix(bundle: Bundle, reveals: Sequence[str] = ()) -> Fix | None:
         prove=partial(_prove_parity, bundle),
         one_answer=True,
     )
+
+
+def _renumbers_tokens(bundle: Bundle) -> bool:
+    """Whether the file would settle ids that are in doubt."""
+    declared = declared_tokens(bundle) if known_vocabulary(bundle) else ()
+    return any(token_table(bundle).id_of(entry.content) != entry.id for entry in declared)
 
 
 def _decoded_changes(before: Bundle, after: Bundle) -> Iterator[str]:

@@ -15,6 +15,7 @@ from tokmend.rules import (
     quote,
     rule,
 )
+from tokmend.rules._doubt import RULES_ON_IDS
 from tokmend.tokenizer.chat.templates import all_templates
 from tokmend.tokenizer.formats import formats_in
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
@@ -65,6 +66,7 @@ def token_name_conflict(bundle: Bundle) -> Iterator[Problem]:
             count=len(conflicts),
             advice="Pick one name for each id, and use it in every file.",
             fix=_fix(bundle, conflicts),
+            explains=RULES_ON_IDS if is_read else (),
             severity=None if is_read else Severity.NOTE,
             alters=[Loaders("transformers")] if is_read else [],
         )

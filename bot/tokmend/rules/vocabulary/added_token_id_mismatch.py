@@ -5,6 +5,8 @@ from tokmend.core.folders import TOKENIZER
 from tokmend.loaders.answers import LoaderError, NotApplicableError
 from tokmend.loaders.observing import open_loader
 from tokmend.rules import Bundle, Evidence, Loaders, Problem, Safety, Severity, counted, quote, rule
+from tokmend.rules._doubt import RULES_ON_IDS
+from tokmend.rules._listing import listing_fix
 from tokmend.rules.vocabulary._copying import copying_fix, obstacle
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import main_format
@@ -28,7 +30,8 @@ def added_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     tokenizers ignores the declared id. A token that is in `model.vocab` takes its id from there;
     the others are numbered in list order from the vocabulary's count. So a gap closes, a wrong
     order wins, and a taken id is replaced, all without a warning. Transformers does the same with
-    the ids in added_tokens.json and `added_tokens_decoder`, with or without a tokenizer.json.
+    the ids in added_tokens.json and `added_tokens_decoder`, with or without a tokenizer.json;
+    where that file has the token at its real id, the config's is only a note.
 
     ## Who is hurt
     Everyone: the model gets the embedding row of another token, and readers that honour the
@@ -38,7 +41,8 @@ def added_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     With 600 entries in `model.vocab`, `<|a|>` declares 600 and `<|b|>` 610. `<|b|>` loads as 601.
 
     ## Fix
-    Unsafe: copies the tokens into `model.vocab` at their declared ids, and fills a gap with
+    Unsafe. If a config declares the tokens that are missing from a gap, it lists those. Otherwise
+    it copies the tokens into `model.vocab` at their declared ids, and fills a gap with
     `<|placeholder_N|>` tokens, in vocab.json or vocab.txt too. A model that was trained on the
     renumbered ids needs the declared ids corrected instead. There is no fix when two tokens claim
     one id, or when only a config declares the ids.
@@ -56,20 +60,20 @@ def added_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
         _message(wrong, assigned),
         count=len(wrong),
         evidence=[Evidence(e.content, (assigned[e.content],), (e.id or 0,)) for e in valid],
-        fix=(fix := copying_fix(bundle)),
+        fix=(fix := listing_fix(bundle) or copying_fix(bundle)),
         advice=""
         if fix
         else f"Choose the ids that the model was trained with: {obstacle(bundle)}.",
-        explains=["added-token-not-in-vocab"],
+        explains=["added-token-not-in-vocab", "added-token-only-in-config", *RULES_ON_IDS],
     )
 
 
 def _in_configs(bundle: Bundle) -> Iterator[Problem]:
-    """Tokens to which only added_tokens.json or `added_tokens_decoder` gives an id."""
+    """The ids that added_tokens.json or `added_tokens_decoder` declares."""
     if not main_format(bundle).file or has_remote_tokenizer(bundle):
         return
     own = assigned_ids(bundle)
-    if not (declared := [e for e in declared_tokens(bundle) if e.content not in own]):
+    if not (declared := [e for e in declared_tokens(bundle) if own.get(e.content) != e.id]):
         return
     # After a renumbered or contested token, the later ones shift too.
     if contested_names(bundle) or any(
@@ -89,6 +93,8 @@ def _in_configs(bundle: Bundle) -> Iterator[Problem]:
     if not (loaders := [loader for loader, entries in wrong.items() if entries]):
         return
     entries, ids = wrong[loaders[0]], observed.get(loaders[0], loaded)
+    # Every loader takes the id from tokenizer.json, where that has the token too.
+    settled = all(each.content in own for each in entries)
     yield Problem(
         entries[0].file,
         entries[0].path,
@@ -101,8 +107,10 @@ def _in_configs(bundle: Bundle) -> Iterator[Problem]:
         ],
         advice="If the model was trained with the declared ids, add a placeholder token for each "
         "id that is skipped. If not, declare the ids that the tokens load as.",
-        alters=[_TRANSFORMERS],
-        runtimes=loaders if observed else (),
+        severity=Severity.NOTE if settled else None,
+        explains=() if settled else RULES_ON_IDS,
+        alters=[] if settled else [_TRANSFORMERS],
+        runtimes=loaders if observed and not settled else (),
     )
 
 

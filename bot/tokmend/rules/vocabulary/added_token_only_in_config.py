@@ -15,7 +15,7 @@ def added_token_only_in_config(bundle: Bundle) -> Iterator[Problem]:
     An entry of `added_tokens_decoder` or added_tokens.json that transformers loads at its declared
     id, while tokenizer.json alone cuts the token into pieces. If the token has a role,
     `special-token-missing` reports it instead. A token of the vocabulary that the config only names
-    as special is a note, unless a loader shows that it changes a chat.
+    as special, or that only loses its boundaries, is a note unless it changes a chat.
 
     ## Who is hurt
     Servers and ports that read only tokenizer.json. They give the model a marker in pieces that it
@@ -30,6 +30,8 @@ def added_token_only_in_config(bundle: Bundle) -> Iterator[Problem]:
     """
     if not (entries := unlisted_tokens(bundle)) or not (loaded := pipeline(bundle)):
         return
+    split = [e for e in entries if e.id not in loaded.encode(e.content, special=False)]
+    is_declared = any(each in split for each in declared_tokens(bundle))
     first, last = entries[0], entries[-1]
     which = f"{quote(first.content)} (id {first.id})"
     if entries[1:]:
@@ -41,11 +43,10 @@ def added_token_only_in_config(bundle: Bundle) -> Iterator[Problem]:
         count=len(entries),
         evidence=[
             Evidence(each.content, loaded.ids_or_error(each.content), (each.id or 0,))
-            for each in entries[:4]
+            for each in split[:4]
         ],
         fix=listing_fix(bundle),
-        severity=None
-        if any(each in entries for each in declared_tokens(bundle))
-        else Severity.NOTE,
+        severity=None if is_declared else Severity.NOTE,
+        predicted=not split,
         alters=[Loaders("transformers")],
     )

@@ -1,12 +1,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON, VOCAB_TXT
+from tokmend.core.folders import MERGES_TXT, TOKENIZER, VOCAB_JSON, VOCAB_TXT, is_sentencepiece
 from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, counted, quote, rule
 from tokmend.rules.vocabulary._slow_merges import merge_difference
 from tokmend.rules.vocabulary._slow_tables import Disagreement, disagreements
 from tokmend.tokenizer.classes import GENERIC, loaded_class
-from tokmend.tokenizer.formats.sentencepiece import USUAL_NAMES, SentencepieceFile
+from tokmend.tokenizer.formats.sentencepiece import (
+    USUAL_NAMES,
+    SentencepieceFile,
+    sentencepiece_model,
+)
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.formats.vocab_files import VocabJson, VocabTxt
 from tokmend.tokenizer.model_config import has_remote_tokenizer
@@ -22,11 +26,12 @@ def slow_fast_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """tokenizer.json disagrees with the vocabulary files beside it, so ids depend on the loader.
 
     ## What it finds
-    A token that has another id, or none, in vocab.json, vocab.txt or the sentencepiece model; or
-    a merges.txt that is shown to cut a word differently. Added tokens are no mismatch, nor is what
-    a class does to a sentencepiece model: fairseq's shift of all ids, T5's sentinels, language
-    codes. A sentencepiece model that the repo's own code reads is not compared. It is a note when
-    the class never opens the file, or is generic and the file is plainly another tokenizer's.
+    A token that has another id, or none, in vocab.json, vocab.txt or the sentencepiece model; or a
+    merges.txt that is shown to cut a word differently. Added tokens are no mismatch, nor is what a
+    class does to a sentencepiece model: fairseq's shift of all ids, T5's sentinels, language codes.
+    A sentencepiece model that the repo's own code reads is not compared. It is a note when the
+    class never opens the file, or is generic and the file is plainly another tokenizer's or differs
+    only in the names of sentencepiece's control tokens.
 
     ## Who is hurt
     Users of the file that the model was not trained with. Slow tokenizers, sentencepiece and many
@@ -43,7 +48,7 @@ def slow_fast_mismatch(bundle: Bundle) -> Iterator[Problem]:
     slow = _slow_vocabulary(bundle)
     if slow and (found := disagreements(bundle, tokenizer_vocabulary(bundle), slow)):
         problem = _table_problem(slow, found)
-        yield replace(problem, severity=Severity.NOTE) if _is_foreign(bundle, slow) else problem
+        yield replace(problem, severity=Severity.NOTE) if _is_idle(bundle, slow, found) else problem
     elif evidence := merge_difference(bundle):
         yield Problem(
             MERGES_TXT,
@@ -68,11 +73,21 @@ def _slow_vocabulary(bundle: Bundle) -> Vocabulary | None:
     return SentencepieceFile(bundle, name).vocabulary()
 
 
-def _is_foreign(bundle: Bundle, slow: Vocabulary) -> bool:
-    """Whether it is another tokenizer's, beside a class that reads only tokenizer.json."""
-    found = loaded_class(bundle)
-    shared = slow.ids.keys() & tokenizer_vocabulary(bundle).ids.keys()
-    return bool(found and found.name == GENERIC) and 2 * len(shared) < slow.count
+def _is_idle(bundle: Bundle, slow: Vocabulary, found: list[Disagreement]) -> bool:
+    """Whether the class reads only tokenizer.json, and no other reader would go astray unawares."""
+    loaded = loaded_class(bundle)
+    if not loaded or loaded.name != GENERIC:
+        return False
+    if 2 * len(slow.ids.keys() & tokenizer_vocabulary(bundle).ids.keys()) < slow.count:
+        return True  # It is plainly another tokenizer's.
+    # Sentencepiece never finds a control token in a text.
+    model = sentencepiece_model(bundle, slow.file) if is_sentencepiece(slow.file) else None
+    controls = (
+        {i for i, each in enumerate(model.pieces) if each.type in (each.CONTROL, each.UNKNOWN)}
+        if model
+        else set()
+    )
+    return all((each.fast if each.slow is None else each.slow) in controls for each in found)
 
 
 def _table_problem(slow: Vocabulary, found: list[Disagreement]) -> Problem:
