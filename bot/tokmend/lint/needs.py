@@ -25,7 +25,8 @@ def missing(bundle: Bundle, needs: Needs, results: Sequence[LoaderResult]) -> st
     base = bundle.folder.base
     of_base = Needs.BASE in needs or (Needs.ADAPTED_MODEL in needs and is_adapter(bundle))
     if base and base.reason and of_base:
-        return f"the base {quote(base.name, 200)} cannot be read: {base.reason}"
+        named = f" {quote(base.name, 200)}" if base.name else ""
+        return f"the base{named} cannot be read: {base.reason}"
     if bundle.options.default_runtimes and bundle.is_lone_file:
         return None
     if Needs.LOADERS in needs and (absent := bundle.options.absent_runtimes):

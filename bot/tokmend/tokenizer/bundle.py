@@ -70,6 +70,8 @@ class Bundle:
         self.changed = dict(changed or {})
         self._names = sorted({*folder.files, *self.changed})
         self._base: Bundle | None = None
+        # For messages about the files of another bundle's base.
+        self.whose = ""
         self._contents = dict(self.changed)
         self._ids = {
             name: ref.content_id
@@ -123,6 +125,7 @@ class Bundle:
         """The base's files, if there is a base and it could be read."""
         if (origin := self.origin) and origin.folder and not self._base:
             self._base = Bundle(origin.folder, self.options)
+            self._base.whose = "the base's "
         return self._base
 
     def has(self, name: str) -> bool:
@@ -345,7 +348,7 @@ class JsonFile:
         if not self.exists:
             return {}
         if (data := self._object()) is None:
-            raise UnreadableError(f"{self.name} is not a valid JSON object")
+            raise UnreadableError(f"{self.bundle.whose}{self.name} is not a valid JSON object")
         return data
 
     def _object(self) -> dict[str, Any] | None:

@@ -65,7 +65,7 @@ def row_count(bundle: Bundle) -> tuple[int, str] | None:
         source = f"{quote(table.tensor)} in {table.file} has {counted(rows, 'row')}"
     elif model and (declared := declared_size(model)) and not _is_ctc(bundle):
         rows = max(padded_sizes(model, declared[1]))
-        config = shown_name(bundle, model_config(model))
+        config = shown_name(model_config(model))
         source = f"{config} gives the model {counted(rows, 'embedding row')} ({_caveat(bundle)})"
     else:
         return None

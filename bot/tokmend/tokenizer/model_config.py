@@ -54,9 +54,9 @@ def may_draw_on(bundle: Bundle, file: JsonFile) -> bool:
     return file.bundle is bundle or not (bundle.origin and bundle.origin.confidential)
 
 
-def shown_name(bundle: Bundle, file: JsonFile) -> str:
+def shown_name(file: JsonFile) -> str:
     """A file from `model_file`, as a message names it."""
-    return file.name if file.bundle is bundle else f"the base's {file.name}"
+    return file.bundle.whose + file.name
 
 
 def is_embedder(bundle: Bundle) -> bool:

@@ -81,7 +81,7 @@ def differs_from_base(bundle: Bundle) -> Iterator[Problem]:
     origin, base = bundle.origin, bundle.base
     if not (origin and base and base_vocabulary(bundle)):
         return
-    with _in_base():
+    with _in_base(base):
         if not base_vocabulary(base):
             raise UnreadableError("there is no vocabulary that tokmend can read")
     by_pieces = any(isinstance(main_format(each), SentencepieceFile) for each in (bundle, base))
@@ -91,11 +91,11 @@ def differs_from_base(bundle: Bundle) -> Iterator[Problem]:
 
 
 @contextmanager
-def _in_base() -> Iterator[None]:
+def _in_base(base: Bundle) -> Iterator[None]:
     try:
         yield
     except UnreadableError as error:
-        raise UnreadableError(f"in the base, {error}") from None
+        raise UnreadableError(f"in the base, {str(error).removeprefix(base.whose)}") from None
 
 
 def _by_pieces(bundle: Bundle, base: Bundle, origin: Base) -> Problem | None:
@@ -123,7 +123,7 @@ def _by_pieces(bundle: Bundle, base: Bundle, origin: Base) -> Problem | None:
 
 def _by_pipeline(bundle: Bundle, base: Bundle, origin: Base) -> Problem | None:
     ours = token_table(bundle)
-    with _in_base():
+    with _in_base(base):
         theirs = token_table(base)
     if not shares_vocabulary(ours.base, theirs.base):
         return None
@@ -138,7 +138,7 @@ def _by_pipeline(bundle: Bundle, base: Bundle, origin: Base) -> Problem | None:
 
 def _encoding_problem(bundle: Bundle, base: Bundle, origin: Base) -> Problem | None:
     own = runnable(bundle)
-    with _in_base():
+    with _in_base(base):
         original = runnable(base)
         if not (wanted := pipeline(original)):
             return None

@@ -25,11 +25,11 @@ class Limit:
 def declared_limit(bundle: Bundle) -> Limit | None:
     """That of sentence-transformers, which overrides the others; else the lowest."""
     sentence = model_file(bundle, SENTENCE_CONFIG)
-    if limit := _limit(sentence.get("max_seq_length"), shown_name(bundle, sentence)):
+    if limit := _limit(sentence.get("max_seq_length"), shown_name(sentence)):
         return limit
     limits = (
         _limit(bundle.tokenizer_config.get("model_max_length"), TOKENIZER_CONFIG),
-        _limit(_positions(bundle), shown_name(bundle, model_config(bundle))),
+        _limit(_positions(bundle), shown_name(model_config(bundle))),
     )
     return min(filter(None, limits), key=lambda limit: limit.tokens, default=None)
 
