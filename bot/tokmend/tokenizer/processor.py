@@ -36,6 +36,11 @@ _CLASS_OF_TYPE = {
     "instructblip": "InstructBlipProcessor",
     "instructblipvideo": "InstructBlipVideoProcessor",
 }
+# These look every id up in the embedding table, and only then put the features in its place.
+_EMBEDDING_FIRST = re.compile(
+    r"(vip|video_)?llava\w*|qwen[23]\w*_(vl|audio)\w*|mistral3|idefics[23]|smolvlm|internvl|glm4v|"
+    r"blip-2|instructblip\w*"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +56,12 @@ def has_remote_model(bundle: Bundle) -> bool:
     """Whether the repo's own code makes the model or its processor, and so may do anything."""
     files = (bundle.config, *map(bundle.json, PROCESSOR_CONFIGS))
     return any(file.get("auto_map") for file in files)
+
+
+def embeds_media_tokens(bundle: Bundle) -> bool:
+    """Whether the model is known to need an embedding row for its image and audio tokens."""
+    known = _EMBEDDING_FIRST.fullmatch(config_text(bundle, "model_type") or "")
+    return known is not None and not bundle.config.get("auto_map")
 
 
 def processor_class(bundle: Bundle) -> str | None:

@@ -22,6 +22,7 @@ from tokmend.tokenizer.embedding_size import MODALITY, is_multimodal, row_count
 from tokmend.tokenizer.entries import token_entry
 from tokmend.tokenizer.formats import base_vocabulary, working_pipeline
 from tokmend.tokenizer.model_config import is_adapter, may_draw_on, model_config, model_file
+from tokmend.tokenizer.processor import embeds_media_tokens
 from tokmend.tokenizer.token_edits import removal_edits
 from tokmend.tokenizer.tokens import (
     TokenTable,
@@ -41,9 +42,9 @@ def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     Ids at or above the table's row count: that of the safetensors header with `--weights`, or
-    else `vocab_size` in config.json. More rows than tokens is normal padding. Image and audio
-    placeholders and CTC models, which embed no tokens, are left out. An adapter has the rows of
-    [its base](bases.md), unless it saves or trains the embeddings.
+    else `vocab_size` in config.json. More rows than tokens is normal padding. CTC models embed no
+    tokens and are left out, as are image and audio placeholders unless the model is known to embed
+    them. An adapter has the rows of [its base](bases.md), unless it saves or trains the embeddings.
 
     ## Who is hurt
     Anyone whose text holds such a token gets an index error, or a device-side assert on a GPU.
@@ -81,6 +82,8 @@ def _beyond(bundle: Bundle, rows: int) -> dict[str, int]:
 
 def _placeholders(bundle: Bundle, table: TokenTable, found: dict[str, int]) -> set[str]:
     """Tokens that the model swaps for image or audio features before it embeds the text."""
+    if embeds_media_tokens(bundle):
+        return set()
     config = bundle.tokenizer_config
     named = config.get("extra_special_tokens")
     values = [config.get(key) for key in filter(MODALITY.search, config.keys())]
