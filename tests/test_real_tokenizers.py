@@ -10,7 +10,7 @@ pytestmark = needs_shared
 
 # Model-labelled: every error and warning of each set, and the notes that it must have.
 THIRD_PARTY = {
-    "bora": ({"bos-eos-flag-mismatch"}, {"prefix-space-conflict"}),
+    "bora": (set(), {"bos-eos-flag-mismatch", "prefix-space-conflict"}),
     "minimind-2025": (set(), {"token-type-ids"}),
     "minimind-2026": (set(), {"token-type-ids"}),
     "ortx-added-tokens": (

@@ -26,7 +26,7 @@ def predicted_ids(built, text):
         return ()
 
 
-@pytest.mark.parametrize("base", sorted(path.name for path in BASES.iterdir()))
+@pytest.mark.parametrize("base", sorted(p.parent.name for p in BASES.glob("*/tokenizer.json")))
 def test_each_class_builds_what_is_predicted(base, tmp_path, real_runtimes):
     for name in PREDICTED:
         bundle = bundle_of(repo(tmp_path / name, base, tokenizer_config={"tokenizer_class": name}))

@@ -240,10 +240,11 @@ def test_a_pipeline_is_mended_in_place_also_from_within(tmp_path):
         pipeline(77), "text_encoder/config.json", model_type="t5", architectures=["T5EncoderModel"]
     )
     root = write_tree(tmp_path / "repo", files)
-    copy = tokmend.fix(root / "tokenizer_2", unsafe=True, output=tmp_path / "out" / "copy")
+    asked = {"unsafe": True, "ignore": "added-token-only-in-config"}
+    copy = tokmend.fix(root / "tokenizer_2", output=tmp_path / "out" / "copy", **asked)
     assert [each.finding.rule for each in copy.applied] == ["max-length-wrong"]
     assert [each.name for each in (tmp_path / "out").iterdir()] == ["copy"]
-    changed = tokmend.fix(root, unsafe=True).files
+    changed = tokmend.fix(root, **asked).files
     assert sorted(changed) == ["text_encoder/config.json", "tokenizer_2/tokenizer_config.json"]
 
 
