@@ -45,7 +45,7 @@ def _npm(arguments: list[str], directory: Path, lock: int) -> str:
     quiet = ["--no-audit", "--no-fund", "--no-update-notifier", "--fetch-retries=1"]
     try:
         result = subprocess.run(
-            ["npm", *arguments, *quiet, "--prefix", str(directory)],
+            ["npm", *arguments, *quiet, "--prefix", str(directory.resolve())],
             cwd=directory,
             env={key: value for key, value in os.environ.items() if _PASSED_ON.fullmatch(key)},
             stdin=subprocess.DEVNULL,
