@@ -1,0 +1,88 @@
+"""The defects of public bug reports are found and mended, and their sound twins are left alone."""
+
+import json
+import shutil
+
+import pytest
+
+import tokmend
+from tests.support import DATA
+from tokmend.jsonedit.pointers import follow
+
+REPORTS = DATA / "reports"
+ABSENT = None
+
+# The rule that finds each, and values that the recommended fixes must leave in the files.
+RIGHT_RESULTS = {
+    "config-key-shadows-method": (
+        "config-key-shadows-method",
+        {("tokenizer_config.json", "add_special_tokens"): ABSENT},
+    ),
+    "added-tokens-only-in-config": (
+        "added-token-only-in-config",
+        {("tokenizer.json", "added_tokens", 6, "id"): 346},
+    ),
+    "base-model-adds-no-bos": ("bos-eos-flag-mismatch", {}),
+    "config-ids-off-by-one": (
+        "config-token-id-mismatch",
+        {
+            (file, key): value
+            for file in ("config.json", "generation_config.json")
+            for key, value in (("bos_token_id", 1), ("eos_token_id", 2))
+        },
+    ),
+    "tokenizer-eos-not-turn-end": (
+        "turn-end-not-stop-token",
+        {("tokenizer_config.json", "eos_token"): "<|im_end|>"},
+    ),
+    "stray-added-token": ("token-beyond-embeddings", {("added_tokens.json", "<pad>"): ABSENT}),
+    "image-token-id-stale": (
+        "media-token-id-mismatch",
+        {("config.json", "image_token_index"): 403},
+    ),
+    "processor-patch-size-missing": (
+        "processor-token-count",
+        {("processor_config.json", "patch_size"): 14},
+    ),
+    "vlm-text-only-template": ("template-drops-media", None),
+    "template-no-eos-after-answer": ("turn-without-stop-token", None),
+    "template-drops-tool-calls": ("template-drops-message", None),
+    "whisper-generation-tables-missing": (
+        "whisper-table-mismatch",
+        {
+            ("generation_config.json", "lang_to_id"): {"<|en|>": 342, "<|zh|>": 343, "<|de|>": 344},
+            ("generation_config.json", "task_to_id"): {"translate": 345, "transcribe": 346},
+            ("generation_config.json", "no_timestamps_token_id"): 349,
+        },
+    ),
+    "pipeline-max-length-unset": (
+        "max-length-wrong",
+        {("tokenizer/tokenizer_config.json", "model_max_length"): 77},
+    ),
+}
+MENDED = {name: values for name, (_, values) in RIGHT_RESULTS.items() if values is not None}
+
+
+def serious(findings):
+    return {each.rule for each in findings if each.severity >= "warning"}
+
+
+def test_every_report_has_a_right_result():
+    assert {path.name for path in REPORTS.iterdir() if path.is_dir()} == RIGHT_RESULTS.keys()
+
+
+@pytest.mark.slow
+def test_the_defects_are_found_and_the_twins_are_clean(default_runtimes):
+    for name, (rule, _) in RIGHT_RESULTS.items():
+        assert serious(tokmend.check(REPORTS / name / "bad").findings) == {rule}, name
+        twin = tokmend.check(REPORTS / name / "good")
+        assert (twin.status, serious(twin.findings)) == ("checked", set()), name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MENDED)
+def test_recommended_fixes_mend_it(name, tmp_path, default_runtimes):
+    repo = shutil.copytree(REPORTS / name / "bad", tmp_path / "repo")
+    assert not serious(tokmend.fix(repo, fixes="recommended").remaining)
+    for (file, *path), value in MENDED[name].items():
+        assert follow(json.loads((repo / file).read_bytes()), tuple(path)) == value
