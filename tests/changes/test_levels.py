@@ -58,6 +58,17 @@ def test_nothing_is_recommended_unless_a_real_loader_shows_it(three_defects):
     assert "saved-padding" not in levels(repaired(three_defects, "recommended"))
 
 
+def test_the_proof_shows_that_dropout_ends(tmp_path):
+    repo(tmp_path, "byte-bpe", tokenizer={"model": part("byte-bpe", "model") | {"dropout": 0.1}})
+    (applied,) = repaired(tmp_path, "recommended", RAW).applied
+    (row,) = applied.loaders
+    assert (row.effect, row.after, row.keeps_ids) == (
+        "changed",
+        "the same ids on every call",
+        False,
+    )
+
+
 def test_a_note_is_never_recommended(three_defects):
     found = checked(three_defects, RAW, severity={"saved-padding": Severity.NOTE})
     assert not found["saved-padding"].recommended and not found["local-path-leak"].recommended

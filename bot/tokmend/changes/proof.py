@@ -11,7 +11,7 @@ from tokmend.core.findings import Evidence
 from tokmend.core.patches import LoaderEffect, LoaderOutcome
 from tokmend.core.text import counted, listed, printable, quote, shorten, show_value
 from tokmend.lint.results import Reported, bounded
-from tokmend.loaders.answers import Ids, Observation
+from tokmend.loaders.answers import VARYING, Ids, Observation
 from tokmend.loaders.compare import Kind
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.formats import main_format, working_pipeline
@@ -81,6 +81,8 @@ def outcome_of(
     if not old.works:
         effect = LoaderEffect.NOW_LOADS if new.works else LoaderEffect.STILL_FAILS
         return LoaderOutcome(name, _state(old), _state(new), effect)
+    if old.random and not new.random:
+        return LoaderOutcome(name, VARYING, "the same ids on every call", LoaderEffect.CHANGED)
     if not trial.by_pieces and (ignored := _ignored(trial, built_in, showed_defect)):
         return LoaderOutcome(name, *ignored, LoaderEffect.IGNORED)
     return LoaderOutcome(name, "loads", "loads, the same", LoaderEffect.UNCHANGED)
@@ -101,9 +103,11 @@ def with_example(
         return encoded.decoded[0] if is_decoded else encoded.shown
 
     for outcome, trial in zip(outcomes, trials, strict=True):
-        example = Evidence(text, side(trial.before), side(trial.after), trial.loader)
+        steadied = trial.before.random and not trial.after.random
+        was = VARYING if steadied else side(trial.before)
+        example = Evidence(text, was, side(trial.after), trial.loader)
         moved = any(each.kind in (Kind.IDS, Kind.SPECIAL_TOKENS) for each in trial.differences)
-        keeps_ids = trial.before.works and trial.after.works and not moved
+        keeps_ids = trial.before.works and trial.after.works and not (moved or steadied)
         yield replace(outcome, example=bounded(example), keeps_ids=keeps_ids)
 
 

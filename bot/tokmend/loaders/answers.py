@@ -9,6 +9,8 @@ Part = Literal["tokens", "spans", "decoded", "round_trip"]
 Ids = tuple[int, ...]
 # A template's text, and its variables.
 RenderRequest = tuple[str, dict[str, Any]]
+# Stands for the ids of a loader that has dropout.
+VARYING = "ids that vary from call to call"
 
 
 class NotApplicableError(Exception):
@@ -89,13 +91,16 @@ class Observation(Struct, frozen=True, kw_only=True):
     encoded: dict[str, Encoded] = {}
     # Such as `vocab_size`, `len(tokenizer)` and `eos_token_id`. One that raises is left out.
     traits: dict[str, str] = {}
+    # As in `Identity`: its users do not always get these ids.
+    random: bool = False
 
     @classmethod
     def of(
         cls, loader: Loader, texts: Sequence[str], *parts: Part, traits: bool = False
     ) -> "Observation":
         encoded = dict(zip(texts, loader.encode(texts, *parts), strict=True))
-        return cls(encoded=encoded, traits=loader.traits() if traits else {})
+        shown = loader.traits() if traits else {}
+        return cls(encoded=encoded, traits=shown, random=loader.identity.random)
 
     @property
     def works(self) -> bool:

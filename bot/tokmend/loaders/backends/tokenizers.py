@@ -29,11 +29,11 @@ class TokenizersDriver(Driver):
         else:
             native.no_truncation()
             native.no_padding()
-            without_dropout(native)
+        self.random = not self.compiled and without_dropout(native)
         self.native = native.compile() if self.compiled else native
 
     def identity(self) -> Json:
-        return {"fast": True}
+        return {"fast": True, "random": self.random}
 
     def encode(self, text: str, special: bool) -> Any:
         return self.native.encode(text, add_special_tokens=special).ids

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER
 from tokmend.jsonedit.edits import SetValue
+from tokmend.loaders.answers import VARYING
 from tokmend.loaders.observing import random_loaders
 from tokmend.rules import Bundle, Evidence, Fix, Loaders, Problem, Safety, Severity, rule
 from tokmend.rules._oldest import supports_tokenizers_below
@@ -9,7 +10,6 @@ from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS
 from tokmend.tokenizer.steps import model_type
 
-_VARYING = "ids that vary from call to call"
 _PATH = ("model", "dropout")
 _READS_ZERO = (0, 20)
 
@@ -46,7 +46,7 @@ def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
             _PATH,
             f"each merge is skipped with probability {dropout:g}, so encoding is random",
             evidence=[
-                Evidence(text, _VARYING, loaded.encode(text), spec, observed=bool(spec))
+                Evidence(text, VARYING, loaded.encode(text), spec, observed=bool(spec))
                 for spec in loaders
             ],
             fix=Fix(
