@@ -75,6 +75,8 @@ def test_a_file_that_only_python_refuses_is_a_warning_in_a_repo_made_for_javascr
     assert found["python/tokenizer.json"].severity == "error"
     assert found["browser/tokenizer.json"].severity == "warning"
     assert "hurts Python's users" in found["browser/tokenizer.json"].message
+    (untried,) = serious(tokmend.check(tmp_path / "browser", runtimes=[V5]))
+    assert untried.severity == "error" and "--runtime transformers.js" in untried.help
 
 
 @real

@@ -10,7 +10,7 @@ from tokmend.core.loaders import Runtime
 from tokmend.core.text import printable
 from tokmend.lint.predictions import predictions_of
 from tokmend.lint.results import Reported, bounded, observed_on
-from tokmend.loaders.backends import backend_of
+from tokmend.loaders.backends import all_backends, backend_of
 from tokmend.loaders.disagreement import Disagreement, Reach
 from tokmend.loaders.evidence import evidence_of
 from tokmend.loaders.reference import is_training_loader, opens_folder, reference
@@ -71,13 +71,17 @@ class Attribution:
         finding = reported.finding
         if finding.severity is not Severity.ERROR or not self._stops_loaders(reported):
             return reported
-        for runtime, result in self._shown.items():
-            if result.works and backend_of(runtime).is_made_for(self._bundle):
-                hurt = f"this hurts Python's users, and not those of {runtime.library}"
-                message = f"{finding.message}; {hurt}"
+        for name, backend in all_backends().items():
+            if not backend.is_made_for(self._bundle):
+                continue
+            results = [e for r, e in self._shown.items() if backend_of(r) is backend]
+            if not results:
+                hint = f"The repo is made for {name}; `--runtime {name}` shows if that loads it."
+                finding = replace(finding, help=f"{finding.help} {hint}".strip())
+            elif any(each.works for each in results):
+                message = f"{finding.message}; this hurts Python's users, and not those of {name}"
                 finding = replace(finding, severity=Severity.WARNING, message=message)
-                return replace(reported, finding=finding)
-        return reported
+        return replace(reported, finding=finding)
 
     def _stops_loaders(self, reported: Reported) -> bool:
         failed = {result.spec for result in self._results if result.failure}
