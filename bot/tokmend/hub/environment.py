@@ -114,8 +114,10 @@ def _home() -> str:
 
 
 def _stored_token() -> str:
-    path = Path(os.path.expandvars(os.environ.get("HF_TOKEN_PATH") or f"{_home()}/token"))
-    return read_typed(path).strip() if path.expanduser().is_file() else ""
+    path = os.path.expandvars(os.environ.get("HF_TOKEN_PATH") or f"{_home()}/token")
+    # This runs for each request, and pathlib takes several times as long.
+    exists = os.path.isfile(os.path.expanduser(path))  # noqa: PTH111, PTH113
+    return read_typed(Path(path)).strip() if exists else ""
 
 
 def _is_set(name: str) -> bool:

@@ -20,7 +20,7 @@ _ANCHORS = (folders.TOKENIZER, folders.VOCAB_JSON, folders.VOCAB_TXT, folders.GG
 
 
 class _Variant(msgspec.Struct, frozen=True, array_like=True):
-    answers: tuple[tuple[Read, str], ...]
+    answers: dict[Read, str]
     result: bytes
 
 
@@ -49,17 +49,15 @@ class Memo:
         keep: Callable[[T], bool] = lambda result: True,
     ) -> T:
         """The result of `work_out`, which is of type `kind` and reads only through the bundle."""
-        answer = self._bundle.answer
+        answer, agrees = self._bundle.answer, self._bundle.agrees
         variants = self._table.setdefault(key, [])
         for variant in variants:
-            if all(answer(read) == known for read, known in variant.answers):
-                with self._bundle.recording() as reads:  # A result that builds on this one.
-                    reads.update(read for read, _ in variant.answers)
+            if agrees(variant.answers):
                 return msgspec.msgpack.decode(variant.result, type=kind)  # type: ignore[no-any-return]
         with self._bundle.recording() as reads:
             result = work_out()
         if keep(result):
-            answers = tuple((read, answer(read)) for read in reads)
+            answers = {read: answer(read) for read in reads}
             with suppress(OverflowError, UnicodeEncodeError):
                 variants.insert(0, _Variant(answers, msgspec.msgpack.encode(result)))
                 del variants[_MOST_VARIANTS:]

@@ -19,6 +19,8 @@ def asked_for(options: LintOptions) -> Needs:
 
 def missing(bundle: Bundle, needs: Needs, results: Sequence[LoaderResult]) -> str | None:
     """Why something that was asked for is not there, which makes the rule a skipped one."""
+    if not needs:
+        return None
     needs &= asked_for(bundle.options)
     if Needs.WEIGHTS in needs and not (bundle.embeddings and bundle.embeddings.table):
         return bundle.embeddings.reason if bundle.embeddings else "the weights were not read"

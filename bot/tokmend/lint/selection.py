@@ -34,7 +34,6 @@ _DECIDING_PACKAGES = (
     "rules",
     "lint",
     "changes",
-    "changes",
 )
 
 
@@ -156,7 +155,8 @@ def rule_names(typed: Iterable[str]) -> tuple[str, ...]:
 
 def selected_rules(options: LintOptions) -> list[Rule]:
     """The rules that run: those that are selected, if the user asked for what they need."""
-    rules = (rule for rule in all_rules().values() if rule.needs in asked_for(options))
+    given = asked_for(options)
+    rules = (rule for rule in all_rules().values() if rule.needs in given)
     return [rule for rule in rules if options.select is None or rule.name in options.select]
 
 

@@ -59,6 +59,10 @@ class Comparison:
     def agree_on(self, text: str) -> bool:
         return self._reference.encode([text])[0].ids is not None and not self._differing([text])
 
+    def repeats(self, shown: Evidence) -> bool:
+        """Whether both sides still give the ids of this evidence."""
+        return self._differing([shown.text]) == [shown]
+
     def disagreement(self, texts: Sequence[str], chats: Sequence[str] = ()) -> Disagreement | None:
         """`chats` are those of the texts that are rendered chats."""
         finder = token_finder(self._tokens)

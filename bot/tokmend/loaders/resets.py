@@ -13,6 +13,7 @@ from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import GENERIC, class_name, class_place
 from tokmend.tokenizer.config_values import retyped, unwrapped
+from tokmend.tokenizer.declaring import generic_edits
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.steps import SEQUENCE_KEYS, steps
 
@@ -50,10 +51,18 @@ class Reset:
         )
 
 
+def edits_of(bundle: Bundle, resets: Sequence[Reset]) -> list[Edit]:
+    """The generic class is also told the tokens and settings that the old one assumed."""
+    own = [each for each in resets if each.value != GENERIC]
+    places = {(each.file, each.path) for each in own}
+    told = generic_edits(bundle) if len(own) < len(resets) else []
+    return [*(e.edit for e in own), *(e for e in told if (e.file, e.path) not in places)]
+
+
 def with_resets(bundle: Bundle, resets: Sequence[Reset]) -> Bundle:
     """Raises RefusedError if they overlap."""
     gone = {each.file for each in resets if not each.path}
-    edited = apply_edits(bundle, [each.edit for each in resets if each.file not in gone])
+    edited = apply_edits(bundle, edits_of(bundle, [e for e in resets if e.file not in gone]))
     if not gone:
         return edited
     files = {name: ref for name, ref in bundle.folder.files.items() if name not in gone}

@@ -56,6 +56,8 @@ class _Search:
         size = len(bundle.content(main)) if bundle.has(main) else 0
         self._trials_left = min(_MOST_TRIALS, max(_FEWEST_TRIALS, _BYTES_LOADED // (size + 1)))
         self._tried: dict[tuple[str, str], bool] = {}
+        # Changes that left a loader's ids as they were. No part of one is worth a trial.
+        self._idle: list[tuple[str, list[Reset]]] = []
 
     def cause_of(self, result: LoaderResult) -> list[Reset]:
         read = backend_of(self._runtimes[result.spec]).files(self._bundle)
@@ -90,6 +92,8 @@ class _Search:
 
     def _cures(self, result: LoaderResult, resets: list[Reset]) -> bool:
         key = result.spec, repr(resets)
+        if any(spec == result.spec and all(e in idle for e in resets) for spec, idle in self._idle):
+            return False
         if key not in self._tried and self._trials_left > 0:
             self._trials_left -= 1
             self._tried[key] = self.works_after(result, resets)
@@ -114,5 +118,7 @@ class _Search:
             else:
                 return False
             comparison = Comparison(loader, baseline, [runtime, *others], named_tokens(trial))
+            if comparison.repeats(result.disagreement.evidence):
+                self._idle.append((result.spec, resets))
             return comparison.agree_on(result.disagreement.evidence.text)
         return False

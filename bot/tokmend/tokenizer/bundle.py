@@ -207,6 +207,15 @@ class Bundle:
                 self._answers[read] = self._work_out_answer(*read)
         return self._answers[read]
 
+    def agrees(self, answers: Mapping[Read, str]) -> bool:
+        """Whether reads give these answers. If so, they count as made."""
+        given = self._answers
+        for read, known in answers.items():
+            if given.get(read) != known and self.answer(read) != known:
+                return False
+        self._reads.update(answers)
+        return True
+
     def _ask(self, read: Read) -> str:
         self._reads.add(read)
         return self.answer(read)

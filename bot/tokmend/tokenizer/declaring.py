@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tokmend.core.folders import MODEL_CONFIG, TOKENIZER_CONFIG
 from tokmend.core.loaders import Loaders
-from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.jsonedit.edits import SetValue
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import (
     CLASS_KEY,
@@ -27,7 +27,7 @@ _IRREPLACEABLE = re.compile(
 )
 
 
-def declare(bundle: Bundle, name: str) -> Iterator[Edit]:
+def declare(bundle: Bundle, name: str) -> Iterator[SetValue]:
     in_model_config = config_text(bundle, CLASS_KEY) is not None
     if in_model_config:
         yield SetValue(MODEL_CONFIG, (CLASS_KEY,), name)
@@ -35,7 +35,7 @@ def declare(bundle: Bundle, name: str) -> Iterator[Edit]:
         yield SetValue(TOKENIZER_CONFIG, (CLASS_KEY,), name)
 
 
-def keep_prefix_space(bundle: Bundle) -> Iterator[Edit]:
+def keep_prefix_space(bundle: Bundle) -> Iterator[SetValue]:
     """The generic class of transformers 4 turns the file's prefix space off unless it is named."""
     in_file = bundle.tokenizer.get("pre_tokenizer", "add_prefix_space")
     is_byte_level = bundle.tokenizer.get("pre_tokenizer", "type") == "ByteLevel"
@@ -49,7 +49,7 @@ def is_replaceable(bundle: Bundle) -> bool:
     return not is_distrusted(bundle) and not (found and _IRREPLACEABLE.fullmatch(found.name))
 
 
-def generic_edits(bundle: Bundle) -> list[Edit]:
+def generic_edits(bundle: Bundle) -> list[SetValue]:
     """Declare the class that runs tokenizer.json as it is, with what the old one assumed."""
     table, old = token_table(bundle), resolved_class(bundle, 4)
     settings: dict[str, object] = {

@@ -5,15 +5,14 @@ from dataclasses import replace
 
 from tokmend.core import folders
 from tokmend.core.text import listed, printable, shorten
-from tokmend.jsonedit.edits import Edit
 from tokmend.loaders.reference import opens_folder
-from tokmend.loaders.resets import Reset
+from tokmend.loaders.resets import Reset, edits_of
 from tokmend.loaders.results import loader_results
 from tokmend.loaders.search import Cure
 from tokmend.rules import Aspect, Bundle, Fix, Problem, Safety
 from tokmend.tokenizer.classes import GENERIC
 from tokmend.tokenizer.config_values import is_respelling
-from tokmend.tokenizer.declaring import generic_edits, is_replaceable
+from tokmend.tokenizer.declaring import is_replaceable
 
 _MOST_NAMED = 8
 
@@ -53,16 +52,11 @@ def _fix(bundle: Bundle, cure: Cure, summary: str) -> Fix:
     return Fix(
         summary=summary,
         title=f"Let {specs} use the tokenizer" if failed else "Give every loader the same ids",
-        edits=lambda: [edit for each in cure.resets for edit in _edits(bundle, each)],
+        edits=lambda: edits_of(bundle, cure.resets),
         safety=Safety.SAFE if is_safe else Safety.UNSAFE,
         may_change=Aspect.NOTHING if failed else Aspect.IDS | Aspect.FRAMING | Aspect.DECODED,
         one_answer=retyped or witnessed,
     )
-
-
-def _edits(bundle: Bundle, reset: Reset) -> list[Edit]:
-    """The generic class must be told the tokens and settings that the old one assumed."""
-    return generic_edits(bundle) if reset.value == GENERIC else [reset.edit]
 
 
 def _may_be_kept(bundle: Bundle, reset: Reset) -> bool:
