@@ -45,7 +45,7 @@ def fine_tunes(bench):
 
 def distinct(bench):
     with LoopbackHub(latency=LATENCY, keep_log=False) as hub:
-        names = corpora.publish(hub, "acme", bench.scaled(36), corpora.distinct)
+        names = corpora.publish(hub, "acme", bench.scaled(120), corpora.distinct)
         cold = bench.scan(hub, "state", "acme")
         static = bench.scan(hub, "static", "acme", *STATIC)
         loops = [_loop(bench, hub, names, python) for python in loader_pythons()]

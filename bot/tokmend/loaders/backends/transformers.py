@@ -134,12 +134,15 @@ class TransformersDriver(Driver):
         from transformers import PreTrainedTokenizerFast
 
         native = self.native
-        # The usual one cannot fail, and takes a third as long as loading.
-        is_usual = type(native).get_vocab is PreTrainedTokenizerFast.get_vocab
+        # The usual ones cannot fail, and take a third as long as loading.
+        is_usual = all(
+            getattr(type(native), name) is getattr(PreTrainedTokenizerFast, name)
+            for name in ("get_vocab", "__len__")
+        )
         return {
             "vLLM calls `copy`": lambda: copy(native),
             "vLLM calls `get_vocab`": lambda: is_usual or max(native.get_vocab().values()),
-            "vLLM calls `len`": lambda: len(native),
+            "vLLM calls `len`": lambda: is_usual or len(native),
             "vLLM reads `all_special_ids`": lambda: native.all_special_ids,
             "SGLang calls `get_added_vocab`": lambda: native.get_added_vocab(),
         }
