@@ -14,7 +14,7 @@ from tokmend.tokenizer.chat.conversations import (
     SAMPLE_CHATS,
     Conversation,
 )
-from tokmend.tokenizer.chat.markers import markers_in, turn_end
+from tokmend.tokenizer.chat.markers import markers_in, shared_start, turn_end
 from tokmend.tokenizer.chat.rendering import Chat, Renderer
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats import base_vocabulary
@@ -103,8 +103,9 @@ def _stop_tokens(bundle: Bundle, renderer: Renderer) -> set[str | None]:
 def _headers(bundle: Bundle, renderer: Renderer) -> list[str]:
     """The markers that open a user's turn or a reply, and so close nothing."""
     before, _, after = renderer.text_of(ASKED, prompt=True).partition(QUESTION)
-    ending = renderer.text_of(ASKED).partition(QUESTION)[2]
-    return markers_in(bundle, before)[-1:] + markers_in(bundle, after.removeprefix(ending))
+    ending = markers_in(bundle, renderer.text_of(ASKED).partition(QUESTION)[2])
+    prompted = markers_in(bundle, after)
+    return markers_in(bundle, before)[-1:] + prompted[len(shared_start(ending, prompted)) :]
 
 
 def _next_header(bundle: Bundle, renderer: Renderer) -> str:

@@ -56,6 +56,12 @@ def markers_in(bundle: Bundle, text: str) -> list[str]:
     return [marker for _, marker in find_markers(bundle, text)]
 
 
+def shared_start(first: list[str], second: list[str]) -> list[str]:
+    """The markers with which both lists begin."""
+    pairs = zip(first, second, strict=False)
+    return [marker for marker, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+
+
 @derived
 def _markers(bundle: Bundle) -> tuple[set[str], dict[str, list[int]]]:
     """With the lengths that they have, by first character and the longest first."""
@@ -84,9 +90,7 @@ def turn_end(bundle: Bundle, renderer: Renderer | None = None) -> TurnEnd | None
         return None
     # What follows only the chat's last turn, such as a final EOS, does not close each turn.
     midway = markers_in(bundle, renderer.text_of(CONTINUED).rpartition(ANSWER)[2])
-    closing = [
-        a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(last, midway, strict=False))
-    ]
+    closing = shared_start(last, midway)
     if not closing and last[0] in markers_in(bundle, before.rpartition(QUESTION)[2]):
         return None  # The header of another reply.
     closing = closing or last
