@@ -93,6 +93,8 @@ def test_fix_opens_one_pull_request(hub, monkeypatch):
     for _ in range(2):
         assert run("fix", "acme/model", "--pr", "--submit").exit_code == 0
     assert len(hub.prs("acme/model")) == len(tokmend.list_pull_requests()) == 1
+    hub.close("acme/model", 1)
+    assert run("fix", "acme/model", "--pr", "--submit").exit_code == 1
 
 
 def test_a_gguf_file_is_passed_over(tmp_path):

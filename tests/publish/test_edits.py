@@ -115,3 +115,37 @@ def test_dollar_signs_are_not_left_for_the_hub_to_read_as_maths(rename, hub):
     rename("<$$x$$>")
     assert "＄＄x＄＄" in hub.prs()[0].description
     assert "$$" not in hub.prs()[0].description
+
+
+def test_a_lost_marker_makes_no_twin_without_a_database(rename, hub):
+    hub.switches.description_is_comment = False
+    rename()
+    with pytest.raises(tokmend.NotCheckedError, match="did not keep the description"):
+        rename()
+    assert len(hub.prs()) == 1
+
+
+def test_each_named_folder_gets_its_edit_once(stage, hub):
+    hub.add_repo(REPO, {f"{d}/{name}": text for d in "ab" for name, text in repo_files().items()})
+    targets = [f"hf://{REPO}/{folder}" for folder in "aba"]
+    for _ in range(2):
+        tokmend.edit(targets, roles={"pad": "<unk>"}, pr=True, submit=True, db=stage.location)
+    assert [{path[0] for path in pr.changed} for pr in hub.prs()] == [{"a"}, {"b"}]
+
+
+def test_targets_that_a_pull_request_cannot_have(rename, hub):
+    hub.open_pr(REPO, {"README.md": "Mine"}, author="bot", title="Someone's work")
+    with pytest.raises(RefusedError, match="needs a branch"):
+        rename(target=f"{REPO}@refs/pr/1")
+    with pytest.raises(tokmend.TokmendError, match="for a whole repo"):
+        tokmend.fix(f"hf://{REPO}/sub", pr=True, submit=True)
+    assert not hub.writes
+
+
+def test_naming_an_excluded_repo_does_not_bring_it_back(stage):
+    stage.add(REPO)
+    tokmend.scan("acme", exclude="one", db=stage.location)
+    assert results(tokmend.fix(REPO, pr=True, db=stage.location).pull_requests.events) == [
+        "would-open"
+    ]
+    assert stage.open() == []

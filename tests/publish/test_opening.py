@@ -160,13 +160,16 @@ def test_nothing_opens_while_a_count_is_unknown(stage, hub):
     assert results(stage.open()) == ["opened", "not-checked"]
 
 
-@pytest.mark.parametrize("marker", ["file", "tag"])
+@pytest.mark.parametrize("marker", ["file", "file in an odd answer", "tag"])
 def test_an_owner_opts_out_in_the_repo(stage, hub, marker):
     stage.add("acme/one")
-    if marker == "file":
-        hub.push("acme/one", {".tokmend-ignore": ""})
-    else:
+    if marker == "tag":
         hub.repo("acme/one").tags = ("No-Tokmend",)
+    else:
+        hub.push("acme/one", {".tokmend-ignore": ""})
+    if "odd" in marker:
+        odd = {"sha": hub.repo("acme/one").sha, "siblings": [{"rfilename": "a", "size": 1.0}]}
+        hub.fail("info", body=json.dumps(odd).encode(), times=None)
     assert results(stage.open()) == ["opted-out"]
     assert not hub.writes
 

@@ -46,3 +46,12 @@ def test_a_rename_is_not_opened_again(hub):
     names = ("<reserved_7>", "<|im_start|>")
     assert "Already open" in command("rename", "acme/model", *names, "--pr", "--submit")
     assert len(hub.prs()) == 1
+
+
+def test_a_file_that_only_later_releases_read_withdraws_nothing(hub):
+    other_changes = FIX.replace("edits=1", "edits=0")
+    earlier_pull(hub, "merges-with-spaces", "Fix tokenizer: merge-with-space", other_changes)
+    hub.push("acme/model", {"preprocessor_config.json": "{}"})
+    command("scan", "acme")
+    command("pr", "sync", "--submit")
+    assert [pr.status for pr in hub.prs()] == ["open"]

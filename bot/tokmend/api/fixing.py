@@ -12,6 +12,7 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Finding, FixLevel, Status
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
 from tokmend.core.snapshots import NotCheckedError
+from tokmend.core.targets import parse_hub_target
 from tokmend.lint.selection import LintPlan
 from tokmend.publish.events import PublishResult
 from tokmend.publish.proposals import Proposal
@@ -64,6 +65,11 @@ def fix(
     level = _level(fixes, unsafe)
     typed, destination = fspath(target), Destination(output, dry_run, pr, submit)
     destination.require_sense(target)
+    if pr and (named := parse_hub_target(typed)).path:
+        raise TokmendError(
+            f"a pull request of fixes is for a whole repo, so name {named.name} alone. "
+            f"{option('select')} and the setting `exclude-paths` narrow it."
+        )
     settings = settings_for(target, config)
     plan = LintPlan.resolve(
         settings,

@@ -42,6 +42,8 @@ class Listing(Struct, frozen=True):
     # What tokmend opened under other accounts.
     foreign: list[Pull]
     news: list[PullEvent]
+    # The account's other open pull requests, which have neither a marker nor a record.
+    unmarked: tuple[Thread, ...] = ()
 
 
 def refresh(publisher: Publisher, repo: ScannedRepo) -> Listing:
@@ -68,7 +70,9 @@ def refresh(publisher: Publisher, repo: ScannedRepo) -> Listing:
     publisher.unlisted.pop(repo.id, None)
     publisher.refreshed.add(repo.id)
     live = [(pull, thread) for pull, thread in paired if thread.is_live]
-    return Listing(live, lifecycle.of_other_operators(threads, stored, began), news)
+    own = (each for each in threads if account and account.is_named(each.author))
+    unmarked = tuple(each for each in own if each.is_live and not lifecycle.record_of(each, stored))
+    return Listing(live, lifecycle.of_other_operators(threads, stored, began), news, unmarked)
 
 
 def hear_owner(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:

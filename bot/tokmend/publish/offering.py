@@ -50,13 +50,13 @@ def open_proposals(
     publisher: Publisher, proposals: Sequence[Proposal], preview: Preview | None = None
 ) -> Iterator[PullEvent]:
     """Offer patches that the operator made for repos by name, which allows those repos."""
-    offers: dict[int, Offer] = {}
+    offers: dict[tuple[int, str], Offer] = {}
     try:
         with suppress(StoppedError):
             for proposal in proposals:
                 try:
                     offer = _offer_of(publisher, proposal)
-                    offers[offer.repo.id] = offer
+                    offers[offer.repo.id, proposal.request_digest] = offer
                 except HeldError as error:
                     yield held(proposal.snapshot.repo or "", error.hold)
             if publisher.writer and offers:
@@ -65,7 +65,7 @@ def open_proposals(
             yield from make_offers(publisher, offers.values(), preview)
     finally:
         # Or a mere preview would leave repos behind that count as not checked.
-        for batch in batches(offers):
+        for batch in batches(repo_id for repo_id, _ in offers):
             forget_unscanned(publisher.database, batch)
 
 
@@ -109,6 +109,9 @@ def _offer_of(publisher: Publisher, proposal: Proposal) -> Offer:
         raise HeldError(Hold(Gate.NOTHING_TO_FIX, "there is nothing to change"))
     if patch.applied and proposal.branch != "main":
         raise HeldError(Hold(Gate.NOT_VERIFIED, "fixes are offered to the branch main alone"))
+    if proposal.branch.startswith("refs/"):
+        reason = f"a pull request needs a branch to merge into, and {proposal.branch} is none"
+        raise HeldError(Hold(Gate.NOT_VERIFIED, reason))
     try:
         info = publisher.hub.info(proposal.snapshot.repo or "")
     except NotCheckedError as error:

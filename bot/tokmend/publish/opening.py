@@ -13,6 +13,7 @@ from tokmend.hub.refusals import HubRefusalError
 from tokmend.hub.writer import Failure, WriteError
 from tokmend.publish import gates, policy
 from tokmend.publish.amending import amend, plan_amendment
+from tokmend.publish.description import title_of
 from tokmend.publish.events import Action, PullEvent, held
 from tokmend.publish.following import Listing, hear_owner, refresh, unreadable
 from tokmend.publish.gates import Clearance, HeldError, Offer, require
@@ -132,6 +133,10 @@ class Opening:
         history = publisher.history(offer.repo)
         self.clearance = gates.judge(publisher, history, offer, listing.foreign)
         require(self.clearance.first or self._cap())
+        # Without its marker and its record, only the title shows that an edit is open already.
+        for thread in listing.unmarked:
+            if offer.edit and thread.title == title_of(offer.edit.patch):
+                raise HeldError(policy.unmarked_hold(thread.url))
         return listing
 
     def _propose(self, info: RepoInfo) -> Proposal:

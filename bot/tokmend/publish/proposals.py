@@ -11,6 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from tokmend.core.arguments import StrPath
+from tokmend.core.folders import ADAPTER_CONFIG, PROCESSOR_CONFIGS, VERSIONED, unprefixed
+from tokmend.core.neighbours import is_borrowed
 from tokmend.core.patches import AppliedFix, Patch
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.targets import parse_hub_target
@@ -24,17 +26,21 @@ class Proposal(Struct, frozen=True):
     # one pull request a repo.
     request: object = None
     branch: str = "main"
+    # The folder or file that the target names, if it is not the whole repo.
+    path: str = ""
 
     @classmethod
     def of(cls, target: StrPath, snapshot: Snapshot, patch: Patch, request: object) -> Self:
         """For the branch that the target names. A commit is no branch, and stands for main."""
-        revision = parse_hub_target(fspath(target)).revision or "main"
+        named = parse_hub_target(fspath(target))
+        revision = (named.revision or "main").removeprefix("refs/heads/")
         is_commit = re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", revision)
-        return cls(snapshot, patch, request, "main" if is_commit else revision)
+        return cls(snapshot, patch, request, "main" if is_commit else revision, named.path)
 
     @property
     def request_digest(self) -> str:
-        return _packed_digest((self.request, self.branch)) if self.patch.requested else ""
+        asked = self.request, self.branch, *filter(None, [self.path])
+        return _packed_digest(asked) if self.patch.requested else ""
 
     @property
     def files_digest(self) -> str:
@@ -57,6 +63,17 @@ def content_ids(snapshot: Snapshot) -> dict[str, str]:
 def basis_of(snapshot: Snapshot) -> str:
     """A digest of a repo's tokenizer files, which other commits leave as it is."""
     return _digest(content_ids(snapshot).items())
+
+
+def first_release_basis_of(snapshot: Snapshot) -> str:
+    """The basis as 0.1.0 worked it out, which read fewer kinds of file."""
+
+    def was_read(name: str) -> bool:
+        is_new = name in (ADAPTER_CONFIG, *PROCESSOR_CONFIGS) or name != unprefixed(name)
+        return not (is_new or is_borrowed(name) or VERSIONED.fullmatch(name))
+
+    files = ((folder, *each) for folder in snapshot.folders for each in folder.files.items())
+    return _digest((f.path_of(name), file.content_id) for f, name, file in files if was_read(name))
 
 
 def edits_of(patch: Patch) -> str:

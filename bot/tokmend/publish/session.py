@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Self
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
@@ -70,6 +71,10 @@ class HubSession:
 
     def info(self, repo: str, branch: str | None = None) -> RepoInfo:
         info, manifest = self.run(self.reader.describe(repo, branch))
+        if info.paths is None and info.revision:
+            # An answer without a usable file list must not hide an opt-out file.
+            manifest = self.run(self.reader.list_files(info))
+            info = replace(info, paths=manifest.paths)
         self._manifests[info.name, info.revision] = manifest
         return info
 

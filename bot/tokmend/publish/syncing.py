@@ -15,7 +15,7 @@ from tokmend.publish.following import news_of, recover_all_pulls, refresh, unrea
 from tokmend.publish.gates import Offer
 from tokmend.publish.offering import make_offers
 from tokmend.publish.policy import Gate, Hold
-from tokmend.publish.proposals import basis_of, edits_of
+from tokmend.publish.proposals import basis_of, edits_of, first_release_basis_of
 from tokmend.publish.publisher import Publisher
 from tokmend.publish.repairing import request_for_pull
 from tokmend.publish.withdrawing import withdraw
@@ -80,7 +80,7 @@ def _obsolete(
     if (request := request_for_pull(pull, publisher.plan.options)) is None:
         return conflict
     snapshot = publisher.repairer.snapshot(info, request.options)
-    if basis_of(snapshot) == pull.basis:
+    if pull.basis == (basis_of if pull.options else first_release_basis_of)(snapshot):
         return conflict
     patch = publisher.repairer.patch(snapshot, request)
     if edits_of(patch) == pull.edits:

@@ -76,7 +76,7 @@ def enter_repo(database: Store, info: RepoInfo) -> ScannedRepo:
     named = RepoOutcome(info=replace(info, revision=None), result=None)
     with database.write() as connection:
         last_scan = connection.scalar(select(func.max(scans.c.id))) or 0
-        [row_id] = store_repos(connection, [named], last_scan, now())
+        [row_id] = store_repos(connection, [named], last_scan, now(), scanned=False)
     return _scanned(database, repos.c.id == row_id)[0]
 
 

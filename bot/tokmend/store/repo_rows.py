@@ -44,13 +44,21 @@ def differences(stored: Values, wanted: Values) -> Values:
 
 
 def store_repos(
-    connection: Connection, outcomes: Sequence[RepoOutcome], scan: int, moment: datetime
+    connection: Connection,
+    outcomes: Sequence[RepoOutcome],
+    scan: int,
+    moment: datetime,
+    *,
+    scanned: bool = True,
 ) -> list[int]:
-    """The id of each outcome's row. No two outcomes may be of the same repo."""
+    """The id of each outcome's row. No two outcomes may be of the same repo.
+
+    A repo that was left out counts again only if it was `scanned`.
+    """
     candidates = _candidates(connection, outcomes)
     rows = _match(outcomes, candidates)
     _update_repos(connection, _released_names(outcomes, rows, candidates))
-    wanted = [_wanted(*pair, moment) for pair in zip(outcomes, rows, strict=True)]
+    wanted = [_wanted(*pair, moment, scanned) for pair in zip(outcomes, rows, strict=True)]
     pairs = list(zip(rows, wanted, strict=True))
     _update_repos(connection, {row["id"]: differences(row, new) for row, new in pairs if row})
     if fresh := [new for row, new in pairs if not row]:
@@ -133,8 +141,8 @@ def _released_names(
     return changes
 
 
-def _wanted(outcome: RepoOutcome, row: Values | None, moment: datetime) -> Values:
-    values = (row or _BLANK) | _listed(outcome.info) | {"left_out": None}
+def _wanted(outcome: RepoOutcome, row: Values | None, moment: datetime, scanned: bool) -> Values:
+    values = (row or _BLANK) | _listed(outcome.info) | ({"left_out": None} if scanned else {})
     if row and row["key"] != values["key"]:
         values["former_name"] = row["name"]
     elif _former_key(outcome) not in (None, values["key"]):

@@ -65,10 +65,11 @@ def fix(
         print_result(result.pull_requests, submit)
     if result.pull_requests and result.pull_requests.failed:
         raise typer.Exit(options.Exit.NOT_CHECKED)
-    # A preview leaves the files as they are, so what it would fix still counts.
+    # What is neither written nor in a pull request still counts.
+    is_offered = submit and result.pull_requests and result.pull_requests.events[-1].url
     unfixed = [
         *result.remaining,
-        *(each.finding for each in result.applied if diff or (pr and not submit)),
+        *(each.finding for each in result.applied if diff or (pr and not is_offered)),
     ]
     raise typer.Exit(exit_code(result.status, unfixed, limit))
 
