@@ -1,5 +1,6 @@
 """`tokmend run` against the loopback Hub."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import tokmend
 from tests.schedule.support import ALLOWING, CLEAN, FIXABLE, MINIMAL, configure, invoke, run, sql
 from tests.store.databases import database_url  # noqa: F401
 from tokmend.core.errors import TokmendError
@@ -170,6 +172,28 @@ def test_news_is_posted_once_and_outlasts_a_failing_webhook(
     assert f"`invalid-json` in 1 repo: <{acme.endpoint}/acme/fine|acme/fine>" in second
     assert "1 pull request merged" in second and "1 pull request opened" in second
     assert not any(token in sent or "Authorization" in sent for sent in webhook.headers)
+
+
+def test_a_run_from_a_notebook_posts_and_its_report_has_the_teams(acme, webhook):
+    async def cell():
+        return tokmend.run()
+
+    configure(MINIMAL + '[teams]\nzebras = ["acme/b*"]\n')
+    assert asyncio.run(cell()).webhook == "posted"
+    assert "zebras" in Path("tokmend-report.html").read_text()
+
+
+def test_a_private_repo_is_not_gone_for_want_of_a_token(acme, token, monkeypatch):
+    acme.repo("acme/broken").private = True
+    configure(MINIMAL)
+    run()
+    monkeypatch.delenv("HF_TOKEN")
+    result = invoke("run")
+    assert result.exit_code == 3 and "1 error" in result.stdout
+    assert "acme/broken: denied: the repo is private, and no token is set" in result.stderr
+    monkeypatch.setenv("HF_TOKEN", token)
+    code, summary = run()
+    assert (code, summary["scan"]["new"]) == (1, 0)
 
 
 def test_an_unreachable_webhook_is_not_named(acme, webhook):

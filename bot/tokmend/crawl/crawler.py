@@ -108,6 +108,9 @@ class Crawler:
     def _note(self, count: BatchCount, outcome: RepoOutcome) -> None:
         self._writer.add(count, outcome)
         self._progress.finished += 1
+        self.keep_failure(outcome)
+
+    def keep_failure(self, outcome: RepoOutcome) -> None:
         result = outcome.result
         if result and not result.status.is_verdict and len(self.failures) < _FAILURES_KEPT:
             self.failures.append(result)

@@ -8,6 +8,8 @@ from contextlib import ExitStack
 
 from msgspec.structs import asdict
 
+from tokmend.core.findings import Status
+from tokmend.core.repos import RepoInfo
 from tokmend.crawl.crawler import Crawler
 from tokmend.crawl.progress import Progress, progress_display
 from tokmend.crawl.scope import Scope
@@ -15,6 +17,7 @@ from tokmend.crawl.sources import Sources
 from tokmend.crawl.summary import ScanResult
 from tokmend.crawl.visits import Visitor
 from tokmend.crawl.writer import BatchWriter
+from tokmend.hub import environment
 from tokmend.lint.selection import LintPlan, fingerprint
 from tokmend.loaders.environments import warn_of_absent
 from tokmend.settings.model import Settings
@@ -77,6 +80,14 @@ async def _scan(
     ended = ended and not sources.outage
     if ended and scope.lists_all:
         for owner in sources.listed_owners:
+            if reader.transport.is_anonymous:
+                # Such a listing cannot show that a private repo is gone.
+                hidden = filter(scope.admits, recorder.missed_private(owner))
+                reason = f"the repo is private, and {environment.why_no_token()}"
+                denied = [visitor.failure(RepoInfo(name=n), Status.DENIED, reason) for n in hidden]
+                recorder.record(denied)
+                for outcome in denied:
+                    crawler.keep_failure(outcome)
             recorder.mark_missing(owner, scope.admits)
     if options.exclude:
         recorder.mark_excluded(scope.excludes)

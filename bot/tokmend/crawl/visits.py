@@ -78,7 +78,7 @@ class Visitor:
         try:
             info, manifest = await self._session.reader.describe(target.name, target.revision)
         except NotCheckedError as error:
-            return self._failure(RepoInfo(name=asked), error.status, str(error))
+            return self.failure(RepoInfo(name=asked), error.status, str(error))
         name = HubTarget(info.name, target.revision).label
         known = (await self._writer.known([name])).get(name.lower())
         outcome = await self._check(info, name, known, manifest, fetching)
@@ -106,13 +106,13 @@ class Visitor:
             ):
                 result, tokenizers = await check_snapshot(self._session, name, snapshot, request)
         except NotCheckedError as error:
-            return self._failure(recorded, error.status, str(error))
+            return self.failure(recorded, error.status, str(error))
         except Exception as error:
             if isinstance(error, TokmendError) or os.environ.get("TOKMEND_DEBUG"):
                 raise
             # Otherwise one odd repo would end every attempt at a long scan.
             reason = f"a bug in tokmend ({type(error).__name__}: {error})"
-            return self._failure(recorded, Status.ERROR, reason)
+            return self.failure(recorded, Status.ERROR, reason)
         outcome = self._outcome(recorded, result)
         return replace(outcome, tokenizers=tokenizers, manifest=manifest.encode())
 
@@ -124,7 +124,7 @@ class Visitor:
             return None
         return manifest.bases if (manifest := Manifest.decode(known.manifest)) else {}
 
-    def _failure(self, info: RepoInfo, status: Status, reason: str) -> RepoOutcome:
+    def failure(self, info: RepoInfo, status: Status, reason: str) -> RepoOutcome:
         return self._outcome(info, TargetResult(target=info.name, status=status, reason=reason))
 
     def _outcome(self, info: RepoInfo, result: TargetResult | None) -> RepoOutcome:

@@ -78,6 +78,10 @@ class Transport:
         """Why the Hub has been given up on, if it has."""
         return next(filter(None, (each.reason for each in self._outages.values())), None)
 
+    @property
+    def is_anonymous(self) -> bool:
+        return not (self._token or self._endpoint.user)
+
     def url(self, path: str, query: list[tuple[str, str]] | None = None) -> URL:
         """`path` is already percent-encoded."""
         suffix = f"?{urlencode(query)}" if query else ""

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 from yarl import URL
@@ -33,7 +34,9 @@ class Webhook:
     def post(self, text: str) -> None:
         """One attempt, since a retry after a lost answer would post twice."""
         try:
-            status = asyncio.run(self._post(text))
+            # The caller's thread may be running an event loop, as a notebook's is.
+            with ThreadPoolExecutor(1) as thread:
+                status = thread.submit(asyncio.run, self._post(text)).result()
         except TimeoutError:
             raise TokmendError(f"the webhook gave no answer in {TIMEOUT_SECONDS:.0f} s") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:

@@ -29,5 +29,5 @@ def report_files(settings: Settings, database: Store) -> dict[Path, str]:
     return {path: EXTENSIONS[path.suffix.lower()] for path in paths}
 
 
-def save_report(database: Store, path: Path, format: str) -> None:
-    write_output(path, render_report(database, format).encode())
+def save_report(settings: Settings, database: Store, path: Path, format: str) -> None:
+    write_output(path, render_report(database, format, teams=settings.teams).encode())

@@ -13,6 +13,7 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.logs import event
 from tokmend.crawl.scan import scan
 from tokmend.crawl.scope import Scope
+from tokmend.hub import environment
 from tokmend.hub.threads import Account
 from tokmend.hub.webhook import Webhook
 from tokmend.lint.selection import LintPlan
@@ -109,7 +110,7 @@ class _Run:
         self._result.status = "finished" if finished else "out-of-time"
         for path, format in reports.items():
             try:
-                save_report(self._database, path, format)
+                save_report(self._settings, self._database, path, format)
                 self._result.reports.append(str(path))
             except TokmendError as error:
                 self._fail("report", str(error))
@@ -123,7 +124,8 @@ class _Run:
             self._result.requests += hub.requests
         name = self._result.account = self._account.name if self._account else None
         mode = "Submitting" if submit else "Previewing"
-        who = f"as {name}" if name else "without a token"
+        unknown = "as an unknown account" if environment.read_token() else "without a token"
+        who = f"as {name}" if name else unknown
         message = f"{mode} {who}, with the database {self._database.name}."
         _log.info(message, extra=event("start", account=name))
         if not self._settings.publish.allow:

@@ -18,7 +18,7 @@ from tokmend.store.finding_rows import store_findings
 from tokmend.store.leaving import leave_out
 from tokmend.store.repo_rows import hub_id, repo_key, store_repos
 from tokmend.store.scan_counts import ScanSummary, summarise
-from tokmend.store.schema import manifests, repos, scan_repos, scans
+from tokmend.store.schema import IS_COUNTED, manifests, repos, scan_repos, scans
 
 _BATCH = 500
 
@@ -74,14 +74,14 @@ class ScanRecorder:
 
     def mark_missing(self, owner: str, admits: Callable[[str], bool] = bool) -> int:
         """After an owner's whole listing: the admitted repos that this scan missed are gone."""
-        among = (
-            repos.c.owner_key == repo_key(owner),
-            repos.c.status != Status.NOT_FOUND,
-            ~repos.c.key.contains("@"),
-            self._unreached(),
-        )
         with self._database.write() as connection:
-            return leave_out(connection, LeftOut.GONE, admits, self.scan_id, *among)
+            return leave_out(connection, LeftOut.GONE, admits, self.scan_id, *self._missed(owner))
+
+    def missed_private(self, owner: str) -> list[str]:
+        """The owner's stored private repos that this scan has not reached."""
+        query = select(repos.c.name).where(IS_COUNTED, repos.c.private, *self._missed(owner))
+        with self._database.read() as connection:
+            return list(connection.scalars(query))
 
     def mark_excluded(self, excludes: Callable[[str], bool]) -> int:
         """Leave out the stored repos that this scan would have covered, but for `exclude`."""
@@ -97,6 +97,14 @@ class ScanRecorder:
             if complete:
                 self._update_scan(connection, finished_at=now(), checkpoint=None)
             return summarise(connection, self.scan_id, complete)
+
+    def _missed(self, owner: str) -> tuple[ColumnElement[bool], ...]:
+        return (
+            repos.c.owner_key == repo_key(owner),
+            repos.c.status != Status.NOT_FOUND,
+            ~repos.c.key.contains("@"),
+            self._unreached(),
+        )
 
     def _reached(self) -> ColumnElement[bool]:
         return scan_repos.c.scan_id == self.scan_id
