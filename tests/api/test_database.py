@@ -50,6 +50,8 @@ def test_errors_name_keywords(db):
         db.sql("SELECT :a")
     with pytest.raises(tokmend.TokmendError, match="at least 1"):
         db.prune(keep_scans=0)
+    with pytest.raises(tokmend.TokmendError, match="Did you mean 'declined'"):
+        db.findings(standing="declind")
     with pytest.raises(TypeError, match="severty"):
         db.findings(severty="error")
 

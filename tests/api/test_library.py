@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -51,6 +52,12 @@ def test_severities_compare_by_rank_and_equal_their_strings():
     assert Severity.NOTE < "warning" <= Severity.WARNING < "error"
     assert sorted(Severity) == ["note", "warning", "error"] and max(Severity) is Severity.ERROR
     assert {"error": 1}[Severity.ERROR] == 1
+
+
+def test_a_failed_guard_survives_the_way_back_from_a_process_pool():
+    result = tokmend.TargetResult(target="model", status=tokmend.Status.CHECKED)
+    error = pickle.loads(pickle.dumps(tokmend.CheckFailedError("defects", result)))
+    assert (type(error), error.result, str(error)) == (tokmend.CheckFailedError, result, "defects")
 
 
 def test_rules_are_listed():

@@ -9,7 +9,7 @@ from typing import Any, Self, TypedDict, Unpack, overload
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokmend.core.arguments import StrPath, option
+from tokmend.core.arguments import StrPath, choose, option
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
 from tokmend.settings.loading import load_settings as load_settings
@@ -18,7 +18,7 @@ from tokmend.store import coverage, queries
 from tokmend.store.database import open_database
 from tokmend.store.details import RepoDetails, repo_details
 from tokmend.store.file_cache import FileCache
-from tokmend.store.filters import FindingFilter, Names, Since, When
+from tokmend.store.filters import STANDINGS, FindingFilter, Names, Since, When
 from tokmend.store.groups import Group, group_findings
 from tokmend.store.pruning import prune_repos, prune_scans
 from tokmend.store.queries import StoredFinding
@@ -158,6 +158,11 @@ class Database:
     def _filter(self, filters: Filters) -> FindingFilter:
         """A stored rule may come from another release; any other name must be one of today's."""
         wanted = FindingFilter.parse(self._settings.teams, **filters)
+        if wanted.standings:
+            from tokmend.publish.policy import Gate
+
+            for name in wanted.standings:
+                choose("standing or gate", name, (*STANDINGS, *Gate))
         with self._store.read() as connection:
             absent = [name for name in wanted.rules if not queries.is_stored_rule(connection, name)]
         if absent:

@@ -24,6 +24,10 @@ class CheckFailedError(TokmendError):
         super().__init__(message)
         self.result = result
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # A process pool pickles it on the way back to its caller.
+        return type(self), (str(self), self.result)
+
 
 def guard(
     tokenizer: T,

@@ -30,6 +30,7 @@ Condition = ColumnElement[bool]
 Names = Iterable[str] | None
 When = str | int | date
 
+STANDINGS = ("open", "declined", "merged", "merged-not-effective", "held", "would-open")
 HAS_STANDING = (fix_standings.c.repo_id == findings.c.repo_id) & (
     fix_standings.c.rule == findings.c.rule
 )
