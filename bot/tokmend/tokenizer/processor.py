@@ -17,14 +17,34 @@ _PURPOSE = r"((?:[a-z]+_)*(?:image|video|audio|vision|[be]o[ia])(?:_[a-z]+)*?)"
 _ID_KEY = re.compile(rf"{_PURPOSE}_token_(?:id|index)")
 _TOKEN_KEY = re.compile(rf"{_PURPOSE}_token")
 _SECTIONS: tuple[JsonPath, ...] = ((), ("text_config",), ("thinker_config",))
+# Other models keep the ids of an encoder's own vocabulary there.
+_SECTIONS_OF_TYPE = {"phi4_multimodal": (("vision_config",), ("audio_config",))}
+# What processors write unless the files name another token, by a pattern for their class's name.
+_BUILT_IN = {
+    r"Llava\w*|VideoLlava": {"image": "<image>", "video": "<video>"},
+    r"Qwen(2|2_5_|3)VL": {"image": "<|image_pad|>", "video": "<|video_pad|>"},
+    r"Idefics[23]|SmolVLM|PaliGemma": {"image": "<image>"},
+    r"Glm4v|Mllama": {"image": "<|image|>"},
+    r"Pixtral": {"image": "[IMG]"},
+    r"Qwen2Audio": {"audio": "<|AUDIO|>"},
+}
 # Processor classes fall back on these names, besides those that spell the purpose.
 _USUAL_NAMES = {
-    "image": ("<image_soft_token>", "[IMG]", "<IMG_CONTEXT>"),
+    "image": ("<image_soft_token>", "[IMG]", "<IMG_CONTEXT>", "<imgpad>"),
+    **{f"{kind}_start": (f"<|begin_of_{kind}|>",) for kind in ("image", "video", "audio")},
+    **{f"{kind}_end": (f"<|end_of_{kind}|>",) for kind in ("image", "video", "audio")},
     "audio": ("<audio_soft_token>",),
     "boi": ("<start_of_image>",),
     "eoi": ("<end_of_image>",),
     "boa": ("<start_of_audio>",),
     "eoa": ("<end_of_audio>",),
+}
+_FILLERS = {
+    "aya_vision": "<|IMG_PATCH|>",
+    "cohere2_vision": "<|IMG_PATCH|>",
+    "internvl": "<IMG_CONTEXT>",
+    "llama4": "<|patch|>",
+    "ovis2": "<IMG_ATOM>",
 }
 # The processors of these model types are older than the `processor_class` key.
 _CLASS_OF_TYPE = {
@@ -78,9 +98,10 @@ def processor_class(bundle: Bundle) -> str | None:
 def media_ids(bundle: Bundle) -> list[MediaId]:
     if not bundle.config.readable:
         return []
+    nested = _SECTIONS_OF_TYPE.get(config_text(bundle, "model_type") or "", ())
     found = [
         MediaId(match[1], (*section, key), value)
-        for section in _SECTIONS
+        for section in (*_SECTIONS, *nested)
         for key in bundle.config.keys(*section, matching=_ID_KEY.pattern)
         if (match := _ID_KEY.fullmatch(key)) and is_id(value := bundle.config.get(*section, key))
     ]
@@ -111,7 +132,20 @@ def media_tokens(bundle: Bundle, purpose: str) -> list[str]:
     if named := named_media_tokens(bundle).get(purpose):
         return [named.content]
     table = token_table(bundle)
-    return [token for token in _usual_names(purpose) if table.id_of(token) is not None]
+    usual = [token for token in _usual_names(purpose) if table.id_of(token) is not None]
+    built_in = built_in_tokens(bundle).get(purpose) if usual[1:] else None
+    return [built_in] if built_in in usual else usual
+
+
+def built_in_tokens(bundle: Bundle) -> dict[str, str]:
+    """The defaults of the processor's class, by purpose."""
+    kind = (processor_class(bundle) or "").removesuffix("Processor")
+    return next((found for name, found in _BUILT_IN.items() if re.fullmatch(name, kind)), {})
+
+
+def image_filler(bundle: Bundle) -> str | None:
+    """The token that the processor writes in a placeholder's stead, if it is known to."""
+    return _FILLERS.get(config_text(bundle, "model_type") or "")
 
 
 def _usual_names(purpose: str) -> Iterator[str]:

@@ -6,11 +6,20 @@ from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quot
 from tokmend.tokenizer.chat.conversations import MEDIA
 from tokmend.tokenizer.formats import base_vocabulary
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.processor import MediaId, has_remote_model, media_ids, media_tokens
+from tokmend.tokenizer.processor import (
+    MediaId,
+    has_remote_model,
+    image_filler,
+    media_ids,
+    media_tokens,
+    processor_class,
+)
 from tokmend.tokenizer.tokens import token_table
 
 # Some processors expand the placeholder into another token, and the model looks for that one.
 _FILLER = re.compile(r"patch|context|soft|atom", re.IGNORECASE)
+# These repeat the token that the files name.
+_REPEATING = ("Gemma", "Idefics", "Llava", "PaliGemma", "Pixtral", "Qwen", "SmolVLM")
 
 
 @rule(Severity.ERROR, Safety.UNSAFE)
@@ -21,6 +30,7 @@ def media_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     `image_token_index`, `video_token_id`, `vision_start_token_id` or one of their kin in
     config.json that is not the id of the token for that purpose. The token is the one that the
     tokenizer's or the processor's config names, or else one with a usual name such as `<image>`.
+    Llama 4 and a few others look for the token into which the processor expands that one.
     Models with their own code are left alone.
 
     ## Who is hurt
@@ -63,7 +73,8 @@ def media_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
 
 def _meant(bundle: Bundle, setting: MediaId) -> dict[str, int]:
     table = token_table(bundle)
-    tokens = media_tokens(bundle, setting.purpose)
+    filler = image_filler(bundle) if setting.purpose == MEDIA[0] else None
+    tokens = [filler] if filler in table.added else media_tokens(bundle, setting.purpose)
     ids = {token: table.appended.get(token, table.id_of(token)) for token in tokens}
     return {token: token_id for token, token_id in ids.items() if token_id is not None}
 
@@ -88,5 +99,12 @@ def _fix(bundle: Bundle, wrong: list[MediaId]) -> Fix | None:
         title=f"Make the model find {tokens[0][0]} at id {tokens[0][1]}",
         summary=f"Set {', '.join(settings)}, where the tokenizer has those tokens.",
         edits=[SetValue(bundle.config.name, each.path, i) for each, (_, i) in changes],
-        one_answer=True,
+        one_answer=not _may_mean_filler(bundle, [token for token, _ in tokens]),
     )
+
+
+def _may_mean_filler(bundle: Bundle, tokens: list[str]) -> bool:
+    """Whether a processor of unknown ways has a token into which it could expand a placeholder."""
+    if image_filler(bundle) or (processor_class(bundle) or "").startswith(_REPEATING):
+        return False
+    return any(map(_FILLER.search, token_table(bundle).added.keys() - tokens))

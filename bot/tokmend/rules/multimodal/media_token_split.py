@@ -1,4 +1,6 @@
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tokmend.core.folders import PROCESSOR_CONFIG
 from tokmend.jsonedit.edits import SetValue
@@ -8,17 +10,21 @@ from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import base_vocabulary, pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.processor import (
+    built_in_tokens,
     has_remote_model,
+    image_filler,
     media_ids,
     named_media_tokens,
     processor_class,
 )
 from tokmend.tokenizer.tokens import token_table
 
-# The placeholder of the processors that have one built in, by the start of their class's name.
-_BUILT_IN = {"Llava": "<image>", "Qwen2VL": "<|image_pad|>", "Qwen2_5_VL": "<|image_pad|>"}
+# As in `image_break`, which is written wherever `image` is.
+_FRAMING = re.compile(r"_(start|end|break|bos|eos)$")
 # These add their token to the tokenizer themselves.
 _ADDING = ("Blip2", "InstructBlip", "PaliGemma", "ColPali", "Idefics")
+# This one takes no name from any file.
+_DEAF = "Idefics3Processor"
 
 
 @rule(Severity.ERROR, Safety.UNSAFE)
@@ -41,18 +47,31 @@ def media_token_split(bundle: Bundle) -> Iterator[Problem]:
     another name for it. Otherwise `tokmend edit --add-token` or `tokmend rename` can mend it.
     """
     kind = processor_class(bundle)
-    if not kind or kind.startswith(_ADDING) or not base_vocabulary(bundle):
+    if not kind or not base_vocabulary(bundle):
         return
     if has_remote_model(bundle) or has_remote_tokenizer(bundle):
         return
-    named = dict(named_media_tokens(bundle))
-    default = next((token for start, token in _BUILT_IN.items() if kind.startswith(start)), None)
-    if default and "image" not in named:
-        named["image"] = TokenEntry(default, bundle.tokenizer_config.name, ())
+    if kind.startswith(_ADDING) and not _is_id_taken(bundle):
+        return
+    named = {
+        purpose: TokenEntry(token, bundle.tokenizer_config.name, ())
+        for purpose, token in built_in_tokens(bundle).items()
+    }
+    if kind != _DEAF:
+        named |= named_media_tokens(bundle)
+    if image_filler(bundle):
+        named.pop("image", None)  # The tokenizer never sees it.
     # A config lists its class's defaults, also for a kind of input that this model does not take.
     taken = {each.purpose for each in media_ids(bundle)}
+    found = list(_problems(bundle, named, taken))
+    yield from (each for each in found if each.fix)
+    if rest := [each for each in found if not each.fix]:
+        yield replace(rest[0], count=len(rest), evidence=[each.evidence[0] for each in rest])
+
+
+def _problems(bundle: Bundle, named: dict[str, TokenEntry], taken: set[str]) -> Iterator[Problem]:
     for purpose, entry in named.items():
-        is_used = purpose in taken or (purpose == MEDIA[0] and not taken)
+        is_used = bool({purpose, _FRAMING.sub("", purpose)} & (taken or {MEDIA[0]}))
         # transformers adds the tokens that the tokenizer's own config names.
         is_added = entry.path and entry.file != PROCESSOR_CONFIG
         if is_used and not is_added and (ids := _pieces(bundle, entry.content)):
@@ -63,8 +82,17 @@ def media_token_split(bundle: Bundle) -> Iterator[Problem]:
                 evidence=[Evidence(entry.content, ids, "one id")],
                 fix=_fix(bundle, purpose, entry),
                 advice="Add it to the tokenizer as a special token, at the id in config.json.",
-                explains=["template-marker-split", "media-token-id-mismatch"],
+                explains=[
+                    "template-marker-split",
+                    "media-token-id-mismatch",
+                    "template-drops-media",
+                ],
             )
+
+
+def _is_id_taken(bundle: Bundle) -> bool:
+    """Whether a token has the id that the model looks for, so that a new one cannot get it."""
+    return any(each.id in token_table(bundle).added_by_id for each in media_ids(bundle))
 
 
 def _pieces(bundle: Bundle, token: str) -> tuple[int, ...] | str | None:

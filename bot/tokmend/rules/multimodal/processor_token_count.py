@@ -1,10 +1,11 @@
 from collections.abc import Iterator
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
 from tokmend.core.folders import PREPROCESSOR_CONFIG, PROCESSOR_CONFIG
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import SetValue
-from tokmend.jsonedit.pointers import is_id
+from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, rule
 from tokmend.tokenizer.classes import config_text
 from tokmend.tokenizer.processor import has_remote_model, media_ids, processor_class
@@ -17,6 +18,15 @@ _STRATEGY, _ADDITIONAL = "vision_feature_select_strategy", "num_additional_image
 _EXTRA_FEATURES = {"clip_vision_model": 1, "dinov2": 1, "siglip_vision_model": 0}
 
 
+class _Count(NamedTuple):
+    key: str
+    # The processor's own, for a key that is absent.
+    default: int | None
+    # The model's, if config.json tells it.
+    wanted: int | None
+    in_image_processor: bool = False
+
+
 @rule(Severity.ERROR, Safety.UNSAFE)
 def processor_token_count(bundle: Bundle) -> Iterator[Problem]:
     """The processor cannot count an image's tokens, or counts other than the model.
@@ -24,7 +34,9 @@ def processor_token_count(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     A processor of the LLaVA family without `patch_size`, or whose `patch_size`,
     `vision_feature_select_strategy` and `num_additional_image_tokens` give another count than
-    config.json; and one of the BLIP-2 family without the model's `num_query_tokens`.
+    config.json; and one of the BLIP-2 family without the model's `num_query_tokens`. Likewise the
+    number of tokens for Gemma 3, PaliGemma, Idefics, SmolVLM and LLaVA-OneVision, and the patches
+    that make one token for Pixtral, Mistral 3 and Qwen-VL.
 
     ## Who is hurt
     Everyone who gives the model an image under transformers 4.47 or later, where the processor
@@ -35,12 +47,13 @@ def processor_token_count(bundle: Bundle) -> Iterator[Problem]:
     A LLaVA checkpoint from before processor_config.json existed.
 
     ## Fix
-    Recommended: writes the values that follow from config.json into processor_config.json.
+    Recommended: writes the values that follow from config.json into the processor's config.
     """
     kind = processor_class(bundle)
-    if kind not in (*_BY_PATCHES, *_BY_QUERIES) or not bundle.config.exists:
+    if not kind or not bundle.config.exists or has_remote_model(bundle):
         return
-    if has_remote_model(bundle):
+    if kind not in (*_BY_PATCHES, *_BY_QUERIES):
+        yield from _by_counts(bundle, kind)
         return
     file = bundle.json(PROCESSOR_CONFIG)
     key = _PATCH if kind in _BY_PATCHES else _QUERIES
@@ -64,6 +77,72 @@ def processor_token_count(bundle: Bundle) -> Iterator[Problem]:
         fix=_fix(bundle, kind, values) if _is_complete(bundle, wanted) else None,
         advice=f"Set {key} in {PROCESSOR_CONFIG} as the vision encoder has it.",
     )
+
+
+def _by_counts(bundle: Bundle, kind: str) -> Iterator[Problem]:
+    counts = _counts(bundle, kind)
+    if not counts or not all(each.wanted for each in counts):
+        return
+    name, section = _place(bundle, counts[0])
+    file = bundle.json(name)
+    if counts[0].in_image_processor and not file.exists:
+        return
+    given = {each: file.get(*section, each.key, default=each.default) for each in counts}
+    if not all(value is None or is_id(value) for value in given.values()):
+        return
+    # Pixtral uses only the product of its two.
+    if prod(value or 0 for value in given.values()) == prod(each.wanted or 0 for each in counts):
+        return
+    wrong = [each for each in counts if given[each] != each.wanted]
+    first = wrong[0]
+    state = f"{first.key} is {given[first]}" if given[first] else f"config has no {first.key}"
+    yield Problem(
+        name if file.exists else PREPROCESSOR_CONFIG,
+        (*section, first.key) if file.exists else (),
+        f"the processor's {state}, and the model needs {first.wanted}",
+        evidence=[Evidence(each.key, str(given[each]), str(each.wanted)) for each in wrong],
+        fix=_fix(bundle, kind, {each.key: each.wanted for each in wrong}, name, section),
+    )
+
+
+def _counts(bundle: Bundle, kind: str) -> list[_Count]:
+    def number(*path: str) -> int:
+        value = bundle.config.get(*path)
+        return value if is_id(value) and value > 0 else 0
+
+    def patches() -> int:
+        size, patch = (number("vision_config", key) for key in ("image_size", _PATCH))
+        return patch and (size // patch) ** 2
+
+    match kind, config_text(bundle, "model_type"):
+        case "Gemma3Processor", "gemma3":
+            return [_Count("image_seq_length", 256, number("mm_tokens_per_image"))]
+        case "PaliGemmaProcessor", "paligemma":
+            return [_Count("image_seq_length", None, patches(), in_image_processor=True)]
+        case "Idefics2Processor", "idefics2":
+            return [_Count("image_seq_len", 64, number("perceiver_config", "resampler_n_latents"))]
+        case "Idefics3Processor" | "SmolVLMProcessor", "idefics3" | "smolvlm":
+            scale = number("scale_factor")
+            return [_Count("image_seq_len", 169, scale and patches() // scale**2)]
+        case "LlavaOnevisionProcessor", "llava_onevision":
+            is_siglip = bundle.config.get("vision_config", "model_type") == "siglip_vision_model"
+            return [_Count("num_image_tokens", None, patches())] if is_siglip else []
+        case "PixtralProcessor", "llava" | "mistral3" as model:
+            merged = number("spatial_merge_size") if model == "mistral3" else 1
+            patch = number("vision_config", _PATCH)
+            return [_Count(_PATCH, 16, patch), _Count("spatial_merge_size", 1, merged)]
+        case "Qwen2VLProcessor" | "Qwen2_5_VLProcessor" | "Qwen3VLProcessor", _:
+            merged = number("vision_config", "spatial_merge_size")
+            return [_Count("merge_size", 2, merged, in_image_processor=True)]
+    return []
+
+
+def _place(bundle: Bundle, count: _Count) -> tuple[str, JsonPath]:
+    if not count.in_image_processor:
+        return PROCESSOR_CONFIG, ()
+    if bundle.json(PROCESSOR_CONFIG).has("image_processor"):
+        return PROCESSOR_CONFIG, ("image_processor",)
+    return PREPROCESSOR_CONFIG, ()
 
 
 def _patch_settings(bundle: Bundle) -> dict[str, Any]:
@@ -93,11 +172,17 @@ def _is_complete(bundle: Bundle, wanted: dict[str, Any]) -> bool:
     return _ADDITIONAL in wanted or (_QUERIES in wanted and bool(media_ids(bundle)))
 
 
-def _fix(bundle: Bundle, kind: str, values: dict[str, Any]) -> Fix:
-    written = values if bundle.has(PROCESSOR_CONFIG) else {"processor_class": kind, **values}
+def _fix(
+    bundle: Bundle,
+    kind: str,
+    values: dict[str, Any],
+    file: str = PROCESSOR_CONFIG,
+    section: JsonPath = (),
+) -> Fix:
+    written = values if bundle.has(file) else {"processor_class": kind, **values}
     return Fix(
         title="Let the processor count an image's tokens",
         summary=f"Set {listed([f'{k} to {v}' for k, v in values.items()])}, as config.json has it.",
-        edits=[SetValue(PROCESSOR_CONFIG, (name,), value) for name, value in written.items()],
+        edits=[SetValue(file, (*section, name), value) for name, value in written.items()],
         one_answer=True,
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 from tokmend.core.text import listed, shorten
 from tokmend.jsonedit.edits import SetValue
-from tokmend.jsonedit.pointers import JsonPath
+from tokmend.jsonedit.pointers import JsonPath, follow, is_id
 from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, rule
 from tokmend.tokenizer.architecture import has_head
 from tokmend.tokenizer.classes import config_text
@@ -14,6 +14,7 @@ from tokmend.tokenizer.tokens import token_table
 _LANGUAGE = re.compile(r"<\|[a-z]{2,3}\|>")
 _TASKS = ("translate", "transcribe")
 _LANGUAGES, _NO_TIMESTAMPS = "lang_to_id", "no_timestamps_token_id"
+_FORCED = "forced_decoder_ids"
 _SINGLE_IDS = {
     _NO_TIMESTAMPS: "<|notimestamps|>",
     "decoder_start_token_id": "<|startoftranscript|>",
@@ -45,8 +46,8 @@ def whisper_table_mismatch(bundle: Bundle) -> Iterator[Problem]:
     The tables of large-v2 beside the tokenizer of large-v3, which has one more language.
 
     ## Fix
-    Recommended, or unsafe if it creates the file: writes the ids that the tokenizer has. With the
-    tables, `generate` detects the language.
+    Recommended: writes the ids that the tokenizer has. With the tables, `generate` detects the
+    language. It is unsafe if it creates the file, or if `forced_decoder_ids` holds a replaced id.
     """
     if config_text(bundle, "model_type") != "whisper" or not base_vocabulary(bundle):
         return
@@ -115,10 +116,19 @@ def _fix(bundle: Bundle, values: dict[JsonPath, Any]) -> Fix | None:
     if not file.exists:
         kept = {(key,): bundle.config.get(key) for key in _GENERATION_KEYS}
         values = {path: value for path, value in kept.items() if value is not None} | values
+    # Nothing tells whether the forced ids went by the old tables, or were right all along.
+    doubted = any(file.get(*path) in _forced_ids(bundle) for path in values)
     return Fix(
         title="Give Whisper the tokenizer's ids for languages and tasks",
         summary=f"Write the tokenizer's ids into {file.name}.",
         edits=[SetValue(file.name, path, value) for path, value in values.items()],
         # A new file would hide whatever else config.json says about generation.
-        one_answer=file.exists,
+        one_answer=file.exists and not doubted,
+        notes=[f"{_FORCED} holds an id of the old tables; see that it is right"] * doubted,
     )
+
+
+def _forced_ids(bundle: Bundle) -> list[int]:
+    pairs = bundle.generation_config.get(_FORCED)
+    ids = (follow(pair, (1,), None) for pair in pairs) if isinstance(pairs, list) else ()
+    return list(filter(is_id, ids))
