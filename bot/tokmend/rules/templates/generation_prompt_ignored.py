@@ -22,6 +22,7 @@ from tokmend.tokenizer.chat.rendering import Chat, Renderer, tool_chat
 from tokmend.tokenizer.chat.templates import ChatTemplate
 
 _NAMES_ASSISTANT = re.compile(r"assistant|model|bot|response|gpt|\bai\b", re.IGNORECASE)
+_SPEAKER = re.compile(r"\b(assistant|model|bot|gpt)\b")
 _REASONING_MARK = re.compile(r"[<\[]/?think[>\]]", re.IGNORECASE)
 _END_OF_LOOP = re.compile(r"\{%[-+]?\s*endfor\s*[-+]?%\}(\r?\n)?")
 _LONGEST_HEADER = 120
@@ -36,7 +37,7 @@ def generation_prompt_ignored(bundle: Bundle) -> Iterator[Problem]:
     Assistant turns have a header, yet a chat renders alike with and without the setting: the
     header is never added, or it is always there. Formats such as `[INST]`, in which the reply
     follows the user's turn directly, need none. Also a prompt that closes the turn which it opened,
-    that opens a user's turn, or that is left out after a tool's result.
+    that opens another speaker's turn, or that is left out after a tool's result.
 
     ## Who is hurt
     Those who chat with the model or tune it. Without the header, it may go on with the user's turn
@@ -57,7 +58,7 @@ def generation_prompt_ignored(bundle: Bundle) -> Iterator[Problem]:
     found = [p for chat in chats for p in (*_ignored(bundle, chat), *_not_open(bundle, chat))]
     yield from found
     if not found and (chat := tool_chat(bundle)) and chat.renderer.claims(Feature.CALLS):
-        yield from _ignored_after_result(chat)
+        yield from _ignored_after_result(bundle, chat)
 
 
 def _not_open(bundle: Bundle, chat: Chat) -> Iterator[Problem]:
@@ -68,23 +69,40 @@ def _not_open(bundle: Bundle, chat: Chat) -> Iterator[Problem]:
         return
     added = ending.removeprefix(renderer.text_of(ASKED).partition(QUESTION)[2]).strip()
     before_user = renderer.text_of(CONTINUED).partition(ANSWER)[2].partition(FOLLOW_UP)[0]
-    end = turn_end(bundle, renderer)
-    if end and ending.rstrip().endswith(end.token) and not between.rstrip().endswith(end.token):
-        predicate = f"ends with {quote(end.token)}, which closes the turn"
+    if closer := _closer(bundle, chat, ending, between):
+        predicate = f"ends with {quote(closer)}, which closes the turn"
     elif added and added not in between and before_user.rstrip().endswith(added):
         predicate = "opens a user's turn"
+    elif (named := _speakers(added)) and (wanted := _speakers(between)) and not named & wanted:
+        predicate = f"opens a turn of {quote(min(named))}, and answers are by {quote(min(wanted))}"
     else:
         return
-    yield Problem(
+    yield _wrong_prompt(chat, predicate, QUESTION, ending, between)
+
+
+def _speakers(header: str) -> set[str]:
+    return set(_SPEAKER.findall(header.lower()))
+
+
+def _closer(bundle: Bundle, chat: Chat, ending: str, between: str) -> str | None:
+    """The end of a turn, if a prompt ends with it and an answer does not follow it."""
+    end = turn_end(bundle, chat.renderer)
+    if end and ending.rstrip().endswith(end.token) and not between.rstrip().endswith(end.token):
+        return end.token
+    return None
+
+
+def _wrong_prompt(chat: Chat, predicate: str, last: str, ending: str, between: str) -> Problem:
+    return Problem(
         chat.template.file,
         chat.template.path,
         f"the chat template's generation prompt {predicate}",
-        evidence=[Evidence(QUESTION, QUESTION + ending, QUESTION + between.rstrip(" "))],
+        evidence=[Evidence(last, last + ending, last + between.rstrip(" "))],
         advice="End the prompt as the template begins an assistant's turn.",
     )
 
 
-def _ignored_after_result(chat: Chat) -> Iterator[Problem]:
+def _ignored_after_result(bundle: Bundle, chat: Chat) -> Iterator[Problem]:
     renderer, result = chat.renderer, RETURNED[-1].text
     plain, prompted = (renderer.text_of(RETURNED, prompt=p, tools=True) for p in (False, True))
     answered = renderer.text_of((*RETURNED, ANSWERED[-1]), tools=True)
@@ -94,6 +112,9 @@ def _ignored_after_result(chat: Chat) -> Iterator[Problem]:
     if result in plain and ANSWER in answered and plain == prompted and lacks_header:
         evidence = Evidence(result, result + ending, result + between.rstrip(" "))
         yield _problem(chat, "adds no header after a tool's result", evidence, None)
+    elif ANSWER in answered and between and (closer := _closer(bundle, chat, ending, between)):
+        predicate = f"ends with {quote(closer)} after a tool's result, so no turn is open"
+        yield _wrong_prompt(chat, predicate, result, ending, between)
 
 
 def _ignored(bundle: Bundle, chat: Chat) -> Iterator[Problem]:

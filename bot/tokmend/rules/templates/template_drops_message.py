@@ -7,6 +7,8 @@ from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
 from tokmend.rules.templates._usable import rendered_chats
 from tokmend.tokenizer.chat.conversations import (
     ASKED,
+    CALL,
+    CALLED,
     CONVERSATIONS,
     QUESTION,
     TOOL_NAME,
@@ -55,7 +57,7 @@ def template_drops_message(bundle: Bundle) -> Iterator[Problem]:
     for chat, texts in rendered_chats(bundle):
         faults: dict[tuple[str, str], _Fault] = {}
         for conversation, text in texts:
-            for fault in _faults(conversation, text):
+            for fault in _faults(chat.renderer, conversation, text):
                 faults.setdefault((fault.verb, fault.subject), fault)
         if not faults or is_embedder(bundle) or _only_transcribes(chat.renderer):
             continue
@@ -69,7 +71,7 @@ def template_drops_message(bundle: Bundle) -> Iterator[Problem]:
         )
 
 
-def _faults(conversation: Conversation, rendered: str) -> Iterator[_Fault]:
+def _faults(renderer: Renderer, conversation: Conversation, rendered: str) -> Iterator[_Fault]:
     def fault(verb: str, subject: str, text: str, wanted: str) -> _Fault:
         return _Fault(verb, subject, conversation, Evidence(text, shown, wanted))
 
@@ -78,6 +80,10 @@ def _faults(conversation: Conversation, rendered: str) -> Iterator[_Fault]:
     folded = rendered.lower()
     if conversation.feature is Feature.TOOLS and TOOL_NAME not in folded:
         yield fault("drops", "tools", TOOL_NAME, "a chat that lists this tool")
+    # Some formats hold the name in the call's id, and one for a single tool needs none.
+    is_named = TOOL_NAME in shown or CALL.id in shown or "name" not in program(renderer.text).words
+    if conversation.turns == CALLED and CALL.habitat in shown and not is_named:
+        yield fault("drops", "the names of called tools", TOOL_NAME, "a call with this name")
     # Where each part starts, with the number of its turn.
     places: list[tuple[int, int, str, str]] = []
     for number, turn in enumerate(conversation.turns):

@@ -10,6 +10,7 @@ from tokmend.tokenizer.chat.sandbox import Failure
 
 # What Python's repr makes of the values in the conversations.
 _REPRS = {
+    "a message": re.compile(r"\{'role': '(system|user|assistant|tool)', 'content'"),
     "a message's typed content": re.compile(r"\{'type': '(text|image)'"),
     "a tool call": re.compile(rf"\{{'habitat': '{CALL.habitat}'"),
     "the tools": re.compile(rf"\{{'name': '{TOOL_NAME}', 'description'|\{{'habitat': \{{'type'"),
@@ -23,8 +24,8 @@ def template_python_repr(bundle: Bundle) -> Iterator[Problem]:
     """The chat template prints a Python value instead of text or JSON.
 
     ## What it finds
-    Typed content, a tool call's arguments or the tools in Python's notation, or `None` for the
-    null content of a tool call. Only what the template mentions is tried.
+    A message, typed content, a tool call's arguments or the tools in Python's notation, or `None`
+    for the null content of a tool call. Only what the template mentions is tried.
 
     ## Who is hurt
     The model reads single quotes and `None`, learns to write them, and its calls do not parse.

@@ -26,6 +26,8 @@ from tokmend.tokenizer.stops import (
 from tokmend.tokenizer.tokens import token_table
 
 _ROLE = "eos_token"
+# Llama 3's lists begin with the end of a text, yet its makers moved `eos_token` to this.
+_LLAMA_TURN_END = "<|eot_id|>"
 _END_OF_TEXT = re.compile(r"</s>|eos|end.?of.?(text|sentence)|im_end|eo[tm]_id", re.IGNORECASE)
 
 
@@ -38,7 +40,7 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     three places that name stop tokens. Models that do not generate, and task models with a
     terminator of their own, are left alone. It is a note for what looks like a base model, for a
     tokenizer without a stop list, and where `generate` stops and the other EOS has a job of its
-    own: the template ends the chat with it, or it leads every stop list.
+    own: the template ends the chat with it, or it leads every stop list (but for Llama 3).
 
     ## Who is hurt
     Everyone who chats with the model: it runs on to the length limit and writes new turns.
@@ -104,7 +106,8 @@ def _is_minor(
         config = model_file(bundle, GENERATION_CONFIG)
         return config.get("do_sample") is False and config.has("max_new_tokens")
     ends_chat = eos in map(token_table(bundle).id_of, markers_in(bundle, end.text))
-    return ends_chat or (not wrong and all(each.ids[0] == eos for each in settings))
+    leads = not wrong and all(each.ids[0] == eos for each in settings)
+    return ends_chat or (leads and end.token != _LLAMA_TURN_END)
 
 
 def _stops_on_text(bundle: Bundle, end: TurnEnd) -> bool:
@@ -124,6 +127,9 @@ def _has_own_terminator(bundle: Bundle, stops: tuple[int, ...]) -> bool:
 
 
 def _fix(bundle: Bundle, end: TurnEnd, wrong: list[IdSetting], wrong_role: bool) -> Fix | None:
+    # Then it is the template that is wrong: a stop there would not be the end of anything.
+    if any(text.startswith(end.token) for text in chat_probe_texts(bundle)):
+        return None
     edits: list[Edit] = []
     try:
         for each in wrong:

@@ -93,6 +93,13 @@ CALLED = (*ASKED, Turn("assistant", "", (CALL,)))
 RETURNED = (*CALLED, _RESULT)
 TYPED = tuple(turn._replace(parts=("text",)) for turn in CONTINUED)
 _PARALLEL = (Turn("assistant", "", (CALL, _SECOND_CALL)), _RESULT, _SECOND_RESULT)
+_LONG = (
+    *CONTINUED,
+    Turn("assistant", "On rocks and beaches"),
+    Turn("user", "Do whales rest too"),
+    Turn("assistant", "Half a brain at a time"),
+    Turn("user", "Tell me about walruses"),
+)
 _REASONED = (*ASKED, _REPLY._replace(reasoning=THOUGHT))
 
 # Together, these take a template through what most chats need. True asks for a generation prompt.
@@ -104,6 +111,7 @@ CONVERSATIONS = (
     Conversation("an answer", Feature.TEXT, ANSWERED),
     Conversation("one question", Feature.TEXT, ASKED),
     Conversation("a system prompt and an answer", Feature.TEXT, (_SYSTEM, *ANSWERED)),
+    Conversation("many turns", Feature.TEXT, _LONG),
     Conversation("tools", Feature.TOOLS, ASKED),
     Conversation("tools and a system prompt", Feature.TOOLS, INSTRUCTED),
     Conversation("a tool call", Feature.CALLS, CALLED),
