@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import TOKENIZER, VOCAB_JSON
-from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, VOCAB_JSON
+from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.processes.guard import StepError, renew_allowance
 from tokmend.rules import Bundle, Evidence
 from tokmend.rules.lineage._comparing import Comparison
@@ -16,6 +16,11 @@ from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.tokens import token_table
 
 _STEPS = ("normalizer", "pre_tokenizer", "post_processor")
+_FLAGS: dict[str | int, tuple[str, ...]] = {
+    "normalizer": ("do_lower_case", "strip_accents", "tokenize_chinese_chars"),
+    "pre_tokenizer": ("add_prefix_space",),
+    "post_processor": ("add_bos_token", "add_eos_token"),
+}
 _MODEL_OPTIONS = (
     *("byte_fallback", "ignore_merges", "dropout", "fuse_unk", "unk_token", "unk_id"),
     *("continuing_subword_prefix", "end_of_word_suffix", "max_input_chars_per_word"),
@@ -58,6 +63,16 @@ def matching_decoder(
         with suppress(StepError):
             if any(loaded.decode(ids) != comparison.base.decode(ids) for ids in wanted):
                 yield SetValue(TOKENIZER, ("decoder",), decoder)
+
+
+def matching_flags(own: Bundle, base: Bundle, edits: list[SetValue]) -> Iterator[Edit]:
+    """The base's settings for the restored steps, since classes build those steps from them."""
+    for key in dict.fromkeys(key for edit in edits for key in _FLAGS.get(edit.path[0], ())):
+        ours, theirs = own.tokenizer_config.get(key), base.tokenizer_config.get(key)
+        if ours is not None and theirs is None:
+            yield RemoveValue(TOKENIZER_CONFIG, (key,))
+        elif ours != theirs:
+            yield SetValue(TOKENIZER_CONFIG, (key,), theirs)
 
 
 def renumbering(own: Bundle, moved: list[Evidence]) -> list[Edit]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tokmend.core.folders import TOKENIZER, Base
 from tokmend.core.text import listed
-from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.jsonedit.edits import Edit
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError
 from tokmend.rules import (
@@ -28,7 +28,13 @@ from tokmend.rules.lineage._comparing import (
     runnable,
     shares_vocabulary,
 )
-from tokmend.rules.lineage._restoring import cure, differing_parts, matching_decoder, renumbering
+from tokmend.rules.lineage._restoring import (
+    cure,
+    differing_parts,
+    matching_decoder,
+    matching_flags,
+    renumbering,
+)
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.classes import GENERIC
@@ -74,9 +80,10 @@ def differs_from_base(bundle: Bundle) -> Iterator[Problem]:
     SmolLM2 splits numbers into digits. Saving it with transformers 5 drops that step.
 
     ## Fix
-    Takes the fewest parts of the base's tokenizer.json that make the two agree, and keeps the
-    folder's own tokens. So the repair of a base reaches its descendants. It is recommended only
-    if the reference gave the base's ids already. A private or gated base gives no fix.
+    Takes the fewest parts of the base's tokenizer.json that make the two agree, with their flags
+    in the config, and keeps the folder's own tokens. So the repair of a base reaches its
+    descendants. It is recommended only if the reference gave the base's ids already. A private or
+    gated base gives no fix.
     """
     origin, base = bundle.origin, bundle.base
     if not (origin and base and base_vocabulary(bundle)):
@@ -155,7 +162,8 @@ def _encoding_problem(bundle: Bundle, base: Bundle, origin: Base) -> Problem | N
     effect = "text gets other ids" if loaded else "it does not load"
     cause = f"it differs from {_named(origin)}" + (f" in its {what}" if what else "")
     path: JsonPath = needed[0].path if needed else ()
-    edits = [*needed, *matching_decoder(own, original, needed, comparison, shown)] if needed else []
+    decoder = matching_decoder(own, original, needed, comparison, shown) if needed else ()
+    edits = [*needed, *decoder, *matching_flags(bundle, base, needed)]
     problem = Problem(
         main_format(bundle).file,
         path,
@@ -190,7 +198,7 @@ def _problems(bundle: Bundle, name: str) -> list[Problem]:
     return []
 
 
-def _restoring(bundle: Bundle, what: str, edits: list[SetValue], origin: Base) -> Fix:
+def _restoring(bundle: Bundle, what: str, edits: list[Edit], origin: Base) -> Fix:
     """Transformers 5 would drop the restored step again, unless it runs the file as it is."""
     rebuilds = "class-rebuilds-pipeline"
     if not _problems(apply_edits(bundle, edits), rebuilds) or _problems(bundle, rebuilds):
