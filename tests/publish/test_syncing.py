@@ -1,5 +1,6 @@
 import pytest
 
+import tokmend
 from tests.publish.stage import (
     JSON_RULE,
     MERGE_RULE,
@@ -246,3 +247,9 @@ def test_an_owner_s_opt_out_is_heard_without_a_sync(stage, hub, opened):
     stage.scan()
     assert set(results(stage.open())) == {"replied", "opted-out"}
     assert len(hub.prs()) == 1
+
+
+def test_an_excluded_repo_gets_no_replacement(stage, hub, opened):
+    push_conflict(hub, 65)
+    tokmend.scan("acme", exclude=REPO, db=stage.location)
+    assert results(stage.sync()) == ["withdrawn"]

@@ -32,7 +32,7 @@ def sync_pulls(publisher: Publisher) -> Iterator[PullEvent]:
             yield from _follow(publisher, repo)
         # Last, so that the caps count what has just been merged or withdrawn.
         if publisher.writer:
-            offers = (_replacement(publisher, repo) for repo in repos)
+            offers = (_replacement(publisher, repo) for repo in repos if not repo.is_left_out)
             yield from make_offers(publisher, filter(None, offers))
 
 

@@ -162,14 +162,16 @@ def _scanned(database: Store, *conditions: ColumnElement[bool]) -> list[ScannedR
     described = "rule", "fix", "recommended", "severity", "file", "accepted_reason"
     details = "pointer", "message", "help", "tokenizer"
     query = (
-        select(repos.c.id, repos.c.name, repos.c.hub_id, *findings.c[*described, *details])
+        select(*repos.c["id", "name", "hub_id", "left_out"], *findings.c[*described, *details])
         .outerjoin_from(repos, findings, _HAS_FIX)
         .where(*conditions)
         .order_by(*_MOST_DOWNLOADED, findings.c.rule, findings.c.file, findings.c.pointer)
     )
     found = []
     with database.read() as connection:
-        for (row_id, name, hub_id), rows in groupby(connection.execute(query), lambda r: r[:3]):
+        for (row_id, name, hub_id, out), rows in groupby(
+            connection.execute(query), lambda row: row[:4]
+        ):
             fixes = tuple(
                 Fixable(
                     row.rule,
@@ -182,5 +184,7 @@ def _scanned(database: Store, *conditions: ColumnElement[bool]) -> list[ScannedR
                 for row in rows
                 if row.rule
             )
-            found.append(ScannedRepo(id=row_id, name=name, hub_id=hub_id, fixes=fixes))
+            found.append(
+                ScannedRepo(id=row_id, name=name, hub_id=hub_id, fixes=fixes, is_left_out=bool(out))
+            )
     return found

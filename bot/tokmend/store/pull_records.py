@@ -120,6 +120,8 @@ class ScannedRepo(Struct, frozen=True, kw_only=True):
     name: str
     hub_id: str | None = None
     fixes: tuple[Fixable, ...] = ()
+    # Whether it is gone or excluded.
+    is_left_out: bool = False
 
 
 class Usage(Struct, frozen=True, kw_only=True):
