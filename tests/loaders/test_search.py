@@ -55,6 +55,7 @@ def flagged(real_runtimes):
             "/added_tokens_decoder/two",
             "Remove",
         ),
+        ("chat", {"eos_token": {"content": "<|im_end|>"}}, "/eos_token", "AddedToken"),
     ],
 )
 def test_what_stops_every_loader_is_one_error(tmp_path, flagged, base, settings, pointer, cure):

@@ -80,9 +80,11 @@ def following_edits(bundle: Bundle, runtime: Runtime) -> list[Edit]:
     edits: list[Edit] = [*step_edits(bundle, built)]
     if not bundle.has(TOKENIZER):
         edits = [WriteFile(TOKENIZER, json_file(_portable(built)))]
-    results = loader_results(apply_edits(bundle, edits))
+    edited = apply_edits(bundle, edits)
+    results = loader_results(edited)
     if is_replaceable(bundle) and any(each.failure or each.departures for each in results):
-        edits += generic_edits(bundle)
+        # The new file has ids for the role tokens that the class appended.
+        edits += generic_edits(edited)
     # A class that converts a vocabulary may assume this, and no longer does beside the new file.
     if not bundle.tokenizer_config.has(_CLEANUP) and decoded_change(
         bundle, apply_edits(bundle, edits), runtime

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 
-from tokmend.core.loaders import Runtime
+from tokmend.core.loaders import Loaders, Runtime
 from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError, Observation
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.probed import Probed
@@ -43,6 +43,20 @@ def random_loaders(bundle: Bundle) -> Iterator[str]:
         with suppress(NotApplicableError, LoaderError), open_loader(bundle, runtime) as loader:
             if loader.identity.random:
                 yield runtime.spec
+
+
+def observed_ids(bundle: Bundle, tokens: Sequence[str]) -> dict[str, dict[str, int]]:
+    """For each transformers: the id of each token that it matches whole."""
+    found = {}
+    for runtime in filter(Loaders("transformers").covers, bundle.options.runtimes):
+        with suppress(LoaderError, NotApplicableError), open_loader(bundle, runtime) as loader:
+            pairs = zip(tokens, loader.encode(tokens, "tokens"), strict=True)
+            found[runtime.spec] = {
+                token: each.ids[each.tokens.index(token)]
+                for token, each in pairs
+                if each.ids and token in each.tokens
+            }
+    return found
 
 
 def exported(bundle: Bundle, runtime: Runtime) -> bytes | None:

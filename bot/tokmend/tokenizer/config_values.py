@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from tokmend.core.folders import ADDED_TOKENS
+from tokmend.core.folders import ADDED_TOKENS, TOKENIZER_CONFIG
 from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.formats import base_vocabulary
-from tokmend.tokenizer.tokens import ROLES, assigned_ids
+from tokmend.tokenizer.tokens import ROLES, assigned_ids, token_table
 
 TOKEN_FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 _SWITCH = re.compile(
@@ -31,7 +31,9 @@ def retyped(bundle: Bundle, file: str, path: JsonPath, value: Any) -> tuple[Any]
     if path[0] in _TEXT_TABLES:
         return None
     if key in ROLES or (len(path) > 1 and path[-2] == _LISTS[0]):
-        return _as_token(bundle, value)
+        return _as_token(bundle, value) or _as_described(file, key, value)
+    if isinstance(value, str) and any(str(each).endswith("_token_id") for each in path[-2:]):
+        return _parsed(value) or _as_id(bundle, value)
     if key in _LISTS:
         return _as_list(value) if isinstance(value, str) else None
     if key == "tokenizer_class":
@@ -68,6 +70,24 @@ def _as_list(text: str) -> tuple[Any] | None:
     with suppress(msgspec.DecodeError, UnicodeEncodeError):
         return (msgspec.json.decode(text or "[]", type=list[str]),)
     return None if re.search(r"[,\s]", text) else ([text],)
+
+
+def _as_described(file: str, key: str, value: Any) -> tuple[Any] | None:
+    """Each of the two files that name tokens has its own way to give one with its flags."""
+    if not isinstance(value, dict) or "__type" in value:
+        return None
+    if not isinstance(content := value.get("content"), str):
+        return None
+    if file == TOKENIZER_CONFIG:
+        return ({"__type": "AddedToken", **value},)
+    return None if key in ROLES else (content,)
+
+
+def _as_id(bundle: Bundle, token: str) -> tuple[Any] | None:
+    with suppress(UnreadableError):
+        if (token_id := token_table(bundle).id_of(token)) is not None:
+            return (token_id,)
+    return None
 
 
 def _as_token(bundle: Bundle, value: Any) -> tuple[Any] | None:

@@ -74,9 +74,9 @@ def conversion(bundle: Bundle) -> Conversion | None:
     main, found = main_format(bundle), resolved_class(bundle, 4)
     if main.standalone or has_remote_tokenizer(bundle) or not main.vocabulary():
         return None
-    if found:
+    if found and found.name != GENERIC:
         return _as_class_builds(bundle, found.name)
-    if class_name(bundle):
+    if class_name(bundle) and not found:
         return None
     if is_sentencepiece(main.file):
         return from_pieces(bundle)

@@ -9,10 +9,12 @@ from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, quote
 from tokmend.rules.classes._variants import possible_recipes, rebuilt
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.classes import (
+    GENERIC,
     TokenizerClass,
     class_name,
     class_place,
     is_known_class,
+    registered_class,
     release,
     resolve_v5,
     resolved_class,
@@ -48,7 +50,8 @@ def unknown_class(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     It corrects a name that is wrong only in its letter case or in a `Fast` ending. That is safe
     if transformers 5 gives the same results with the real class as with its fallback, and
-    recommended if it still gives the reference's ids.
+    recommended if it still gives the reference's ids. `AutoTokenizer` becomes the generic class
+    or, without a tokenizer.json, that of the model type.
     """
     name = class_name(bundle)
     if not name or is_known_class(name, 4) or has_remote_tokenizer(bundle):
@@ -57,6 +60,9 @@ def unknown_class(bundle: Bundle) -> Iterator[Problem]:
     typed = name.strip().lower()
     stem = typed.removesuffix("fast")
     meant = known.get(typed) or known.get(f"{stem}fast") or known.get(stem)
+    if stem == "autotokenizer":
+        yield _auto_problem(bundle)
+        return
     if not meant and is_known_class(name, 5):
         return
     similar = get_close_matches(typed[:100], known, n=1, cutoff=0.9)
@@ -69,6 +75,25 @@ def unknown_class(bundle: Bundle) -> Iterator[Problem]:
         fix=_fix(bundle, meant) if meant else None,
         advice=f"Name a class of transformers, or add an auto_map for the repo's own.{hint}",
         breaks=[TRANSFORMERS_4 if falls_back else Loaders("transformers")],
+        predicted=True,
+    )
+
+
+def _auto_problem(bundle: Bundle) -> Problem:
+    """AutoTokenizer looks for the class that it is to use, finds itself, and starts again."""
+    meant = GENERIC if bundle.has(TOKENIZER) else registered_class(bundle, 4)
+    fix = Fix(
+        title="Let transformers load the tokenizer",
+        summary=f"Declare {meant}, so that transformers loads the tokenizer.",
+        edits=list(declare(bundle, meant or "")),
+        one_answer=True,
+    )
+    return Problem(
+        *class_place(bundle),
+        "transformers cannot load the tokenizer: AutoTokenizer picks a class, and is none itself",
+        fix=fix if meant else None,
+        advice="Name the class that the model was trained with.",
+        breaks=[Loaders("transformers")],
         predicted=True,
     )
 

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
 from tokmend.core.folders import MODEL_CONFIG
 from tokmend.core.text import listed, printable, shorten
-from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.edits import RemoveValue, SetValue
 from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, quote
 from tokmend.tokenizer.bundle import JsonFile
@@ -38,6 +39,21 @@ def config_failures(bundle: Bundle) -> Iterator[Problem]:
         yield _problem(bundle, [each for each in faults if each.file.name == name])
 
 
+def added_token_failure(bundle: Bundle) -> Problem | None:
+    """Flags of the wrong type among the added tokens of tokenizer.json."""
+    file = bundle.tokenizer
+    tokens = file.get("added_tokens") if file.readable else None
+    entries = enumerate(tokens) if isinstance(tokens, list) else ()
+    found = (
+        f for index, each in entries for f in _flag_faults(file, ("added_tokens", index), each)
+    )
+    if not (faults := list(islice(found, _MOST_FAULTS))):
+        return None
+    problem = _problem(bundle, faults)
+    message = problem.message.replace("transformers", "tokenizers", 1)
+    return replace(problem, message=message, breaks=[Loaders("tokenizers")], predicted=False)
+
+
 def _problem(bundle: Bundle, faults: list[_Fault]) -> Problem:
     file, path, wanted = faults[0]
     only_5 = file.name == MODEL_CONFIG
@@ -61,6 +77,13 @@ def _problem(bundle: Bundle, faults: list[_Fault]) -> Problem:
 
 def _fix(bundle: Bundle, faults: list[_Fault], keys: str) -> Fix | None:
     edits, is_safe = [], True
+    if all(len(path) == 1 and file.get(*path) is None for file, path, _ in faults):
+        return Fix(
+            summary=f"Remove the null under {keys}, so that transformers loads the tokenizer.",
+            title="Let transformers load the tokenizer",
+            edits=[RemoveValue(file.name, path) for file, path, _ in faults],
+            safety=Safety.SAFE,
+        )
     for file, path, _ in faults:
         if not (meant := retyped(bundle, file.name, path, file.get(*path))):
             return _first_token_fix(faults)

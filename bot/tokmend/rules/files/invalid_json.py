@@ -5,6 +5,7 @@ from tokmend.jsonedit.edits import Splice
 from tokmend.jsonedit.parsing import JsonFlaw, RepeatedKey
 from tokmend.jsonedit.spans import line_and_column
 from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
+from tokmend.rules.files._slips import slip_repair
 from tokmend.rules.files._symptoms import broken_by, symptoms_of
 from tokmend.tokenizer.bundle import JsonFile
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
@@ -30,7 +31,8 @@ def invalid_json(bundle: Bundle) -> Iterator[Problem]:
 
     ## Fix
     Safe: removes a byte order mark, comments and trailing commas, or recodes UTF-16, when that
-    makes the file valid. No value changes. Anything else needs the author.
+    makes the file valid. It also mends Python's `True`, `False` and `None`, and a comma that is
+    missing before a key on a new line. No value changes. Anything else needs the author.
     """
     for name in bundle.names():
         if not name.endswith(".json") or (file := bundle.json(name)).flawless:
@@ -56,18 +58,21 @@ def invalid_json(bundle: Bundle) -> Iterator[Problem]:
 
 def _flawed(bundle: Bundle, file: JsonFile, flaw: JsonFlaw) -> Problem:
     name, fatal = file.name, not file.readable
+    repair = flaw.repair or (slip_repair(bundle.content(name)) if fatal else ())
     fix = Fix(
         title=f"Make {name} valid JSON",
-        summary="Remove what JSON does not allow; no value changes.",
+        summary="Remove what JSON does not allow; no value changes."
+        if flaw.repair
+        else "Spell the values as JSON does; no value changes.",
         safety=Safety.SAFE,
-        edits=[Splice(name, *replacement) for replacement in flaw.repair],
+        edits=[Splice(name, *replacement) for replacement in repair],
     )
     return Problem(
         name,
         (),
         f"the file {flaw.description}, {_place(bundle, name, flaw.offset)}",
-        count=max(1, len(flaw.repair)),
-        fix=fix if flaw.repair else None,
+        count=max(1, len(repair)),
+        fix=fix if repair else None,
         advice="Correct the file, or restore it from its source."
         if fatal
         else "Python reads this value, but stricter parsers reject the file.",

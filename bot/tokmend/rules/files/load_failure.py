@@ -1,15 +1,20 @@
+import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from tokmend.core.folders import TOKENIZER, VOCAB_TXT, in_unread_format
 from tokmend.core.text import shorten
+from tokmend.jsonedit.edits import Splice
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError, guarded
-from tokmend.rules import Bundle, Loaders, Problem, Safety, Severity, quote, rule
-from tokmend.rules.files._config_faults import config_failures
+from tokmend.rules import Aspect, Bundle, Fix, Loaders, Problem, Safety, Severity, quote, rule
+from tokmend.rules._doubt import RULES_ON_IDS
+from tokmend.rules.files._config_faults import added_token_failure, config_failures
 from tokmend.rules.files._symptoms import broken_by
 from tokmend.tokenizer.bundle import UnreadableError
+from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.formats.sentencepiece import (
     load_sentencepiece,
@@ -17,10 +22,11 @@ from tokmend.tokenizer.formats.sentencepiece import (
     sentencepiece_names,
 )
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
+from tokmend.tokenizer.formats.vocab_files import text_lines
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 from tokmend.tokenizer.pipeline import load_native, load_parts
 from tokmend.tokenizer.steps import SEQUENCE_KEYS, steps
-from tokmend.tokenizer.tokens import unread_file
+from tokmend.tokenizer.tokens import token_table, unread_file
 
 _SETTINGS = ("version", "truncation", "padding", "added_tokens")
 _POSITION = re.compile(r"^Cannot instantiate Tokenizer from buffer: | at line \d+ column \d+$")
@@ -40,9 +46,9 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     A tokenizer.json that tokenizers cannot load, a damaged sentencepiece model, a vocab.txt that
-    is not UTF-8, or a setting of the wrong type, such as `"model_max_length": "2048"`. Each
-    part of tokenizer.json is loaded by itself, to name the one at fault: the library's own message
-    often blames another.
+    is not UTF-8 or whose byte order mark hides a role token, or a setting of the wrong type, such
+    as `"model_max_length": "2048"`. Each part of tokenizer.json is loaded by itself, to name the
+    one at fault: the library's own message often blames another.
 
     ## Who is hurt
     Everyone who loads the file, with transformers too.
@@ -51,8 +57,9 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
     A `TemplateProcessing` post-processor without its `pair` template.
 
     ## Fix
-    Safe for a setting: it writes the same value in its proper type. Turning an id under a key such
-    as `eos_token` into its token is unsafe. There is none for the other files.
+    Safe for a setting or an added token's flag: it writes the same value in its proper type, or
+    removes a null. So is recoding UTF-16. Turning an id under a key such as `eos_token` into its
+    token is unsafe, and so is removing the mark. There is none for other damage.
     """
     for name in sentencepiece_names(bundle):
         yield from _sentencepiece_failure(bundle, name)
@@ -62,7 +69,8 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
         faults = _faults(bundle) or [((), error)]
         path, first = faults[0]
         others = ", ".join(dict.fromkeys(str(p[0]) for p, _ in faults if p[:1] != path[:1]))
-        yield Problem(
+        mistyped = added_token_failure(bundle) if path == ("added_tokens",) and not others else None
+        yield mistyped or Problem(
             TOKENIZER,
             path,
             _message(bundle, path, first) + (f"; also at fault: {others}" if others else ""),
@@ -148,6 +156,40 @@ def _sentencepiece_failure(bundle: Bundle, name: str) -> Iterator[Problem]:
         )
 
 
+def _recoding_fix(content: bytes) -> Fix | None:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        with suppress(UnicodeDecodeError):
+            return Fix(
+                title=f"Make {VOCAB_TXT} load",
+                summary=f"Save {VOCAB_TXT} as UTF-8.",
+                edits=[Splice(VOCAB_TXT, 0, len(content), content.decode("utf-16").encode())],
+                safety=Safety.SAFE,
+            )
+    return None
+
+
+def _marked_vocabulary(bundle: Bundle) -> Iterator[Problem]:
+    """Loaders take the mark for a part of the first token."""
+    first = text_lines(bundle, VOCAB_TXT)[0][1:]
+    table = token_table(bundle)
+    if first not in effective_roles(bundle).values() or table.id_of(first) is not None:
+        return
+    fix = Fix(
+        title=f"Give {first} id 0 again",
+        summary=f"Remove the byte order mark; {quote(first)} then has id 0, not a new one.",
+        edits=[Splice(VOCAB_TXT, 0, len(codecs.BOM_UTF8), b"")],
+        may_change=~Aspect.LENGTH,
+        one_answer=True,
+        ids_are_the_defect=True,
+        unusable_ids={table.appended.get(first, table.size)},
+    )
+    message = f"the file starts with a byte order mark, so loaders do not find {quote(first)}"
+    symptoms = ["special-token-missing", "unk-token-missing", *RULES_ON_IDS]
+    yield Problem(
+        VOCAB_TXT, (), message, fix=fix, line=1, explains=symptoms, alters=[Loaders("transformers")]
+    )
+
+
 def _text_failure(bundle: Bundle) -> Iterator[Problem]:
     if not bundle.has(VOCAB_TXT) or wrong_format(bundle, VOCAB_TXT):
         return
@@ -158,11 +200,14 @@ def _text_failure(bundle: Bundle) -> Iterator[Problem]:
             VOCAB_TXT,
             (),
             "the file is not UTF-8, so no loader reads it",
+            fix=_recoding_fix(bundle.content(VOCAB_TXT)),
             advice="Save the file as UTF-8.",
             breaks=broken_by(VOCAB_TXT),
             offset=error.start,
         )
         return
+    if bundle.content(VOCAB_TXT).startswith(codecs.BOM_UTF8):
+        yield from _marked_vocabulary(bundle)
     if (vocabulary := base_vocabulary(bundle)) and not vocabulary.count:
         message = "the vocabulary is empty"
         yield Problem(vocabulary.file, (), message, advice="Restore the file from its source.")

@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from tokmend.core.folders import (
@@ -8,6 +9,7 @@ from tokmend.core.folders import (
     TOKENIZER,
     TOKENIZER_CONFIG,
     VOCAB_JSON,
+    is_sentencepiece,
     unprefixed,
 )
 from tokmend.core.loaders import TRANSFORMERS_JS
@@ -55,10 +57,11 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     An error when the vocabulary itself is absent. A warning when `AutoTokenizer` cannot open the
     folder: no file names a class that transformers 4 knows, the vocabulary has a prefix in its
-    name, or a Marian class lacks its .spm files. A note when there is no tokenizer.json, and for a
-    tokenizer.json without any config unless transformers 4 is run. CTC, Marian and remote-code
-    tokenizers have no tokenizer.json by design. With `--runtime transformers.js`, an absent
-    tokenizer.json or tokenizer_config.json is a warning.
+    name, a Marian class lacks its .spm files, or the generic class its tokenizer.json. A note when
+    another class has no tokenizer.json, and for a tokenizer.json without any config unless
+    transformers 4 is run. CTC, Marian and remote-code tokenizers have no tokenizer.json by design.
+    With `--runtime transformers.js`, an absent tokenizer.json or tokenizer_config.json is a
+    warning.
 
     ## Who is hurt
     Servers and ports that read only tokenizer.json refuse to start. Without any vocabulary,
@@ -111,6 +114,8 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
         )
     elif not name and not _is_for_other_loaders(bundle):
         yield _unopened(bundle)
+    elif name == GENERIC and main.vocabulary():
+        yield _unconverted(bundle)
     elif found and found.fast:
         yield Problem(
             TOKENIZER,
@@ -183,6 +188,24 @@ def _generic_class(bundle: Bundle) -> Fix:
         edits=edits,
         may_change=Aspect.SETTINGS,
         one_answer=True,
+    )
+
+
+def _unconverted(bundle: Bundle) -> Problem:
+    source = main_format(bundle).file
+    hurt = "transformers 4 cannot open" if source == "tokenizer.model" else "no loader opens"
+    fix = generation_fix(bundle)
+    if fix and not is_sentencepiece(source):
+        lost = f"the lost file may have split text in another way, which {source} does not tell"
+        fix = replace(fix, one_answer=False, notes=[lost])
+    return Problem(
+        TOKENIZER,
+        (),
+        f"there is no tokenizer.json, which {GENERIC} needs, so {hurt} the folder",
+        fix=fix,
+        advice="Upload the file; `save_pretrained` writes it.",
+        breaks=_TRANSFORMERS,
+        predicted=True,
     )
 
 

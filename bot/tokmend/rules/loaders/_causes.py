@@ -13,6 +13,7 @@ from tokmend.rules import Aspect, Bundle, Fix, Problem, Safety
 from tokmend.tokenizer.classes import GENERIC
 from tokmend.tokenizer.config_values import is_respelling
 from tokmend.tokenizer.declaring import is_replaceable
+from tokmend.tokenizer.formats import main_format
 
 _MOST_NAMED = 8
 
@@ -31,7 +32,8 @@ def problem_of(bundle: Bundle, cure: Cure, symptom: str, *, effect: str, advice:
     place = first.file, () if vague else first.path
     problem = Problem(*place, f"{cause}, {symptom}", len(resets), runtimes=specs)
     changes = listed(list(map(_change, resets)))
-    if vague:
+    # Without its vocabulary, transformers 5 makes up a tokenizer of a few tokens.
+    if vague or any(not e.path and e.file == main_format(bundle).file for e in resets):
         return replace(problem, advice=advice)
     if all(_may_be_kept(bundle, each) for each in resets):
         summary = f"{changes[0].upper()}{changes[1:]}: then {effect}."
@@ -55,8 +57,13 @@ def _fix(bundle: Bundle, cure: Cure, summary: str) -> Fix:
         edits=lambda: edits_of(bundle, cure.resets),
         safety=Safety.SAFE if is_safe else Safety.UNSAFE,
         may_change=Aspect.NOTHING if failed else Aspect.IDS | Aspect.FRAMING | Aspect.DECODED,
-        one_answer=retyped or witnessed,
+        # A null says no more than an absent key.
+        one_answer=retyped or witnessed or all(map(_is_null, cure.resets, old)),
     )
+
+
+def _is_null(reset: Reset, value: object) -> bool:
+    return reset.removes and value is None
 
 
 def _may_be_kept(bundle: Bundle, reset: Reset) -> bool:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from tokmend.core.folders import GENERATION_CONFIG
 from tokmend.jsonedit.edits import SetValue
-from tokmend.jsonedit.pointers import is_id
+from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.rules import Bundle, Fix, Needs, Problem, Safety, Severity, quote, rule
 from tokmend.tokenizer.architecture import COUNT_FROM_PAD, architecture_of, generates
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.config_ids import IdSetting, id_settings, roles_in_use
+from tokmend.tokenizer.config_values import retyped
 from tokmend.tokenizer.framing import framing
 from tokmend.tokenizer.model_config import (
     config_value,
@@ -19,7 +20,7 @@ from tokmend.tokenizer.model_config import (
     own_config,
 )
 from tokmend.tokenizer.names import contested_names, known_vocabulary
-from tokmend.tokenizer.stops import INHERITED_NOTE, eos_id, stop_edit, stop_settings
+from tokmend.tokenizer.stops import INHERITED_NOTE, STOP_KEY, eos_id, stop_edit, stop_settings
 from tokmend.tokenizer.tokens import role_tokens, roles_in, token_table
 
 _MARKER = re.compile(r"<.+>|\[.+\]|__.+__", re.S)
@@ -46,7 +47,8 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     are fine, and so are a BOS id where the tokenizer has no BOS, the token that is really put
     before or after a text, and a nested config's default that `generate` never sees. Padding with
     a stop token is a note. Where a chat template ends turns, `turn-end-not-stop-token` judges the
-    stop list. An adapter's own EOS is held against its base's stop list.
+    stop list. An adapter's own EOS is held against its base's stop list. It also finds
+    text in place of an id in generation_config.json.
 
     ## Who is hurt
     With a wrong EOS id, everyone who generates: the model stops at the wrong token, or never. With
@@ -62,6 +64,7 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     There is no fix for the pad id of RoBERTa and its kin, whose positions depend on it, nor
     where config.json's pad id would become the EOS.
     """
+    yield from _written_as_text(bundle)
     yield from _against_inherited_stops(bundle)
     if not any(id_settings(bundle, role) for role in _EFFECTS):
         return
@@ -75,6 +78,39 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
             continue
         if faults := list(_faults(bundle, role, right)):
             yield _problem(bundle, role, right, faults)
+
+
+def _written_as_text(bundle: Bundle) -> Iterator[Problem]:
+    """In config.json, this stops transformers 5, and `load-failure` reports it."""
+    file = bundle.generation_config
+    texts: dict[JsonPath, str] = {}
+    for key in (f"{role}_token_id" for role in _EFFECTS if file.readable):
+        if isinstance(value := file.get(key), str):
+            texts[key,] = value
+        elif isinstance(value, list):
+            texts |= {(key, i): each for i, each in enumerate(value) if isinstance(each, str)}
+    if not texts:
+        return
+    meant = {path: retyped(bundle, file.name, path, text) for path, text in texts.items()}
+    usable = {path: e[0] for path, e in meant.items() if e and (e[0] is None or is_id(e[0]))}
+    edits = [SetValue(file.name, path, value) for path, value in usable.items()]
+    fix = Fix(
+        title="Let the model generate",
+        summary=f"Write the token ids of {file.name} as numbers, so that `generate` accepts them.",
+        edits=edits,
+        reveals=("config-token-id-mismatch", "turn-end-not-stop-token"),
+        one_answer=True,
+    )
+    path, text = next(iter(texts.items()))
+    yield Problem(
+        file.name,
+        path,
+        f"{path[0]} holds the text {quote(text)}, but `generate` needs a number",
+        count=len(texts),
+        fix=fix if len(edits) == len(texts) else None,
+        advice="Write the token's id, without quotes.",
+        explains=["turn-end-not-stop-token"] * any(each[0] == STOP_KEY for each in texts),
+    )
 
 
 def _against_inherited_stops(bundle: Bundle) -> Iterator[Problem]:

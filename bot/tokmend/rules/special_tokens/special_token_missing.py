@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import SetValue
+from tokmend.jsonedit.pointers import is_id
 from tokmend.rules import (
     Aspect,
     Bundle,
@@ -25,6 +26,7 @@ from tokmend.tokenizer.classes import (
     resolved_class,
     wordpiece_unknown,
 )
+from tokmend.tokenizer.embedding_size import row_count
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import config_value, has_remote_tokenizer
@@ -63,7 +65,8 @@ def special_token_missing(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     Unsafe. A token that only the config adds is listed in tokenizer.json. A role gets the token
     that the other file names for it, or that differs only in case and brackets, if the model's
-    config has no other id for the role. Otherwise the author has to pick the token.
+    config has no other id for the role. A BOS or EOS that has no embedding row gives way to the
+    token whose id that config names. Otherwise the author has to pick the token.
     """
     if has_remote_tokenizer(bundle) or not known_vocabulary(bundle):
         return
@@ -159,11 +162,24 @@ def _meant(bundle: Bundle, entry: TokenEntry) -> str | None:
     if not found:
         markers = filter(is_marker, {**table.base.ids, **table.added})
         found = {token for token in markers if _letters(token) == _letters(entry.content) != ""}
+    declared = config_value(bundle, f"{role}_id")[1]
+    if not found and role in ("bos_token", "eos_token") and is_id(declared):
+        found = _by_config_id(bundle, entry, declared)
     if len(found) != 1:
         return None
     # A model that names the appended id was trained with it.
-    declared = config_value(bundle, f"{role}_id")[1]
     return None if declared == table.appended.get(entry.content, -1) else found.pop()
+
+
+def _by_config_id(bundle: Bundle, entry: TokenEntry, declared: int) -> set[str]:
+    """The token whose id the model's config names, if the model cannot have learned the other."""
+    table, rows = token_table(bundle), row_count(bundle)
+    token = table.token_of(declared)
+    if not (token in table.added and rows and rows[0] <= table.appended.get(entry.content, -1)):
+        return set()
+    # A class's default id may be that of a token with another job.
+    taken = {each.content for each in role_tokens(bundle).values()}
+    return {token} - taken if is_marker(token) else set()
 
 
 def _letters(token: str) -> str:

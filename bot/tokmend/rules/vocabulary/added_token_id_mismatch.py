@@ -1,9 +1,7 @@
 from collections.abc import Iterator
-from contextlib import suppress
 
 from tokmend.core.folders import TOKENIZER
-from tokmend.loaders.answers import LoaderError, NotApplicableError
-from tokmend.loaders.observing import open_loader
+from tokmend.loaders.observing import observed_ids
 from tokmend.rules import Bundle, Evidence, Loaders, Problem, Safety, Severity, counted, quote, rule
 from tokmend.rules._doubt import RULES_ON_IDS
 from tokmend.rules._listing import listing_fix
@@ -85,7 +83,7 @@ def _in_configs(bundle: Bundle) -> Iterator[Problem]:
     right = {e.content for e in declared if loaded.get(e.content) == e.id}
     if not (suspects := [e for e in declared if e.content and e.content not in right]):
         return
-    observed = _observed_ids(bundle, [entry.content for entry in suspects])
+    observed = observed_ids(bundle, [entry.content for entry in suspects])
     wrong = {
         loader: [e for e in suspects if ids.get(e.content, e.id) != e.id]
         for loader, ids in (observed or {"transformers": loaded}).items()
@@ -112,20 +110,6 @@ def _in_configs(bundle: Bundle) -> Iterator[Problem]:
         alters=[] if settled else [_TRANSFORMERS],
         runtimes=loaders if observed and not settled else (),
     )
-
-
-def _observed_ids(bundle: Bundle, tokens: list[str]) -> dict[str, dict[str, int]]:
-    """By loader: the id of each token that it matches whole."""
-    found = {}
-    for runtime in filter(_TRANSFORMERS.covers, bundle.options.runtimes):
-        with suppress(LoaderError, NotApplicableError), open_loader(bundle, runtime) as loader:
-            pairs = zip(tokens, loader.encode(tokens, "tokens"), strict=True)
-            found[runtime.spec] = {
-                token: each.ids[each.tokens.index(token)]
-                for token, each in pairs
-                if each.ids and token in each.tokens
-            }
-    return found
 
 
 def _message(wrong: list[TokenEntry], loaded: dict[str, int]) -> str:

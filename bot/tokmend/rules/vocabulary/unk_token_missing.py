@@ -24,9 +24,11 @@ from tokmend.rules import (
 from tokmend.rules.vocabulary._copying import copying_fix, outside_tokens
 from tokmend.tokenizer.classes import wordpiece_unknown
 from tokmend.tokenizer.formats import pipeline, working_pipeline
+from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model, sentencepiece_names
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.formats.vocab_files import VocabTxt
 from tokmend.tokenizer.model_config import config_value
+from tokmend.tokenizer.piece_conversion import piece_roles
 from tokmend.tokenizer.probes import CONTROL_TEXTS, RARE_TEXTS
 from tokmend.tokenizer.steps import is_byte_level, model_type
 from tokmend.tokenizer.tokens import role_tokens, roles_in, token_table
@@ -197,6 +199,7 @@ def _empty_roles(bundle: Bundle) -> Iterator[Problem]:
         summary=f"Set {names}, as the other files have it.",
         edits=[SetValue(e.file, e.content_path, meant.get(str(e.path[0]))) for e in empty],
         may_change=Aspect.SETTINGS,
+        reveals=("config-token-id-mismatch",),
         one_answer=True,
     )
     yield Problem(
@@ -212,6 +215,10 @@ def _empty_roles(bundle: Bundle) -> Iterator[Problem]:
 
 def _meant_token(bundle: Bundle, role: str) -> str | None:
     table = token_table(bundle)
+    for name in sentencepiece_names(bundle)[:1]:
+        model = sentencepiece_model(bundle, name)
+        if model and (own := piece_roles(model).get(role)) and table.id_of(own) is not None:
+            return own
     if role == "unk_token":
         candidates = list(filter(_UNKNOWN.fullmatch, {**table.base.ids, **table.added}))
         return candidates[0] if len(candidates) == 1 else None
