@@ -123,6 +123,25 @@ def test_a_new_eos_joins_a_stop_list_and_replaces_a_lone_id(edited):
     assert value(after, MODEL, "eos_token_id") == 0
 
 
+def test_a_forced_id_follows_its_role(edited):
+    before = changed(CHAT, GENERATION, forced_eos_token_id=2)
+    after = edited(before, roles={"eos": "<|endoftext|>"})
+    assert value(after, GENERATION, "forced_eos_token_id") == 0
+
+
+def test_a_first_list_of_special_tokens_keeps_those_of_the_map(edited):
+    key, roomy = "additional_special_tokens", changed(BERT, MODEL, vocab_size=128)
+    before = changed(roomy, "special_tokens_map.json", **{key: ["[MASK]"]})
+    assert value(edited(before, add_tokens=("[ENT]",)), CONFIG, key) == ["[MASK]", "[ENT]"]
+
+
+def test_a_role_that_the_model_depends_on_stays(run):
+    with pytest.raises(RefusedError, match="CTC blank"):
+        run(changed(BERT, MODEL, architectures=["HubertForCTC"]), roles={"pad": "[MASK]"})
+    with pytest.raises(RefusedError, match="must be in the vocabulary"):
+        run(without(BERT, MODEL), add_tokens=("<x>",), roles={"unk": "<x>"})
+
+
 def test_the_post_processor_follows_a_role(edited):
     after = edited(BERT, roles={"cls": "[unused0]"})
     assert fast(after).encode("[unused0]", "").ids == [1, 1, 4, 4]
@@ -243,8 +262,9 @@ ROOMY_LLAMA, ROOMY_BERT = (
         without(ROOMY_LLAMA, TOKENIZER),
         ROOMY_BERT,
         without(ROOMY_BERT, TOKENIZER),
+        changed(without(without(UNIGRAM, TOKENIZER), MODEL), CONFIG, tokenizer_class="T5Tokenizer"),
     ],
-    ids=["chat", "llama", "sentencepiece-only", "bert", "vocab-txt"],
+    ids=["chat", "llama", "sentencepiece-only", "bert", "vocab-txt", "class-adds-tokens"],
 )
 def test_real_loaders_show_every_edit_and_its_undoing(files, run, real_runtimes):
     runtimes = [real_runtimes[spec] for spec in (V4, SLOW, V5)]

@@ -4,8 +4,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from tokmend.core.errors import RefusedError
+from tokmend.core.folders import is_sentencepiece
 from tokmend.core.text import quote
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.class_files import renumbers
 from tokmend.tokenizer.formats import formats_in, working_pipeline
 from tokmend.tokenizer.tokens import token_table
 from tokmend.tokenizer.vocabulary import Vocabulary
@@ -48,7 +50,11 @@ def require_ids(
     sides = [(was.file, was.ids, now.ids) for was, now in tables]
     # A token that loading made up an id for goes with its role.
     lasting = {t: i for t, i in old.all_ids().items() if t in new.appended or t not in old.appended}
-    for place, was, now in (*sides, ("the configs", lasting | dict(added), new.all_ids())):
+    loads = new.all_ids()
+    if is_sentencepiece(old.base.file) and not renumbers(before, old.base.file):
+        # The class numbers these by itself, which only the trials of real loaders show.
+        loads |= {token: lasting[token] for token in new.appended.keys() & old.appended.keys()}
+    for place, was, now in (*sides, ("the configs", lasting | dict(added), loads)):
         wanted = {renamed.get(token, token): i for token, i in was.items() if token not in removed}
         if wanted != now:
             moved = next(t for t in (*wanted, *now) if wanted.get(t) != now.get(t))

@@ -9,9 +9,11 @@ from tokmend.core.folders import ADDED_TOKENS, TOKENIZER, VOCAB_JSON, VOCAB_TXT,
 from tokmend.core.text import quote
 from tokmend.jsonedit.edits import AppendItem, Edit, RemoveValue, SetValue, Splice
 from tokmend.tokenizer.bundle import Bundle, JsonFile
+from tokmend.tokenizer.class_files import renumbers
 from tokmend.tokenizer.formats import formats_in
 from tokmend.tokenizer.tokens import (
     config_added_tokens,
+    extra_special_tokens,
     extra_tokens_in,
     legacy_added_tokens,
     pipeline_added_tokens,
@@ -42,6 +44,14 @@ def addition_edits(
         yield from _extend(bundle.tokenizer, "added_tokens", entries)
     outside = {token: i for token, i in ids.items() if table.base.tokens.get(i) is None}
     has_table = isinstance(config.get("added_tokens_decoder"), dict)
+    # A list of special tokens would replace the class's own, such as T5's sentinels.
+    is_extended = is_sentencepiece(table.base.file) and not renumbers(bundle, table.base.file)
+    unlisted = is_extended and not extra_special_tokens(bundle)
+    if unlisted and not (has_table or bundle.has(ADDED_TOKENS) or bundle.special_tokens_map.exists):
+        described = {str(i): {"content": token, **flags} for token, i in outside.items()}
+        if described:
+            yield SetValue(config.name, ("added_tokens_decoder",), described)
+            return
     if bundle.has(ADDED_TOKENS) or not (has_table or bundle.has(TOKENIZER)):
         yield from (SetValue(ADDED_TOKENS, (token,), i) for token, i in outside.items())
     # A class may shift a sentencepiece model's ids, and then the id to write is not known.
@@ -50,11 +60,15 @@ def addition_edits(
         entry = {"content": token, **flags}
         yield SetValue(config.name, ("added_tokens_decoder", str(token_id)), entry)
     is_read = config.exists or bundle.config.exists or table.base.file in (VOCAB_TXT, VOCAB_JSON)
-    if flags["special"] and is_read:
+    if flags["special"] and is_read and not (unlisted and has_table and outside):
         # Without this, a lower-casing slow tokenizer changes the name before it looks for it.
         saved_by_5 = isinstance(config.get("extra_special_tokens"), list)
         key = "extra_special_tokens" if saved_by_5 else "additional_special_tokens"
-        yield from _extend(config, key, list(ids))
+        # A new list hides that of special_tokens_map.json from transformers 5.
+        is_first = not config.has(key) and not has_table
+        hidden = extra_tokens_in(bundle.special_tokens_map) if is_first else ()
+        kept = [each.content for each in hidden if each.path[0] == key]
+        yield from _extend(config, key, list(dict.fromkeys([*kept, *ids])))
         if bundle.special_tokens_map.has(key):
             yield from _extend(bundle.special_tokens_map, key, list(ids))
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG
+from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG, is_sentencepiece
 from tokmend.core.text import listed, quote
 from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.loaders.observing import observed_ids
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.operation import Operation
 from tokmend.tokenizer.stops import STOP_KEY, stop_edit, stop_ids, stop_settings
@@ -15,7 +16,7 @@ from tokmend.tokenizer.tokens import token_table
 
 def add_stop_token(token: str, bundle: Bundle) -> Operation | None:
     """None if there is no such token, or if every stop list has it."""
-    token_id = token_table(bundle).id_of(token)
+    token_id = _loaded_id(bundle, token)
     if token_id is None or not (edits := list(_edits(bundle, token_id))):
         return None
     return Operation(
@@ -24,6 +25,16 @@ def add_stop_token(token: str, bundle: Bundle) -> Operation | None:
         edits=edits,
         prove=partial(_prove, token_id),
     )
+
+
+def _loaded_id(bundle: Bundle, token: str) -> int | None:
+    """Classes such as mBART's shift the ids of a sentencepiece model."""
+    table = token_table(bundle)
+    seen = observed_ids(bundle, [token]) if is_sentencepiece(table.base.file) else {}
+    ids = {each[token] for each in seen.values() if token in each}
+    if len(ids) > 1:
+        raise RefusedError(f"loaders give {quote(token)} different ids; run `tokmend check` first")
+    return ids.pop() if ids else table.id_of(token)
 
 
 def _edits(bundle: Bundle, token_id: int) -> Iterator[Edit]:

@@ -10,6 +10,7 @@ from tokmend.core.arguments import option
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import is_sentencepiece
 from tokmend.core.text import counted, listed, quote
+from tokmend.loaders.observing import observe
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.embedding_size import row_count
 from tokmend.tokenizer.operation import Aspect, Operation
@@ -30,7 +31,7 @@ def add_token(token: str, bundle: Bundle, *, will_resize: bool) -> Operation | N
         raise RefusedError(
             "only real loaders can tell which id is free after a sentencepiece model"
         )
-    token_id = table.max_id + 1 if known is None else known
+    token_id = _next_id(bundle) if known is None else known
     special = is_marker(token) and token not in PARSED_MARKERS
     loaded = fast_pipeline(bundle)
     # A word must also match in the letter case that the normalizer gives it.
@@ -51,6 +52,14 @@ def add_token(token: str, bundle: Bundle, *, will_resize: bool) -> Operation | N
         reveals=("token-beyond-embeddings",) if will_resize else (),
         notes=list(_notes(bundle, token, token_id, will_resize)) if known is None else (),
     )
+
+
+def _next_id(bundle: Bundle) -> int:
+    """A class may put tokens of its own after a sentencepiece model, as T5 does its sentinels."""
+    table = token_table(bundle)
+    runtimes = bundle.options.runtimes if is_sentencepiece(table.base.file) else ()
+    sizes = (observe(bundle, each, ()).traits.get("len(tokenizer)", 0) for each in runtimes)
+    return max([table.max_id + 1, *map(int, sizes)])
 
 
 def _notes(bundle: Bundle, token: str, token_id: int, will_resize: bool) -> Iterator[str]:

@@ -5,11 +5,11 @@ from functools import partial
 
 from tokmend.changes.tables import require_ids
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import MODEL_CONFIG, TOKENIZER
+from tokmend.core.folders import MODEL_CONFIG, TOKENIZER, VOCAB_TXT
 from tokmend.core.text import quote
 from tokmend.jsonedit.edits import AppendItem, Edit, RemoveValue, SetValue
-from tokmend.jsonedit.pointers import JsonPath, follow
-from tokmend.tokenizer.architecture import COUNT_FROM_PAD
+from tokmend.jsonedit.pointers import JsonPath, follow, is_id
+from tokmend.tokenizer.architecture import COUNT_FROM_PAD, has_head
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import config_text, effective_roles
 from tokmend.tokenizer.embedding_size import row_count
@@ -31,9 +31,13 @@ def set_role(role: str, token: str, bundle: Bundle) -> Operation | None:
     if (token_id := table.id_of(token)) is None:
         return None
     old = effective_roles(bundle).get(key)
+    if role == "unk" and token not in table.base.ids and _needs_unknown_piece(bundle):
+        raise RefusedError("the unknown token must be in the vocabulary, not added to it")
     ids = list(_id_edits(bundle, role, token_id))
     if role == "pad" and ids and config_text(bundle, "model_type") in COUNT_FROM_PAD:
         raise RefusedError("this model numbers its positions from the pad id, so that must stay")
+    if role == "pad" and old not in (None, token) and has_head(bundle, "CTC"):
+        raise RefusedError("this model writes the pad token as its CTC blank, so that must stay")
     rows, _ = row_count(bundle) or (token_id + 1, "")
     # A model whose pad id has no embedding row cannot be loaded, not even to be resized.
     waiting = [
@@ -73,6 +77,11 @@ def set_role(role: str, token: str, bundle: Bundle) -> Operation | None:
     )
 
 
+def _needs_unknown_piece(bundle: Bundle) -> bool:
+    named = (bundle.tokenizer.get("model", key) for key in ("unk_token", "unk_id"))
+    return token_table(bundle).base.file == VOCAB_TXT or any(each is not None for each in named)
+
+
 def _id_edits(bundle: Bundle, role: str, token_id: int) -> Iterator[Edit]:
     """A list of stop ids keeps its other members."""
     key, generation = f"{role}_token_id", bundle.generation_config
@@ -84,6 +93,10 @@ def _id_edits(bundle: Bundle, role: str, token_id: int) -> Iterator[Edit]:
             yield from [AppendItem(file.name, path, token_id)] * (token_id not in value)
         elif value != token_id and (is_expected or file.has(*path)):
             yield SetValue(file.name, path, token_id)
+        # A forced id that is not the role's, such as a language's, has a job of its own.
+        forced = (*path[:-1], f"forced_{key}")
+        if is_id(value) and file.get(*forced) == value != token_id:
+            yield SetValue(file.name, forced, token_id)
 
 
 def _pipeline_edits(bundle: Bundle, role: str, token: str, token_id: int) -> Iterator[Edit]:
