@@ -54,10 +54,12 @@ def test_severities_compare_by_rank_and_equal_their_strings():
     assert {"error": 1}[Severity.ERROR] == 1
 
 
-def test_a_failed_guard_survives_the_way_back_from_a_process_pool():
+def test_errors_survive_the_way_back_from_a_process_pool():
     result = tokmend.TargetResult(target="model", status=tokmend.Status.CHECKED)
     error = pickle.loads(pickle.dumps(tokmend.CheckFailedError("defects", result)))
     assert (type(error), error.result, str(error)) == (tokmend.CheckFailedError, result, "defects")
+    error = pickle.loads(pickle.dumps(tokmend.NotCheckedError(tokmend.Status.DENIED, "gated")))
+    assert (error.status, str(error)) == ("denied", "gated")
 
 
 def test_rules_are_listed():

@@ -35,3 +35,7 @@ class NotCheckedError(TokmendError):
     def __init__(self, status: Status, reason: str) -> None:
         super().__init__(reason)
         self.status = status
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # A process pool pickles it on the way back to its caller.
+        return type(self), (self.status, str(self))
