@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from tokmend.core.folders import MODEL_CONFIG
+from tokmend.core.folders import MODEL_CONFIG, TOKENIZER
 from tokmend.core.text import listed, printable, shorten
 from tokmend.jsonedit.edits import RemoveValue, SetValue
 from tokmend.jsonedit.pointers import JsonPath, is_id
@@ -15,7 +15,7 @@ from tokmend.tokenizer.bundle import JsonFile
 from tokmend.tokenizer.classes import config_text, loaded_class, release
 from tokmend.tokenizer.config_values import TOKEN_FLAGS, is_respelling, retyped
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.tokens import ROLES, role_tokens, special_token_files
+from tokmend.tokenizer.tokens import ROLES, config_added_tokens, role_tokens, special_token_files
 
 _SWITCH = "true or false"
 _BERT_SWITCHES = ("do_lower_case", "strip_accents", "tokenize_chinese_chars")
@@ -40,7 +40,7 @@ def config_failures(bundle: Bundle) -> Iterator[Problem]:
 
 
 def added_token_failure(bundle: Bundle) -> Problem | None:
-    """Flags of the wrong type among the added tokens of tokenizer.json."""
+    """Flags that are absent or of the wrong type among the added tokens of tokenizer.json."""
     file = bundle.tokenizer
     tokens = file.get("added_tokens") if file.readable else None
     entries = enumerate(tokens) if isinstance(tokens, list) else ()
@@ -48,10 +48,38 @@ def added_token_failure(bundle: Bundle) -> Problem | None:
         f for index, each in entries for f in _flag_faults(file, ("added_tokens", index), each)
     )
     if not (faults := list(islice(found, _MOST_FAULTS))):
-        return None
+        return _absent_flags(bundle, tokens) if isinstance(tokens, list) else None
     problem = _problem(bundle, faults)
     message = problem.message.replace("transformers", "tokenizers", 1)
     return replace(problem, message=message, breaks=[Loaders("tokenizers")], predicted=False)
+
+
+def _absent_flags(bundle: Bundle, tokens: list[Any]) -> Problem | None:
+    """The flags that tokenizer_config.json gives the token, or else the library's defaults."""
+    config = config_added_tokens(bundle) if bundle.tokenizer_config.readable else ()
+    described = {entry.content: entry.flags for entry in config}
+    edits, is_known = [], True
+    for index, token in enumerate(tokens[:_MOST_FAULTS]):
+        if isinstance(token, dict) and isinstance(content := token.get("content"), str):
+            known = {**(described.get(content) or {}), **token}
+            flags = {"normalized": not known.get("special"), **known}
+            absent = [flag for flag in TOKEN_FLAGS if flag not in token]
+            path = "added_tokens", index
+            edits += [SetValue(TOKENIZER, (*path, f), flags.get(f, False)) for f in absent]
+            is_known &= "special" in known
+    if not edits:
+        return None
+    fix = Fix(
+        title="Let tokenizers load the tokenizer",
+        summary="Give the added tokens their absent flags, as tokenizer_config.json has them or "
+        "else by default.",
+        edits=edits,
+        one_answer=is_known,
+    )
+    *path_of_token, flag = edits[0].path
+    message = f"tokenizers cannot load the tokenizer: an added token lacks {quote(str(flag))}"
+    breaks = [Loaders("tokenizers")]
+    return Problem(TOKENIZER, tuple(path_of_token), message, len(edits), fix=fix, breaks=breaks)
 
 
 def _problem(bundle: Bundle, faults: list[_Fault]) -> Problem:

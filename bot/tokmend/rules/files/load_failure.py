@@ -59,7 +59,8 @@ def load_failure(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     Safe for a setting or an added token's flag: it writes the same value in its proper type, or
     removes a null. So is recoding UTF-16. Turning an id under a key such as `eos_token` into its
-    token is unsafe, and so is removing the mark. There is none for other damage.
+    token is unsafe, and so are removing the mark and filling in an added token's absent flags.
+    There is none for other damage.
     """
     for name in sentencepiece_names(bundle):
         yield from _sentencepiece_failure(bundle, name)
