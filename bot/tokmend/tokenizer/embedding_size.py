@@ -89,7 +89,7 @@ def _trains_rows(bundle: Bundle, rows: int) -> bool:
     """Whether an adapter's config says that it brings embeddings beyond its base's `rows`."""
     config = bundle.json(ADAPTER_CONFIG)
     modules = f"{config.get('modules_to_save')} {config.get('target_modules')}"
-    trained = config.get("trainable_token_indices")
+    trained = config.get("trainable_token_indices") or config.get("token_indices")
     lists = trained.values() if isinstance(trained, dict) else [trained]
     ids = (each for listed in lists if isinstance(listed, list) for each in listed)
     return bool(_EMBEDDING_MODULE.search(modules)) or any(is_id(i) and i >= rows for i in ids)
