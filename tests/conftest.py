@@ -4,8 +4,15 @@ import os
 
 import pytest
 
-from tests.loaders.fixtures import default_runtimes, installed_runtimes, llama_cpp, real_runtimes  # noqa: F401
+from tests.loaders.fixtures import (  # noqa: F401
+    default_runtimes,
+    installed_runtimes,
+    lasting_servers,
+    llama_cpp,
+    real_runtimes,
+)
 from tests.loopback.fixtures import hub  # noqa: F401
+from tests.store.databases import migrated  # noqa: F401
 
 # huggingface_hub reads these when it is imported.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

@@ -29,6 +29,7 @@ THIRD_PARTY = {
 }
 
 
+@pytest.mark.slow
 def test_third_party_tokenizers():
     done = tokmend("check", SHARED / "third-party", "--format", "json")
     findings = json.loads(done.stdout)["targets"][0]["findings"]

@@ -7,6 +7,7 @@ import pytest
 
 import tokmend
 from tests.support import DATA
+from tests.support import tokmend as command
 from tokmend.jsonedit.pointers import follow
 
 REPORTS = DATA / "reports"
@@ -63,26 +64,27 @@ RIGHT_RESULTS = {
 MENDED = {name: values for name, (_, values) in RIGHT_RESULTS.items() if values is not None}
 
 
-def serious(findings):
-    return {each.rule for each in findings if each.severity >= "warning"}
-
-
 def test_every_report_has_a_right_result():
     assert {path.name for path in REPORTS.iterdir() if path.is_dir()} == RIGHT_RESULTS.keys()
 
 
 @pytest.mark.slow
 def test_the_defects_are_found_and_the_twins_are_clean(default_runtimes):
+    expected = {}
     for name, (rule, _) in RIGHT_RESULTS.items():
-        assert serious(tokmend.check(REPORTS / name / "bad").findings) == {rule}, name
-        twin = tokmend.check(REPORTS / name / "good")
-        assert (twin.status, serious(twin.findings)) == ("checked", set()), name
+        expected |= {str(REPORTS / name / "bad"): {rule}, str(REPORTS / name / "good"): set()}
+    targets = json.loads(command("check", *expected, "--format", "json").stdout)["targets"]
+    assert {each["status"] for each in targets} == {"checked"}
+    assert expected == {
+        each["target"]: {found["rule"] for found in each["findings"] if found["severity"] != "note"}
+        for each in targets
+    }
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MENDED)
 def test_recommended_fixes_mend_it(name, tmp_path, default_runtimes):
     repo = shutil.copytree(REPORTS / name / "bad", tmp_path / "repo")
-    assert not serious(tokmend.fix(repo, fixes="recommended").remaining)
+    assert {each.severity for each in tokmend.fix(repo, fixes="recommended").remaining} <= {"note"}
     for (file, *path), value in MENDED[name].items():
         assert follow(json.loads((repo / file).read_bytes()), tuple(path)) == value

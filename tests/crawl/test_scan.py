@@ -269,6 +269,7 @@ def test_a_stopped_list_of_repos_resumes_after_those_finished(hub):
     assert {request.repo for request in hub.log} == set(names[40:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "exit_code"), [(signal.SIGKILL, -9), (signal.SIGTERM, 3), (signal.SIGINT, 3)]
 )

@@ -54,10 +54,11 @@ def mutated(files, chance):
 
 
 @pytest.mark.parametrize("base", sorted(path.name for path in BASES.iterdir()))
-def test_no_rule_fails_on_a_value_of_another_type(base, tmp_path):
+@pytest.mark.parametrize("edits", [40, pytest.param(400, marks=pytest.mark.exhaustive)])
+def test_no_rule_fails_on_a_value_of_another_type(base, edits, tmp_path):
     chance, failures = random.Random(base), set()
     request = AnalysisRequest(options=LintOptions(), locate=True, identify=True)
-    for _ in range(120):
+    for _ in range(edits):
         files, change = mutated(read_tree(BASES / base), chance)
         analysis = analyse(folder_of(write_tree(tmp_path, files)), request)
         broken = (each for each in analysis.skipped if each.reason.startswith("the rule"))

@@ -37,10 +37,11 @@ def fine_tune(directory, **config):
     return folder_of(write_tree(directory, files))
 
 
-def test_results_are_the_same_whatever_was_analysed_before(tmp_path):
+@pytest.mark.parametrize("most", [120, pytest.param(None, marks=pytest.mark.exhaustive)])
+def test_results_are_the_same_whatever_was_analysed_before(most, tmp_path):
     cases = all_cases()
     random.Random(0).shuffle(cases)
-    for number, case in enumerate(cases):
+    for number, case in enumerate(cases[:most]):
         folder = case.lay_out(tmp_path / str(number))
         warm = analyse(folder, REQUEST)
         with new_process():

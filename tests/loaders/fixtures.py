@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +13,9 @@ from tokmend.core.options import LintOptions
 from tokmend.core.paths import cache_dir
 from tokmend.jsonedit.pointers import follow
 from tokmend.loaders.environments import prepare_runtimes
+from tokmend.processes.forking import ForkServers
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.workers import pool
 
 OLD, NEW = "tokenizers==0.19.1", "tokenizers==1.0.0"
 V4, SLOW, V5 = "transformers==4.57.6", "transformers-slow==4.57.6", "transformers==5.27.1"
@@ -30,9 +34,27 @@ def real_runtimes():
     return {runtime.spec: runtime for runtime in ready}
 
 
+@pytest.fixture(scope="session")
+def lasting_servers():
+    """`ForkServers` whose loaders outlive a pool, which spares each call importing transformers."""
+
+    class Lasting(ForkServers):
+        def start(self, name, command, environment, errors=None):
+            python = Path(command[0])
+            python = python.parent.resolve() / python.name
+            if not python.is_relative_to(LASTING.resolve()):
+                return super().start(name, command, environment, errors)
+            shared = servers.start(f"{python} {environment}", [python, *command[1:]], environment)
+            return self._sockets.setdefault(name, shared.dup())
+
+    with closing(ForkServers()) as servers:
+        yield Lasting
+
+
 @pytest.fixture
-def installed_runtimes(real_runtimes, isolated_user):
+def installed_runtimes(real_runtimes, lasting_servers, isolated_user, monkeypatch):
     """Lets `--runtime` and `runtimes=` find those environments from this test's own cache."""
+    monkeypatch.setattr(pool, "ForkServers", lasting_servers)
     cache_dir().mkdir(parents=True, exist_ok=True)
     (cache_dir() / "runtimes").symlink_to(LASTING)
     return real_runtimes

@@ -133,6 +133,7 @@ def test_every_write_is_in_a_log_that_cannot_be_changed(any_stage, hub):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "after", "skip"),
     [

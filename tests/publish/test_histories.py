@@ -288,6 +288,7 @@ def play(stage, seeds, empty_database):
     return endings
 
 
+@pytest.mark.slow
 def test_quick_histories(stage, empty_database):
     endings = play(stage, range(5), empty_database)
     assert (+endings).keys() == {"open", "merged", "declined", "withdrawn", "added to", "edits"}

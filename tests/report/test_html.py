@@ -10,6 +10,7 @@ from tests.store.estate import HOLES, SPACES, fill, fill_hostile, outcome, scan
 from tokmend.report.wording import rule_harm
 
 HARM = rule_harm("merge-with-space").partition("`")[0]
+pytestmark = pytest.mark.slow
 
 
 def rows(page):
@@ -41,7 +42,6 @@ def test_it_leads_with_the_worst_cause(visit):
     expect(listed_repos(page)).to_have_text(["Other/Popular"])
 
 
-@pytest.mark.slow
 def test_a_link_a_reload_and_back_give_the_same_rows_and_they_export(page):
     page.get_by_label("Severity").select_option("warning")
     page.get_by_role("searchbox").press_sequentially("embed")
@@ -108,7 +108,6 @@ def test_it_says_which_gates_hold_fixes_back(page):
     expect(rows(page).first).to_contain_text("held: run-cap")
 
 
-@pytest.mark.slow
 def test_every_cause_and_every_skipped_rule_and_repo_opens(page):
     assert not re.search(r"\d+ more|Every repo could be read", page.locator("main").inner_text())
     page.get_by_text("Open all 62 causes").click()
@@ -136,7 +135,6 @@ def test_active_filters_show_and_can_be_removed(page):
     expect(rows(page)).to_have_count(8)
 
 
-@pytest.mark.slow
 def test_every_bar_opens_what_it_counts(page):
     bars = page.locator(".bar, .stack a, .trend a, .counts a")
     labels = bars.all_text_contents()
@@ -162,7 +160,6 @@ def test_spaces_control_characters_and_copies_can_be_seen(page):
         expect(run).to_have_attribute("title", "31 spaces")
 
 
-@pytest.mark.slow
 def test_commands_to_preview_and_to_apply_are_labelled_and_copy(page):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     search(page, "org/embed")
@@ -203,7 +200,6 @@ def test_a_long_table_is_paged_and_works_by_keyboard(page):
     expect(page.locator("#table .facts")).to_contain_text("Gets (observed)[1, 7, 8, 2]")
 
 
-@pytest.mark.slow
 def test_a_repos_text_stays_text_and_a_phone_has_no_scroll_boxes(visit, organisation):
     hostile = visit(fill, fill_hostile)
     search(hostile, "acme/evil")

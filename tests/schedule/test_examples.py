@@ -84,6 +84,7 @@ def test_every_schedule_says_where_its_state_lives():
     assert all("\n# State: " in path.read_text() for path in [*schedules, CONFIG / "crontab"])
 
 
+@pytest.mark.slow
 def test_cron(owner):
     home = write_tree(Path.cwd(), {"tokmend/tokmend.toml": EXAMPLE})
     (home / "tokmend" / "venv").symlink_to(BIN.parent)
@@ -107,6 +108,7 @@ def test_systemd(owner, monkeypatch):
     assert Path("var/cache/tokmend/files").is_dir()
 
 
+@pytest.mark.slow
 def test_github_actions_keeps_its_database(owner, monkeypatch):
     workflow = yaml.safe_load((CONFIG / "github-actions.yml").read_text())
     steps = workflow["jobs"]["run"]["steps"]
@@ -129,6 +131,7 @@ def test_github_actions_keeps_its_database(owner, monkeypatch):
         assert "your-org/model" in report.read_text()
 
 
+@pytest.mark.slow
 def test_hugging_face_jobs_keeps_its_database(owner):
     bucket = write_tree(Path.cwd() / "mounted", {"other": ""})
     script = re.sub(r"/bucket\b", str(bucket), (CONFIG / "hf-jobs.sh").read_text())

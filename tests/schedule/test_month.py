@@ -13,6 +13,8 @@ from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
+import pytest
+
 import tokmend
 from tests.crawl.support import fine_tune
 from tests.schedule.support import CLEAN, FIXABLE, configure, invoke, run, sql
@@ -105,6 +107,7 @@ def standings():
     return {row["repo"].removeprefix("acme/"): row["standing"] for row in rows}
 
 
+@pytest.mark.slow
 def test_every_output_agrees_for_a_month(hub, token, webhook, monkeypatch):
     set_up(hub)
     with closing(sqlite3.connect("tokmend.db")) as connection:

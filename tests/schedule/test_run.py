@@ -87,6 +87,7 @@ def test_the_token_is_checked_before_the_scan(acme, monkeypatch, role):
     assert not acme.requests("list")
 
 
+@pytest.mark.slow
 def test_an_overlapping_run_does_nothing(acme, database_url):  # noqa: F811
     with open_database(database_url) as database, run_lock(database) as held:
         result = invoke("run", "--db", database_url, "--submit")
@@ -95,6 +96,7 @@ def test_an_overlapping_run_does_nothing(acme, database_url):  # noqa: F811
     assert run("--db", database_url)[1]["status"] == "finished"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_the_next_run_carries_on_after_a_signal(acme, webhook, number):
     for index in range(2):
@@ -114,6 +116,7 @@ def test_the_next_run_carries_on_after_a_signal(acme, webhook, number):
     assert "`invalid-json` in 3 repos" in text and "3 pull requests opened" in text
 
 
+@pytest.mark.slow
 def test_a_scan_leaves_part_of_the_time_budget_to_pull_requests(acme, monkeypatch):
     run()
     acme.add_repo("acme/slow", FIXABLE)
@@ -129,6 +132,7 @@ def test_a_scan_leaves_part_of_the_time_budget_to_pull_requests(acme, monkeypatc
     assert len(acme.prs()) == 2
 
 
+@pytest.mark.slow
 def test_pull_requests_go_first_when_scans_keep_being_stopped(acme):
     run()
     configure(ALLOWING + "[run]\nsubmit = true")
@@ -149,6 +153,7 @@ def test_a_failure_while_publishing_still_gives_the_report_and_the_post(acme, we
     assert summary["reports"] and summary["webhook"] == "posted"
 
 
+@pytest.mark.slow
 def test_news_is_posted_once_and_outlasts_a_failing_webhook(
     acme,
     token,

@@ -10,7 +10,9 @@ from tests.store.databases import SERVER, database_url  # noqa: F401
 
 BOM = b"\xef\xbb\xbf"
 BROKEN, PER_RUN = 40, 10
-DATABASES = ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)] if SERVER else ["sqlite"]
+DATABASES = [pytest.param("sqlite", marks=pytest.mark.slow)]
+if SERVER:
+    DATABASES.append(pytest.param("postgres", marks=pytest.mark.exhaustive))
 
 
 def name(number):

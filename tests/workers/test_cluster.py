@@ -32,6 +32,7 @@ from tokmend.workers.cluster import ClusterWorkers
 from tokmend.workers.pool import LocalWorkers
 
 distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.slow
 
 REQUEST = AnalysisRequest(options=LintOptions())
 CASES = sorted(path for path in FOUNDING.iterdir() if path.is_dir())
@@ -145,10 +146,13 @@ def test_gguf_files_and_their_sources_get_the_local_findings(cluster, hub, tmp_p
     assert found == scan("local.db")
 
 
-@pytest.mark.slow
-def test_every_bad_file_gets_the_local_verdict_although_a_worker_is_killed(cluster, hub):
-    add_corpus(hub, BAD_FILES.iterdir())
-    kill = hub.fail("resolve", skip=50, call=lambda request: cluster.workers[0].kill())
+@pytest.mark.parametrize(
+    "pattern",
+    ["[b-e]*", pytest.param("*", marks=pytest.mark.exhaustive)],
+)
+def test_bad_files_get_the_local_verdict_although_a_worker_is_killed(pattern, cluster, hub):
+    add_corpus(hub, BAD_FILES.glob(pattern))
+    kill = hub.fail("resolve", skip=20, call=lambda request: cluster.workers[0].kill())
     assert scan("cluster.db", "--cluster", cluster.address) == scan("local.db")
     assert kill.hits == 1
 
@@ -188,7 +192,6 @@ def test_repairs_and_failures_come_back_as_from_local_workers(cluster, tmp_path)
         assert raised.value.status is Status.ERROR
 
 
-@pytest.mark.slow
 def test_a_worker_installs_a_runtime_for_itself(cluster, hub):
     add_corpus(hub, [])
     flags = ("--runtime", "tokenizers==0.19.1")
@@ -198,7 +201,6 @@ def test_a_worker_installs_a_runtime_for_itself(cluster, hub):
     assert (cluster.directory / "cache/tokmend/runtimes/tokenizers-0.19.1").is_dir()
 
 
-@pytest.mark.slow
 def test_the_default_loaders_run_there_or_are_recorded_as_skipped(
     cluster, hub, default_runtimes, tmp_path, caplog
 ):
@@ -274,7 +276,6 @@ def test_a_cluster_without_workers(tmp_path, monkeypatch):
         ClusterWorkers(cluster.address)
 
 
-@pytest.mark.slow
 def test_a_scheduler_that_dies(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster_module, "PATIENCE_SECONDS", 2)
     with running_cluster(tmp_path) as cluster:

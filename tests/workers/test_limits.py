@@ -106,6 +106,7 @@ def test_modules_in_the_checked_folder_are_never_imported(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_every_bad_file_gets_a_verdict():
     done = tokmend("check", *sorted(BAD_FILES.iterdir()), "--format", "json")
     targets = {Path(each["target"]).stem: each for each in json.loads(done.stdout)["targets"]}
