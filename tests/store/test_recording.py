@@ -17,7 +17,11 @@ from tests.store.estate import (
     stored,
 )
 from tokmend.core.findings import Skipped, Status
+from tokmend.core.loaders import Runtime
+from tokmend.core.options import LintOptions
 from tokmend.core.repos import KnownRepo
+from tokmend.lint.selection import extra_inputs
+from tokmend.loaders.specs import DEFAULT, NAMED_SETS
 from tokmend.store.filters import Since
 from tokmend.store.pruning import prune_scans
 from tokmend.store.recording import ScanRecorder
@@ -71,6 +75,23 @@ def test_only_a_rule_that_ran_on_a_folder_resolves_its_findings(database):
         ("merge-with-space", "tokenizer.json"),
         ("vocab-holes", "tokenizer.json"),
     ]
+
+
+def test_a_default_loader_resolves_what_it_showed_before_its_pin_moved(database, monkeypatch):
+    def scan_with(default, spec, *findings):
+        monkeypatch.setitem(NAMED_SETS, DEFAULT, (default,))
+        runtime = Runtime(spec=spec, library="transformers", version=(5, 0, 0))
+        inputs = extra_inputs(LintOptions(runtimes=(runtime,)))
+        return scan(database, outcome("acme/a", *findings, inputs=inputs)).resolved
+
+    named, old, new = (f"transformers==5.{minor}.0" for minor in (1, 2, 3))
+    scan_with(old, named, finding("runtime-load-failure", pointer="/a", runtimes=(named,)))
+    assert scan_with(old, old, finding("runtime-load-failure", pointer="/b", runtimes=(old,))) == 0
+    assert (
+        scan_with(new, named, finding("runtime-load-failure", pointer="/a", runtimes=(named,))) == 0
+    )
+    assert scan_with(new, new) == 1
+    assert [each.runtimes for each in stored(database)] == [(named,)]
 
 
 @pytest.mark.parametrize("clue", [{"hub_id": "1"}, {"former_name": "ACME/old"}])

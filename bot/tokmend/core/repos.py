@@ -50,8 +50,9 @@ class RepoOutcome(Struct, frozen=True, kw_only=True):
     fingerprint: str = ""
     # Rules that were not asked to run; their stored findings are neither confirmed nor resolved.
     unselected: tuple[str, ...] = ()
-    # By rule, the weights and loaders that it read. Without them it resolves nothing they showed.
-    inputs: dict[str, tuple[str, ...]] = {}
+    # By rule, the weights and loaders that it read, each with the name under which it is stored.
+    # Without them it resolves nothing that they showed.
+    inputs: dict[str, dict[str, str]] = {}
     acceptances: tuple[Acceptance, ...] = ()
     tokenizers: tuple[TokenizerIdentity, ...] = ()
     # The crawler's record of the files at this commit, which spares requests on a rescan.

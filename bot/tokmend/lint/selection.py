@@ -19,7 +19,7 @@ from tokmend.core.options import LintOptions
 from tokmend.core.user_files import read_typed
 from tokmend.lint.needs import asked_for
 from tokmend.loaders.environments import choose_runtimes, prepare_runtimes
-from tokmend.loaders.specs import parse_specs
+from tokmend.loaders.specs import lasting_name, parse_specs
 from tokmend.rules.base import Needs, Rule
 from tokmend.rules.registry import all_rules
 from tokmend.settings import Settings
@@ -164,14 +164,18 @@ def unselected(options: LintOptions) -> tuple[str, ...]:
     return tuple(sorted(all_rules().keys() - {rule.name for rule in selected_rules(options)}))
 
 
-def extra_inputs(options: LintOptions) -> dict[str, tuple[str, ...]]:
-    """By rule, what it reads in this run besides the files: `weights`, or the loaders' specs."""
+def extra_inputs(options: LintOptions) -> dict[str, dict[str, str]]:
+    """By rule, the `weights` and loaders that it reads in this run, with their lasting names."""
     given = {
         Needs.WEIGHTS: ("weights",) if options.weights else (),
         Needs.LOADERS: tuple(runtime.spec for runtime in options.runtimes),
     }
     return {
-        rule.name: tuple(name for need in rule.needs | rule.uses for name in given.get(need, ()))
+        rule.name: {
+            name: lasting_name(name)
+            for need in rule.needs | rule.uses
+            for name in given.get(need, ())
+        }
         for rule in selected_rules(options)
     }
 

@@ -64,5 +64,10 @@ def parse_spec(typed: str) -> Spec:
     return spec
 
 
+def lasting_name(spec: str) -> str:
+    """What to call a loader in the database. A default one keeps its name when its pin moves."""
+    return f"{DEFAULT} {spec.partition('.')[0]}" if spec in NAMED_SETS[DEFAULT] else spec
+
+
 def _folded(typed: str) -> str:
     return typed.strip().lower().replace("_", "-")

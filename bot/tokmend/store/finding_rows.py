@@ -54,8 +54,8 @@ def _fresh_rows(checked: dict[int, RepoOutcome]) -> Iterator[Values]:
         contents = {identity.folder: identity.content_id for identity in outcome.tokenizers}
         for finding in outcome.result.findings if outcome.result else ():
             tokenizer = contents.get(_folder_of(finding.file, contents))
-            read = outcome.inputs.get(finding.rule, ())
-            inputs = [name for name in read if name in ("weights", *finding.runtimes)] or None
+            read = outcome.inputs.get(finding.rule, {})
+            inputs = [read[name] for name in read if name in ("weights", *finding.runtimes)] or None
             yield {"repo_id": repo_id, "tokenizer": tokenizer, "inputs": inputs} | _columns(finding)
 
 
@@ -78,7 +78,7 @@ def _columns(finding: Finding) -> Values:
 
 def _was_looked_for(row: Values, outcome: RepoOutcome) -> bool:
     """Only a rule that ran on the finding's folder can say that the finding is gone."""
-    unread = set(row["inputs"] or ()).difference(outcome.inputs.get(row["rule"], ()))
+    unread = set(row["inputs"] or ()).difference(outcome.inputs.get(row["rule"], {}).values())
     if unread or row["rule"] in outcome.unselected:
         return False
     if any(each.excludes(row["file"]) for each in outcome.acceptances):
