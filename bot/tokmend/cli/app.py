@@ -65,9 +65,10 @@ def _global_options(
 
 
 def main() -> None:
-    # With the usual threshold, collections take a fifth of the start-up. One at exit is in vain.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    # With the usual threshold, collections take a fifth of the start-up. With a much higher one,
+    # a long scan never reaches it and keeps its garbage.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)  # A collection at exit is in vain.
     _keep_only(sys.argv[1:2])
     for stream in (sys.stdout, sys.stderr):
         # A token that the terminal's encoding lacks is spelt out instead of raising.
