@@ -153,6 +153,21 @@ def test_caps_survive_a_lost_database(stage, hub):
     assert stage.states() == ["open", "merged"]
 
 
+def test_after_a_lost_database_a_repo_that_cannot_be_listed_may_hold_several(stage, hub):
+    stage.add("acme/one", "acme/two")
+    stage.open()
+    stage.edit(["acme/two"], {"chat_template.jinja": b"{{ 1 }}"})
+    stage.lose_database()
+    stage.add("acme/new")
+    hub.fail("discussions", repo="acme/two", status=500, times=None)
+    [held] = [event for event in stage.open(max_per_day=3) if event.repo == "acme/new"]
+    assert held.gate == "count-unknown"
+    assert "acme/two" in held.reason
+    assert len(hub.prs()) == 3
+    hub.faults.clear()
+    assert results(stage.open(max_per_day=4)).count("opened") == 1
+
+
 def test_nothing_opens_while_a_count_is_unknown(stage, hub):
     stage.add("acme/one", "acme/two")
     hub.fail("discussions", repo="acme/two", status=500, times=None)

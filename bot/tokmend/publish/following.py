@@ -118,6 +118,7 @@ def recover_pulls(publisher: Publisher, owners: Collection[str | None]) -> Itera
         repos = pull_queries.unlisted_repos(database, owner, _LIKELY_REPOS)
         yield from _list_once(publisher, repos, tried)
     for owner in sorted(pull_queries.owners_with_pulls(database, recovered=True)):
+        publisher.rebuilding = True
         yield from _list_once(publisher, pull_queries.unlisted_repos(database, owner, None), tried)
 
 
@@ -136,7 +137,7 @@ def _list_once(
         _log.warning("Looking once for earlier pull requests on %d repos.", len(repos))
     for repo in repos:
         tried.add(repo.id)
-        publisher.unlisted[repo.id] = owner_of(repo.name)
+        publisher.unlisted[repo.id] = repo.name
         if publisher.halted:
             continue
         try:

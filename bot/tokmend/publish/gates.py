@@ -134,9 +134,14 @@ def caps(
 
     if hold := hold_with(publisher.previewed):
         return hold
-    # Each repo whose listing failed may hold one pull request.
-    if hold_with([*publisher.previewed, *publisher.unlisted.values()]):
-        return Hold(Gate.COUNT_UNKNOWN, "some pull requests cannot be listed, so a cap may be met")
+    # A repo whose listing failed counts as one pull request, so that it does not stop a first run.
+    # Once an earlier database is known to have been lost, it may hold any number.
+    unlisted = publisher.unlisted.values()
+    if unlisted and (
+        publisher.rebuilding or hold_with([*publisher.previewed, *map(owner_of, unlisted)])
+    ):
+        reason = f"the pull requests of {min(unlisted)} cannot be listed, so a cap may be met"
+        return Hold(Gate.COUNT_UNKNOWN, reason)
     return None
 
 

@@ -43,8 +43,10 @@ class Publisher:
     submitted: int = 0
     # The owner of each pull request that a preview would have opened.
     previewed: list[str] = field(default_factory=list)
-    # The owner of each repo, by id, that may hold a pull request which the database lacks.
+    # The name of each repo, by id, that may hold pull requests which the database lacks.
     unlisted: dict[int, str] = field(default_factory=dict)
+    # Whether the database holds pull requests that it found on the Hub, and so may lack others.
+    rebuilding: bool = False
     # The ids of the repos whose pull requests this run has read.
     refreshed: set[int] = field(default_factory=set)
     # Why this run leaves the Hub alone from now on.
