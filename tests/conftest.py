@@ -1,6 +1,7 @@
 """Every test runs apart from the user's login, cache and settings."""
 
 import os
+import signal
 
 import pytest
 
@@ -17,6 +18,10 @@ from tests.store.databases import migrated  # noqa: F401
 # huggingface_hub reads these when it is imported.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_XET"] = "1"
+
+# `nohup` and `&` hand these down ignored, and the tests that send them would see nothing happen.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
