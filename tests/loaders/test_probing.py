@@ -88,7 +88,7 @@ def test_a_bad_file_costs_at_most_one_probe(name, said):
 
 def test_a_runtime_that_does_not_start_is_no_verdict(tmp_path):
     python = tmp_path / "python"
-    python.write_text("#!/bin/sh\nhead -c 1 >/dev/null\necho 'library not found' >&2\nexit 1\n")
+    python.write_text("#!/bin/sh\necho 'library not found' >&2\nexit 1\n")
     python.chmod(0o755)
     with pytest.raises(NotCheckedError, match=r"does not run.*library not found") as raised:
         observe(bundle_of(BASES / "bert"), replace(RAW, python=str(python)), ["a"])
