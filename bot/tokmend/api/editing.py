@@ -19,6 +19,7 @@ from tokmend.settings import settings_for
 from tokmend.targets.changing import Destination
 from tokmend.targets.editing import EditedTarget, destinations_of, edit_targets
 from tokmend.targets.session import open_session
+from tokmend.tokenizer.chat.supplied import supplied_template
 from tokmend.tokenizer.tokens import ROLES
 
 
@@ -102,5 +103,6 @@ def _role(typed: str) -> str:
 
 
 def _template(given: StrPath) -> str:
-    is_text = isinstance(given, str) and ("{{" in given or "{%" in given)
-    return fspath(given) if is_text else read_typed(Path(given))
+    if isinstance(given, str) and ("{{" in given or "{%" in given):
+        return supplied_template(given, "the chat template")
+    return supplied_template(read_typed(Path(given)), fspath(given))

@@ -57,4 +57,7 @@ def _prove(after: Bundle) -> Iterator[str]:
         outcome = chat.renderer.chat(ASKED, prompt=True)
         reason = "it writes nothing" if isinstance(outcome, str) else outcome.reason
         raise RefusedError(f"the template renders no chat: {reason}")
+    if not chat.renderer.shows_messages():
+        example = quote(samples[0], 200)
+        raise RefusedError(f"the template drops every message: a chat renders as {example}")
     yield f"It renders {counted(len(samples), 'sample chat')}, such as {quote(samples[0], 200)}."

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
 from tokmend.tokenizer.chat.conversations import (
+    ASKED,
     CALL,
     CONTINUED,
     CONVERSATIONS,
@@ -22,6 +23,7 @@ from tokmend.tokenizer.chat.conversations import (
     Feature,
     Turn,
     Turns,
+    asked_about,
 )
 from tokmend.tokenizer.chat.sandbox import Failure, program
 from tokmend.tokenizer.chat.templates import (
@@ -99,6 +101,14 @@ class Renderer:
         """The sample chats that render."""
         texts = (self.text_of(turns, prompt=prompt) for turns, prompt in SAMPLE_CHATS)
         return tuple(dict.fromkeys(filter(None, texts)))
+
+    def shows_messages(self) -> bool:
+        """Whether a chat shows any message's text, or a recording to transcribe."""
+        samples = " ".join(self.samples()).lower()
+        if any(turn.text.lower() in samples for turn in INSTRUCTED):
+            return True
+        recorded = self.text_of(asked_about("audio"), prompt=True)
+        return recorded not in ("", self.text_of(ASKED, prompt=True))
 
     def claims(self, feature: Feature) -> bool:
         words = program(self.text).words

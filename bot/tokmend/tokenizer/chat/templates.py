@@ -38,22 +38,27 @@ def file_templates(bundle: Bundle) -> dict[str, ChatTemplate]:
 
 
 def inline_templates(file: JsonFile) -> dict[str, ChatTemplate]:
-    """`chat_template` of a JSON file: a string, a list of named templates, or an object."""
-    value = file.get(KEY)
+    """The templates under `chat_template` of a JSON file, by name."""
+    found = named_texts(file.get(KEY))
+    return {name: ChatTemplate(name, text, file.name, path) for name, text, path in found}
+
+
+def named_texts(value: object) -> list[tuple[str, str, JsonPath]]:
+    """Read a `chat_template` value: a string, a list of named templates, or an object."""
     entries: list[tuple[object, object, JsonPath]] = [(DEFAULT, value, (KEY,))]
     if isinstance(value, dict):
         entries = [(name, text, (KEY, name)) for name, text in value.items()]
     elif isinstance(value, list):
         entries = [
-            (each.get("name"), each.get("template"), (KEY, index, "template"))
-            for index, each in enumerate(value)
-            if isinstance(each, dict)
+            (entry.get("name"), entry.get("template"), (KEY, index, "template"))
+            for index, entry in enumerate(value)
+            if isinstance(entry, dict)
         ]
-    return {
-        name: ChatTemplate(name, text, file.name, path)
+    return [
+        (name, text, path)
         for name, text, path in entries
         if isinstance(name, str) and isinstance(text, str)
-    }
+    ]
 
 
 def processor_templates(bundle: Bundle) -> dict[str, ChatTemplate]:
