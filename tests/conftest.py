@@ -30,6 +30,9 @@ def isolated_user(tmp_path_factory, monkeypatch):
     for name in ("HF_TOKEN", "HF_TOKEN_PATH", "HF_ENDPOINT", "TOKMEND_DB", "TOKMEND_CONFIG"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HF_HOME", str(home / "huggingface"))
+    # In this process, huggingface_hub may have read HF_HOME already.
+    for name, path in (("HF_TOKEN_PATH", "token"), ("HF_HUB_CACHE", "hub")):
+        monkeypatch.setattr(f"huggingface_hub.constants.{name}", str(home / "huggingface" / path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     # A test that wants real loaders names them, or uses `default_runtimes`.
     monkeypatch.setenv("TOKMEND_RUNTIMES", "none")

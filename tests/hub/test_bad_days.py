@@ -121,7 +121,7 @@ def test_a_listing_that_refuses_base_models_keeps_the_other_fields(hub):
 def test_a_token_is_renewed_within_a_scan(hub, monkeypatch, tmp_path):
     old, file = hub.add_account("bot", orgs=["acme"]), tmp_path / "token"
     file.write_text(old)
-    monkeypatch.setenv("HF_TOKEN_PATH", str(file))
+    monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(file))
     for n in range(3):
         hub.add_repo(f"acme/m{n}", fine_tune(n), private=True)
 

@@ -116,7 +116,7 @@ def test_a_rejected_token_is_fatal_and_never_shown(hub, monkeypatch):
 def test_the_stored_login_goes_to_the_hub_alone(hub, monkeypatch, tmp_path):
     token = hub.add_account("bot", orgs=["acme"])
     (tmp_path / "token").write_text(f"{token}\r\n")
-    monkeypatch.setenv("HF_HOME", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(tmp_path / "token"))
     hub.switches.page_size, hub.switches.link_origin = 1, hub.cdn_endpoint
     for name in "ab":
         hub.add_repo(f"acme/{name}", FILES, private=True)
@@ -141,7 +141,7 @@ def test_a_proxy_carries_the_requests(hub, monkeypatch):
     [
         ("HF_HUB_OFFLINE", "1", "HF_HUB_OFFLINE is set"),
         ("HF_ENDPOINT", "127.0.0.1:1", "HF_ENDPOINT is not a URL"),
-        ("HF_TOKEN", "hf_a\nb", "characters that no token has"),
+        ("HF_TOKEN", "“hf_a”", "characters that no token has"),
     ],
 )
 def test_an_unusable_environment(hub, monkeypatch, name, value, message):

@@ -220,7 +220,7 @@ def test_a_local_folder_finds_its_base_on_disk_on_the_hub_or_in_the_cache(
     assert serious(tokmend.check(tuned)) == ["differs-from-base"]
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert "HF_HUB_OFFLINE" in skipped(tokmend.check(tuned))["differs-from-base"]
-    monkeypatch.setenv("HF_HUB_CACHE", str(cache.parent))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cache.parent))
     assert serious(tokmend.check(tuned)) == ["differs-from-base"]
     lora = write_tree(tmp_path / "lora", adapter(with_token(with_step(CHAT)), "./base"))
     assert serious(tokmend.check(lora)) == ["token-beyond-embeddings"]

@@ -1,6 +1,6 @@
-"""Which Hub to talk to, and how, from the variables that huggingface_hub reads.
+"""Say which Hub to talk to, and how: its address, the token, proxies and certificates.
 
-That library fixes them when it is imported, and importing it is slow, so they are read here.
+huggingface_hub is imported only where it is used, so that a local check does not wait for it.
 """
 
 import math
@@ -14,7 +14,6 @@ from urllib.request import getproxies, proxy_bypass
 from tokmend import __version__
 from tokmend.core.errors import TokmendError
 from tokmend.core.folders import is_plain_path
-from tokmend.core.user_files import read_typed
 
 USER_AGENT = f"tokmend/{__version__} (tokenizer linter)"
 
@@ -38,17 +37,19 @@ def require_online() -> None:
 
 
 def token() -> str | None:
-    """HF_TOKEN, or else the stored login."""
-    given = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN") or ""
-    found = given.strip() or _stored_token()
-    if os.environ.get("HF_OIDC_RESOURCE") or (not given and found.startswith("hf_oauth_")):
-        # These are short-lived, and the library knows how to renew them.
-        from huggingface_hub import get_token
+    """Return the token that huggingface_hub would use, which renews a short-lived one."""
+    from huggingface_hub import get_token
 
-        found = get_token() or ""
-    if not (found.isascii() and found.isprintable()):
-        raise TokmendError("the Hub token holds characters that no token has; check HF_TOKEN")
-    return found or None
+    try:
+        found = get_token()
+    except Exception as error:  # An unreadable file, or any failure of an OIDC exchange.
+        raise TokmendError(f"cannot read the Hub token: {error}") from None
+    if found and not (found.isascii() and found.isprintable()):
+        raise TokmendError(
+            "the Hub token holds characters that no token has; "
+            "correct HF_TOKEN, or run `hf auth login`"
+        )
+    return found
 
 
 def read_token() -> str | None:
@@ -72,15 +73,17 @@ def patience() -> float:
 
 
 def cached_snapshot(repo: str, revision: str | None) -> Path | None:
-    """The folder in which huggingface_hub has kept a repo's files, if it has."""
-    cache = os.environ.get("HF_HUB_CACHE") or f"{_home()}/hub"
-    kept = Path(os.path.expandvars(cache)).expanduser() / f"models--{repo.replace('/', '--')}"
-    commit = revision or "main"
-    if not is_plain_path(commit):
+    """Return the folder in which huggingface_hub has kept a repo's files, if it has."""
+    from huggingface_hub import snapshot_download
+
+    if not is_plain_path(revision or "main"):
         return None
-    with suppress(OSError, ValueError):
-        commit = (kept / "refs" / commit).read_text().strip()
-    return folder if os.path.isdir(folder := kept / "snapshots" / commit) else None  # noqa: PTH112
+    try:
+        # With no pattern to match, a snapshot that lacks some files, such as the weights, will do.
+        kept = snapshot_download(repo, revision=revision, local_files_only=True, allow_patterns=[])
+    except (OSError, ValueError):
+        return None
+    return Path(kept)
 
 
 def proxy_for(url: str) -> str | None:
@@ -106,18 +109,6 @@ def tls_context() -> ssl.SSLContext:
             except OSError as error:
                 raise TokmendError(f"cannot load the certificates in {name}: {error}") from None
     return context
-
-
-def _home() -> str:
-    cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return os.environ.get("HF_HOME") or f"{cache}/huggingface"
-
-
-def _stored_token() -> str:
-    path = os.path.expandvars(os.environ.get("HF_TOKEN_PATH") or f"{_home()}/token")
-    # This runs for each request, and pathlib takes several times as long.
-    exists = os.path.isfile(os.path.expanduser(path))  # noqa: PTH111, PTH113
-    return read_typed(Path(path)).strip() if exists else ""
 
 
 def _is_set(name: str) -> bool:
