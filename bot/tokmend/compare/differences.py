@@ -6,8 +6,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tokmend.compare.chats import ChatChange, chat_changes
 from tokmend.compare.definition_changes import folder_changes, gguf_changes, pipeline_changes
 from tokmend.compare.own_loader import own_loader
+from tokmend.compare.reworked_words import reworked_words
 from tokmend.core.findings import Status
 from tokmend.core.folders import GGUF, TOKENIZER, Folder
 from tokmend.core.loaders import Runtime
@@ -69,6 +71,8 @@ class TokenizerDiff(Struct, frozen=True, kw_only=True):
     # In the pipeline and the settings.
     changes: tuple[Change, ...] = ()
     loaders: tuple[LoaderDiff, ...] = ()
+    # The ordinary chats that rendered before, and now render otherwise or not at all.
+    chats: tuple[ChatChange, ...] = ()
 
     @property
     def same(self) -> bool:
@@ -103,17 +107,22 @@ def compare(larger: Folder, request: DiffRequest) -> TokenizerDiff:
     if request.after is None:
         return TokenizerDiff(folder=larger.prefix, sizes=(len(_ids(Bundle(larger), first)), None))
     old, new = Bundle(request.before, request.options), Bundle(request.after, request.options)
-    was, now = _ids(old, first), _ids(new, second)
-    tokens = TokenizerDiff(
-        folder=new.folder.prefix,
+    tokens = token_changes(new.folder.prefix, _ids(old, first), _ids(new, second))
+    changes = tuple(_changes(old, new))
+    texts = [*probe_texts(old), *probe_texts(new), *token_texts(tokens), *reworked_words(old, new)]
+    loaders = tuple(loader_diffs(old, new, list(dict.fromkeys(texts))))
+    return replace(tokens, changes=changes, loaders=loaders, chats=chat_changes(old, new))
+
+
+def token_changes(folder: str, was: dict[str, int], now: dict[str, int]) -> TokenizerDiff:
+    """Compare two tables of tokens and ids."""
+    return TokenizerDiff(
+        folder=folder,
         sizes=(len(was), len(now)),
         added=_by_id(TokenChange(token, None, now[token]) for token in now.keys() - was.keys()),
         removed=_by_id(TokenChange(token, was[token], None) for token in was.keys() - now.keys()),
         renumbered=_by_id(TokenChange(t, i, now[t]) for t, i in was.items() if now.get(t, i) != i),
     )
-    changes = tuple(_changes(old, new))
-    texts = list(dict.fromkeys([*probe_texts(old), *probe_texts(new), *_texts_of(tokens)]))
-    return replace(tokens, changes=changes, loaders=tuple(_loader_diffs(old, new, texts)))
 
 
 def _ids(bundle: Bundle, target: str) -> dict[str, int]:
@@ -144,13 +153,15 @@ def _changes(old: Bundle, new: Bundle) -> Iterator[Change]:
         raise NotCheckedError(Status.ERROR, str(error)) from None
 
 
-def _texts_of(tokens: TokenizerDiff) -> Iterator[str]:
+def token_texts(tokens: TokenizerDiff) -> Iterator[str]:
+    """Yield texts that hold a sample of the changed tokens."""
     for changes in (tokens.added, tokens.removed, tokens.renumbered):
         for change in spread(changes, _TOKENS_PROBED):
             yield from in_context(change.token.removeprefix("##").lstrip("Ġ▁")[:200])
 
 
-def _loader_diffs(old: Bundle, new: Bundle, texts: Sequence[str]) -> Iterator[LoaderDiff]:
+def loader_diffs(old: Bundle, new: Bundle, texts: Sequence[str]) -> Iterator[LoaderDiff]:
+    """Encode the texts on both sides: by the files themselves, and then under each runtime."""
     (old_own, first), (new_own, second) = own_loader(old), own_loader(new)
     if old.has(GGUF) != new.has(GGUF):
         # No loader reads both, and each format decodes in its own way.

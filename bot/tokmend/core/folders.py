@@ -97,6 +97,14 @@ class Base(Struct, frozen=True, kw_only=True):
     newer: bool = False
 
 
+class Earlier(Struct, frozen=True, kw_only=True):
+    """The tokenizer that a folder's weights went with before a change."""
+
+    # Where it comes from, for messages: "commit 1a2b3c4", or a target as it was typed.
+    name: str
+    folder: "Folder"
+
+
 class Folder(Struct, frozen=True, kw_only=True):
     """One tokenizer: the unit that workers analyse and repair."""
 
@@ -115,6 +123,8 @@ class Folder(Struct, frozen=True, kw_only=True):
     # Set when weights were asked for: the embedding table, or why there is none.
     embeddings: Embeddings | None = None
     base: Base | None = None
+    # Set only where a change is judged.
+    earlier: Earlier | None = None
 
     def path_of(self, name: str) -> str:
         """The path of one of the folder's files, relative to the target."""
@@ -124,14 +134,18 @@ class Folder(Struct, frozen=True, kw_only=True):
 
     def size(self) -> int:
         of_base = self.base.folder.size() if self.base and self.base.folder else 0
-        return of_base + sum(file.size for file in self.files.values())
+        of_earlier = self.earlier.folder.size() if self.earlier else 0
+        return of_base + of_earlier + sum(file.size for file in self.files.values())
 
     def map_files(self, change: Callable[[str, FileRef], FileRef]) -> "Folder":
-        """Replace each file, and each of the base's."""
-        base = self.base
+        """Replace each file, and each of the base's and the earlier tokenizer's."""
+        base, earlier = self.base, self.earlier
         if base and base.folder:
             base = replace(base, folder=base.folder.map_files(change))
-        return replace(self, files={n: change(n, f) for n, f in self.files.items()}, base=base)
+        if earlier:
+            earlier = replace(earlier, folder=earlier.folder.map_files(change))
+        files = {name: change(name, file) for name, file in self.files.items()}
+        return replace(self, files=files, base=base, earlier=earlier)
 
 
 class FolderPlan(Struct, frozen=True):

@@ -9,8 +9,9 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
-from tokmend.core.folders import FolderPlan, is_gguf, plan_folders
+from tokmend.core.folders import FolderPlan, plan_folders
 from tokmend.core.neighbours import plan_without_tokenizer, with_neighbours
+from tokmend.core.weight_files import is_weights
 
 _CONTENT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -23,14 +24,14 @@ class RemoteFile(Struct, frozen=True, array_like=True):
 
 class Manifest(Struct, frozen=True, array_like=True):
     paths: tuple[str, ...]
-    # What is known so far of the tokenizer files and GGUF files, by path.
+    # What is known so far of the tokenizer files and weights, by path.
     files: dict[str, RemoteFile]
     # The version of each base against which these files were judged.
     bases: dict[str, str] = {}
 
     @classmethod
     def of(cls, files: dict[str, RemoteFile]) -> "Manifest":
-        wanted = [*wanted_paths(tokenizer_folders(tuple(files))), *filter(is_gguf, files)]
+        wanted = [*wanted_paths(tokenizer_folders(tuple(files))), *filter(is_weights, files)]
         return cls(tuple(files), {path: files[path] for path in wanted if files[path].content_id})
 
     @classmethod

@@ -49,6 +49,9 @@ def _tokenizer_lines(diff: TokenizerDiff) -> Iterator[str]:
     yield from _more(diff.changes, _CHANGES_SHOWN)
     for loader in diff.loaders:
         yield from _loader_lines(loader)
+    for chat in diff.chats[:1]:
+        yield f"{style('Chats', bold=True)}: {counted(len(diff.chats), 'rendering')} changed"
+        yield from (f"  {line}" for line in evidence_block(chat.shown(), ("before", "after")))
 
 
 def _token_line(change: TokenChange) -> str:

@@ -70,6 +70,7 @@ class Bundle:
         self.changed = dict(changed or {})
         self._names = sorted({*folder.files, *self.changed})
         self._base: Bundle | None = None
+        self._earlier: Bundle | None = None
         # For messages about the files of another bundle's base.
         self.whose = ""
         self._contents = dict(self.changed)
@@ -92,7 +93,7 @@ class Bundle:
 
     def with_files(self, contents: Mapping[str, bytes]) -> "Bundle":
         edited = Bundle(self.folder, self.options, {**self.changed, **contents})
-        edited._base = self._base
+        edited._base, edited._earlier = self._base, self._earlier
         for name in self._ids.keys() - contents.keys():
             edited._ids[name] = self._ids[name]
         for name in self._facts.keys() - contents.keys():
@@ -127,6 +128,14 @@ class Bundle:
             self._base = Bundle(origin.folder, self.options)
             self._base.whose = "the base's "
         return self._base
+
+    @property
+    def earlier(self) -> "Bundle | None":
+        """The tokenizer before a change, if a change is being judged."""
+        self._reads.add(("earlier", "", ()))
+        if self.folder.earlier and not self._earlier:
+            self._earlier = Bundle(self.folder.earlier.folder, self.options)
+        return self._earlier
 
     def has(self, name: str) -> bool:
         self._reads.add(("has", name, ()))
@@ -228,8 +237,8 @@ class Bundle:
                 return _digest(repr(list(filter(is_borrowed, self._names))))
             case "inner":
                 return "1" if self.folder.prefix else ""
-            case "base":
-                return self._base_digest()
+            case "base" | "earlier":
+                return self._base_digest() if kind == "base" else self._earlier_digest()
             case "other":
                 return "1" if any(fnmatchcase(each, name) for each in self.folder.others) else ""
             case "repo":
@@ -273,6 +282,13 @@ class Bundle:
                 )
             )
         )
+
+    def _earlier_digest(self) -> str:
+        if not (self.folder.earlier and (earlier := self.earlier)):
+            return ""
+        ids = [(name, earlier._id(name)) for name in earlier._names]
+        described = self.folder.earlier.name, ids, earlier.folder.others, earlier._base_digest()
+        return _digest(repr(described))
 
     def _id(self, name: str) -> str:
         if name not in self._ids:

@@ -24,12 +24,18 @@ SPECIAL = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False
     "special": True
 }
 
+_RESERVED = re.compile(r"reserved|unused|placeholder|madeupword", re.I)
 _MARKER = re.compile(r"[<\[].*[>\]]")
 
 
 def is_marker(token: str) -> bool:
     """Whether a token is in brackets, as those are that stand for no ordinary text."""
     return _MARKER.fullmatch(token) is not None
+
+
+def is_reserved(token: str) -> bool:
+    """Whether a token only holds an id free for later use, as `<unused12>` does."""
+    return is_marker(token) and _RESERVED.search(token) is not None
 
 
 def addition_edits(

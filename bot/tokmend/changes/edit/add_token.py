@@ -1,6 +1,5 @@
 """Add a token at the next free id."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -14,10 +13,9 @@ from tokmend.loaders.observing import observe
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.embedding_size import row_count
 from tokmend.tokenizer.operation import Aspect, Operation
-from tokmend.tokenizer.token_edits import SPECIAL, addition_edits, is_marker
+from tokmend.tokenizer.token_edits import SPECIAL, addition_edits, is_marker, is_reserved
 from tokmend.tokenizer.tokens import PARSED_MARKERS, token_table
 
-_RESERVED = re.compile(r"reserved|unused|placeholder|madeupword", re.I)
 _OFFERED = 3
 
 
@@ -82,7 +80,7 @@ def _notes(bundle: Bundle, token: str, token_id: int, will_resize: bool) -> Iter
 
 def _reserved(bundle: Bundle) -> str:
     ids = token_table(bundle).all_ids()
-    spare = sorted((t for t in filter(_RESERVED.search, ids) if is_marker(t)), key=ids.__getitem__)
+    spare = sorted(filter(is_reserved, ids), key=ids.__getitem__)
     if not spare:
         return "There is no reserved token to rename"
     examples = listed([quote(token) for token in spare[:_OFFERED]])

@@ -1,0 +1,39 @@
+"""Which files hold a model's weights, and which of them go with a tokenizer."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+
+from tokmend.core.folders import is_gguf
+
+_WEIGHTS = re.compile(
+    r".*\.(safetensors|bin|pth?|ckpt|h5|keras|msgpack|npz|onnx|onnx_data|ot|tflite|mlmodel|nemo"
+    r"|pdparams|gguf|ckpt\.data-[^/]*)",
+    re.I,
+)
+# Trainers save these beside the weights, under the same suffixes.
+_TRAINING_STATE = re.compile(r"(training_args|optimizer|scheduler|scaler|rng_state)[^/]*")
+
+
+def is_weights(path: str) -> bool:
+    name = posixpath.basename(path)
+    return bool(_WEIGHTS.fullmatch(name)) and not _TRAINING_STATE.fullmatch(name)
+
+
+def weights_for(prefix: str, paths: Iterable[str]) -> list[str]:
+    """Pick the weights that read the ids of the tokenizer in the folder `prefix`.
+
+    They lie beside it, in its pipeline's text encoder, in a folder above it or, failing that,
+    anywhere. GGUF files bring their own tokenizer, so they count only where there is nothing else.
+    """
+    found = sorted(filter(is_weights, paths))
+    found = [path for path in found if not is_gguf(path)] or found
+    parent, name = posixpath.split(prefix)
+    places = [prefix, posixpath.join(parent, name.replace("tokenizer", "text_encoder")), parent]
+    while parent:
+        parent = posixpath.dirname(parent)
+        places.append(parent)
+    for place in places:
+        if beside := [path for path in found if posixpath.dirname(path) == place]:
+            return beside
+    return found
