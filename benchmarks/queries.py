@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import tokmend
-from tokmend.core.findings import Evidence, Finding, Safety, Severity, Status, TargetResult
+from tokmend.core.findings import Evidence, Finding, FixLevel, Severity, Status, TargetResult
 from tokmend.core.repos import RepoInfo, RepoOutcome
 from tokmend.report.render import render_report
 from tokmend.store.columns import batches
@@ -57,7 +57,7 @@ def synthetic_finding(rule: int, repo: int) -> Finding:
         file="tokenizer.json",
         pointer=f"/added_tokens/{rule}",
         message=f'"<token-{repo}>" is declared as id 32001, but loading gives it id 32000',
-        fix=(Safety.SAFE, Safety.UNSAFE, None, None)[rule % 4],
+        fix=(FixLevel.SAFE, FixLevel.UNSAFE, None, None)[rule % 4],
         evidence=(Evidence(f"Hello <token-{repo}>", (1, 15043, 32000), (1, 15043, 32001)),),
         help="Copy the added tokens into the vocabulary, so that the declared ids hold.",
     )

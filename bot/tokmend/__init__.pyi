@@ -38,7 +38,6 @@ from .core.errors import TokmendError as TokmendError
 from .core.findings import Evidence as Evidence
 from .core.findings import Finding as Finding
 from .core.findings import FixLevel as FixLevel
-from .core.findings import Safety as Safety
 from .core.findings import Severity as Severity
 from .core.findings import Skipped as Skipped
 from .core.findings import Status as Status

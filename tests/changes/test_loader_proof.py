@@ -11,7 +11,7 @@ from tokmend.changes.findings import State
 from tokmend.changes.fixes import verify_fix
 from tokmend.changes.job import RepairRequest, repair
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Finding, FixLevel, Safety, Severity
+from tokmend.core.findings import Finding, FixLevel, Severity
 from tokmend.core.options import LintOptions
 from tokmend.jsonedit.edits import SetValue, WriteFile
 from tokmend.lint.results import Reported
@@ -51,8 +51,8 @@ def effects(outcomes):
 
 def test_an_edit_that_no_loader_notices_stays_safe():
     edit = put("normalizer", "strip_accents", value=True)
-    proof = prove("bert", edit, runtimes=(RAW, PIECES), safety=Safety.SAFE)
-    assert (proof.safety, effects(proof.loaders)) == ("safe", {"raw": "unchanged"})
+    proof = prove("bert", edit, runtimes=(RAW, PIECES), level=FixLevel.SAFE)
+    assert (proof.level, effects(proof.loaders)) == ("safe", {"raw": "unchanged"})
     assert "Not checked on pieces: there is no sentencepiece model." in proof.proof
 
 
@@ -67,7 +67,7 @@ def test_an_edit_that_no_loader_notices_stays_safe():
 def test_other_ids_decoded_text_or_sizes_are_shown(edit, subject):
     proof = prove("bert", edit)
     (outcome,) = proof.loaders
-    assert (proof.safety, outcome.effect) == ("unsafe", "changed")
+    assert (proof.level, outcome.effect) == ("unsafe", "changed")
     assert outcome.before.startswith(subject) and outcome.before != outcome.after
 
 
@@ -75,8 +75,8 @@ def test_a_fix_that_a_real_loader_notices_is_not_safe():
     model = ModelProto.FromString((BASES / "llama" / "tokenizer.model").read_bytes())
     model.normalizer_spec.add_dummy_prefix = False
     edit = WriteFile("tokenizer.model", model.SerializeToString())
-    proof = prove("llama", edit, runtimes=(PIECES,), safety=Safety.SAFE)
-    assert proof.safety == "unsafe"
+    proof = prove("llama", edit, runtimes=(PIECES,), level=FixLevel.SAFE)
+    assert proof.level == "unsafe"
     assert proof.proof[-1].startswith('It is not safe: under pieces, "The fox')
 
 
@@ -105,7 +105,7 @@ def repaired(directory, *runtimes):
 def test_a_loader_that_failed_may_start_working():
     fixed = repaired(FOUNDING / "merges-with-spaces", RAW)["merge-with-space"]
     (outcome,) = fixed.loaders
-    assert (fixed.safety, outcome.effect, outcome.after) == ("safe", "now-loads", "loads")
+    assert (fixed.level, outcome.effect, outcome.after) == ("safe", "now-loads", "loads")
     assert outcome.before.startswith("fails: Merges")
 
 

@@ -10,7 +10,7 @@ from tokmend.changes.findings import State
 from tokmend.changes.fixes import verify_fix
 from tokmend.changes.job import RepairRequest, repair
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Safety
+from tokmend.core.findings import FixLevel
 from tokmend.core.options import LintOptions
 from tokmend.jsonedit.edits import SetValue, WriteFile
 from tokmend.loaders.reference import reference
@@ -67,7 +67,7 @@ def test_a_fix_that_leaves_its_finding_is_refused(tmp_path):
 
 def test_a_safe_fix_may_change_nothing_whatever_it_declares(tmp_path):
     with pytest.raises(RefusedError, match="would change from"):
-        attempt(tmp_path, RIGHT, safety=Safety.SAFE)
+        attempt(tmp_path, RIGHT, level=FixLevel.SAFE)
 
 
 def test_a_fix_that_raises_is_refused(tmp_path):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from markdown_it import MarkdownIt
 
-from tokmend.core.findings import Evidence, Finding, Safety, Severity
+from tokmend.core.findings import Evidence, Finding, FixLevel, Severity
 from tokmend.core.patches import AppliedFix, Change, LoaderEffect, LoaderOutcome, Patch
 from tokmend.hub.threads import Thread, ThreadEvent
 from tokmend.publish.description import describe, title_of
@@ -41,7 +41,7 @@ def fix_with(text, rule="some-rule", changes=1):
     )
     return AppliedFix(
         finding=finding,
-        safety=Safety.SAFE,
+        level=FixLevel.SAFE,
         title=text,
         summary=text,
         changes=(Change(text, text, text, text),) * changes,
@@ -93,9 +93,7 @@ def test_a_home_path_is_never_repeated(path):
 def test_nothing_that_the_path_rule_removes_is_repeated():
     fix = fix_with("file", rule="local-path-leak")
     secret = Change("tokenizer_config.json", "/name_or_path", '"/scratch/jo/run"', None)
-    fix = AppliedFix(
-        finding=fix.finding, safety=fix.safety, summary="", changes=(secret,), proof=()
-    )
+    fix = AppliedFix(finding=fix.finding, level=fix.level, summary="", changes=(secret,), proof=())
     assert "/jo/" not in text_of(Patch(applied=(fix,)))
 
 
@@ -103,7 +101,7 @@ def test_the_loader_table_shows_before_and_after():
     outcome = LoaderOutcome("transformers==5.27.1", "[0]", "[0]", LoaderEffect.IGNORED)
     fix = fix_with("x")
     fix = AppliedFix(
-        finding=fix.finding, safety=fix.safety, summary="", changes=(), proof=(), loaders=(outcome,)
+        finding=fix.finding, level=fix.level, summary="", changes=(), proof=(), loaders=(outcome,)
     )
     row = "| `transformers==5.27.1` | `[0]` | `[0]` | **ignores the change** |"
     assert row in text_of(Patch(applied=(fix,)))

@@ -23,7 +23,7 @@ from tokmend.settings import Settings
 BERT = ROOT / "tests" / "cases" / "_bases" / "bert"
 # 0.1.0 did not export these, so programs had to import them from their modules.
 _BY_MODULE = {
-    findings: "Severity Safety Status Evidence Finding Skipped TargetResult",
+    findings: "Severity Status Evidence Finding Skipped TargetResult",
     errors: "TokmendError RefusedError",
 }
 _SETTINGS = """

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from tests.rules.cases import BASES, all_cases, folder_of
 from tests.support import read_tree, write_tree
 from tokmend.changes.job import RepairRequest, repair
-from tokmend.core.findings import FixLevel, Safety, Severity
+from tokmend.core.findings import FixLevel, Severity
 from tokmend.core.options import LintOptions
 from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.rules.registry import all_rules
@@ -75,7 +75,7 @@ def test_fix(case, tmp_path, request):
     if not patch.files:
         return
     assert all(fix.summary and fix.changes and fix.proof for fix in patch.applied)
-    assert all_rules()[case.rule].fix in (Safety.SAFE, patch.applied[0].safety)
+    assert patch.applied[0].level.includes(all_rules()[case.rule].fix)
 
     after = case.lay_out(tmp_path / "after", patch.files)
     old, new = findings_of(before, options), findings_of(after, options)
@@ -86,7 +86,7 @@ def test_fix(case, tmp_path, request):
         assert_layout_kept(case.files()[name], patch.files[name])
     if "tokenizer.json" in after.files:
         repaired = Tokenizer.from_file(after.files["tokenizer.json"].path)
-        if all(fix.safety is Safety.SAFE for fix in patch.applied):
+        if all(fix.level is FixLevel.SAFE for fix in patch.applied):
             assert_same_behaviour(before.files["tokenizer.json"].path, repaired)
 
 

@@ -208,6 +208,6 @@ class TestOnRealLoaders:
         result = tokmend.fix(repo(tmp_path, "chat"), runtimes=[OLD, NEW])
         (fixed,) = result.applied
         effects = [(each.loader, each.effect) for each in fixed.loaders]
-        assert (fixed.safety, effects) == ("safe", [(OLD, "now-loads"), (NEW, "unchanged")])
+        assert (fixed.level, effects) == ("safe", [(OLD, "now-loads"), (NEW, "unchanged")])
         merges = json.loads((tmp_path / "tokenizer.json").read_bytes())["model"]["merges"]
         assert isinstance(merges[0], str)

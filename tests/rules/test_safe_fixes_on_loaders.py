@@ -27,5 +27,5 @@ def test_a_safe_fix_changes_no_loader_that_worked(case, tmp_path, real_runtimes)
     assert [each.reason for each in proved.refused] == []
     assert proved.applied and proved.files == repair(folder, request).files
     for fixed in proved.applied:
-        assert fixed.safety == "safe"
+        assert fixed.level == "safe"
         assert {V4, V5} <= {each.loader for each in fixed.loaders}

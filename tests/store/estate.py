@@ -8,7 +8,7 @@ from tokmend.core.acceptance import Acceptance
 from tokmend.core.findings import (
     Evidence,
     Finding,
-    Safety,
+    FixLevel,
     Severity,
     Skipped,
     Status,
@@ -32,7 +32,7 @@ SPACES = " " * 31
 def finding(rule="vocab-holes", severity="warning", fix=None, **fields):
     defaults = {"file": "tokenizer.json", "pointer": "/model", "message": f"about {rule}"}
     return Finding(
-        rule=rule, severity=Severity(severity), fix=fix and Safety(fix), **defaults | fields
+        rule=rule, severity=Severity(severity), fix=fix and FixLevel(fix), **defaults | fields
     )
 
 
@@ -126,7 +126,7 @@ def fill_organisation(database):
     """Two scans of 170 repos, with more of everything than a page shows at first."""
     evidence = (replace(MERGE.evidence[0], observed=True),)
     merge = replace(MERGE, runtimes=(), evidence=evidence)
-    holes = replace(HOLES, recommended=True, help="Fill the holes.")
+    holes = replace(HOLES, fix=FixLevel.RECOMMENDED, recommended=True, help="Fill the holes.")
     skips = tuple(Skipped(f"r{number}", "", "the weights were not read") for number in range(1, 6))
     message = f'"{SPACES}" and "\t\xa0" are split'
     spaces = [

@@ -28,6 +28,15 @@ def read_views(path):
         }
 
 
+def with_one_level(row):
+    """A row of 0.2.0, which stored a recommended fix as an unsafe one with a flag, as it is now."""
+    if row.get("fix") == "unsafe" and row.get("recommended"):
+        return row | {"fix": "recommended"}
+    if row.get("unsafe_fixes") and "recommended_fixes" in row:
+        return row | {"unsafe_fixes": row["unsafe_fixes"] - row["recommended_fixes"]}
+    return row
+
+
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
 def test_a_released_database_opens_whole_and_takes_a_new_scan(dump, tmp_path):
     path = tmp_path / "released.db"
@@ -38,8 +47,12 @@ def test_a_released_database_opens_whole_and_takes_a_new_scan(dump, tmp_path):
         assert schema_differences(database) == []
         after = read_views(path)
         for view, rows in before.items():
+            rows = list(map(with_one_level, rows))
             kept = [{column: row[column] for column in rows[0]} for row in after[view]]
             assert sorted(kept, key=repr) == sorted(rows, key=repr), view
+        with database.read() as connection:
+            totals = connection.exec_driver_sql("SELECT rule, unsafe_fixes FROM rule_totals").all()
+        assert dict(totals) == {row["rule"]: row["unsafe_fixes"] for row in after["rule_summary"]}
         report = json.loads(render_report(database, "json"))
         assert (len(report["findings"]), len(report["pull_requests"])) == (5, 2)
         summary = scan(database, outcome("acme/base", MERGE), outcome("acme/tuned"))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from tokmend.core.arguments import as_list
-from tokmend.core.findings import Safety, Severity
+from tokmend.core.findings import FixLevel, Severity
 from tokmend.lint.selection import rule_names
 from tokmend.rules.registry import all_rules
 
@@ -13,7 +13,7 @@ from tokmend.rules.registry import all_rules
 class RuleInfo(Struct, frozen=True):
     name: str
     severity: Severity
-    fix: Safety | None
+    fix: FixLevel | None
     summary: str
     docs: str
 

@@ -11,7 +11,7 @@ from tokmend.changes.findings import State
 from tokmend.changes.trials import Trial, own_trial, source_trial
 from tokmend.changes.verify import Verification, refusing, verify
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import FixLevel, Safety
+from tokmend.core.findings import FixLevel
 from tokmend.core.folders import GGUF
 from tokmend.core.patches import AppliedFix
 from tokmend.core.text import printable
@@ -31,7 +31,7 @@ def verify_fix(
     before: State, reported: Reported, fix: Fix, reference: Reference
 ) -> tuple[State, AppliedFix]:
     """Raises RefusedError. A rule only claims a level: what the loaders show decides it."""
-    if fix.safety is Safety.SAFE:
+    if fix.level is FixLevel.SAFE:
         fix = dataclasses.replace(fix, may_change=Aspect.NOTHING)
     with refusing(f"fix:{reported.finding.rule}"):
         result = verify(before, fix, reported)
@@ -48,7 +48,6 @@ def verify_fix(
     )
     return result.after, AppliedFix(
         finding=in_target(before.bundle, reported.finding),
-        safety=Safety.SAFE if level is FixLevel.SAFE else Safety.UNSAFE,
         level=level,
         **asdict(verified),
     )
@@ -59,11 +58,11 @@ def _judge(
 ) -> tuple[FixLevel, Sequence[str], Sequence[str]]:
     """The level, the sentences that prove it and, for an unsafe fix, what is left to decide."""
     proof = []
-    if fix.safety is Safety.SAFE:
+    if fix.level is FixLevel.SAFE:
         proof = [f"It is not safe: {reason}." for reason in levels.why_not_safe(result.trials)]
         if not proof:
             return FixLevel.SAFE, (), ()
-    claimed = fix.one_answer or fix.safety is Safety.SAFE
+    claimed = fix.level is not FixLevel.UNSAFE
     if not any(each.after.works for each in result.trials):
         return FixLevel.UNSAFE, proof, ["not recommended: no real loader has shown it"] * claimed
     own = own_trial(bundle, result.after.bundle, result.texts)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tokmend.changes.findings import State, with_every_rule
 from tokmend.changes.fixes import DECODING_CHANGES
 from tokmend.changes.repair import Key, Repair, RepairRequest
-from tokmend.core.findings import Finding, FixLevel, Safety, Severity
+from tokmend.core.findings import Finding, FixLevel, Severity
 from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG, blob_id
 from tokmend.core.options import LintOptions
 from tokmend.core.text import printable, shorten
@@ -82,7 +82,7 @@ def _as_offered(finding: Finding, offer: _Offer | None) -> Finding:
     if offer.level is None:
         refusal = printable(shorten(offer.refusal.removesuffix("."), 300))
         return replace(finding, fix=None, help=f"{finding.help} tokmend cannot, because {refusal}.")
-    safety = Safety.SAFE if offer.level is FixLevel.SAFE else Safety.UNSAFE
     recommended = offer.level is not FixLevel.UNSAFE and finding.severity is not Severity.NOTE
+    level = offer.level if recommended or offer.level is FixLevel.SAFE else FixLevel.UNSAFE
     help = finding.help + DECODING_CHANGES * offer.changes_decoding
-    return replace(finding, fix=safety, recommended=recommended, help=help)
+    return replace(finding, fix=level, recommended=recommended, help=help)

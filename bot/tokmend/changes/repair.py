@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tokmend.changes.findings import State, load_failure
 from tokmend.changes.fixes import verify_fix
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import FixLevel, Safety, Severity
+from tokmend.core.findings import FixLevel, Severity
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import AppliedFix, RefusedFix
 from tokmend.lint.engine import fix_for, in_target
@@ -74,8 +74,8 @@ class Repair:
         def is_allowed(level: FixLevel) -> bool:
             return limit.includes(level) and request.allows(finding.rule, level)
 
-        claimed = self._level(reported, _claimed_level(reported))
-        if not (finding.fix and is_allowed(claimed) and request.only_file in (None, finding.file)):
+        claimed = finding.fix and self._level(reported, finding.fix)
+        if not (claimed and is_allowed(claimed) and request.only_file in (None, finding.file)):
             return False
         if reported.key not in self._tried:
             self._tried[reported.key] = self._verify(reported)
@@ -103,7 +103,7 @@ class Repair:
             return str(error)
         level = self._level(reported, fixed.level)
         recommended = level is not FixLevel.UNSAFE and not self._is_note(reported)
-        finding = replace(fixed.finding, fix=fixed.safety, recommended=recommended)
+        finding = replace(fixed.finding, fix=level, recommended=recommended)
         notes = fixed.notes + ("not recommended: the finding is only a note",) * (
             level != fixed.level
         )
@@ -117,9 +117,3 @@ class Repair:
     def _is_note(self, reported: Reported) -> bool:
         finding = reported.finding
         return self._request.options.severity.get(finding.rule, finding.severity) is Severity.NOTE
-
-
-def _claimed_level(reported: Reported) -> FixLevel:
-    if reported.finding.fix is Safety.SAFE:
-        return FixLevel.SAFE
-    return FixLevel.RECOMMENDED if reported.one_answer else FixLevel.UNSAFE

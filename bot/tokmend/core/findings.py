@@ -34,22 +34,12 @@ class Severity(StrEnum):
 _RANKS = {Severity.NOTE: 1, Severity.WARNING: 2, Severity.ERROR: 3}
 
 
-class Safety(StrEnum):
-    SAFE = "safe"
-    UNSAFE = "unsafe"
-
-
 class FixLevel(StrEnum):
     """What a fix promises. To ask for a level is to ask for those before it too."""
 
     SAFE = "safe"
     RECOMMENDED = "recommended"
     UNSAFE = "unsafe"
-
-    @classmethod
-    def of(cls, fix: str, recommended: bool | None) -> "FixLevel":
-        """The level of a finding with these two fields."""
-        return cls.RECOMMENDED if recommended and fix != Safety.SAFE else cls(fix)
 
     def includes(self, other: "FixLevel") -> bool:
         levels = list(FixLevel)
@@ -90,7 +80,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     file: str
     pointer: str
     message: str
-    fix: Safety | None = None
+    fix: FixLevel | None = None
     # Whether `--fixes recommended` mends it; never so for a note.
     recommended: bool = False
     runtimes: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
-from tokmend.core.findings import Evidence, Finding, FixLevel, Safety
+from tokmend.core.findings import Evidence, Finding, FixLevel
 
 
 class Change(Struct, frozen=True):
@@ -62,7 +62,6 @@ class AppliedFix(Verified, frozen=True, kw_only=True):
     """A fix that passed verification."""
 
     finding: Finding
-    safety: Safety
     # The lowest level that applies it.
     level: FixLevel = FixLevel.UNSAFE
     # True when the finding appeared only after an earlier fix.

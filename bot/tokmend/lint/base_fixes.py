@@ -12,7 +12,7 @@ from tokmend.core.text import listed, quote
 from tokmend.jsonedit.edits import SetValue, WriteFile
 from tokmend.jsonedit.pointers import is_id
 from tokmend.processes.guard import StepError
-from tokmend.rules.base import Fix, Needs, Problem, Rule
+from tokmend.rules.base import Fix, Needs, Problem, Rule, recommended_if
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.chat.conversations import ASKED
 from tokmend.tokenizer.chat.rendering import default_chat
@@ -91,7 +91,7 @@ def _lost_files(bundle: Bundle, base: Bundle, problem: Problem, source: str) -> 
         + (", whose file this was." if certain else ", with which the other files agree."),
         edits=lambda: [WriteFile(name, base.content(name)) for name in names],
         may_change=~Aspect.NOTHING,
-        one_answer=certain,
+        level=recommended_if(certain),
         ids_are_the_defect=True,
     )
 

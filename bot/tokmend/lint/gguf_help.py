@@ -5,7 +5,7 @@ import shlex
 
 from msgspec.structs import replace
 
-from tokmend.core.findings import Finding, Safety
+from tokmend.core.findings import Finding, FixLevel
 from tokmend.core.folders import Folder
 from tokmend.core.text import listed, printable
 from tokmend.jsonedit.edits import SetValue
@@ -36,7 +36,7 @@ def for_quants(finding: Finding, folder: Folder) -> Finding:
         finding = replace(finding, message=f"{finding.message} (also in {names})")
     if not finding.fix:
         return finding
-    level = " --unsafe" * (finding.fix is Safety.UNSAFE)
+    level = "" if finding.fix is FixLevel.SAFE else " --unsafe"
     command = f"tokmend fix{level} {printable(shlex.quote(folder.prefix))}"
     beside = " with the source's tokenizer files beside it" * bool(folder.base and folder.base.repo)
     return replace(finding, help=f"{finding.help} On a local copy{beside}, run `{command}`.")

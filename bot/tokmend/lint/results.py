@@ -37,7 +37,6 @@ class Reported(Struct, frozen=True):
     line: int | None = None
     offset: int | None = None
     conceal: bool = False
-    one_answer: bool = False
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -81,7 +80,7 @@ def to_reported(rule: Rule, problem: Problem) -> Reported:
         file=problem.file,
         pointer=to_pointer(path),
         message=_clean(problem.message),
-        fix=problem.fix.safety if problem.fix else None,
+        fix=problem.fix.level if problem.fix else None,
         runtimes=observed_on(problem.evidence),
         count=problem.count,
         evidence=tuple(map(bounded, problem.evidence[:_MOST_EVIDENCE])),
@@ -98,7 +97,6 @@ def to_reported(rule: Rule, problem: Problem) -> Reported:
         line=problem.line,
         offset=problem.offset,
         conceal=bool(problem.fix and problem.fix.conceal),
-        one_answer=bool(problem.fix and problem.fix.one_answer),
     )
 
 

@@ -13,7 +13,7 @@ from tokmend.core.findings import (
     NOT_INSTALLED,
     Evidence,
     Finding,
-    Safety,
+    FixLevel,
     Severity,
     Status,
     TargetResult,
@@ -77,8 +77,6 @@ def plain_details(finding: Finding) -> Iterator[str]:
 
 
 def _help_label(finding: Finding) -> str:
-    if finding.recommended and finding.fix is Safety.UNSAFE:
-        return "recommended fix"
     return f"{finding.fix} fix" if finding.fix else "help"
 
 
@@ -140,8 +138,8 @@ def _fix_hints(fixable: Sequence[tuple[str, Finding]]) -> Iterator[str]:
         diff = " --diff" if preview or not os.path.exists(target) else ""  # noqa: PTH110
         return f"tokmend fix {printable(shlex.quote(target))}{flags}{diff}"
 
-    safe = [target for target, f in fixable if f.fix is Safety.SAFE]
-    more = [target for target, f in fixable if f.recommended and f.fix is not Safety.SAFE]
+    safe = [target for target, f in fixable if f.fix is FixLevel.SAFE]
+    more = [target for target, f in fixable if f.fix is FixLevel.RECOMMENDED]
     if safe:
         typed = command(safe[0], "")
         verb = "Preview the fixes" if typed.endswith("--diff") else "Apply the safe fixes"

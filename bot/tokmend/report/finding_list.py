@@ -33,7 +33,7 @@ def _table_row(copies: list[StoredFinding]) -> dict[str, Any]:
     stale = "" if finding.status.is_verdict else f" ({finding.status})"
     return asdict(finding) | {
         "repo": finding.repo + stale,
-        "fix": finding.level,
+        "fix": finding.fix,
         "standing": f"held: {finding.gate}" if finding.standing == "held" else finding.standing,
         "file": place_of(copies),
     }

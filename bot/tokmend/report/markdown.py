@@ -65,7 +65,7 @@ def _cause(cause: SharedCause) -> Iterator[str]:
         yield f"- Who is hurt: {harm}"
     if source := wording.source(cause):
         yield f"- {_text(source)}"
-    yield f"- {_text(finding.help)} {wording.FIXES[finding.level]}"
+    yield f"- {_text(finding.help)} {wording.FIXES[finding.fix]}"
     if finding.standing:
         yield f"- Standing: {_text(wording.standing(finding.standing, finding.gate))}"
     for label, command in wording.command_lines(finding):

@@ -102,7 +102,7 @@ def _finding(copies: list[Entry], is_first: bool, returned: set[tuple[str, ...]]
         "files": tuple(copy.finding.file for copy in copies),
         "pointer": f.pointer,
         "message": f.message,
-        "fix": f.level or "manual",
+        "fix": f.fix or "manual",
         "help": f.help,
         "runtimes": ", ".join(f.runtimes),
         "evidence": _lines(f.evidence[:_EVIDENCE_SHOWN]),

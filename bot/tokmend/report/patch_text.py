@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from typer import style
 
-from tokmend.core.findings import Finding, Safety, Severity
+from tokmend.core.findings import Finding, FixLevel, Severity
 from tokmend.core.patches import AppliedFix, Change, LoaderOutcome, RefusedFix, Verified
 from tokmend.core.text import counted, printable, shared_length
 from tokmend.report.check_text import count_by_severity, evidence_block, finding_lines, status_line
@@ -49,7 +49,7 @@ def fix_lines(
     yield f"{verb.capitalize()} {counted(len(applied), 'finding')}; {left}."
     if more := sum(each.recommended for each in untried):
         yield f"  Mend {more:,} more with recommended fixes:  add --fixes recommended"
-    if unsafe := sum(each.fix is Safety.UNSAFE and not each.recommended for each in untried):
+    if unsafe := sum(each.fix is FixLevel.UNSAFE for each in untried):
         yield f"  Preview {counted(unsafe, 'unsafe fix', 'unsafe fixes')}:  add --unsafe --diff"
 
 

@@ -92,7 +92,7 @@ def _finding(copies: list[StoredFinding]) -> Iterator[str]:
             ("Seen with", ", ".join(finding.runtimes)),
             ("Inherited", finding.inherited_from and f"from {finding.inherited_from}"),
             ("Since", f"{wording.minute(finding.first_seen_at)}, scan {finding.first_scan}"),
-            (f"Fix ({finding.level})" if finding.fix else "Advice", finding.help),
+            (f"Fix ({finding.fix})" if finding.fix else "Advice", finding.help),
             ("Standing", ": ".join(filter(None, (standing, finding.standing_reason)))),
             ("Pull request", finding.pull_url),
             ("Accepted", finding.reason and wording.acceptance(finding.reason, finding.until)),

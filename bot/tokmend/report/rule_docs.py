@@ -9,7 +9,7 @@ from tokmend.rules.registry import all_rules
 def rule_list() -> str:
     width = max(map(len, all_rules()))
     return "\n".join(
-        f"{rule.name:<{width}}  {rule.severity:<7}  {rule.fix or '-':<6}  {rule.summary}"
+        f"{rule.name:<{width}}  {rule.severity:<7}  {rule.fix or '-':<11}  {rule.summary}"
         for rule in all_rules().values()
     )
 

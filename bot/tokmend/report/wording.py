@@ -185,7 +185,7 @@ def acceptance(reason: str, until: date | None) -> str:
 
 def commands(finding: StoredFinding) -> list[tuple[str, str, str]]:
     """Each command's label, and its words before and after the repo's name."""
-    return _commands(finding.rule, finding.runtimes, finding.level, "@" in finding.repo)
+    return _commands(finding.rule, finding.runtimes, finding.fix, "@" in finding.repo)
 
 
 def command_lines(finding: StoredFinding) -> list[tuple[str, str]]:

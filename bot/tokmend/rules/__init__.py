@@ -1,9 +1,17 @@
 """One file a rule, in folders by topic. This module has what a rule reports with."""
 
-from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.findings import Evidence, FixLevel, Severity
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
-from tokmend.rules.base import ENCODE_FAILURE, LOAD_FAILURE, Fix, Needs, Problem, rule
+from tokmend.rules.base import (
+    ENCODE_FAILURE,
+    LOAD_FAILURE,
+    Fix,
+    Needs,
+    Problem,
+    recommended_if,
+    rule,
+)
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.operation import Aspect
 
@@ -14,12 +22,13 @@ __all__ = [
     "Bundle",
     "Evidence",
     "Fix",
+    "FixLevel",
     "Loaders",
     "Needs",
     "Problem",
-    "Safety",
     "Severity",
     "counted",
     "quote",
+    "recommended_if",
     "rule",
 ]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from tokmend.core.findings import FixLevel
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import counted, quote
 from tokmend.jsonedit.edits import AppendItem, Edit, SetValue
@@ -70,7 +71,7 @@ def listing_fix(bundle: Bundle) -> Fix | None:
         may_change=Aspect.IDS | Aspect.SIZE | Aspect.DECODED,
         only_ids=set(map(_id, (*moved, *entries))),
         probes=[text for token in spread(tokens, 12) for text in in_context(token)],
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
         ids_are_the_defect=bool(shifted),
     )
 

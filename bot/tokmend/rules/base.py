@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Flag, auto
 from inspect import cleandoc
 
-from tokmend.core.findings import Evidence, Safety, Severity
+from tokmend.core.findings import Evidence, FixLevel, Severity
 from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.operation import Aspect as Aspect
@@ -30,16 +30,20 @@ class Needs(Flag):
 
 @dataclass(frozen=True, kw_only=True)
 class Fix(Operation):
-    """The operation that mends a problem. What real loaders make of it decides its level."""
+    """The operation that mends a problem."""
 
-    safety: Safety = Safety.UNSAFE
-    # The repo's own files leave no other answer, so real loaders may show it to be recommended.
-    one_answer: bool = False
+    # The best level that the rule claims. The proof on real loaders may lower it.
+    level: FixLevel = FixLevel.UNSAFE
     # Every loader may be wrong. Any other fix must keep the ids on which they all agree.
     ids_are_the_defect: bool = False
     # The model has no rows for these, so it was never trained on a text that gets one.
     unusable_ids: Container[int] = ()
     on_every_loader: bool = False
+
+
+def recommended_if(has_one_answer: bool) -> FixLevel:
+    """Claim `recommended` where the repo's own files leave no other answer, and else `unsafe`."""
+    return FixLevel.RECOMMENDED if has_one_answer else FixLevel.UNSAFE
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class Rule:
     topic: str
     severity: Severity
     # The best fix that the rule can offer; a single finding may have a lesser one or none.
-    fix: Safety | None
+    fix: FixLevel | None
     check: Check
     # Markdown, from the function's docstring.
     docs: str
@@ -101,7 +105,7 @@ class Rule:
 
 def rule(
     severity: Severity,
-    fix: Safety | None = None,
+    fix: FixLevel | None = None,
     *,
     needs: Needs = Needs.NOTHING,
     uses: Needs = Needs.NOTHING,

@@ -197,7 +197,7 @@ def _read_findings(
         is_new = is_recent(finding.first_scan, finding.first_seen_at)
         cause = causes.add(finding)
         counts.severities[finding.severity] += 1
-        counts.levels[finding.level] += 1
+        counts.levels[finding.fix] += 1
         counts.new += is_new
         if finding.repo not in counts.worst:
             counts.worst[finding.repo] = finding.severity

@@ -159,7 +159,7 @@ def _named(allowed: Collection[str]) -> ColumnElement[bool]:
 
 
 def _scanned(database: Store, *conditions: ColumnElement[bool]) -> list[ScannedRepo]:
-    described = "rule", "fix", "recommended", "severity", "file", "accepted_reason"
+    described = "rule", "fix", "severity", "file", "accepted_reason"
     details = "pointer", "message", "help", "tokenizer"
     query = (
         select(*repos.c["id", "name", "hub_id", "left_out"], *findings.c[*described, *details])
@@ -175,7 +175,7 @@ def _scanned(database: Store, *conditions: ColumnElement[bool]) -> list[ScannedR
             fixes = tuple(
                 Fixable(
                     row.rule,
-                    FixLevel.of(row.fix, row.recommended),
+                    FixLevel(row.fix),
                     Severity(row.severity),
                     row.file,
                     row.accepted_reason is not None,

@@ -8,7 +8,7 @@ from msgspec import Struct, convert
 from sqlalchemy import ColumnElement, Connection, case, exists, func, select
 
 from tokmend.core.arguments import choose
-from tokmend.core.findings import Evidence, FixLevel, Safety, Severity, Status
+from tokmend.core.findings import Evidence, FixLevel, Severity, Status
 from tokmend.store.filters import HAS_STANDING, Condition, FindingFilter
 from tokmend.store.pull_tables import fix_standings
 from tokmend.store.schema import MOST_USED, findings, repos
@@ -24,7 +24,7 @@ class StoredFinding(Struct, frozen=True):
     file: str
     pointer: str
     message: str
-    fix: Safety | None
+    fix: FixLevel | None
     count: int
     help: str
     downloads: int | None
@@ -51,11 +51,6 @@ class StoredFinding(Struct, frozen=True):
     # Why it is accepted, and the last day of that.
     reason: str | None
     until: date | None
-
-    @property
-    def level(self) -> FixLevel | None:
-        """The least value of `--fixes` that mends it."""
-        return FixLevel.of(self.fix, self.recommended) if self.fix else None
 
 
 def _inherited_from() -> ColumnElement[Any]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection, select
 
+from tokmend.core.findings import FixLevel
 from tokmend.store.columns import batches
 from tokmend.store.schema import findings, repos, rule_totals
 
@@ -46,7 +47,8 @@ def _add_shares(
             total = totals[rule, severity]
             total["findings"] += sign
             total["recommended_fixes"] += sign * recommended
-            if fix:
+            # `recommended_fixes` counts all that `--fixes recommended` mends, safe fixes too.
+            if fix in (FixLevel.SAFE, FixLevel.UNSAFE):
                 total[f"{fix}_fixes"] += sign
             if (repo_id, rule, severity) not in seen:
                 seen.add((repo_id, rule, severity))

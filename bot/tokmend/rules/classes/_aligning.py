@@ -7,7 +7,7 @@ from tokmend.core.loaders import Runtime
 from tokmend.loaders.following import following_edits
 from tokmend.loaders.reference import opens_folder, reference, trained_major
 from tokmend.loaders.results import loader_results
-from tokmend.rules import Aspect, Bundle, Fix, quote
+from tokmend.rules import Aspect, Bundle, Fix, FixLevel, quote
 from tokmend.tokenizer.classes import GENERIC, default_roles, resolved_class
 from tokmend.tokenizer.declaring import generic_edits, is_replaceable
 from tokmend.tokenizer.framing import flag_conflicts, obeying_edits
@@ -35,7 +35,7 @@ def _following(bundle: Bundle, runtime: Runtime) -> Fix:
         title=f"Give every loader the ids of transformers {runtime.version[0]}",
         edits=partial(following_edits, bundle, runtime),
         may_change=Aspect.IDS | Aspect.FRAMING | Aspect.DECODED,
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )
 
 
@@ -59,5 +59,5 @@ def _declaring(bundle: Bundle, loader: str) -> Fix:
         edits=lambda: [*generic_edits(bundle), *framing],
         title=f"Make {loader} give the ids of {TOKENIZER}",
         may_change=Aspect.FRAMING if framing else Aspect.NOTHING,
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )

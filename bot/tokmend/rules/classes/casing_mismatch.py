@@ -4,7 +4,7 @@ from typing import Any
 from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.rules import Aspect, Bundle, Evidence, Fix, Loaders, Problem, Safety, Severity, rule
+from tokmend.rules import Aspect, Bundle, Evidence, Fix, FixLevel, Loaders, Problem, Severity, rule
 from tokmend.rules.classes._variants import differences, variant
 from tokmend.tokenizer.casing import is_cased
 from tokmend.tokenizer.classes import class_name, class_place, resolved_class
@@ -18,7 +18,7 @@ _TEXTS = ("The Quick Brown Fox", "café naïve", "你好世界")
 _LEARNED = "a fine-tune may have learned the old ids"
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def casing_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """Text is lower-cased for a cased model, or by only some of its loaders.
 
@@ -134,7 +134,7 @@ def _casing_fix(bundle: Bundle, lowers: bool, file_lowers: bool) -> Fix | None:
         summary=f"{action} in every loader; capitals and accents get other ids, and {_LEARNED}.",
         edits=edits,
         may_change=Aspect.IDS if edits_file else Aspect.NOTHING,
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
         ids_are_the_defect=lowers == file_lowers,
     )
 
@@ -168,5 +168,5 @@ def _following_file(key: str, value: Any) -> Fix:
         summary=f"Set {key} as tokenizer.json has it; transformers then gives that file's ids, "
         f"and {_LEARNED}.",
         edits=[SetValue(TOKENIZER_CONFIG, (key,), value)],
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )

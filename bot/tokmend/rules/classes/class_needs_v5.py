@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Problem, Severity, quote, rule
 from tokmend.tokenizer.architecture import rejects_type_ids
 from tokmend.tokenizer.classes import (
     GENERIC,
@@ -17,7 +17,7 @@ from tokmend.tokenizer.declaring import PLAIN_INPUTS, TRANSFORMERS_4, declare, k
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 
 
-@rule(Severity.WARNING, fix=Safety.SAFE)
+@rule(Severity.WARNING, fix=FixLevel.SAFE)
 def class_needs_v5(bundle: Bundle) -> Iterator[Problem]:
     """The declared class exists only in transformers 5.
 
@@ -49,7 +49,7 @@ def class_needs_v5(bundle: Bundle) -> Iterator[Problem]:
         title="Load in transformers 4",
         summary=f"Declare {GENERIC}, which is the same class and loads in transformers 4 too.",
         edits=lambda: _edits(bundle),
-        safety=Safety.SAFE,
+        level=FixLevel.SAFE,
     )
     yield Problem(
         *class_place(bundle),

@@ -8,7 +8,7 @@ from tokmend.core.text import listed
 from tokmend.loaders.following import built_by, step_edits
 from tokmend.loaders.reference import opens_folder, trained_major
 from tokmend.loaders.results import LoaderResult, loader_results
-from tokmend.rules import Bundle, Evidence, Loaders, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Evidence, FixLevel, Loaders, Problem, Severity, rule
 from tokmend.rules.classes._aligning import EARLY_5, aligning_fix
 from tokmend.rules.classes._variants import (
     builds_byte_level,
@@ -44,7 +44,7 @@ _TIDY_TEXTS = tuple(
 )
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def class_rebuilds_pipeline(bundle: Bundle) -> Iterator[Problem]:
     """Transformers 5 gives other ids than tokenizer.json, because the class builds its own steps.
 

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
 from tokmend.jsonedit.edits import RemoveValue
-from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Loaders, Problem, Severity, rule
 from tokmend.tokenizer.classes import release
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 
 
-@rule(Severity.ERROR, fix=Safety.SAFE)
+@rule(Severity.ERROR, fix=FixLevel.SAFE)
 def config_key_shadows_method(bundle: Bundle) -> Iterator[Problem]:
     """A key of tokenizer_config.json has the name of a tokenizer's method.
 
@@ -38,7 +38,7 @@ def config_key_shadows_method(bundle: Bundle) -> Iterator[Problem]:
             summary=f"Remove {names}, which no release of transformers uses.",
             title="Let transformers load the tokenizer",
             edits=[RemoveValue(config.name, (key,)) for key in keys],
-            safety=Safety.SAFE,
+            level=FixLevel.SAFE,
         ),
         # A repo's own class may take the value out before its base class sees it.
         severity=Severity.NOTE if has_remote_tokenizer(bundle) else None,

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokmend.jsonedit.edits import AppendItem, Edit, RemoveValue, RenameKey, SetValue
-from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Loaders, Problem, Severity, rule
 from tokmend.tokenizer.bundle import JsonFile
 from tokmend.tokenizer.classes import supports_v4
 from tokmend.tokenizer.entries import token_entry
@@ -16,7 +16,7 @@ from tokmend.tokenizer.tokens import (
 _NEW, _OLD = "extra_special_tokens", "additional_special_tokens"
 
 
-@rule(Severity.WARNING, fix=Safety.SAFE)
+@rule(Severity.WARNING, fix=FixLevel.SAFE)
 def extra_special_tokens_list(bundle: Bundle) -> Iterator[Problem]:
     """`extra_special_tokens` is a list, where transformers 4 expects an object.
 
@@ -47,8 +47,7 @@ def extra_special_tokens_list(bundle: Bundle) -> Iterator[Problem]:
             title="Load in transformers 4",
             summary=f"Move the tokens to {_OLD}, which transformers 4 and 5 both read{effect}.",
             edits=lambda: [edit for file in listing for edit in _merge(file)],
-            safety=Safety.SAFE if is_safe else Safety.UNSAFE,
-            one_answer=True,
+            level=FixLevel.SAFE if is_safe else FixLevel.RECOMMENDED,
             ids_are_the_defect=True,
         ),
         breaks=[Loaders("transformers", since=(4, 47), below=(5,))],

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import RemoveValue
-from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Loaders, Problem, Severity, rule
 
 # Transformers finds these files in the repo by itself.
 _PATH_KEYS = (
@@ -26,7 +26,7 @@ _ABSOLUTE = re.compile(r"(?:[a-z]:)?[\\/]", re.I)
 _FOLLOWED = "tokenizer_file"
 
 
-@rule(Severity.NOTE, fix=Safety.SAFE)
+@rule(Severity.NOTE, fix=FixLevel.SAFE)
 def local_path_leak(bundle: Bundle) -> Iterator[Problem]:
     """tokenizer_config.json holds a path in its author's home directory.
 
@@ -66,7 +66,7 @@ def local_path_leak(bundle: Bundle) -> Iterator[Problem]:
             title="Remove a local path from the config",
             summary=f"Remove {names}, which loading does not need.",
             edits=[RemoveValue(TOKENIZER_CONFIG, (key,)) for key in keys],
-            safety=Safety.SAFE,
+            level=FixLevel.SAFE,
             conceal=True,
         ),
         severity=Severity.WARNING if misleads else None,

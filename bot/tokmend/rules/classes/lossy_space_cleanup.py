@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from tokmend.core.folders import MERGES_TXT, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Evidence, Fix, FixLevel, Problem, Severity, rule
 from tokmend.rules.classes._variants import builds_byte_level
 from tokmend.tokenizer.classes import resolved_class
 from tokmend.tokenizer.formats import pipeline
@@ -13,7 +13,7 @@ _KEY = "clean_up_tokenization_spaces"
 _TEXT, _CLEANED = "if a != b , run ./test", "if a!= b, run./test"
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def lossy_space_cleanup(bundle: Bundle) -> Iterator[Problem]:
     """Decoding deletes spaces before punctuation, although the tokenizer keeps text exactly.
 
@@ -41,7 +41,7 @@ def lossy_space_cleanup(bundle: Bundle) -> Iterator[Problem]:
             title="Keep the spaces before punctuation when decoding",
             summary=f"Set {_KEY} to false; ids stay the same, and decoded text keeps its spaces.",
             edits=[SetValue(TOKENIZER_CONFIG, (_KEY,), False)],
-            one_answer=True,
+            level=FixLevel.RECOMMENDED,
         ),
     )
 

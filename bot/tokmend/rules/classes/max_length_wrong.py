@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules import Bundle, Fix, Needs, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Needs, Problem, Severity, rule
 from tokmend.tokenizer.architecture import usable_positions
 from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import may_draw_on, model_config, own_config
@@ -12,7 +12,7 @@ _KEY, _OLD_KEY = "model_max_length", "max_len"
 _UNLIMITED = 1e20
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE, uses=Needs.ADAPTED_MODEL)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED, uses=Needs.ADAPTED_MODEL)
 def max_length_wrong(bundle: Bundle) -> Iterator[Problem]:
     """`model_max_length` lets through more tokens than the model has positions for.
 
@@ -50,7 +50,7 @@ def max_length_wrong(bundle: Bundle) -> Iterator[Problem]:
         title=f"Truncate at the model's limit of {usable:,} tokens",
         summary=f"Set {key} to {usable}; truncation=True then cuts longer texts there.",
         edits=[SetValue(TOKENIZER_CONFIG, (key,), usable)],
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )
     model = own_config(bundle)
     place = (model.name, source) if model.exists else (main_format(bundle).file, ())

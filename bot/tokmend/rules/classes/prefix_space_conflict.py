@@ -8,7 +8,7 @@ from tokmend.core.text import listed
 from tokmend.jsonedit.edits import SetValue
 from tokmend.loaders.disagreement import Reach
 from tokmend.loaders.results import loader_results
-from tokmend.rules import Aspect, Bundle, Evidence, Fix, Loaders, Problem, Safety, Severity, rule
+from tokmend.rules import Aspect, Bundle, Evidence, Fix, FixLevel, Loaders, Problem, Severity, rule
 from tokmend.rules.classes._aligning import aligning_fix
 from tokmend.rules.classes._variants import differences, possible_recipes, rebuilt, variant
 from tokmend.tokenizer.classes import LLAMA, TokenizerClass, class_place, resolved_class
@@ -29,7 +29,7 @@ _SCHEMES = {
 _ADVICE = "Find out which form the model was trained on, and make both files say so."
 
 
-@rule(Severity.NOTE, fix=Safety.UNSAFE)
+@rule(Severity.NOTE, fix=FixLevel.RECOMMENDED)
 def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
     """Loaders disagree about the space before a text, or after a special token.
 
@@ -106,7 +106,9 @@ def _fix(bundle: Bundle, in_file: str, *, is_rebuilt: bool) -> Fix | None:
             edits=lambda: [*edits, *(each for each in aligned.list_edits() if each not in edits)],
         )
     title = "Place the prefix space alike in every loader"
-    return Fix(title=title, summary=told, edits=edits, one_answer=True) if edits else None
+    return (
+        Fix(title=title, summary=told, edits=edits, level=FixLevel.RECOMMENDED) if edits else None
+    )
 
 
 def _scheme_in_file(bundle: Bundle) -> str | None:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from tokmend.core.folders import TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import is_id
-from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Problem, Severity, rule
 from tokmend.tokenizer.architecture import has_head, rejects_type_ids
 from tokmend.tokenizer.classes import GENERIC, class_place, resolved_class, supports_v4
 from tokmend.tokenizer.declaring import PLAIN_INPUTS
@@ -19,7 +19,7 @@ _PAIR_TASKS = (
 )
 
 
-@rule(Severity.NOTE, fix=Safety.SAFE)
+@rule(Severity.NOTE, fix=FixLevel.SAFE)
 def token_type_ids(bundle: Bundle) -> Iterator[Problem]:
     """The tokenizer returns `token_type_ids` that the model rejects, or omits those it needs.
 
@@ -54,7 +54,7 @@ def token_type_ids(bundle: Bundle) -> Iterator[Problem]:
             title=f"Stop returning {_TYPE_IDS}",
             summary=f"Name the model's inputs without {_TYPE_IDS}; the ids stay the same.",
             edits=[SetValue(TOKENIZER_CONFIG, (_KEY,), kept)],
-            safety=Safety.SAFE,
+            level=FixLevel.SAFE,
         )
         message = f"{who.format(4)} returns {_TYPE_IDS}, which this model has no use for"
         yield Problem(*place, message, fix=fix)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tokmend.core.folders import TOKENIZER
 from tokmend.processes.guard import StepError
-from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Loaders, Problem, Severity, quote, rule
 from tokmend.rules.classes._variants import possible_recipes, rebuilt
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.classes import (
@@ -32,7 +32,7 @@ _TEXT_STEPS = ("normalizer", "pre_tokenizer", "decoder")
 _WORD_LIMIT = "max_input_chars_per_word"
 
 
-@rule(Severity.WARNING, fix=Safety.SAFE)
+@rule(Severity.WARNING, fix=FixLevel.SAFE)
 def unknown_class(bundle: Bundle) -> Iterator[Problem]:
     """The declared class does not exist, and the repo does not bring it.
 
@@ -86,7 +86,7 @@ def _auto_problem(bundle: Bundle) -> Problem:
         title="Let transformers load the tokenizer",
         summary=f"Declare {meant}, so that transformers loads the tokenizer.",
         edits=list(declare(bundle, meant or "")),
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )
     return Problem(
         *class_place(bundle),
@@ -122,8 +122,7 @@ def _fix(bundle: Bundle, meant: str) -> Fix:
         title="Load in transformers 4",
         summary=f"{summary}{'' if is_safe else effect}.",
         edits=edits,
-        safety=Safety.SAFE if is_safe else Safety.UNSAFE,
-        one_answer=True,
+        level=FixLevel.SAFE if is_safe else FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
     )
 

@@ -10,7 +10,7 @@ from tokmend.core.folders import MODEL_CONFIG, TOKENIZER
 from tokmend.core.text import listed, printable, shorten
 from tokmend.jsonedit.edits import RemoveValue, SetValue
 from tokmend.jsonedit.pointers import JsonPath, is_id
-from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, quote
+from tokmend.rules import Bundle, Fix, FixLevel, Loaders, Problem, Severity, quote, recommended_if
 from tokmend.tokenizer.bundle import JsonFile
 from tokmend.tokenizer.classes import config_text, loaded_class, release
 from tokmend.tokenizer.config_values import TOKEN_FLAGS, is_respelling, retyped
@@ -74,7 +74,7 @@ def _absent_flags(bundle: Bundle, tokens: list[Any]) -> Problem | None:
         summary="Give the added tokens their absent flags, as tokenizer_config.json has them or "
         "else by default.",
         edits=edits,
-        one_answer=is_known,
+        level=recommended_if(is_known),
     )
     *path_of_token, flag = edits[0].path
     message = f"tokenizers cannot load the tokenizer: an added token lacks {quote(str(flag))}"
@@ -110,7 +110,7 @@ def _fix(bundle: Bundle, faults: list[_Fault], keys: str) -> Fix | None:
             summary=f"Remove the null under {keys}, so that transformers loads the tokenizer.",
             title="Let transformers load the tokenizer",
             edits=[RemoveValue(file.name, path) for file, path, _ in faults],
-            safety=Safety.SAFE,
+            level=FixLevel.SAFE,
         )
     for file, path, _ in faults:
         if not (meant := retyped(bundle, file.name, path, file.get(*path))):
@@ -127,8 +127,7 @@ def _fix(bundle: Bundle, faults: list[_Fault], keys: str) -> Fix | None:
         summary=f"Write {what}, so that transformers loads the tokenizer.",
         title="Let transformers load the tokenizer",
         edits=edits,
-        safety=Safety.SAFE if is_safe else Safety.UNSAFE,
-        one_answer=True,
+        level=FixLevel.SAFE if is_safe else FixLevel.RECOMMENDED,
     )
 
 

@@ -10,7 +10,7 @@ from tokmend.core.text import show_value
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.following import decoded_change, following_edits, leading_runtime
 from tokmend.loaders.reference import opens_folder, reference
-from tokmend.rules import Bundle, Fix, counted, quote
+from tokmend.rules import Bundle, Fix, FixLevel, counted, quote
 from tokmend.tokenizer.classes import GENERIC, resolved_class
 from tokmend.tokenizer.conversion import conversion, from_pieces
 from tokmend.tokenizer.formats import main_format, pipeline
@@ -39,7 +39,7 @@ def generation_fix(bundle: Bundle, reveals: Sequence[str] = ()) -> Fix | None:
             edits=partial(following_edits, bundle, runtime),
             prove=partial(_decoded_changes, bundle),
             reveals=reveals,
-            one_answer=True,
+            level=FixLevel.RECOMMENDED,
         )
     wanted = reference(bundle).runtime if asks else None
     by_pieces = wanted and backend_of(wanted).by_pieces
@@ -50,7 +50,7 @@ def generation_fix(bundle: Bundle, reveals: Sequence[str] = ()) -> Fix | None:
         title=f"Add {TOKENIZER}",
         edits=built.edits,
         prove=partial(_prove_parity, bundle),
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )
 
 

@@ -4,14 +4,14 @@ from tokmend.core.folders import TOKENIZER, VOCAB_JSON
 from tokmend.jsonedit.edits import Splice
 from tokmend.jsonedit.parsing import JsonFlaw, RepeatedKey
 from tokmend.jsonedit.spans import line_and_column
-from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Problem, Severity, quote, rule
 from tokmend.rules.files._slips import slip_repair
 from tokmend.rules.files._symptoms import broken_by, symptoms_of
 from tokmend.tokenizer.bundle import JsonFile
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 
 
-@rule(Severity.ERROR, fix=Safety.SAFE)
+@rule(Severity.ERROR, fix=FixLevel.SAFE)
 def invalid_json(bundle: Bundle) -> Iterator[Problem]:
     """A file is not valid JSON.
 
@@ -64,7 +64,7 @@ def _flawed(bundle: Bundle, file: JsonFile, flaw: JsonFlaw) -> Problem:
         summary="Remove what JSON does not allow; no value changes."
         if flaw.repair
         else "Spell the values as JSON does; no value changes.",
-        safety=Safety.SAFE,
+        level=FixLevel.SAFE,
         edits=[Splice(name, *replacement) for replacement in repair],
     )
     return Problem(

@@ -9,7 +9,7 @@ from tokmend.core.text import shorten
 from tokmend.jsonedit.edits import Splice
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError, guarded
-from tokmend.rules import Aspect, Bundle, Fix, Loaders, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Aspect, Bundle, Fix, FixLevel, Loaders, Problem, Severity, quote, rule
 from tokmend.rules._doubt import RULES_ON_IDS
 from tokmend.rules.files._config_faults import added_token_failure, config_failures
 from tokmend.rules.files._symptoms import broken_by
@@ -40,7 +40,7 @@ _LONG_PIECE = 10_000
 _RESTORE = "Correct that part, or save the tokenizer again from its source."
 
 
-@rule(Severity.ERROR, fix=Safety.SAFE, fatal=True)
+@rule(Severity.ERROR, fix=FixLevel.SAFE, fatal=True)
 def load_failure(bundle: Bundle) -> Iterator[Problem]:
     """The library refuses, panics or dies on a file, and no other rule explains why.
 
@@ -164,7 +164,7 @@ def _recoding_fix(content: bytes) -> Fix | None:
                 title=f"Make {VOCAB_TXT} load",
                 summary=f"Save {VOCAB_TXT} as UTF-8.",
                 edits=[Splice(VOCAB_TXT, 0, len(content), content.decode("utf-16").encode())],
-                safety=Safety.SAFE,
+                level=FixLevel.SAFE,
             )
     return None
 
@@ -180,7 +180,7 @@ def _marked_vocabulary(bundle: Bundle) -> Iterator[Problem]:
         summary=f"Remove the byte order mark; {quote(first)} then has id 0, not a new one.",
         edits=[Splice(VOCAB_TXT, 0, len(codecs.BOM_UTF8), b"")],
         may_change=~Aspect.LENGTH,
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
         unusable_ids={table.appended.get(first, table.size)},
     )

@@ -14,7 +14,7 @@ from tokmend.core.folders import (
 )
 from tokmend.core.loaders import TRANSFORMERS_JS
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules import Aspect, Bundle, Fix, Loaders, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Aspect, Bundle, Fix, FixLevel, Loaders, Problem, Severity, quote, rule
 from tokmend.rules.files._generation import generation_fix
 from tokmend.tokenizer.architecture import rejects_type_ids
 from tokmend.tokenizer.classes import (
@@ -50,7 +50,7 @@ _BYTE_LEVEL = re.compile(r"(GPT2|Roberta|Bart|Longformer|Qwen2|GPTNeoX|CLIP|Whis
 _MARIAN_FILES = ("source.spm", "target.spm", VOCAB_JSON)
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
     """A file that loaders need is absent.
 
@@ -137,7 +137,7 @@ def _no_config() -> Problem:
         title=f"Add {TOKENIZER_CONFIG}, which transformers.js needs",
         summary=f"Add a {TOKENIZER_CONFIG} that states what transformers assumes without it.",
         edits=[SetValue(TOKENIZER_CONFIG, ("clean_up_tokenization_spaces",), False)],
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )
     message = f"there is no {TOKENIZER_CONFIG}, without which transformers.js does not load"
     return Problem(TOKENIZER_CONFIG, (), message, fix=fix, breaks=[TRANSFORMERS_JS])
@@ -187,7 +187,7 @@ def _generic_class(bundle: Bundle) -> Fix:
         title="Let AutoTokenizer open the tokenizer",
         edits=edits,
         may_change=Aspect.SETTINGS,
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )
 
 
@@ -197,7 +197,7 @@ def _unconverted(bundle: Bundle) -> Problem:
     fix = generation_fix(bundle)
     if fix and not is_sentencepiece(source):
         lost = f"the lost file may have split text in another way, which {source} does not tell"
-        fix = replace(fix, one_answer=False, notes=[lost])
+        fix = replace(fix, level=FixLevel.UNSAFE, notes=[lost])
     return Problem(
         TOKENIZER,
         (),

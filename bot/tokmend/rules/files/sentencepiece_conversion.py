@@ -5,7 +5,7 @@ from tokmend.core.loaders import Runtime
 from tokmend.core.text import listed
 from tokmend.loaders.following import built_by, differing_parts
 from tokmend.loaders.results import LoaderResult
-from tokmend.rules import Bundle, Needs, Problem, Safety, Severity, counted, rule
+from tokmend.rules import Bundle, FixLevel, Needs, Problem, Severity, counted, rule
 from tokmend.rules.files._generation import generation_fix
 from tokmend.tokenizer.formats import main_format
 
@@ -20,7 +20,7 @@ _PARTS = {
 }
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE, needs=Needs.LOADERS)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED, needs=Needs.LOADERS)
 def sentencepiece_conversion(bundle: Bundle, results: Sequence[LoaderResult]) -> Iterator[Problem]:
     """Releases of transformers convert the sentencepiece model differently, and give other ids.
 

@@ -3,14 +3,25 @@ from typing import Any
 
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, VERSIONED
 from tokmend.jsonedit.edits import RemoveValue
-from tokmend.rules import Aspect, Bundle, Fix, Loaders, Problem, Safety, Severity, quote, rule
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Fix,
+    FixLevel,
+    Loaders,
+    Problem,
+    Severity,
+    quote,
+    recommended_if,
+    rule,
+)
 from tokmend.tokenizer.classes import release
 
 _KEY = "fast_tokenizer_files"
 _TRANSFORMERS = (Loaders("transformers"),)
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def versioned_file_differs(bundle: Bundle) -> Iterator[Problem]:
     """`fast_tokenizer_files` sends transformers to another file than tokenizer.json.
 
@@ -43,7 +54,7 @@ def versioned_file_differs(bundle: Bundle) -> Iterator[Problem]:
         title=f"Make transformers read {TOKENIZER}",
         edits=[RemoveValue(TOKENIZER_CONFIG, (_KEY,))],
         may_change=~Aspect.NOTHING,
-        one_answer=not bundle.has(name),
+        level=recommended_if(not bundle.has(name)),
     )
     yield Problem(
         TOKENIZER_CONFIG,

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokmend.core.folders import GGUF
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules import Aspect, Evidence, Fix, Loaders, Safety
+from tokmend.rules import Aspect, Evidence, Fix, FixLevel, Loaders
 from tokmend.tokenizer.formats.gguf.vocab import TokenType
 
 LLAMA_CPP = (Loaders("llama.cpp"),)
@@ -37,17 +37,14 @@ def gguf_fix(
     summary: str,
     edits: list[Edit],
     may_change: Aspect = _TEXTS,
-    safety: Safety = Safety.UNSAFE,
-    *,
-    one_answer: bool = True,
+    level: FixLevel = FixLevel.RECOMMENDED,
 ) -> Fix:
     """llama.cpp is a GGUF's only loader, so a defect shows in the ids on which "all" agree."""
     return Fix(
         summary=summary,
         edits=edits,
         may_change=may_change,
-        safety=safety,
-        one_answer=one_answer,
+        level=level,
         ids_are_the_defect=True,
     )
 

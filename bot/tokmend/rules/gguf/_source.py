@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from tokmend.processes.guard import StepError
-from tokmend.rules import Aspect, Bundle, Evidence, Fix, quote
+from tokmend.rules import Aspect, Bundle, Evidence, Fix, FixLevel, quote
 from tokmend.rules.gguf._common import gguf_fix, predicted, set_keys
 from tokmend.tokenizer.bundle import UnreadableError, derived
 from tokmend.tokenizer.chat.rendering import Chat, default_chat
@@ -161,7 +161,7 @@ def source_chat(source: Source) -> Chat | None:
     return chat if chat and chat.renderer.samples() else None
 
 
-def copy_template(chat: Chat, *, one_answer: bool) -> Fix:
+def copy_template(chat: Chat, level: FixLevel) -> Fix:
     edits = set_keys({keys.CHAT_TEMPLATE: chat.template.text})
     summary = "Copy the source's chat template, which changes prompts."
-    return gguf_fix(summary, edits, Aspect.CHAT, one_answer=one_answer)
+    return gguf_fix(summary, edits, Aspect.CHAT, level)

@@ -6,8 +6,8 @@ from tokmend.rules import (
     Aspect,
     Bundle,
     Evidence,
+    FixLevel,
     Problem,
-    Safety,
     Severity,
     counted,
     rule,
@@ -21,7 +21,7 @@ from tokmend.tokenizer.formats.gguf.models import SPACE, byte_id
 from tokmend.tokenizer.probes import STANDARD_TEXTS
 
 
-@rule(Severity.ERROR, Safety.UNSAFE)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED)
 def gguf_byte_tokens(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF of the `llama` kind has no token for some bytes, or is really byte-level BPE.
 

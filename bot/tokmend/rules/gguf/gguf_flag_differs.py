@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Aspect, Bundle, Needs, Problem, Safety, Severity, rule
+from tokmend.rules import Aspect, Bundle, FixLevel, Needs, Problem, Severity, rule
 from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, predicted, set_keys
 from tokmend.rules.gguf._source import Source, compared_source, source_chat
 from tokmend.tokenizer.formats import working_pipeline
@@ -11,7 +11,7 @@ from tokmend.tokenizer.formats.gguf.vocab import Vocab
 from tokmend.tokenizer.framing import TEXT, flag_conflicts, framing
 
 
-@rule(Severity.WARNING, Safety.UNSAFE, needs=Needs.BASE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, needs=Needs.BASE)
 def gguf_flag_differs(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF adds BOS or EOS to a text where its source does not, or the other way round.
 

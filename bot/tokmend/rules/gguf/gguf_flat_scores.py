@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Bundle, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, FixLevel, Problem, Severity, rule
 from tokmend.rules.gguf._common import CONVERT_AGAIN, IDS_DIFFER, LLAMA_CPP, gguf_fix, set_keys
 from tokmend.rules.gguf._source import source_of, source_scores
 from tokmend.tokenizer.formats.gguf import vocab as keys
@@ -9,7 +9,7 @@ from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import TokenType
 
 
-@rule(Severity.WARNING, Safety.UNSAFE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED)
 def gguf_flat_scores(bundle: Bundle) -> Iterator[Problem]:
     """A sentencepiece GGUF gives all its tokens the same score.
 

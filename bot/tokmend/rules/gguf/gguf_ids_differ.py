@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Bundle, Evidence, Needs, Problem, Safety, Severity, counted, rule
+from tokmend.rules import Bundle, Evidence, FixLevel, Needs, Problem, Severity, counted, rule
 from tokmend.rules.gguf._common import CONVERT_AGAIN, LLAMA_CPP, gguf_fix, set_keys
 from tokmend.rules.gguf._source import (
     Source,
@@ -19,7 +19,7 @@ from tokmend.tokenizer.formats.gguf.vocab import Vocab
 from tokmend.tokenizer.probes import PLAIN_TEXTS
 
 
-@rule(Severity.WARNING, Safety.UNSAFE, needs=Needs.BASE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, needs=Needs.BASE)
 def gguf_ids_differ(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF gives texts other ids than its source.
 

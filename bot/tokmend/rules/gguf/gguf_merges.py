@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Bundle, Problem, Safety, Severity, counted, rule
+from tokmend.rules import Bundle, FixLevel, Problem, Severity, counted, rule
 from tokmend.rules.gguf._common import (
     CONVERT_AGAIN,
     IDS_DIFFER,
@@ -22,7 +22,7 @@ from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab
 _MOST_UNMADE = 0.05
 
 
-@rule(Severity.ERROR, Safety.UNSAFE)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED)
 def gguf_merges(bundle: Bundle) -> Iterator[Problem]:
     """A BPE GGUF has no merges, or far too few.
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Aspect, Bundle, Evidence, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Aspect, Bundle, Evidence, FixLevel, Problem, Severity, quote, rule
 from tokmend.rules.gguf._common import (
     CONVERT_AGAIN,
     IDS_DIFFER,
@@ -36,7 +36,7 @@ _SAMPLED_TOKENS = 5000
 _LEAST_CUT = 8
 
 
-@rule(Severity.ERROR, Safety.UNSAFE)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED)
 def gguf_pre_tokenizer(bundle: Bundle) -> Iterator[Problem]:
     """A BPE GGUF names no pre-tokenizer, or the wrong one.
 

@@ -2,7 +2,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Aspect, Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    FixLevel,
+    Problem,
+    Severity,
+    quote,
+    recommended_if,
+    rule,
+)
 from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, set_keys
 from tokmend.rules.gguf._source import source_of
 from tokmend.tokenizer.bundle import UnreadableError
@@ -19,7 +30,7 @@ _USUAL_TOKENS = {
 _ANYTHING = Aspect.FRAMING | Aspect.SETTINGS | Aspect.CHAT | Aspect.DECODED | Aspect.IDS
 
 
-@rule(Severity.ERROR, Safety.SAFE)
+@rule(Severity.ERROR, FixLevel.SAFE)
 def gguf_role_id(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF's id for EOS, BOS or another role is missing, out of range or mistyped.
 
@@ -60,7 +71,7 @@ def _is_needed(vocab: Vocab, role: str) -> bool:
 
 def _mistyped(bundle: Bundle, vocab: Vocab, role: str) -> Problem:
     key, declared = keys.ROLE_KEYS[role], vocab.declared_id(role)
-    fix = gguf_fix(f"Store {key} as u32.", set_keys({key: declared}), Aspect.NOTHING, Safety.SAFE)
+    fix = gguf_fix(f"Store {key} as u32.", set_keys({key: declared}), Aspect.NOTHING, FixLevel.SAFE)
     return Problem(
         GGUF,
         (key,),
@@ -103,10 +114,10 @@ def _fix(bundle: Bundle, vocab: Vocab, role: str) -> Fix | None:
     if token := next(filter(vocab.ids.__contains__, _candidates(bundle, vocab, role)), None):
         summary = f"Set {key} to {vocab.ids[token]}, {quote(token)}."
         edits, is_known = set_keys({key: vocab.ids[token]}), source_of(bundle) is not None
-        return gguf_fix(summary, edits, _ANYTHING, one_answer=is_known)
+        return gguf_fix(summary, edits, _ANYTHING, level=recommended_if(is_known))
     if role == "bos" and vocab.adds_bos and key not in vocab.values:
         summary = f"Set {keys.ADD_BOS} to false, so that no text starts with a stray token."
-        return gguf_fix(summary, set_keys({keys.ADD_BOS: False}), _ANYTHING, one_answer=False)
+        return gguf_fix(summary, set_keys({keys.ADD_BOS: False}), _ANYTHING, level=FixLevel.UNSAFE)
     return None
 
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Aspect, Bundle, Evidence, Needs, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Aspect, Bundle, Evidence, FixLevel, Needs, Problem, Severity, quote, rule
 from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, set_keys
 from tokmend.rules.gguf._source import Source, compared_source, source_chat
 from tokmend.tokenizer.chat.conversations import ASKED, QUESTION
@@ -15,7 +15,7 @@ from tokmend.tokenizer.stops import eos_id, stop_settings
 _CHANGES = Aspect.FRAMING | Aspect.SETTINGS | Aspect.CHAT | Aspect.DECODED | Aspect.IDS
 
 
-@rule(Severity.WARNING, Safety.UNSAFE, needs=Needs.BASE)
+@rule(Severity.WARNING, FixLevel.UNSAFE, needs=Needs.BASE)
 def gguf_roles_differ(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF has other special tokens than its source, or does not stop where the source stops.
 
@@ -72,7 +72,7 @@ def _other_role(vocab: Vocab, source: Source, role: str, given: int, wanted: int
         f"{role.upper()} is {quote(vocab.tokens[given])}, but {quote(vocab.tokens[wanted])} "
         f"in {source.name}{source.staleness}",
         evidence=[Evidence(key, (given,), (wanted,))],
-        fix=gguf_fix(summary, set_keys({key: wanted}), _CHANGES, one_answer=False),
+        fix=gguf_fix(summary, set_keys({key: wanted}), _CHANGES, level=FixLevel.UNSAFE),
         severity=None if matters else Severity.NOTE,
         alters=LLAMA_CPP if matters else (),
     )

@@ -2,7 +2,17 @@ from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
 from tokmend.jsonedit.edits import Edit
-from tokmend.rules import Aspect, Bundle, Fix, Problem, Safety, Severity, counted, rule
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Fix,
+    FixLevel,
+    Problem,
+    Severity,
+    counted,
+    recommended_if,
+    rule,
+)
 from tokmend.rules.gguf._common import (
     CONVERT_AGAIN,
     LLAMA_CPP,
@@ -21,7 +31,7 @@ from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab, placeholder
 _MOST_PADDING = 10_000
 
 
-@rule(Severity.ERROR, Safety.UNSAFE)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED)
 def gguf_size_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF has another number of tokens than of embedding rows, types or scores.
 
@@ -62,7 +72,7 @@ def _fill(bundle: Bundle, key: str, length: int) -> Fix | None:
         special = source.special if source else {}
         items = {i: _likely_type(vocab.tokens[i], i, special) for i in lacking}
         summary = f"Give {counted(len(items), 'token')} a type."
-        return gguf_fix(summary, set_items(key, items), one_answer=source is not None)
+        return gguf_fix(summary, set_items(key, items), level=recommended_if(source is not None))
     if not source or not (scores := source_scores(source, vocab)):
         return None
     edits = set_items(key, {i: _as_stored(vocab, scores[i]) for i in lacking})

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
 from tokmend.core.text import shared_length, shorten
-from tokmend.rules import Bundle, Evidence, Needs, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Evidence, FixLevel, Needs, Problem, Severity, recommended_if, rule
 from tokmend.rules.gguf._source import Source, compared_source, copy_template, source_chat
 from tokmend.tokenizer.chat.conversations import Feature
 from tokmend.tokenizer.chat.rendering import Chat, chat_with, default_chat
@@ -11,7 +11,7 @@ from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import Vocab
 
 
-@rule(Severity.WARNING, Safety.UNSAFE, needs=Needs.BASE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, needs=Needs.BASE)
 def gguf_template_differs(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF's chat template renders a chat otherwise than its source's.
 
@@ -47,7 +47,7 @@ def gguf_template_differs(bundle: Bundle) -> Iterator[Problem]:
         ours.template.path,
         message + source.staleness,
         evidence=[evidence for _, evidence in found[:2]],
-        fix=copy_template(theirs, one_answer=not ours.renderer.samples()),
+        fix=copy_template(theirs, level=recommended_if(not ours.renderer.samples())),
         severity=None if matters else Severity.NOTE,
     )
 

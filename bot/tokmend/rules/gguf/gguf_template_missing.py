@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Bundle, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Bundle, FixLevel, Problem, Severity, quote, rule
 from tokmend.rules.gguf._source import copy_template, source_chat, source_of
 from tokmend.tokenizer.formats.gguf import vocab as keys
 from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
@@ -11,7 +11,7 @@ from tokmend.tokenizer.formats.gguf.extract import IS_EMBEDDER
 _ENDS_A_TURN = re.compile(r"im_end|eot|turn|<\|end\|>|<\|return\|>", re.I)
 
 
-@rule(Severity.WARNING, Safety.UNSAFE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED)
 def gguf_template_missing(bundle: Bundle) -> Iterator[Problem]:
     """A chat model's GGUF has no chat template.
 
@@ -35,7 +35,7 @@ def gguf_template_missing(bundle: Bundle) -> Iterator[Problem]:
         return
     fix, eos = None, vocab.declared_id("eos")
     if (source := source_of(bundle)) and (chat := source_chat(source)):
-        sign, fix = f"{source.name} has one", copy_template(chat, one_answer=True)
+        sign, fix = f"{source.name} has one", copy_template(chat, level=FixLevel.RECOMMENDED)
     elif not source and eos is not None and _ENDS_A_TURN.search(vocab.tokens[eos]):
         sign = f"its EOS, {quote(vocab.tokens[eos])}, is a chat model's"
     else:

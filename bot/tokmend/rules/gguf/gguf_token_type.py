@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Bundle, Problem, Safety, Severity, counted, quote, rule
+from tokmend.rules import Bundle, FixLevel, Problem, Severity, counted, quote, rule
 from tokmend.rules.gguf._common import (
     IDS_DIFFER,
     LLAMA_CPP,
@@ -22,7 +22,7 @@ from tokmend.tokenizer.formats.gguf.vocab import TokenType
 _MOST_JUDGED = 2000
 
 
-@rule(Severity.ERROR, Safety.UNSAFE)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED)
 def gguf_token_type(bundle: Bundle) -> Iterator[Problem]:
     """A marker is in a GGUF's vocabulary, but is typed so that text never matches it.
 

@@ -5,9 +5,9 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    FixLevel,
     Needs,
     Problem,
-    Safety,
     Severity,
     counted,
     quote,
@@ -31,7 +31,7 @@ from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab, placeholder
 from tokmend.tokenizer.tokens import token_table
 
 
-@rule(Severity.ERROR, Safety.UNSAFE, needs=Needs.BASE)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED, needs=Needs.BASE)
 def gguf_tokens_differ(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF has another token than its source at some id.
 

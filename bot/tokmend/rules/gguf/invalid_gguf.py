@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import GGUF
-from tokmend.rules import Aspect, Bundle, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Aspect, Bundle, FixLevel, Problem, Severity, quote, rule
 from tokmend.rules.gguf._common import CONVERT_AGAIN, LLAMA_CPP, gguf_fix, set_keys
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.formats.gguf import vocab as keys
@@ -11,7 +11,7 @@ from tokmend.tokenizer.formats.gguf.vocab import Vocab
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 
 
-@rule(Severity.ERROR, Safety.SAFE)
+@rule(Severity.ERROR, FixLevel.SAFE)
 def invalid_gguf(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF's header is damaged, or a tokenizer key is missing or has the wrong type.
 
@@ -68,7 +68,7 @@ def _mistyped(vocab: Vocab, key: str) -> Problem:
         elif key == keys.TOKEN_TYPES and all(each in range(7) for each in value):
             right = list(map(int, value))
     edits = set_keys({key: right})
-    fix = gguf_fix(f"Store {key} as {wanted}.", edits, Aspect.NOTHING, Safety.SAFE)
+    fix = gguf_fix(f"Store {key} as {wanted}.", edits, Aspect.NOTHING, FixLevel.SAFE)
     return Problem(
         GGUF,
         (key,),

@@ -13,9 +13,9 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    FixLevel,
     Needs,
     Problem,
-    Safety,
     Severity,
     counted,
     quote,
@@ -62,7 +62,7 @@ _CAUSES = {
 _ADVICE = "Unless the model was trained with this tokenizer, take the base's and add your tokens."
 
 
-@rule(Severity.WARNING, Safety.UNSAFE, needs=Needs.BASE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, needs=Needs.BASE)
 def differs_from_base(bundle: Bundle) -> Iterator[Problem]:
     """A derived model has its base's vocabulary, but gives other ids than the base.
 
@@ -215,7 +215,7 @@ def _fix(what: str, edits: Sequence[Edit], origin: Base, also: str = "") -> Fix:
         summary=f"Take the {what} from {_named(origin)}, so that text gets the same ids.{also}",
         edits=edits,
         may_change=Aspect.IDS | Aspect.FRAMING | Aspect.DECODED,
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
     )
 

@@ -9,7 +9,7 @@ from tokmend.loaders.reference import opens_folder
 from tokmend.loaders.resets import Reset, edits_of
 from tokmend.loaders.results import loader_results
 from tokmend.loaders.search import Cure
-from tokmend.rules import Aspect, Bundle, Fix, Problem, Safety
+from tokmend.rules import Aspect, Bundle, Fix, FixLevel, Problem, recommended_if
 from tokmend.tokenizer.classes import GENERIC
 from tokmend.tokenizer.config_values import is_respelling
 from tokmend.tokenizer.declaring import is_replaceable
@@ -55,10 +55,11 @@ def _fix(bundle: Bundle, cure: Cure, summary: str) -> Fix:
         summary=summary,
         title=f"Let {specs} use the tokenizer" if failed else "Give every loader the same ids",
         edits=lambda: edits_of(bundle, cure.resets),
-        safety=Safety.SAFE if is_safe else Safety.UNSAFE,
         may_change=Aspect.NOTHING if failed else Aspect.IDS | Aspect.FRAMING | Aspect.DECODED,
         # A null says no more than an absent key.
-        one_answer=retyped or witnessed or all(map(_is_null, cure.resets, old)),
+        level=FixLevel.SAFE
+        if is_safe
+        else recommended_if(retyped or witnessed or all(map(_is_null, cure.resets, old))),
     )
 
 

@@ -2,7 +2,17 @@ import re
 from collections.abc import Iterator
 
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
+from tokmend.rules import (
+    Bundle,
+    Evidence,
+    Fix,
+    FixLevel,
+    Problem,
+    Severity,
+    quote,
+    recommended_if,
+    rule,
+)
 from tokmend.tokenizer.chat.conversations import MEDIA
 from tokmend.tokenizer.formats import base_vocabulary
 from tokmend.tokenizer.model_config import has_remote_tokenizer
@@ -22,7 +32,7 @@ _FILLER = re.compile(r"patch|context|soft|atom", re.IGNORECASE)
 _REPEATING = ("Gemma", "Idefics", "Llava", "PaliGemma", "Pixtral", "Qwen", "SmolVLM")
 
 
-@rule(Severity.ERROR, Safety.UNSAFE)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED)
 def media_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """The model looks for images, video or audio at another id than their token has.
 
@@ -99,7 +109,7 @@ def _fix(bundle: Bundle, wrong: list[MediaId]) -> Fix | None:
         title=f"Make the model find {tokens[0][0]} at id {tokens[0][1]}",
         summary=f"Set {', '.join(settings)}, where the tokenizer has those tokens.",
         edits=[SetValue(bundle.config.name, each.path, i) for each, (_, i) in changes],
-        one_answer=not _may_mean_filler(bundle, [token for token, _ in tokens]),
+        level=recommended_if(not _may_mean_filler(bundle, [token for token, _ in tokens])),
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tokmend.core.folders import PROCESSOR_CONFIG
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Bundle, Evidence, Fix, FixLevel, Problem, Severity, quote, rule
 from tokmend.tokenizer.chat.conversations import MEDIA
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import base_vocabulary, pipeline
@@ -27,7 +27,7 @@ _ADDING = ("Blip2", "InstructBlip", "PaliGemma", "ColPali", "Idefics")
 _DEAF = "Idefics3Processor"
 
 
-@rule(Severity.ERROR, Safety.UNSAFE)
+@rule(Severity.ERROR, FixLevel.UNSAFE)
 def media_token_split(bundle: Bundle) -> Iterator[Problem]:
     """The processor's token for an image, a video or audio is not one token.
 

@@ -6,7 +6,7 @@ from tokmend.core.folders import PREPROCESSOR_CONFIG, PROCESSOR_CONFIG
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath, is_id
-from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Evidence, Fix, FixLevel, Problem, Severity, rule
 from tokmend.tokenizer.classes import config_text
 from tokmend.tokenizer.processor import has_remote_model, media_ids, processor_class
 
@@ -27,7 +27,7 @@ class _Count(NamedTuple):
     in_image_processor: bool = False
 
 
-@rule(Severity.ERROR, Safety.UNSAFE)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED)
 def processor_token_count(bundle: Bundle) -> Iterator[Problem]:
     """The processor cannot count an image's tokens, or counts other than the model.
 
@@ -184,5 +184,5 @@ def _fix(
         title="Let the processor count an image's tokens",
         summary=f"Set {listed([f'{k} to {v}' for k, v in values.items()])}, as config.json has it.",
         edits=[SetValue(file, (*section, name), value) for name, value in written.items()],
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )

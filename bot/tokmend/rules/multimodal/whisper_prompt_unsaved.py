@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules import Aspect, Bundle, Fix, Loaders, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Aspect, Bundle, Fix, FixLevel, Loaders, Problem, Severity, quote, rule
 from tokmend.tokenizer.classes import class_name, config_text
 from tokmend.tokenizer.framing import framing
 from tokmend.tokenizer.model_config import has_remote_tokenizer
@@ -15,7 +15,7 @@ _PROMPT = re.compile(
 )
 
 
-@rule(Severity.WARNING, Safety.UNSAFE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED)
 def whisper_prompt_unsaved(bundle: Bundle) -> Iterator[Problem]:
     """Whisper's language or task is in tokenizer.json alone, so transformers 5 drops it.
 
@@ -61,7 +61,7 @@ def whisper_prompt_unsaved(bundle: Bundle) -> Iterator[Problem]:
             summary=f"Write {keys} into {TOKENIZER_CONFIG}; every loader then starts a text so.",
             edits=[SetValue(TOKENIZER_CONFIG, (key,), value) for key, value in lost.items()],
             may_change=Aspect.FRAMING,
-            one_answer=True,
+            level=FixLevel.RECOMMENDED,
         ),
         alters=[Loaders("transformers", since=(5,)), Loaders("transformers", slow=True)],
         predicted=True,

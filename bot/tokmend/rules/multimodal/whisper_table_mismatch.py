@@ -5,7 +5,7 @@ from typing import Any
 from tokmend.core.text import listed, shorten
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath, follow, is_id
-from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Evidence, Fix, FixLevel, Problem, Severity, recommended_if, rule
 from tokmend.tokenizer.architecture import has_head
 from tokmend.tokenizer.classes import config_text
 from tokmend.tokenizer.formats import base_vocabulary
@@ -29,7 +29,7 @@ _GENERATION_KEYS = (
 )
 
 
-@rule(Severity.WARNING, Safety.UNSAFE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED)
 def whisper_table_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """Whisper's tables of languages and tasks are missing, or are not the tokenizer's.
 
@@ -123,7 +123,7 @@ def _fix(bundle: Bundle, values: dict[JsonPath, Any]) -> Fix | None:
         summary=f"Write the tokenizer's ids into {file.name}.",
         edits=[SetValue(file.name, path, value) for path, value in values.items()],
         # A new file would hide whatever else config.json says about generation.
-        one_answer=file.exists and not doubted,
+        level=recommended_if(file.exists and not doubted),
         notes=[f"{_FORCED} holds an id of the old tables; see that it is right"] * doubted,
     )
 

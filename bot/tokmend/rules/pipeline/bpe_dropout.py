@@ -4,7 +4,7 @@ from tokmend.core.folders import TOKENIZER
 from tokmend.jsonedit.edits import SetValue
 from tokmend.loaders.answers import VARYING
 from tokmend.loaders.observing import random_loaders
-from tokmend.rules import Bundle, Evidence, Fix, Loaders, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Evidence, Fix, FixLevel, Loaders, Problem, Severity, rule
 from tokmend.rules._oldest import supports_tokenizers_below
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS
@@ -14,7 +14,7 @@ _PATH = ("model", "dropout")
 _READS_ZERO = (0, 20)
 
 
-@rule(Severity.WARNING, fix=Safety.SAFE)
+@rule(Severity.WARNING, fix=FixLevel.SAFE)
 def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
     """BPE dropout is saved in tokenizer.json, so encoding is random.
 
@@ -53,7 +53,7 @@ def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
                 title="Give a text the same ids on every call",
                 summary="Turn dropout off; a text then always gets the same ids, in training too.",
                 edits=edits,
-                one_answer=True,
+                level=FixLevel.RECOMMENDED,
             ),
             breaks=[Loaders("tokenizers", since=(1,))],
         )
@@ -66,7 +66,7 @@ def bpe_dropout(bundle: Bundle) -> Iterator[Problem]:
                 title="Load in tokenizers below 0.20",
                 summary="Write no dropout as null.",
                 edits=edits,
-                safety=Safety.SAFE,
+                level=FixLevel.SAFE,
             ),
             breaks=[Loaders("tokenizers", below=_READS_ZERO)],
         )

@@ -11,9 +11,9 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    FixLevel,
     Loaders,
     Problem,
-    Safety,
     Severity,
     counted,
     quote,
@@ -36,7 +36,7 @@ _RARE_SIGNS = ("\u4000", "\ua66e", "\U00020000", "\U0001f9ab")
 _RARE_TEXTS = tuple(t for s in _RARE_SIGNS for t in (f"a {s} b", f"the{s}{s}end", s))
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
     """Conversion from sentencepiece lost byte fallback, so rare characters become unknown.
 
@@ -78,7 +78,7 @@ def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
         only_ids={ids.get(piece, -1) for piece in BYTE_PIECES},
         probes=_RARE_TEXTS,
         prove=partial(_prove, name),
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
     )
     actual = loaded.ids_or_error(text)

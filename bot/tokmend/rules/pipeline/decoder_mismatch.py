@@ -7,7 +7,7 @@ from tokmend.core.folders import TOKENIZER
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import follow
 from tokmend.processes.guard import StepError
-from tokmend.rules import Aspect, Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Aspect, Bundle, Evidence, Fix, FixLevel, Problem, Severity, quote, rule
 from tokmend.rules.pipeline._byte_decoder import byte_aware_decoder
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.pipeline import Pipeline
@@ -39,7 +39,7 @@ class _Marking:
 _BYTES = _Marking("byte fallback", ("<0xC3>", "<0xA9>"), "é", "^<0x..>$")
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def decoder_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """The decoder does not undo what encoding did, so marks such as `Ġ` show in the text.
 
@@ -77,7 +77,7 @@ def decoder_mismatch(bundle: Bundle) -> Iterator[Problem]:
         summary="Use the decoder that inverts the pipeline; ids stay, and decoded text changes.",
         edits=[SetValue(TOKENIZER, ("decoder",), decoder)],
         may_change=Aspect.DECODED,
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )
     yield Problem(
         TOKENIZER,

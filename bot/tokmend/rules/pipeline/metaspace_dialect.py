@@ -4,7 +4,7 @@ from typing import Any
 from tokmend.core.folders import TOKENIZER
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.rules import LOAD_FAILURE, Bundle, Fix, Loaders, Problem, Safety, Severity, rule
+from tokmend.rules import LOAD_FAILURE, Bundle, Fix, FixLevel, Loaders, Problem, Severity, rule
 from tokmend.rules._oldest import supports_tokenizers_below
 from tokmend.tokenizer.steps import steps
 
@@ -13,7 +13,7 @@ _NEW_DIALECT = (0, 19)
 Steps = dict[JsonPath, dict[str, Any]]
 
 
-@rule(Severity.WARNING, fix=Safety.SAFE)
+@rule(Severity.WARNING, fix=FixLevel.SAFE)
 def metaspace_dialect(bundle: Bundle) -> Iterator[Problem]:
     """A Metaspace step is written so that old or new releases of tokenizers refuse it.
 
@@ -93,5 +93,5 @@ def _set(found: Steps, key: str, value: object, summary: str) -> Fix:
         title="Load in old and new releases of tokenizers",
         summary=summary,
         edits=[SetValue(TOKENIZER, (*path, key), value) for path in found],
-        safety=Safety.SAFE,
+        level=FixLevel.SAFE,
     )

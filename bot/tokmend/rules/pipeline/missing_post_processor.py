@@ -8,9 +8,9 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    FixLevel,
     Loaders,
     Problem,
-    Safety,
     Severity,
     quote,
     rule,
@@ -28,7 +28,7 @@ _ROBERTA_CLASSES = re.compile(r"(Roberta|XLMRoberta|Camembert|Bart|MPNet)Tokeniz
 _TEXT = "hello world"
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
     """A BERT-style tokenizer has no post-processor, so encodings lack `[CLS]` and `[SEP]`.
 
@@ -83,7 +83,7 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
             f"and {quote(last)} (id {last_id}).",
             edits=[SetValue(TOKENIZER, ("post_processor",), template)],
             may_change=Aspect.FRAMING,
-            one_answer=True,
+            level=FixLevel.RECOMMENDED,
             ids_are_the_defect=True,
         ),
         alters=[Loaders("transformers")],

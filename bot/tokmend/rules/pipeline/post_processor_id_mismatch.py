@@ -10,9 +10,9 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    FixLevel,
     Loaders,
     Problem,
-    Safety,
     Severity,
     counted,
     quote,
@@ -35,7 +35,7 @@ class _Emitted:
     path: JsonPath
 
 
-@rule(Severity.ERROR, fix=Safety.UNSAFE)
+@rule(Severity.ERROR, fix=FixLevel.RECOMMENDED)
 def post_processor_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """The post-processor adds a token with an id that is not that token's.
 
@@ -72,7 +72,7 @@ def post_processor_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
         summary=f"Write the real id of {counted(len(wrong), 'token')}; every encoding changes.",
         edits=[SetValue(TOKENIZER, e.path, loaded.id_of(e.token)) for e in wrong],
         may_change=Aspect.FRAMING,
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
     )
     yield Problem(

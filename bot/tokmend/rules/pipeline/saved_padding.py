@@ -10,8 +10,8 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    FixLevel,
     Problem,
-    Safety,
     Severity,
     counted,
     rule,
@@ -24,7 +24,7 @@ from tokmend.tokenizer.tokens import role_tokens
 _TEXT = "hello"
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def saved_padding(bundle: Bundle) -> Iterator[Problem]:
     """tokenizer.json pads every text to a fixed length.
 
@@ -63,7 +63,7 @@ def saved_padding(bundle: Bundle) -> Iterator[Problem]:
             "unless they ask for them.",
             edits=lambda: _edits(bundle, loaded),
             may_change=Aspect.LENGTH,
-            one_answer=True,
+            level=FixLevel.RECOMMENDED,
         ),
         severity=Severity.ERROR if fatal else None,
         explains=[ENCODE_FAILURE] if fatal else [],

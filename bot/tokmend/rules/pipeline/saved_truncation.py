@@ -3,7 +3,18 @@ from collections.abc import Iterator
 from tokmend.core.folders import GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.jsonedit.pointers import is_id
-from tokmend.rules import Aspect, Bundle, Evidence, Fix, Problem, Safety, Severity, counted, rule
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    FixLevel,
+    Problem,
+    Severity,
+    counted,
+    recommended_if,
+    rule,
+)
 from tokmend.rules.pipeline._lengths import declared_limit, has_fixed_shape, is_read_by_transformers
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import is_embedder, model_config, model_file
@@ -13,7 +24,7 @@ _SHORTEST_LIMIT = 16
 _GENERATIVE = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
     """tokenizer.json cuts texts shorter than the model's declared limit.
 
@@ -98,5 +109,5 @@ def _fix(bundle: Bundle, cut: int, limit: int | None) -> Fix:
         summary=f"{action}; readers of {TOKENIZER} then get more than {cut:,} ids for long texts.",
         edits=edits,
         may_change=Aspect.LENGTH,
-        one_answer=declared_limit(bundle) is not None,
+        level=recommended_if(declared_limit(bundle) is not None),
     )

@@ -6,7 +6,7 @@ import msgspec
 from tokmend.core.folders import TEKKEN, TOKENIZER
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import follow
-from tokmend.rules import Aspect, Bundle, Evidence, Fix, Problem, Safety, Severity, rule
+from tokmend.rules import Aspect, Bundle, Evidence, Fix, FixLevel, Problem, Severity, rule
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.pipeline import Pipeline
@@ -32,7 +32,7 @@ class _Tekken(msgspec.Struct):
     config: _Config
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def tekken_regex(bundle: Bundle) -> Iterator[Problem]:
     """A Mistral tokenizer splits text by another pattern than it was trained with.
 
@@ -78,7 +78,7 @@ def tekken_regex(bundle: Bundle) -> Iterator[Problem]:
                 edits=[SetValue(TOKENIZER, path, wanted)],
                 may_change=Aspect.IDS,
                 probes=_TEXTS,
-                one_answer=True,
+                level=FixLevel.RECOMMENDED,
                 ids_are_the_defect=True,
             ),
         )

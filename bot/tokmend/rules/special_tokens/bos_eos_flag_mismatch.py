@@ -8,11 +8,12 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    FixLevel,
     Loaders,
     Problem,
-    Safety,
     Severity,
     quote,
+    recommended_if,
     rule,
 )
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
@@ -34,7 +35,7 @@ _LLAMA_3_BOS = "<|begin_of_text|>"
 _ADVICE = "Find out which form the model was trained on, and make the flags and the file agree."
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def bos_eos_flag_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """`add_bos_token` or `add_eos_token` contradicts the post-processor.
 
@@ -160,7 +161,7 @@ def _obey_flags(
         "accordingly in the loaders that follow tokenizer.json.",
         edits=edits,
         may_change=Aspect.FRAMING,
-        one_answer=not is_lost,
+        level=recommended_if(not is_lost),
         ids_are_the_defect=is_lost,
     )
 
@@ -171,5 +172,5 @@ def _correct_flags(conflicts: Sequence[Conflict]) -> Fix:
         title="Add the same tokens around a text in every loader",
         summary=f"Set {settings}; transformers 4 then adds what tokenizer.json adds.",
         edits=[SetValue(TOKENIZER_CONFIG, (each.key,), not each.wanted) for each in conflicts],
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tokmend.core.folders import GENERATION_CONFIG
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath, is_id
-from tokmend.rules import Bundle, Fix, Needs, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Needs, Problem, Severity, quote, rule
 from tokmend.tokenizer.architecture import COUNT_FROM_PAD, architecture_of, generates
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.classes import effective_roles
@@ -37,7 +37,7 @@ class _Fault:
     id: int
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE, uses=Needs.ADAPTED_MODEL)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED, uses=Needs.ADAPTED_MODEL)
 def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """A BOS, EOS or pad id in the model's config is not the tokenizer's.
 
@@ -99,7 +99,7 @@ def _written_as_text(bundle: Bundle) -> Iterator[Problem]:
         summary=f"Write the token ids of {file.name} as numbers, so that `generate` accepts them.",
         edits=edits,
         reveals=("config-token-id-mismatch", "turn-end-not-stop-token"),
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )
     path, text = next(iter(texts.items()))
     yield Problem(
@@ -282,7 +282,7 @@ def _fix(bundle: Bundle, role: str, right: int, faults: list[_Fault]) -> Fix | N
         summary=f"Make {role}_token_id name {token}, id {right}; {_EFFECTS[role]}.",
         title=f"Set {role}_token_id to {right}, the id of {token}",
         edits=edits,
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )
 
 
@@ -294,7 +294,7 @@ def _unset(role: str, faults: list[_Fault]) -> Fix | None:
         title=f"Replace the negative {role}_token_id with null",
         summary=f"Set {role}_token_id to null, as the tokenizer has no {role}_token.",
         edits=[SetValue(each.setting.file, each.setting.path, None) for each in faults],
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )
 
 

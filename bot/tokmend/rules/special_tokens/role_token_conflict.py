@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules import Bundle, Fix, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Problem, Severity, quote, rule
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.names import contested_names, known_vocabulary
 from tokmend.tokenizer.tokens import role_tokens, roles_in, token_table
 
 
-@rule(Severity.NOTE, fix=Safety.UNSAFE)
+@rule(Severity.NOTE, fix=FixLevel.RECOMMENDED)
 def role_token_conflict(bundle: Bundle) -> Iterator[Problem]:
     """tokenizer_config.json and special_tokens_map.json give one role to different tokens.
 
@@ -56,5 +56,5 @@ def _fix(bundle: Bundle, used: TokenEntry, unused: TokenEntry) -> Fix | None:
         summary=f"Set {unused.path[0]} to {quote(used.content)} in {unused.file}; transformers "
         "behaves as before, and readers of that file get the same token.",
         edits=[SetValue(unused.file, unused.content_path, used.content)],
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )

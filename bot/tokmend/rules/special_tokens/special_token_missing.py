@@ -9,9 +9,9 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    FixLevel,
     Loaders,
     Problem,
-    Safety,
     Severity,
     counted,
     quote,
@@ -45,7 +45,7 @@ from tokmend.tokenizer.tokens import (
 _ADVICE = "Name a token that the vocabulary has, or give a reserved one this name with `rename`."
 
 
-@rule(Severity.ERROR, fix=Safety.UNSAFE)
+@rule(Severity.ERROR, fix=FixLevel.RECOMMENDED)
 def special_token_missing(bundle: Bundle) -> Iterator[Problem]:
     """A token that the config names as special is not in the tokenizer.
 
@@ -144,7 +144,7 @@ def _naming_fix(bundle: Bundle, missing: list[TokenEntry]) -> Fix | None:
         title=f"Set {changes}",
         edits=[SetValue(each.file, each.content_path, meant[each.content]) for each in wrong],
         may_change=~Aspect.LENGTH,
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
         unusable_ids=set(token_table(bundle).appended.values()),
     )

@@ -7,9 +7,9 @@ from tokmend.rules import (
     Aspect,
     Bundle,
     Fix,
+    FixLevel,
     Loaders,
     Problem,
-    Safety,
     Severity,
     counted,
     quote,
@@ -32,7 +32,7 @@ from tokmend.tokenizer.tokens import (
 _MOST_MENDED = 50
 
 
-@rule(Severity.ERROR, fix=Safety.UNSAFE)
+@rule(Severity.ERROR, fix=FixLevel.RECOMMENDED)
 def token_name_conflict(bundle: Bundle) -> Iterator[Problem]:
     """One id has different text in different files.
 
@@ -89,7 +89,7 @@ def _fix(bundle: Bundle, conflicts: list[NameConflict]) -> Fix | None:
         title=f"Name {quote(right)} alike in every file",
         edits=[edit for _, old, new in found for edit in _renamed(bundle, file, old, new)],
         may_change=~Aspect.LENGTH,
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
         unusable_ids={each for each in appended if each is not None},
     )

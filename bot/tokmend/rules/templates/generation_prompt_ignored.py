@@ -3,7 +3,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, quote, rule
+from tokmend.rules import Bundle, Evidence, Fix, FixLevel, Problem, Severity, quote, rule
 from tokmend.rules.templates._rewriting import Insertions, body, edits_to_copies, rewritten
 from tokmend.rules.templates._usable import usable_chats
 from tokmend.tokenizer.chat.conversations import (
@@ -29,7 +29,7 @@ _LONGEST_HEADER = 120
 _IF_ASKED = "{% if add_generation_prompt %}"
 
 
-@rule(Severity.WARNING, Safety.UNSAFE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED)
 def generation_prompt_ignored(bundle: Bundle) -> Iterator[Problem]:
     """The chat template ignores `add_generation_prompt`, or opens no reply with it.
 
@@ -171,7 +171,7 @@ def _adding_fix(bundle: Bundle, chat: Chat, header: str) -> Fix | None:
     if not _only_adds(header, chat.renderer, new, same_with=False):
         return None
     summary = f"End a chat with {quote(header)} when add_generation_prompt is set."
-    return replace(_fix(bundle, chat.template, insertions, summary), one_answer=True)
+    return replace(_fix(bundle, chat.template, insertions, summary), level=FixLevel.RECOMMENDED)
 
 
 def _guarding_fix(bundle: Bundle, chat: Chat) -> Fix | None:

@@ -9,7 +9,7 @@ from tokmend.core.folders import (
 from tokmend.core.loaders import TRANSFORMERS_JS
 from tokmend.core.text import shared_length
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules import Bundle, Evidence, Fix, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Evidence, Fix, FixLevel, Problem, Severity, rule
 from tokmend.tokenizer.chat.conversations import ASKED, CONVERSATIONS, QUESTION
 from tokmend.tokenizer.chat.rendering import Renderer, chat_with
 from tokmend.tokenizer.chat.sandbox import Cause, Failure
@@ -26,7 +26,7 @@ _READS_TEMPLATE_FILES = (4, 47)
 _CONTEXT = 30
 
 
-@rule(Severity.WARNING, Safety.SAFE)
+@rule(Severity.WARNING, FixLevel.SAFE)
 def template_copies_differ(bundle: Bundle) -> Iterator[Problem]:
     """The chat template in tokenizer_config.json is not the one in chat_template.jinja.
 
@@ -112,7 +112,7 @@ def _file_only(bundle: Bundle, files: dict[str, ChatTemplate], browsers: list[st
         title=f"Copy the chat template into {TOKENIZER_CONFIG}",
         summary=f"Copy the chat template into {TOKENIZER_CONFIG}. The file still comes first.",
         edits=[SetValue(TOKENIZER_CONFIG, (KEY,), value)],
-        safety=Safety.SAFE,
+        level=FixLevel.SAFE,
     )
     return Problem(
         next(iter(files.values())).file,

@@ -6,7 +6,18 @@ from tokmend.core.errors import RefusedError
 from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONFIG
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules import Bundle, Evidence, Fix, Needs, Problem, Safety, Severity, quote, rule
+from tokmend.rules import (
+    Bundle,
+    Evidence,
+    Fix,
+    FixLevel,
+    Needs,
+    Problem,
+    Severity,
+    quote,
+    recommended_if,
+    rule,
+)
 from tokmend.rules.templates._usable import usable_chat
 from tokmend.tokenizer.architecture import generates
 from tokmend.tokenizer.chat.markers import TurnEnd, markers_in, turn_end
@@ -31,7 +42,7 @@ _LLAMA_TURN_END = "<|eot_id|>"
 _END_OF_TEXT = re.compile(r"</s>|eos|end.?of.?(text|sentence)|im_end|eo[tm]_id", re.IGNORECASE)
 
 
-@rule(Severity.WARNING, Safety.UNSAFE, uses=Needs.ADAPTED_MODEL)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, uses=Needs.ADAPTED_MODEL)
 def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     """Some reader does not stop on the token that ends the assistant's turn.
 
@@ -85,7 +96,7 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
         f"but {', and '.join(faults)}",
         count=len(wrong) + wrong_role,
         evidence=[Evidence(end.text, f"stops on {old}", f"stops on {end.id}")],
-        fix=fix and replace(fix, one_answer=not is_minor and own == wrong),
+        fix=fix and replace(fix, level=recommended_if(not is_minor and own == wrong)),
         advice=f"Make {quote(end.token)} the {_ROLE}, and list id {end.id} under {STOP_KEY}.",
         severity=Severity.NOTE if is_minor else None,
     )

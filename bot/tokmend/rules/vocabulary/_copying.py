@@ -7,7 +7,7 @@ from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER, VOCAB_JSON, VOCAB_TXT
 from tokmend.jsonedit.edits import AppendItem, Edit, SetValue, Splice
 from tokmend.processes.guard import StepError
-from tokmend.rules import Aspect, Bundle, Fix, counted, quote
+from tokmend.rules import Aspect, Bundle, Fix, FixLevel, counted, quote
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats import working_pipeline
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
@@ -68,7 +68,7 @@ def copying_fix(bundle: Bundle) -> Fix | None:
         only_ids={*copied, *gap},
         probes=partial(_probes, bundle),
         prove=partial(_prove, bundle),
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
     )
 

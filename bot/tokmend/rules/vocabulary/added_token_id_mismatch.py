@@ -2,7 +2,17 @@ from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER
 from tokmend.loaders.observing import observed_ids
-from tokmend.rules import Bundle, Evidence, Loaders, Problem, Safety, Severity, counted, quote, rule
+from tokmend.rules import (
+    Bundle,
+    Evidence,
+    FixLevel,
+    Loaders,
+    Problem,
+    Severity,
+    counted,
+    quote,
+    rule,
+)
 from tokmend.rules._doubt import RULES_ON_IDS
 from tokmend.rules._listing import listing_fix
 from tokmend.rules.vocabulary._copying import copying_fix, obstacle
@@ -20,7 +30,7 @@ from tokmend.tokenizer.tokens import (
 _TRANSFORMERS = Loaders("transformers")
 
 
-@rule(Severity.ERROR, fix=Safety.UNSAFE)
+@rule(Severity.ERROR, fix=FixLevel.RECOMMENDED)
 def added_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """Loading gives added tokens other ids than the file declares.
 

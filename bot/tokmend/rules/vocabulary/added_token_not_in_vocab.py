@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER
-from tokmend.rules import Bundle, Problem, Safety, Severity, counted, quote, rule
+from tokmend.rules import Bundle, FixLevel, Problem, Severity, counted, quote, rule
 from tokmend.rules.vocabulary._copying import copying_fix, obstacle, outside_tokens
 
 
-@rule(Severity.NOTE, fix=Safety.UNSAFE)
+@rule(Severity.NOTE, fix=FixLevel.UNSAFE)
 def added_token_not_in_vocab(bundle: Bundle) -> Iterator[Problem]:
     """Tokens are in `added_tokens` but not in `model.vocab`.
 

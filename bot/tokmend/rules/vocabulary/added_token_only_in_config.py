@@ -1,13 +1,23 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER
-from tokmend.rules import Bundle, Evidence, Loaders, Problem, Safety, Severity, counted, quote, rule
+from tokmend.rules import (
+    Bundle,
+    Evidence,
+    FixLevel,
+    Loaders,
+    Problem,
+    Severity,
+    counted,
+    quote,
+    rule,
+)
 from tokmend.rules._listing import listing_fix, unlisted_tokens
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.tokens import declared_tokens
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def added_token_only_in_config(bundle: Bundle) -> Iterator[Problem]:
     """A config declares added tokens that tokenizer.json lacks.
 

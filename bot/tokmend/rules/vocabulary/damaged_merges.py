@@ -10,9 +10,9 @@ from tokmend.rules import (
     Aspect,
     Bundle,
     Fix,
+    FixLevel,
     Loaders,
     Problem,
-    Safety,
     Severity,
     counted,
     quote,
@@ -36,7 +36,7 @@ _ALL, _V4, _V5 = (
 )
 
 
-@rule(Severity.ERROR, fix=Safety.SAFE)
+@rule(Severity.ERROR, fix=FixLevel.SAFE)
 def damaged_merges(bundle: Bundle) -> Iterator[Problem]:
     """merges.txt is empty, cut short, or saved in a way that loaders do not read.
 
@@ -73,7 +73,7 @@ def _unreadable(content: bytes) -> Problem | None:
                 title="Make merges.txt load",
                 summary="Save merges.txt as UTF-8.",
                 edits=[recoded],
-                safety=Safety.SAFE,
+                level=FixLevel.SAFE,
             )
             return _problem("the file is UTF-16, which no loader reads", fix=fix, breaks=[_ALL])
     try:
@@ -118,7 +118,7 @@ def _misread(bundle: Bundle, content: bytes) -> Problem | None:
                 title="Make merges.txt load",
                 summary="Remove what is not a merge from merges.txt.",
                 edits=[Splice(MERGES_TXT, 0, len(content), _tidy(content))],
-                safety=Safety.SAFE,
+                level=FixLevel.SAFE,
             ),
             severity=None if fatal else Severity.WARNING,
             explains=["invalid-merge"],
@@ -140,7 +140,7 @@ def _misread(bundle: Bundle, content: bytes) -> Problem | None:
             summary=f"Add the {lacking} to merges.txt; transformers 4 then uses every merge.",
             edits=edits,
             may_change=Aspect.IDS,
-            one_answer=True,
+            level=FixLevel.RECOMMENDED,
         ),
         severity=Severity.WARNING,
         alters=[_V4],

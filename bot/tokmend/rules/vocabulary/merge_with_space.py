@@ -7,9 +7,9 @@ from tokmend.rules import (
     LOAD_FAILURE,
     Bundle,
     Fix,
+    FixLevel,
     Loaders,
     Problem,
-    Safety,
     Severity,
     counted,
     quote,
@@ -22,7 +22,7 @@ from tokmend.tokenizer.steps import steps
 _MERGES = ("model", "merges")
 
 
-@rule(Severity.ERROR, fix=Safety.SAFE)
+@rule(Severity.ERROR, fix=FixLevel.SAFE)
 def merge_with_space(bundle: Bundle) -> Iterator[Problem]:
     """A merge is written as one string, but one of its parts holds a space.
 
@@ -92,7 +92,7 @@ def _remedy(bundle: Bundle, merges: list[Any], rules: MergeRules) -> tuple[Fix |
     return Fix(
         title="Make tokenizer.json load",
         summary=summary,
-        safety=Safety.SAFE,
+        level=FixLevel.SAFE,
         edits=edits,
         prove=lambda _: [recovered],
     ), ""

@@ -7,9 +7,9 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    FixLevel,
     Loaders,
     Problem,
-    Safety,
     Severity,
     counted,
     quote,
@@ -30,7 +30,7 @@ from tokmend.tokenizer.tokens import (
 _TRANSFORMERS_4 = Loaders("transformers", below=(5,), slow=False)
 
 
-@rule(Severity.WARNING, fix=Safety.UNSAFE)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
 def normalized_special_token(bundle: Bundle) -> Iterator[Problem]:
     """A special token is matched after normalizing, so it falls apart when it touches a word.
 
@@ -72,7 +72,7 @@ def normalized_special_token(bundle: Bundle) -> Iterator[Problem]:
             may_change=Aspect.IDS | Aspect.DECODED,
             only_texts=lambda text: any(token.lower() in text.lower() for token in split),
             probes=lambda: [t for token in spread(list(split), 12) for t in in_context(token)],
-            one_answer=True,
+            level=FixLevel.RECOMMENDED,
             ids_are_the_defect=True,
         ),
         alters=[] if first.file == TOKENIZER else [_TRANSFORMERS_4],

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules import Bundle, Fix, Loaders, Problem, Safety, Severity, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Loaders, Problem, Severity, rule
 from tokmend.rules._oldest import supports_tokenizers_below
 from tokmend.tokenizer.formats import working_pipeline
 from tokmend.tokenizer.merges import joined_merges
@@ -12,7 +12,7 @@ _READS_PAIRS = (0, 20)
 _OLD = Loaders("tokenizers", below=_READS_PAIRS)
 
 
-@rule(Severity.WARNING, fix=Safety.SAFE)
+@rule(Severity.WARNING, fix=FixLevel.SAFE)
 def pair_merges(bundle: Bundle) -> Iterator[Problem]:
     """Merges are stored as pairs, which the oldest supported loader cannot read.
 
@@ -46,7 +46,7 @@ def pair_merges(bundle: Bundle) -> Iterator[Problem]:
                 title="Make tokenizer.json load in tokenizers below 0.20",
                 summary="Write each merge as one string. Upgrading to tokenizers 0.20 also helps.",
                 edits=[SetValue(TOKENIZER, _PATH, joined)],
-                safety=Safety.SAFE,
+                level=FixLevel.SAFE,
             ),
             breaks=[_OLD],
         )

@@ -14,9 +14,9 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    FixLevel,
     Loaders,
     Problem,
-    Safety,
     Severity,
     quote,
     rule,
@@ -38,7 +38,7 @@ _UNSEEN_TEXTS = ("\u4000", "\ua66e", *RARE_TEXTS, *CONTROL_TEXTS, "a" * 200)
 _ADVICE = "Name the token that the model was trained to read as unknown."
 
 
-@rule(Severity.ERROR, fix=Safety.UNSAFE)
+@rule(Severity.ERROR, fix=FixLevel.RECOMMENDED)
 def unk_token_missing(bundle: Bundle) -> Iterator[Problem]:
     """The model has no usable unknown token, or a role token is an empty string.
 
@@ -177,7 +177,7 @@ def _model_fix(bundle: Bundle, key: str) -> Fix | None:
         may_change=Aspect.IDS,
         only_ids={ids[token]},
         title=f"Encode unseen characters as {printable(token)}",
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
     )
 
@@ -200,7 +200,7 @@ def _empty_roles(bundle: Bundle) -> Iterator[Problem]:
         edits=[SetValue(e.file, e.content_path, meant.get(str(e.path[0]))) for e in empty],
         may_change=Aspect.SETTINGS,
         reveals=("config-token-id-mismatch",),
-        one_answer=True,
+        level=FixLevel.RECOMMENDED,
     )
     yield Problem(
         empty[0].file,

@@ -8,12 +8,13 @@ from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
+    FixLevel,
     Needs,
     Problem,
-    Safety,
     Severity,
     counted,
     quote,
+    recommended_if,
     rule,
 )
 from tokmend.tokenizer.chat.templates import all_templates
@@ -36,7 +37,7 @@ from tokmend.tokenizer.tokens import (
 _MOST_STRAYS = 8
 
 
-@rule(Severity.ERROR, fix=Safety.UNSAFE, uses=Needs.WEIGHTS | Needs.ADAPTED_MODEL)
+@rule(Severity.ERROR, fix=FixLevel.RECOMMENDED, uses=Needs.WEIGHTS | Needs.ADAPTED_MODEL)
 def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
     """A token's id has no row in the model's embedding table.
 
@@ -138,7 +139,7 @@ def _removal(bundle: Bundle, beyond: dict[str, int]) -> Fix | None:
         may_change=Aspect.IDS | Aspect.SIZE | Aspect.DECODED,
         only_texts=lambda text: any(token.lower() in text.lower() for token in beyond),
         # Many such tokens, or an adapter, rather point to a model that was meant to be resized.
-        one_answer=len(beyond) <= _MOST_STRAYS and not is_adapter(bundle),
+        level=recommended_if(len(beyond) <= _MOST_STRAYS and not is_adapter(bundle)),
         ids_are_the_defect=True,
         unusable_ids=set(beyond.values()),
     )

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from tokmend.core.embeddings import EmbeddingTable
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.rules import Bundle, Fix, Needs, Problem, Safety, Severity, counted, quote, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Needs, Problem, Severity, counted, quote, rule
 from tokmend.tokenizer.embedding_size import (
     declared_size,
     embedding_table,
@@ -16,7 +16,7 @@ from tokmend.tokenizer.model_config import is_adapter, own_config
 _PADDING_STEP = 64
 
 
-@rule(Severity.ERROR, Safety.SAFE, needs=Needs.WEIGHTS)
+@rule(Severity.ERROR, FixLevel.SAFE, needs=Needs.WEIGHTS)
 def vocab_size_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """`vocab_size` in config.json is not the size of the weights' embedding table.
 
@@ -83,5 +83,5 @@ def _fix(bundle: Bundle, table: EmbeddingTable, path: JsonPath, size: int) -> Fi
         title="Make the weights load",
         summary=f"Set {path[-1]} to {table.rows}, the size of the weights, so that they load.",
         edits=[SetValue(own_config(bundle).name, each, table.rows) for each in paths],
-        safety=Safety.SAFE,
+        level=FixLevel.SAFE,
     )
