@@ -114,6 +114,14 @@ def test_sarif_has_true_lines_and_inert_text(hostile):
     assert "](" not in result["message"]["text"]
 
 
+def test_sarif_doubles_braces():
+    Path("chat.jinja").write_text("{% for m in messages %}{{ m.content }{0}{% endfor %}")
+    (plain,) = json.loads(run("check", "chat.jinja", "--format", "json").stdout)["targets"]
+    (sarif,) = json.loads(run("check", "chat.jinja", "--format", "sarif").stdout)["runs"]
+    message = plain["findings"][0]["message"]
+    assert "}" in message and message in sarif["results"][0]["message"]["text"].format()
+
+
 def test_annotations_are_one_line_each(hostile):
     (line,) = run(
         "check", "my run", "--format", "github", "--select", "added-token-id-mismatch"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 
 import pytest
@@ -9,8 +10,9 @@ import pytest
 import tokmend
 from tests.loaders.fixtures import V4, V5, repo
 from tests.rules.cases import BASES
-from tests.support import FOUNDING, ROOT
+from tests.support import FOUNDING, ROOT, read_tree, write_tree
 from tests.support import tokmend as run
+from tokmend.core.options import LOADERS_NOT_RUN
 from tokmend.core.paths import cache_dir
 from tokmend.loaders import installer
 from tokmend.loaders.specs import NAMED_SETS
@@ -29,22 +31,50 @@ def no_index(tmp_path, monkeypatch):
 
 def test_without_an_index_the_static_rules_run_and_it_is_said_once(no_index):
     done = run("check", BASES / "bert", FOUNDING / "merges-with-spaces")
-    assert done.returncode == 1 and "merge-with-space" in done.stdout
+    assert done.returncode == 3 and "merge-with-space" in done.stdout
     assert done.stderr.startswith("warning: transformers was not run")
     assert len(done.stderr.splitlines()) == 1
-    assert "Checked 2 targets without the default loaders" in done.stdout
+    assert done.stdout.count(f"not checked (error): {LOADERS_NOT_RUN}") == 2
 
 
-def test_it_is_recorded_as_skipped_and_guard_lets_a_sound_tokenizer_pass(no_index, caplog):
+@pytest.mark.parametrize(
+    ("format_", "shown"), [("sarif", '"executionSuccessful": false'), ("github", "::error")]
+)
+def test_every_format_says_that_the_loaders_did_not_run(no_index, format_, shown):
+    done = run("check", BASES / "bert", "--format", format_)
+    assert done.returncode == 3 and shown in done.stdout and LOADERS_NOT_RUN in done.stdout
+
+
+def test_no_function_passes_or_writes_without_the_loaders(no_index, tmp_path):
+    folder = write_tree(tmp_path / "repo", files := read_tree(FOUNDING / "merges-with-spaces"))
+    sound = BASES / "bert"
+    encoded, compared = tokmend.encode(sound, "a"), tokmend.diff(sound, sound)
+    for result in (tokmend.fix(folder), encoded, compared):
+        assert result.status == "error" and result.reason.startswith(LOADERS_NOT_RUN)
+    assert encoded.encodings and compared.tokenizers and not compared.same
+    with pytest.raises(tokmend.NotCheckedError, match=LOADERS_NOT_RUN):
+        tokmend.edit(folder, add_tokens="<new>")
+    with pytest.raises(tokmend.NotCheckedError, match=LOADERS_NOT_RUN):
+        tokmend.rename(folder, {"a": "b"})
+    assert read_tree(folder) == files
+
+
+def test_a_lone_file_needs_no_loader(no_index, tmp_path):
+    lone = shutil.copy(BASES / "bert/tokenizer.json", tmp_path / "mine.json")
+    assert tokmend.check(lone).status == "checked"
+
+
+def test_it_is_recorded_as_skipped_and_guard_does_not_pass(no_index, caplog):
     result = tokmend.check(BASES / "bert")
-    assert result.status == "checked"
+    assert result.status == "error" and "package index" in result.reason
     reasons = {each.rule: each.reason for each in result.skipped}
     assert V4 in reasons["runtime-load-failure"] and V5 in reasons["runtime-disagreement"]
-    assert tokmend.guard(BASES / "bert")
+    with pytest.raises(tokmend.CheckFailedError, match=LOADERS_NOT_RUN):
+        tokmend.guard(BASES / "bert")
     assert caplog.text.count("was not run") == 1
 
 
-def test_a_cache_that_cannot_be_written_is_no_error(no_index, tmp_path, monkeypatch, caplog):
+def test_a_cache_that_cannot_be_written_is_named(no_index, tmp_path, monkeypatch, caplog):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     assert tokmend.check(BASES / "bert").skipped
@@ -100,9 +130,15 @@ def test_an_environment_with_other_packages_than_the_lock_is_not_a_default_one(n
     (directory / "bin").mkdir(parents=True)
     (directory / "bin/python").touch()
     packages = directory / "lib/python3.11/site-packages"
-    (packages / f"{directory.name}.dist-info").mkdir(parents=True)
+    lock = (ROOT / f"bot/tokmend/loaders/locks/{directory.name}.txt").read_text()
+    for name, version in re.findall(r"^(\S+)==(\S+)", lock, re.M):
+        write_tree(packages, {f"{name.replace('-', '_')}-{version}.dist-info/RECORD": ""})
     assert [each.installed for each in tokmend.list_runtimes()] == [True, False]
-    (packages / "numpy-99.0.dist-info").mkdir()
+    (regex,) = packages.glob("regex-*")
+    regex.rename(tmp := regex.with_suffix(".gone"))
+    assert not tokmend.list_runtimes()[0].installed
+    tmp.rename(regex)
+    write_tree(packages, {"extra-99.0.dist-info/RECORD": ""})
     found = [(each.spec, each.default, each.installed) for each in tokmend.list_runtimes()]
     assert found == [(V4, True, False), (V5, True, False), (V4, False, True)]
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 import tokmend
 from tests.rules.cases import BASES
 from tests.support import tokmend as run
+from tests.support import write_tree
 from tokmend.core.errors import TokmendError
 from tokmend.core.paths import cache_dir
 from tokmend.loaders.environments import prepare_like, prepare_runtimes
@@ -38,7 +39,7 @@ def wheels(tmp_path, monkeypatch, caplog):
                 f"{info}/METADATA", f"Metadata-Version: 2.1\nName: tokenizers\nVersion: {version}\n"
             )
             wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
-            wheel.writestr(f"{info}/RECORD", "")
+            wheel.writestr(f"{info}/RECORD", f"tokenizers.py,,{len(code)}\n")
         return folder
 
     return add
@@ -75,6 +76,51 @@ def test_what_an_interrupted_or_damaged_install_left_is_replaced(wheels):
     (runtime,) = prepare_runtimes([SPEC])
     assert Path(runtime.python).is_file()
     assert environments() == ["tokenizers-0.15.2"]
+
+
+def test_an_environment_that_lost_a_package_is_installed_again(wheels):
+    wheels()
+    prepare_runtimes([SPEC])
+    (module,) = cache_dir().glob("runtimes/*/lib/*/*/tokenizers.py")
+    module.unlink()
+    assert SPEC not in [each.spec for each in tokmend.list_runtimes()]
+    prepare_runtimes([SPEC])
+    assert module.exists()
+
+
+@pytest.mark.parametrize("repair", [tokmend.install_runtimes, prepare_runtimes])
+def test_a_damaged_file_is_never_blamed_on_the_repo(wheels, repair):
+    wheels(code="# sound")
+    prepare_runtimes([SPEC])
+    (module,) = cache_dir().glob("runtimes/*/lib/*/*/tokenizers.py")
+    module.write_text("")
+    if repair is prepare_runtimes:
+        result = tokmend.check(BASES / "bert", runtimes=[SPEC])
+        assert (result.status, result.findings) == ("error", ())
+        assert "tokenizers.py has been changed" in result.reason
+    repair([SPEC])
+    assert module.read_text() == "# sound"
+
+
+def test_uv_needs_no_cache_of_its_own(wheels, monkeypatch):
+    wheels()
+    monkeypatch.delenv("UV_CACHE_DIR", raising=False)
+    write_tree(cache_dir().parent, {"uv": "not a folder"})
+    assert prepare_runtimes([SPEC])
+
+
+def test_an_unsupported_tokenizers_of_our_own_stops_the_command(tmp_path):
+    metadata = "Metadata-Version: 2.1\nName: tokenizers\nVersion: 1.0.0\n"
+    write_tree(tmp_path, {"tokenizers-1.0.0.dist-info/METADATA": metadata})
+    done = run("check", BASES / "bert", env={"PYTHONPATH": str(tmp_path)})
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert "needs tokenizers>=0.22.2,<1, and its environment has 1.0.0" in done.stderr
+
+
+def test_a_library_of_our_own_that_does_not_import_is_no_finding(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(write_tree(tmp_path, {"jinja2.py": "import lost_package"}))
+    result = tokmend.check(BASES / "chat")
+    assert (result.status, result.findings) == ("error", ()) and "lost_package" in result.reason
 
 
 def test_a_missing_release_is_an_error_and_no_result(wheels):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tokmend.compare.differences import DiffResult
-from tokmend.compare.encodings import EncodeRequest, EncodeResult
+from tokmend.compare.encodings import EncodeResult
 from tokmend.core.arguments import StrPath
 from tokmend.lint.selection import LintPlan
 from tokmend.settings import settings_for
@@ -42,6 +42,6 @@ def encode(
     A target that cannot be read is a result with that status; only wrong use raises TokmendError.
     """
     settings = settings_for(target, config)
-    request = EncodeRequest(text, LintPlan.resolve(settings, runtimes=runtimes).options.runtimes)
+    options = LintPlan.resolve(settings, runtimes=runtimes).options
     with open_session(settings) as session:
-        return encode_target(session, target, request)
+        return encode_target(session, target, text, options)

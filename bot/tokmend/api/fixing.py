@@ -10,6 +10,7 @@ from tokmend.changes.job import RepairRequest, repair
 from tokmend.core.arguments import StrPath, choose, option
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Finding, FixLevel, Status
+from tokmend.core.options import require_loaders
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.targets import parse_hub_target
@@ -88,6 +89,8 @@ def fix(
             if not snapshot.folders:
                 return FixResult(target=typed, status=Status.NO_TOKENIZER)
             destination.require_writable(snapshot)
+            if snapshot.only_file not in snapshot.ggufs:
+                require_loaders(plan.options, snapshot.folders)
             options = plan.options_for(snapshot.repo or typed)
             request = RepairRequest(options=options, fixes=level, only_file=snapshot.only_file)
             taken = [each for each in snapshot.folders if destination.takes_fixes(snapshot, each)]

@@ -11,6 +11,7 @@ from tokmend.changes.rename.plan import Pair, require_usable_names
 from tokmend.core.arguments import StrPath
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.findings import Status
+from tokmend.core.options import require_loaders
 from tokmend.core.patches import Change, LoaderOutcome, Patch
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.text import quote
@@ -75,6 +76,7 @@ def rename(
 
     with open_session(settings) as session:
         snapshot = destination.for_operations(session.read(target))
+        require_loaders(plan.options, snapshot.folders)
         request = RenameRequest(pairs, plan.options_for(snapshot.repo or fspath(target)))
         # A repo may keep copies of its tokenizer in several folders, and they change together.
         renames = session.map(rename_tokens, snapshot.folders, request)

@@ -119,6 +119,6 @@ def _cluster(
     cluster = stack.enter_context(ClusterWorkers(settings.scan.cluster))
     unasked = plan.options.default_runtimes and not plan.options.reference
     if unasked and (reason := cluster.install_defaults(plan.options.runtimes)):
-        plan = plan.without_default_runtimes()
+        plan = plan.without_default_runtimes(reason)
         warn_of_absent(plan.options.absent_runtimes, reason)
     return cluster, plan

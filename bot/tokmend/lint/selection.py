@@ -70,7 +70,7 @@ class LintPlan:
         corpus = corpus or (settings.path(lint.corpus) if lint.corpus else None)
         texts = tuple(filter(str.strip, read_typed(Path(corpus)).split("\n"))) if corpus else ()
         named = lint.runtimes if runtimes is None else as_list(runtimes)
-        ready, absent = choose_runtimes(named, worth_installing)
+        ready, absent, absent_reason = choose_runtimes(named, worth_installing)
         ready, reference = _with_reference(
             ready, lint.reference if reference is None else reference
         )
@@ -84,15 +84,18 @@ class LintPlan:
             runtimes=ready,
             default_runtimes=named is None and bool(ready or absent),
             absent_runtimes=absent,
+            absent_reason=absent_reason,
             reference=reference,
             corpus=texts,
             weights=weights or lint.weights,
         )
         return cls(options, repo_ignores)
 
-    def without_default_runtimes(self) -> "LintPlan":
+    def without_default_runtimes(self, reason: str) -> "LintPlan":
         absent = (*(each.spec for each in self.options.runtimes), *self.options.absent_runtimes)
-        options = msgspec.structs.replace(self.options, runtimes=(), absent_runtimes=absent)
+        options = msgspec.structs.replace(
+            self.options, runtimes=(), absent_runtimes=absent, absent_reason=reason
+        )
         return dataclasses.replace(self, options=options)
 
     def options_for(self, repo: str) -> LintOptions:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from cachetools import TTLCache
 from msgspec import Struct, structs
@@ -17,15 +18,15 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.limits import MB
 from tokmend.core.loaders import Runtime, parse_version
 from tokmend.core.text import listed
-from tokmend.loaders import installer
+from tokmend.loaders import installer, integrity
 from tokmend.loaders.backend import Spec
 from tokmend.loaders.backends import all_backends
 from tokmend.loaders.specs import DEFAULT, DEFAULT_MEGABYTES, NAMED_SETS, parse_spec, parse_specs
 
 _log = logging.getLogger(__name__)
 
-# The settings under which an install has just failed, so that it is tried and reported once.
-_failed = TTLCache[Hashable, bool](16, ttl=600)
+# Why an install has just failed, by its settings, so that it is tried and reported once.
+_failures = TTLCache[Hashable, str](16, ttl=600)
 
 
 class RuntimeInfo(Struct, frozen=True):
@@ -37,28 +38,39 @@ class RuntimeInfo(Struct, frozen=True):
     path: str | None = None
 
 
+class ChosenRuntimes(NamedTuple):
+    ready: tuple[Runtime, ...]
+    # The specs of the default runtimes that could not be installed, and why.
+    absent: tuple[str, ...] = ()
+    reason: str = ""
+
+
 def choose_runtimes(
     typed: Sequence[str] | None, worth_installing: Callable[[], bool]
-) -> tuple[tuple[Runtime, ...], tuple[str, ...]]:
-    """The runtimes that are ready, and the specs of default ones that cannot be installed.
+) -> ChosenRuntimes:
+    """Prepare the runtimes that were typed, or for None the default ones.
 
-    None stands for the default. A spec that was asked for and cannot be had raises TokmendError.
+    A spec that was asked for and cannot be had raises TokmendError.
     """
+    integrity.require_own_libraries()
     if typed is None and (preset := os.environ.get("TOKMEND_RUNTIMES", "").strip()):
         typed = [preset]
     if typed is not None:
-        return prepare_runtimes(typed), ()
+        return ChosenRuntimes(prepare_runtimes(typed))
     specs = [replace(spec, is_default=True) for spec in parse_specs([DEFAULT])]
-    if (absent := [spec for spec in specs if not installer.find(spec)]) and worth_installing():
-        _try_to_install(absent)
-    ready = {spec.typed: spec.backend.prepare(spec) for spec in specs if installer.find(spec)}
-    return tuple(ready.values()), tuple(spec.typed for spec in specs if spec.typed not in ready)
+    absent, reason = [spec for spec in specs if not installer.find(spec)], ""
+    if absent and worth_installing():
+        reason = _try_to_install(absent)
+        absent = [spec for spec in absent if not installer.find(spec)]
+    ready = tuple(spec.backend.prepare(spec) for spec in specs if spec not in absent)
+    return ChosenRuntimes(ready, tuple(spec.typed for spec in absent), reason if absent else "")
 
 
-def _try_to_install(specs: list[Spec]) -> None:
+def _try_to_install(specs: list[Spec]) -> str:
+    """Return why it failed, or an empty text."""
     settings = installer.home(), frozenset(installer.uv_environment().items())
-    if settings in _failed:
-        return
+    if settings in _failures:
+        return _failures[settings]
     size = sum(DEFAULT_MEGABYTES[spec.typed] for spec in specs)
     try:
         installer.require_index(specs[0])
@@ -69,13 +81,16 @@ def _try_to_install(specs: list[Spec]) -> None:
         for spec in specs:
             spec.backend.prepare(spec)
     except TokmendError as error:
-        _failed[settings] = True
+        _failures[settings] = str(error)
         warn_of_absent([spec.typed for spec in specs if not installer.find(spec)], str(error))
+        return str(error)
+    return ""
 
 
 def warn_of_absent(specs: Sequence[str], reason: str) -> None:
     name = specs[0] if len(specs) == 1 else specs[0].partition("=")[0]
-    _log.warning("%s was not run, so this check is incomplete: %s", name, reason)
+    advice = f"{option('runtimes', 'none')} asks for the static rules alone"
+    _log.warning("%s was not run: %s; %s.", name, reason, advice)
 
 
 def prepare_runtimes(specs: Iterable[str]) -> tuple[Runtime, ...]:
@@ -108,7 +123,11 @@ def prepare_like(runtime: Runtime, *, is_default: bool = False) -> Runtime:
 def describe_all() -> list[RuntimeInfo]:
     defaults = [replace(spec, is_default=True) for spec in parse_specs([DEFAULT])]
     found = {spec.typed: installer.find(spec) for spec in defaults}
-    others = [_describe(_spec_of(e), e) for e in installer.directories() if e not in found.values()]
+    others = [
+        _describe(_spec_of(path), path)
+        for path in installer.directories()
+        if path not in found.values() and not integrity.lost_package(path)
+    ]
     return [*(_describe(spec, path, default=True) for spec, path in found.items()), *others]
 
 
@@ -118,7 +137,10 @@ def install(typed: Iterable[str]) -> list[RuntimeInfo]:
     described = []
     for spec in specs:
         is_default = (spec.backend, spec.release) in defaults
-        if is_default and not installer.find(spec := replace(spec, is_default=True)):
+        spec = replace(spec, is_default=is_default)
+        if (found := installer.find(spec)) and (damage := integrity.damaged_file(found)):
+            integrity.note_damage(found, damage)
+        if is_default and not installer.find(spec):
             installer.announce(f"Installing {spec.typed}; later runs reuse it.")
         runtime = spec.backend.prepare(spec)
         path = installer.find(spec) or Path(runtime.python)

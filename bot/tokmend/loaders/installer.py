@@ -1,7 +1,8 @@
 """One lasting environment for each release of a loader, made by uv from wheels.
 
-An environment is built under another name, tried out and then renamed. So one that exists is
-whole, however an earlier attempt ended. A release with a file in `locks` gets exactly those wheels.
+An environment is built under another name, tried out and then renamed, so an interrupted attempt
+leaves none. One that is damaged later is built again. A release with a file in `locks` gets exactly
+those wheels.
 """
 
 import fcntl
@@ -21,7 +22,9 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.loaders import Version, parse_version
 from tokmend.core.paths import cache_dir
 from tokmend.core.text import shorten
+from tokmend.loaders import integrity
 from tokmend.loaders.backend import Spec
+from tokmend.processes.serving import end_with_parent
 
 PYTHON = "bin/python"
 
@@ -37,6 +40,7 @@ _WIDEST_PYTHON = "3.11"
 _PARTIAL = ".partial"
 _INDEX_SECONDS = 10
 _PIN = re.compile(r"^([\w.-]+)==(\S+)", re.M)
+_PIN_FOR_EVERY_PLATFORM = re.compile(r"^([\w.-]+)==[^;\n]+$", re.M)
 _NO_WHEEL = re.compile(r"no (usable )?wheels|ABI tag")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
@@ -75,6 +79,10 @@ def environment(
 
     def install(partial: Path, lock: int) -> None:
         _install(partial, wanted, lock)
+        if integrity.damaged_file(partial):
+            # uv links files to its cache, so an edit to an environment reaches the cache too.
+            _install(partial, [*wanted, "--no-cache"], lock)
+        integrity.write_inventory(partial)
         if not _is_ready(spec, partial):
             raise TokmendError("uv's settings made it install another version")
         try_out(partial / PYTHON)
@@ -132,12 +140,7 @@ def announce(message: str) -> None:
 
 
 def installed(directory: Path, package: str) -> Version | None:
-    return _packages(directory).get(package)
-
-
-def _packages(directory: Path) -> dict[str, Version | None]:
-    records = (each.stem.partition("-") for each in directory.glob("lib/*/*/*.dist-info"))
-    return {name.lower().replace("_", "-"): parse_version(version) for name, _, version in records}
+    return integrity.packages_in(directory).get(package)
 
 
 def _name(spec: Spec) -> str:
@@ -153,19 +156,25 @@ def lock_file(spec: Spec) -> Path:
 
 
 @cache
+def _lock_text(spec: Spec) -> str:
+    return lock_file(spec).read_text() if lock_file(spec).exists() else ""
+
+
+@cache
 def _pins(spec: Spec) -> dict[str, Version | None]:
-    text = lock_file(spec).read_text() if lock_file(spec).exists() else ""
-    return {name: parse_version(version) for name, version in _PIN.findall(text)}
+    return {name: parse_version(version) for name, version in _PIN.findall(_lock_text(spec))}
 
 
 def _is_ready(spec: Spec, directory: Path) -> bool:
     # The link to Python breaks when the Python that made the environment is removed.
     if not os.path.isfile(directory / PYTHON):  # noqa: PTH113
         return False
-    packages = _packages(directory)
+    packages = integrity.packages_in(directory)
     if spec.is_default and not packages.items() <= _pins(spec).items():
         return False
-    return packages.get(spec.backend.library) == spec.version
+    if packages.get(spec.backend.library) != spec.version:
+        return False
+    return not integrity.lost_package(directory, _PIN_FOR_EVERY_PLATFORM.findall(_lock_text(spec)))
 
 
 @contextmanager
@@ -190,7 +199,7 @@ def _build(spec: Spec, directory: Path, install: Callable[[Path, int], None], lo
 
 
 def _install(directory: Path, wanted: list[str], lock: int) -> None:
-    """uv holds the `lock` descriptor too, so that it stays locked if uv outlives this process."""
+    """uv holds the `lock` descriptor too, so that it stays locked until uv has ended."""
 
     def create(python: str) -> None:
         here, target = directory.parent, str(directory)
@@ -211,7 +220,15 @@ def uv_environment() -> dict[str, str]:
     defaults = {"UV_NATIVE_TLS": "1", "UV_SYSTEM_CERTS": "1"}
     if (index := os.environ.get("PIP_INDEX_URL")) and "UV_INDEX_URL" not in passed:
         defaults["UV_DEFAULT_INDEX"] = index
+    if not _can_write(cache_dir().with_name("uv")) and "UV_CACHE_DIR" not in passed:
+        # A confined service may write to tokmend's cache folder and not to uv's beside it.
+        defaults["UV_NO_CACHE"] = "1"
     return defaults | passed
+
+
+def _can_write(folder: Path) -> bool:
+    nearest = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK)  # noqa: PTH112
 
 
 def _uv(
@@ -228,6 +245,7 @@ def _uv(
         timeout=_INDEX_SECONDS if hurry else None,
         capture_output=True,
         pass_fds=[lock],
+        preexec_fn=end_with_parent,
         check=False,
     )
     if result.returncode:

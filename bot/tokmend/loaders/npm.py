@@ -10,6 +10,7 @@ from pathlib import Path
 from tokmend.core.errors import TokmendError
 from tokmend.loaders import installer
 from tokmend.loaders.backend import Spec
+from tokmend.processes.serving import end_with_parent
 
 # What npm needs to reach the user's registry. The Hub token is not among it.
 _PASSED_ON = re.compile(
@@ -51,6 +52,7 @@ def _npm(arguments: list[str], directory: Path, lock: int) -> str:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             pass_fds=[lock],
+            preexec_fn=end_with_parent,
             check=False,
         )
     except FileNotFoundError:

@@ -7,13 +7,14 @@ from tokmend.core.loaders import Loaders, Runtime
 from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError, Observation
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.probed import Probed
+from tokmend.loaders.runaways import without_runaway_templates
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.bundle import Bundle
 
 
 def open_loader(bundle: Bundle, runtime: Runtime) -> AbstractContextManager[Loader]:
     """Raises NotApplicableError, LoaderError if loading fails, or NotCheckedError."""
-    return backend_of(runtime).open(bundle, runtime)
+    return backend_of(runtime).open(without_runaway_templates(bundle), runtime)
 
 
 def preload(bundle: Bundle) -> None:
@@ -27,7 +28,7 @@ def observe(
     bundle: Bundle, runtime: Runtime, texts: Sequence[str], *, any_class: bool = False
 ) -> Observation:
     """Raises NotCheckedError if the runtime itself is at fault."""
-    backend = backend_of(runtime)
+    backend, bundle = backend_of(runtime), without_runaway_templates(bundle)
     try:
         with backend.open(bundle, runtime, any_class=any_class) as loader:
             return Observation.of(loader, texts, "decoded", traits=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -12,6 +13,7 @@ from pathlib import Path
 from tokmend.core.findings import Status
 from tokmend.core.limits import MB, Limits
 from tokmend.core.snapshots import NotCheckedError
+from tokmend.loaders.integrity import require_whole
 from tokmend.loaders.probe import DRIVER, Json
 from tokmend.processes.child import ChildProcess, Process, ProcessLostError
 from tokmend.processes.forking import Forked, ForkServers
@@ -80,8 +82,11 @@ class Probe(ChildProcess):
         super().__init__()
         self._server, self._cpu_factor, self._servers = server, cpu_factor, servers or _servers()
         self._held: dict[Hashable, tuple[tempfile.TemporaryDirectory[str], int]] = {}
+        self._is_vetted = False
 
     def launch(self) -> Process:
+        self._require_whole_environment(every_file=not self._is_vetted)
+        self._is_vetted = True
         return Forked(self._servers.start(*self._server.launch, self.errors), self.errors)
 
     def preload(self, files: Files) -> None:
@@ -98,7 +103,16 @@ class Probe(ChildProcess):
 
     def ask(self, operation: str, arguments: Json, size: int = 0) -> bytes:
         """The answer, also if the files end the process. The limits grow with their `size`."""
-        request = self._request(operation, arguments, size)
+        answer = self._answer(self._request(operation, arguments, size))
+        if answer.startswith(b'{"failure"'):
+            self._require_whole_environment(every_file=False)
+        return answer
+
+    def _require_whole_environment(self, *, every_file: bool) -> None:
+        if self._server.python != sys.executable:
+            require_whole(Path(self._server.python).parents[1], every_file=every_file)
+
+    def _answer(self, request: tuple[bytes, float]) -> bytes:
         for _ in range(2):
             try:
                 return self.request(*request)

@@ -67,7 +67,8 @@ def guarded(step: str, detail: str = "") -> Iterator[None]:
     _current.note(step, detail)
     try:
         yield
-    except (KeyboardInterrupt, SystemExit, StepError):
+    # No file can cause an ImportError: it means that tokmend's own environment is damaged.
+    except (KeyboardInterrupt, SystemExit, StepError, ImportError):
         raise
     except MemoryError as error:
         raise StepError("needs more memory than the limit", fatal=True, detail=detail) from error

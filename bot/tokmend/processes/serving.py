@@ -16,6 +16,8 @@ from typing import NoReturn
 from tokmend.processes.child import read_frame, write_frame
 
 _PR_SET_PDEATHSIG = 1
+# Looked up now, because loading a library between fork and exec can deadlock.
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
 def serve(
@@ -47,10 +49,15 @@ def allow_memory(size: int) -> None:
     _set_limit(resource.RLIMIT_AS, used + size)
 
 
-def end_with_parent() -> None:
-    """Have the kernel end this process when its parent dies, where it can."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def end_with_parent(parent: int | None = None) -> None:
+    """Have the kernel end this process when the thread that started it ends, where it can.
+
+    Given the id of the `parent` process, this also notices that it has died already.
+    """
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if parent not in (None, os.getppid()):
+        os._exit(1)
 
 
 def _set_limit(kind: int, value: int) -> None:

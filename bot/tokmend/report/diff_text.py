@@ -16,9 +16,8 @@ _TEXTS_SHOWN = 3
 
 
 def diff_text(result: DiffResult) -> str:
-    if result.status is not Status.CHECKED:
-        label = style(f"not compared ({result.status})", fg="red", bold=True)
-        return f"{label}: {printable(result.reason or '')}"
+    if not result.tokenizers:
+        return _verdict(result)
     lines = [
         style(f"--- {printable(result.before)}", bold=True),
         style(f"+++ {printable(result.after)}", bold=True),
@@ -27,8 +26,14 @@ def diff_text(result: DiffResult) -> str:
         if len(result.tokenizers) > 1:
             lines += ["", style(f"{printable(each.folder or '.')}/", bold=True)]
         lines += ["", *_tokenizer_lines(each)]
-    verdict = "The tokenizers are the same." if result.same else "The tokenizers differ."
-    return "\n".join([*lines, "", verdict])
+    return "\n".join([*lines, "", _verdict(result)])
+
+
+def _verdict(result: DiffResult) -> str:
+    if result.status is not Status.CHECKED:
+        label = style(f"not compared ({result.status})", fg="red", bold=True)
+        return f"{label}: {printable(result.reason or '')}"
+    return "The tokenizers are the same." if result.same else "The tokenizers differ."
 
 
 def _tokenizer_lines(diff: TokenizerDiff) -> Iterator[str]:

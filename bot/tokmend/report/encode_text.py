@@ -19,13 +19,15 @@ _MOST_REMARKS = 8
 
 
 def encode_text(result: EncodeResult) -> str:
-    if result.status is not Status.CHECKED:
+    if not result.encodings:
         return status_line(result.target, result.status, result.reason)
     lines = [f"text {quote(result.text, 200)} ({counted(len(result.text), 'character')})"]
     for folder, encodings in groupby(result.encodings, lambda each: each.folder):
         if folder:
             lines += ["", style(printable(folder) + "/" * (not is_gguf(folder)), bold=True)]
         lines += _folder_lines(result.text, list(encodings))
+    if result.status is not Status.CHECKED:
+        lines += ["", status_line(result.target, result.status, result.reason)]
     return "\n".join(lines)
 
 

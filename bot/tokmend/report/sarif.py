@@ -49,9 +49,11 @@ def sarif(results: Sequence[TargetResult]) -> str:
 def _rule(rule: Rule) -> dict[str, Any]:
     return {
         "id": rule.name,
-        "shortDescription": {"text": rule.summary},
-        "fullDescription": {"text": shorten(_full_description(rule), _LONGEST_DESCRIPTION)},
-        "help": {"text": rule.docs, "markdown": rule_page(rule.name)},
+        "shortDescription": {"text": _literal(rule.summary)},
+        "fullDescription": {
+            "text": _literal(shorten(_full_description(rule), _LONGEST_DESCRIPTION))
+        },
+        "help": {"text": _literal(rule.docs), "markdown": _literal(rule_page(rule.name))},
         "defaultConfiguration": {"level": rule.severity},
     }
 
@@ -88,4 +90,10 @@ def _result(target: str, finding: Finding, rule_index: int) -> dict[str, Any]:
 
 def _message(*lines: str) -> dict[str, str]:
     # Viewers turn `[text](target)` into a link, even in plain text.
-    return {"text": "\n".join(map(printable, lines)).replace("](", "] (")}
+    text = "\n".join(map(printable, lines)).replace("](", "] (")
+    return {"text": _literal(text)}
+
+
+def _literal(text: str) -> str:
+    """Double the braces, since SARIF reads `{0}` in any message as a placeholder."""
+    return text.replace("{", "{{").replace("}", "}}")

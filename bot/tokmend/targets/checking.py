@@ -11,6 +11,7 @@ from tokmend.changes.job import analyse_and_confirm
 from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Finding, Status, TargetResult, TokenizerIdentity
 from tokmend.core.folders import FileRef, Folder, blob_id, in_unread_format
+from tokmend.core.options import loaders_not_run
 from tokmend.core.paths import results_dir
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.lint.job import Analysis, AnalysisRequest
@@ -55,6 +56,9 @@ async def check_snapshot(
     status, reason = Status.CHECKED if snapshot.folders else Status.NO_TOKENIZER, None
     if snapshot.foreign and not snapshot.folders:
         status, reason = Status.ERROR, in_unread_format(snapshot.foreign)
+    read = [] if snapshot.only_file in snapshot.ggufs else snapshot.folders
+    if absent := loaders_not_run(request.options, read):
+        status, reason = Status.ERROR, absent
     if snapshot.unread:
         status, reason = snapshot.unread[0]
     findings: list[Finding] = []

@@ -6,7 +6,7 @@ from tokmend.compare.differences import DiffRequest, DiffResult, compare
 from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Status
 from tokmend.core.folders import GGUF, TOKENIZER, Folder
-from tokmend.core.options import LintOptions
+from tokmend.core.options import LintOptions, loaders_not_run
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.targets.session import Session
 
@@ -16,11 +16,16 @@ def diff_targets(
 ) -> DiffResult:
     targets, found = (fspath(before), fspath(after)), []
     try:
-        for old, new in _pairs(_read(session, before), _read(session, after)):
+        pairs = _pairs(_read(session, before), _read(session, after))
+        for old, new in pairs:
             request = DiffRequest(before=old, after=new, targets=targets, options=options)
             found += session.map(compare, [max(filter(None, (old, new)), key=Folder.size)], request)
     except NotCheckedError as error:
         return DiffResult(*targets, error.status, reason=str(error))
+    # A loader compares a pair only if it reads both sides.
+    compared = (old for old, new in pairs if old and new and not new.alias)
+    if reason := loaders_not_run(options, compared):
+        return DiffResult(*targets, Status.ERROR, reason=reason, tokenizers=tuple(found))
     same = all(each.same for each in found)
     return DiffResult(*targets, Status.CHECKED, same=same, tokenizers=tuple(found))
 

@@ -13,6 +13,7 @@ from tokmend.changes.edit.job import EditRequest, Edits, edit_folder
 from tokmend.core.arguments import StrPath, on_command_line, option
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.findings import Status
+from tokmend.core.options import require_loaders
 from tokmend.core.patches import Patch, Verified
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget, parse_target
@@ -70,6 +71,7 @@ def edit_targets(
             if snapshot.unread:
                 raise NotCheckedError(*snapshot.unread[0])
             snapshot = destination.for_operations(snapshot)
+            require_loaders(plan.options, snapshot.folders)
             options = plan.options_for(snapshot.repo or fspath(target))
             return snapshot, await _patch(
                 session, snapshot, EditRequest(edits, options, typed_flags)

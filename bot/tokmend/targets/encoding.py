@@ -6,17 +6,21 @@ from tokmend.compare.encodings import EncodeRequest, EncodeResult, encode_text
 from tokmend.core.arguments import StrPath, option
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
+from tokmend.core.options import LintOptions, loaders_not_run
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.targets.session import Session
 
 MAX_TEXT_LENGTH = 100_000
 
 
-def encode_target(session: Session, target: StrPath, request: EncodeRequest) -> EncodeResult:
-    typed, text = fspath(target), request.text
+def encode_target(
+    session: Session, target: StrPath, text: str, options: LintOptions
+) -> EncodeResult:
+    typed = fspath(target)
     _require_text(text)
     try:
-        found = session.map(encode_text, session.read(target).folders, request)
+        folders = session.read(target).folders
+        found = session.map(encode_text, folders, EncodeRequest(text, options.runtimes))
         encodings = tuple(encoding for encodings in found for encoding in encodings)
         if not found:
             raise NotCheckedError(Status.NO_TOKENIZER, "there is no tokenizer")
@@ -26,7 +30,9 @@ def encode_target(session: Session, target: StrPath, request: EncodeRequest) -> 
             raise NotCheckedError(Status.ERROR, reason + (advice if len(encodings) == 1 else ""))
     except NotCheckedError as error:
         return EncodeResult(target=typed, text=text, status=error.status, reason=str(error))
-    return EncodeResult(target=typed, text=text, status=Status.CHECKED, encodings=encodings)
+    absent = loaders_not_run(options, folders)
+    status = Status.ERROR if absent else Status.CHECKED
+    return EncodeResult(target=typed, text=text, status=status, reason=absent, encodings=encodings)
 
 
 def _require_text(text: str) -> None:

@@ -9,14 +9,15 @@ from functools import partial
 import msgspec
 
 from tokmend.processes.guard import Supervision, supervised
-from tokmend.processes.serving import allow_cpu, allow_memory, serve
+from tokmend.processes.serving import allow_cpu, allow_memory, end_with_parent, serve
 from tokmend.tokenizer.bundle import release_bundles
 from tokmend.workers.protocol import STEP_BYTES, Answer, Order, find_job, job_types, write_step
 
 _SECONDS_BETWEEN_COLLECTIONS = 5
 
 
-def main(step_descriptor: int) -> None:
+def main(step_descriptor: int, parent: int) -> None:
+    end_with_parent(parent)
     shared = mmap.mmap(step_descriptor, STEP_BYTES)
     # Parsed files hold millions of objects, which automatic collections would visit in vain.
     gc.disable()
@@ -47,4 +48,4 @@ def _run(frame: bytes, shared: mmap.mmap) -> Answer:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*map(int, sys.argv[1:]))

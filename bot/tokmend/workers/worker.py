@@ -36,7 +36,7 @@ class Worker(ChildProcess):
         step = self._step_file.fileno()
         # In a session of its own, the child is spared the terminal's Ctrl-C.
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "tokmend.workers.child", str(step)],
+            [sys.executable, "-P", "-m", "tokmend.workers.child", str(step), str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.errors,

@@ -21,13 +21,14 @@ def encode(
     import msgspec
 
     from tokmend.api import comparing
+    from tokmend.core.findings import Status
     from tokmend.report.check_json import dump
     from tokmend.report.encode_text import encode_text
 
     format_ = choose("--format value", format_, options.TEXT_OR_JSON)
     result = comparing.encode(target, text, runtimes=runtime, config=config)
     typer.echo(dump(msgspec.to_builtins(result)) if format_ == "json" else encode_text(result))
-    if not result.encodings:
+    if result.status is not Status.CHECKED:
         raise typer.Exit(options.Exit.NOT_CHECKED)
     if not any(each.works for each in result.encodings):
         raise typer.Exit(options.Exit.FINDINGS)
