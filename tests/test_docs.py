@@ -9,8 +9,8 @@ import tokmend
 from tests.support import ROOT
 from tokmend.cli.app import app
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MANUAL = "\n".join(page.read_text() for page in PAGES)
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES if page.name != "CHANGELOG.md")
 
 
 def commands(group, prefix=""):

@@ -116,7 +116,9 @@ def test_a_template_is_shown_with_the_tag_at_fault(tmp_path, tag, engines, verb)
 @real
 def test_the_guide(real_runtimes, llama_cpp):
     subprocess.run([real_runtimes[V5].python, "-c", SAVED_BY_5], check=True, capture_output=True)
-    guide = (ROOT / "docs" / "deploying.md").read_text()
+    guide = (
+        (ROOT / "docs" / "transformers-5.md").read_text().partition("\n## From transformers 5")[2]
+    )
     first, *rest = re.findall(r"(?m)^tokmend (.*)", guide)
     found = support.tokmend(*shlex.split(first)).stdout
     for rule in re.findall(r"`([a-z\d-]+)`(?=.*\|)", guide):

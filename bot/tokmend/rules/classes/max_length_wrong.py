@@ -20,7 +20,8 @@ def max_length_wrong(bundle: Bundle) -> Iterator[Problem]:
     A limit that is absent, unlimited or too high, for a model with one embedding for each
     position. RoBERTa and its kin use 512 of their 514. Rotary and relative models have no hard
     limit, and a lower limit may be deliberate, so neither is reported. The model of an
-    adapter, of a pipeline's tokenizer and of an exported copy [lies elsewhere](bases.md).
+    adapter, of a pipeline's tokenizer and of an exported copy
+    [lies elsewhere](checking.md#where-the-model-is).
 
     ## Who is hurt
     Anyone who passes `truncation=True` and a long text: it is not cut enough, and the model fails

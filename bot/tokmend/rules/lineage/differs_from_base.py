@@ -68,7 +68,8 @@ def differs_from_base(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     Ordinary text that encodes differently, a BOS or EOS that is no longer added, or a shared token
-    with another id. [bases.md](bases.md) says how the base is found. Added tokens, a new template
+    with another id. The manual says [how the base is found](checking.md#which-repo-is-the-base).
+    Added tokens, a new template
     and a retrained or pruned vocabulary are no finding. Nor is a difference whose cause another
     rule reports in one of the two, unless only the base holds its repair.
 

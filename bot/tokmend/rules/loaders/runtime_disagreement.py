@@ -17,7 +17,7 @@ def runtime_disagreement(bundle: Bundle, results: Sequence[LoaderResult]) -> Ite
     ## What it finds
     A probe text that a real loader encodes differently, shortened to what matters. Without a
     tokenizer.json, loaders are compared with the oldest transformers among them. The place comes
-    from a [search](causes.md#causes-without-a-rule). Where another rule knows the cause, its
+    from a [search](loaders.md#causes-without-a-rule). Where another rule knows the cause, its
     finding lists the loader instead.
 
     It is a note when the libraries would differ so on any repo: on control characters and recent

@@ -15,7 +15,7 @@ def runtime_load_failure(bundle: Bundle, results: Sequence[LoaderResult]) -> Ite
 
     ## What it finds
     An error, a panic or a crash in a real loader, while it loads or on ordinary text. The place
-    comes from a [search](causes.md#causes-without-a-rule), and the message quotes the loader.
+    comes from a [search](loaders.md#causes-without-a-rule), and the message quotes the loader.
     Where another rule knows the cause, its finding lists the loader instead.
 
     It is an error when the reference or every loader fails, and a note for transformers 4 on a

@@ -45,7 +45,8 @@ def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
     Ids at or above the table's row count: that of the safetensors header with `--weights`, or
     else `vocab_size` in config.json. More rows than tokens is normal padding. CTC models embed no
     tokens and are left out, as are image and audio placeholders unless the model is known to embed
-    them. An adapter has the rows of [its base](bases.md), unless it saves or trains the embeddings.
+    them. An adapter has the rows of [its base](checking.md#which-repo-is-the-base), unless it
+    saves or trains the embeddings.
 
     ## Who is hurt
     Anyone whose text holds such a token gets an index error, or a device-side assert on a GPU.
