@@ -1,20 +1,18 @@
-"""Measure tokmend's findings and fixes against real loaders. See docs/accuracy.md."""
+"""Measure tokmend's findings and fixes against real loaders. See the accuracy page in docs/."""
 
 import argparse
 import csv
 import json
-import os
-import shutil
-import subprocess
 import sys
 import tempfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from benchmarks.accuracy.figures import finding_figures, fix_figures
+from benchmarks.accuracy import figures
+from benchmarks.accuracy.causes import try_causes
 from benchmarks.accuracy.judge import judge
-
-PINS = ("transformers==4.57.6", "transformers==5.27.1")
+from benchmarks.accuracy.program import Tokmend
+from benchmarks.accuracy.releases import Releases
 
 
 def parse_arguments():
@@ -22,88 +20,102 @@ def parse_arguments():
     add = parser.add_argument
     add("corpus", type=Path, help="a folder with one tokenizer in each subfolder")
     add("patterns", nargs="*", default=["*"], help="take only the subfolders that match")
-    add("--labels", type=Path, help="a labels.tsv that names true, harmless and false findings")
+    add("--also", type=Path, action="append", default=[], help="a further corpus")
+    add("--labels", type=Path, action="append", default=[], help="a table of labelled findings")
     add("--broken", action="store_true", help="take only the folders that the judge finds broken")
-    add("--fix", action="store_true", help="also run `fix --fixes recommended` on copies")
+    add("--fix", action="store_true", help="judge what `fix --fixes recommended` does to copies")
+    add("--causes", action="store_true", help="test each cause that is named for a broken folder")
+    add("--judge-only", action="store_true", help="fill the judge's cache, and do not run tokmend")
     add("--runtime", help="passed on to tokmend")
     add("--tokmend", type=Path, default=Path(sys.executable).with_name("tokmend"))
     add("--cache", type=Path, default=Path.home() / ".cache/tokmend-accuracy")
-    add("--findings", type=Path, help="write each folder's errors and warnings here, as JSON")
+    add("--findings", type=Path, help="write each folder's findings and fixes here, as JSON")
     arguments = parser.parse_intermixed_args()
-    if not arguments.corpus.is_dir():
-        parser.error(f"{arguments.corpus} is not a folder")
+    for corpus in (arguments.corpus, *arguments.also):
+        if not corpus.is_dir():
+            parser.error(f"{corpus} is not a folder")
     return arguments
 
 
-def tokmend(arguments, *words):
-    runtime = ["--runtime", arguments.runtime] if arguments.runtime else []
-    command = [arguments.tokmend, *words, *runtime]
-    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
-    return subprocess.run(command, capture_output=True, text=True, env=offline)
+def read_labels(paths):
+    labels = {}
+    for path in paths:
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            rows = csv.DictReader(stream, delimiter="\t", restval="", quoting=csv.QUOTE_NONE)
+            labels |= {row["name"]: row for row in rows}
+    return labels
 
 
-def check(arguments, folders):
-    """The errors and warnings of each folder, by its name."""
-    if not folders:
-        return {}
-    done = tokmend(arguments, "check", *(folder.resolve() for folder in folders), "--format=json")
-    if not done.stdout:
-        sys.exit(done.stderr)
-    flagged = {}
-    for target in json.loads(done.stdout)["targets"]:
-        if target["status"] != "checked":
-            print(f"{target['target']}: {target['status']}: {target['reason']}", file=sys.stderr)
-        found = [each for each in target["findings"] if each["severity"] != "note"]
-        flagged[Path(target["target"]).name] = found
-    return flagged
+def choose_folders(arguments):
+    folders = [
+        path
+        for corpus in (arguments.corpus, *arguments.also)
+        for path in sorted(corpus.iterdir())
+        if path.is_dir() and any(fnmatchcase(path.name, pattern) for pattern in arguments.patterns)
+    ]
+    if len({folder.name for folder in folders}) < len(folders):
+        sys.exit("two of the folders have the same name")
+    return folders
 
 
-def measure_fixes(arguments, folders, judged, flagged):
-    with tempfile.TemporaryDirectory() as scratch:
-        fixable = [f for f in folders if any(each["fix"] for each in flagged[f.name])]
-        copies = [shutil.copytree(folder, Path(scratch, folder.name)) for folder in fixable]
-        for copy in copies:
-            done = tokmend(arguments, "fix", copy, "--fixes", "recommended")
-            if done.returncode > 1:
-                print(f"{copy.name}: {done.stderr.strip()}", file=sys.stderr)
-        after = judged | judge(copies, PINS, arguments.cache)
-        return fix_figures(judged, after, flagged, flagged | check(arguments, copies))
+def judge_fixes(releases, tokmend, judged, findings, scratch):
+    """Return what `fix` reports of each folder, and the judgements around each change."""
+    fixable = [
+        judgement.files.root
+        for name, judgement in judged.items()
+        if any(finding["fix"] == "safe" or finding["recommended"] for finding in findings[name])
+    ]
+    outcomes = tokmend.fix(fixable, scratch, "--fixes", "recommended")
+    changes = {}
+    for name in (name for name, outcome in outcomes.items() if outcome["applied"]):
+        before = judge(releases, judged[name].files.root, older=True)
+        changes[name] = before, judge(releases, scratch / name, like=before, older=True)
+    return outcomes, changes
 
 
-def read_labels(path):
-    with path.open(encoding="utf-8-sig", newline="") as stream:
-        return {row["name"]: row for row in csv.DictReader(stream, delimiter="\t", restval="")}
+def measure(arguments, releases, judged, scratch):
+    tokmend = Tokmend(arguments.tokmend, arguments.runtime)
+    findings = tokmend.check([judgement.files.root for judgement in judged.values()])
+    flagged = {name: figures.serious(found) for name, found in findings.items()}
+    outcomes = {}
+    measured = [*figures.finding_figures(judged, flagged)]
+    if arguments.labels:
+        measured += figures.label_figures(judged, flagged, read_labels(arguments.labels))
+    if arguments.causes:
+        verdicts = try_causes(releases, tokmend, judged, flagged, scratch / "causes")
+        measured += figures.cause_figures(judged, verdicts)
+    if arguments.fix:
+        outcomes, changes = judge_fixes(releases, tokmend, judged, findings, scratch / "fixed")
+        measured += figures.fix_figures(judged, changes, flagged, outcomes)
+    if arguments.findings:
+        written = {name: {"findings": findings[name], **outcomes.get(name, {})} for name in judged}
+        arguments.findings.write_text(json.dumps(written, indent=1))
+    return measured
+
+
+def print_figures(measured):
+    print("\n| Folders | Count | Share |\n|---|---|---|")
+    for figure in measured:
+        share = f"{figure.count / figure.of:.0%}" if figure.of else ""
+        print(f"| {figure.measure} | {figure.count} of {figure.of} | {share} |")
+    for figure in (figure for figure in measured if figure.faults):
+        print(f'\nAgainst tokmend under "{figure.measure}":')
+        for name, fault in figure.faults.items():
+            print(f"- {name}: {fault}")
 
 
 def main():
     arguments = parse_arguments()
-    labels = read_labels(arguments.labels) if arguments.labels else {}
-    folders = [
-        path
-        for path in sorted(arguments.corpus.iterdir())
-        if path.is_dir() and any(fnmatchcase(path.name, each) for each in arguments.patterns)
-    ]
-    judged = judge(folders, PINS, arguments.cache)
-    folders = [each for each in folders if judged[each.name].broken or not arguments.broken]
-    if not folders:
-        sys.exit(f"no subfolder of {arguments.corpus} matches")
-    judged = {folder.name: judged[folder.name] for folder in folders}
-    flagged = check(arguments, folders)
-    if arguments.findings:
-        arguments.findings.write_text(json.dumps(flagged, indent=1))
-    figures = [*finding_figures(judged, flagged, labels)]
-    if arguments.fix:
-        figures += measure_fixes(arguments, folders, judged, flagged)
-    unjudged = sum(not each.judged for each in judged.values())
-    print(f"{len(folders)} folders, of which {unjudged} need code that is not run.\n")
-    print("| Folders | Count | Share |\n|---|---|---|")
-    for figure in figures:
-        share = f"{figure.count / figure.of:.0%}" if figure.of else ""
-        print(f"| {figure.measure} | {figure.count} of {figure.of} | {share} |")
-    for figure in filter(lambda figure: figure.faults, figures):
-        print(f'\nAgainst tokmend under "{figure.measure}":')
-        for name, fault in figure.faults.items():
-            print(f"- {name}: {fault}")
+    with Releases(arguments.cache) as releases, tempfile.TemporaryDirectory() as scratch:
+        judged = {folder.name: judge(releases, folder) for folder in choose_folders(arguments)}
+        if arguments.broken:
+            judged = {name: judgement for name, judgement in judged.items() if judgement.broken}
+        if not judged:
+            sys.exit(f"no subfolder of {arguments.corpus} matches")
+        unjudged = sum(not judgement.judged for judgement in judged.values())
+        print(f"{len(judged)} folders, of which {unjudged} need code that is not run.", flush=True)
+        if not arguments.judge_only:
+            print_figures(measure(arguments, releases, judged, Path(scratch)))
 
 
 main()

@@ -1,10 +1,11 @@
-"""Score tokmend's findings and fixes against the judge. docs/accuracy.md defines each figure."""
+"""Score tokmend's findings and fixes against the judge. The accuracy page defines each figure."""
 
 from dataclasses import dataclass
 
-from benchmarks.accuracy.judge import RAW
+from benchmarks.accuracy import harm
+from benchmarks.accuracy.causes import Verdict, claimed_symptoms
 
-# These say what a loader did. They name a cause only where they have a JSON path or a fix.
+# These say what a loader did, so the judge must see it too.
 _SYMPTOM_RULES = ("runtime-load-failure", "runtime-disagreement")
 
 
@@ -13,12 +14,13 @@ class Figure:
     measure: str
     count: int
     of: int
-    # The folders that count against tokmend, each with what is wrong.
+    # What counts against tokmend, by the folder's name.
     faults: dict[str, str]
 
 
 def _successes(measure, names, fault):
-    faults = {name: text for name in names if (text := fault(name))}
+    """Count the names for which `fault` gives nothing. It gives a list of what is wrong."""
+    faults = {name: "; ".join(wrong) for name in names if (wrong := sorted(fault(name)))}
     return Figure(measure, len(names) - len(faults), len(names), faults)
 
 
@@ -28,83 +30,103 @@ def _failures(measure, names, fault):
 
 
 def _rules(findings):
-    return {each["rule"] for each in findings}
+    return {finding["rule"] for finding in findings}
 
 
-def finding_figures(judged, flagged, labels):
-    """`flagged` holds each folder's errors and warnings, and `labels` its row of labels.tsv."""
+def serious(findings):
+    return [finding for finding in findings if finding["severity"] != "note"]
 
-    def labelled(name, *kinds):
-        return {
-            r for kind in kinds for r in labels.get(name, {}).get(f"{kind} findings", "").split()
-        }
 
-    def naming(name):
-        """tokmend's own tokenizers stands in for `raw`, and is named in no finding."""
-        loaders = {loader for shown in judged[name].symptoms.values() for loader in shown}
-        return [f for f in flagged[name] if loaders == {RAW} or loaders & set(f["runtimes"])]
+def finding_figures(judged, flagged):
+    """`flagged` holds each folder's errors and warnings."""
 
     def missed(name):
-        return "" if naming(name) else " ".join(judged[name].symptoms)
+        named = any(claimed_symptoms(judged[name], finding) for finding in flagged[name])
+        return () if named else judged[name].symptoms
 
-    def unplaced(name):
-        causes = (f for f in naming(name) if f["rule"] not in labelled(name, "false"))
-        placed = any(f["rule"] not in _SYMPTOM_RULES or f["pointer"] or f["fix"] for f in causes)
-        return "" if placed else " ".join(judged[name].symptoms)
+    def missed_lesser(name):
+        named = any(finding["runtimes"] for finding in flagged[name])
+        return () if named else judged[name].lesser_symptoms
 
-    def about_chat(name):
-        return [each for each in flagged[name] if each["runtimes"] and judged[name].chat_differs]
+    def unconfirmed(name):
+        return () if judged[name].lesser_symptoms else _rules(flagged[name]) & {*_SYMPTOM_RULES}
 
-    def alarms(name):
-        doubted = _rules(flagged[name]) & {*labelled(name, "false"), *_SYMPTOM_RULES}
-        return " ".join(sorted(doubted - _rules(about_chat(name)) - labelled(name, "true")))
-
-    def unlabelled(name):
-        known = labelled(name, "true", "harmless", "false") | _rules(about_chat(name))
-        return " ".join(sorted(_rules(flagged[name]) - known))
-
-    broken = [name for name, each in judged.items() if each.broken]
-    sound = [name for name, each in judged.items() if each.judged and not each.symptoms]
+    broken = [name for name, judgement in judged.items() if judgement.broken]
+    sound = [name for name in judged if judged[name].judged and name not in broken]
+    lesser = [name for name in sound if judged[name].lesser_symptoms]
     yield _successes("Broken, and flagged on the right loader", broken, missed)
-    yield _successes("Broken, with its cause and place", broken, unplaced)
-    yield _successes(
-        "Sound, but a chat gets other ids, flagged",
-        [name for name in sound if judged[name].chat_differs],
-        lambda name: "" if about_chat(name) else "no finding names a loader",
+    yield _successes("Sound, but chats, pairs or padding differ: flagged", lesser, missed_lesser)
+    yield _failures(
+        "Sound, with a loader's symptom that the judge does not see", sound, unconfirmed
     )
-    yield _failures("Sound, with a false alarm", sound, alarms)
-    if labels:
-        yield _failures("Sound, with a finding that has no label", sound, unlabelled)
-        yield _failures(
-            "A finding that is labelled false remains",
-            [name for name in judged if labelled(name, "false")],
-            lambda name: " ".join(sorted(labelled(name, "false") & _rules(flagged[name]))),
-        )
-        yield _successes(
-            "Every finding that is labelled true stays",
-            [name for name in judged if labelled(name, "true")],
-            lambda name: " ".join(sorted(labelled(name, "true") - _rules(flagged[name]))),
-        )
+    warned = [name for name in sound if flagged[name]]
+    yield Figure("Sound, with an error or a warning", len(warned), len(sound), {})
 
 
-def fix_figures(before, after, flagged, left):
-    """`before` and `after` are judgements; `flagged` and `left` are errors and warnings."""
+def label_figures(judged, flagged, labels):
+    """`labels` holds each folder's row of a label file. A finding is a folder and a rule."""
+
+    def labelled(kind):
+        rows = ((name, labels.get(name, {})) for name in judged)
+        return [f"{name} {rule}" for name, row in rows for rule in row.get(kind, "").split()]
+
+    reported = {f"{name} {rule}" for name in judged for rule in _rules(flagged[name])}
+
+    def remains(finding):
+        return ["an error or a warning"] if finding in reported else ()
+
+    def is_lost(finding):
+        return () if finding in reported else ["a note, or nothing"]
+
+    def unflagged(name):
+        return () if flagged[name] else [labels[name]["real loaders show"]]
+
+    shown = {name: labels.get(name, {}).get("real loaders show", "sound") for name in judged}
+    broken = [name for name in judged if not shown[name].startswith(("sound", "remote", "needs"))]
+    yield _successes("Labelled broken, and flagged", broken, unflagged)
+    harmless, false = labelled("harmless findings"), labelled("false findings")
+    yield _failures("Findings labelled harmless that are errors or warnings", harmless, remains)
+    yield _failures("Findings labelled false that are errors or warnings", false, remains)
+    yield _successes("Findings labelled true that stay so", labelled("true findings"), is_lost)
+
+
+def cause_figures(judged, verdicts):
+    """`verdicts` holds, for each broken folder, the verdict on each rule that claims a symptom."""
+
+    def unconfirmed(name):
+        if Verdict.CONFIRMED in verdicts[name].values():
+            return ()
+        return [f"{rule} is {found.value}" for rule, found in verdicts[name].items()] or [
+            "no cause"
+        ]
+
+    def refuted(name):
+        return [rule for rule, verdict in verdicts[name].items() if verdict is Verdict.REFUTED]
+
+    broken = [name for name, judgement in judged.items() if judgement.broken]
+    yield _successes("Broken, with a cause that the judge confirms", broken, unconfirmed)
+    yield _failures("Broken, with a cause that the judge refutes", broken, refuted)
+
+
+def fix_figures(judged, changes, flagged, outcomes):
+    """`changes` holds the judgements before and after, for each folder that `fix` changed."""
+
+    def symptoms_left(name):
+        return changes[name][1].symptoms if name in changes else judged[name].symptoms
 
     def unimproved(name):
-        return " ".join(sorted(_rules(left[name]))) if len(left[name]) >= len(flagged[name]) else ""
+        left = serious(outcomes[name]["remaining"]) if name in outcomes else flagged[name]
+        return _rules(left) if len(left) >= len(flagged[name]) else ()
 
-    def stopped(name):
-        return " ".join(sorted(before[name].working.keys() - after[name].working.keys()))
-
-    def new_ids(name):
-        known = list(before[name].working.values())
-        return " ".join(loader for loader, ids in after[name].working.items() if ids not in known)
-
-    broken = [name for name, each in before.items() if each.broken]
-    worked = [name for name, each in before.items() if each.working]
-    agreed = [name for name in worked if len(set(map(str, before[name].working.values()))) == 1]
-    yield _successes("Broken, and mended", broken, lambda name: " ".join(after[name].symptoms))
-    yield _successes("Flagged, and improved", [n for n in before if flagged[n]], unimproved)
-    yield _failures("A loader that worked now fails", worked, stopped)
-    yield _failures("Ids on which the loaders agreed have changed", agreed, new_ids)
-    yield _failures("Ids that no loader gave before", worked, new_ids)
+    broken = [name for name, judgement in judged.items() if judgement.broken]
+    yield _successes("Broken, and mended", broken, symptoms_left)
+    yield _successes(
+        "Flagged, and improved", [name for name in judged if flagged[name]], unimproved
+    )
+    for measure, fault in (
+        ("Fixed, and a candidate's ids changed", harm.harmed_candidates),
+        ("Fixed, and another consumer moved away from the candidates", harm.misled_consumers),
+        ("Fixed, and a consumer broke or lost something", harm.broken_consumers),
+        ("Fixed, and at odds with itself", harm.self_contradictions),
+    ):
+        yield _failures(measure, changes, lambda name, fault=fault: fault(*changes[name]))

@@ -1,111 +1,141 @@
 """Judge folders with real loaders. Nothing here shares code with tokmend."""
 
-import hashlib
-import json
-import os
-import subprocess
-import sys
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
+from typing import NamedTuple
 
-RAW = "raw"
-_OBSERVER = Path(__file__).with_name("observe.py")
-_ALSO_INSTALLED = ("sentencepiece", "protobuf", "jinja2")
+from benchmarks.accuracy.files import Files
+
+PINS = ("4.57.6", "5.27.1")
+# It stands for the releases before 4.48, which leave a pre-tokenizer's prefix space alone.
+OLDER, _FIRST_UNLIKE_OLDER = "4.44.2", (4, 48)
 _NOT_THE_FOLDERS_FAULT = ("trust_remote_code", "ImportError", "ModuleNotFoundError")
+
+
+class Consumer(NamedTuple):
+    """One way of opening a folder: `auto`, `slow`, `named` and so on, in one release."""
+
+    way: str
+    release: str = ""
+
+    def __str__(self):
+        return f"{self.way} {self.release}".strip()
+
+    @property
+    def major(self):
+        return int(self.release.partition(".")[0] or 0)
+
+
+# tokenizer.json alone, under the tokenizers library.
+RAW = Consumer("raw")
+AUTO = tuple(Consumer("auto", release) for release in PINS)
 
 
 @dataclass(frozen=True)
 class Judgement:
-    # By loader, what observe.py gave. `raw` is tokenizer.json under the tokenizers library.
-    seen: dict[str, dict]
-    # Each symptom, with the loaders that show it.
-    symptoms: dict[str, tuple[str, ...]]
-    # False for a folder that needs its own code, or a further package.
-    judged: bool
+    files: Files
+    # What observe.py gave for each consumer.
+    seen: dict[Consumer, dict]
 
     @property
     def working(self):
-        return {loader: each["ids"] for loader, each in self.seen.items() if "ids" in each}
+        return {consumer: seen for consumer, seen in self.seen.items() if "ids" in seen}
 
     @property
-    def chat_differs(self):
-        chats = (each.get(key) for each in self.seen.values() for key in ("chat", "raw chat"))
-        return len({tuple(ids) for ids in chats if ids}) > 1
+    def judged(self):
+        """False for a folder that needs its own code, or a further package."""
+        errors = [self.seen[consumer].get("error", "") for consumer in AUTO]
+        return not any(sign in error for error in errors for sign in _NOT_THE_FOLDERS_FAULT)
 
     @property
     def broken(self):
         return self.judged and bool(self.symptoms)
 
+    @property
+    def symptoms(self):
+        """Map each symptom on ordinary text to the consumers that show it and to its extent."""
+        main = {consumer: self.seen[consumer] for consumer in (RAW, *AUTO) if consumer in self.seen}
+        working = {consumer: seen for consumer, seen in main.items() if "ids" in seen}
+        found = {
+            f"{seen['failure']}:{consumer}": Symptom((consumer,), seen["error"])
+            for consumer, seen in main.items()
+            if consumer not in working
+        }
+        for one, other in combinations(working, 2):
+            first, second = working[one]["ids"], working[other]["ids"]
+            if differing := _count_differing(first["bare text"], second["bare text"]):
+                found[f"ids:{one}/{other}"] = Symptom((one, other), differing)
+            elif differing := _count_differing(first["text"], second["text"]):
+                found[f"specials:{one}/{other}"] = Symptom((one, other), differing)
+        if random := tuple(consumer for consumer, seen in working.items() if seen["random"]):
+            found["random-ids"] = Symptom(random, 1)
+        beyond = tuple(
+            consumer
+            for consumer, seen in working.items()
+            if any(map(self.lacks_a_row, seen["ids"]["text"]))
+        )
+        return found | ({"beyond-vocab": Symptom(beyond, 1)} if beyond else {})
 
-def judge(folders, specs, cache):
-    """A Judgement for each folder, by its name. `specs` are releases of transformers."""
-    digests = {folder: _digest(folder) for folder in folders}
-    seen = {folder: {} for folder in folders}
-    for loader in (RAW, *specs):
-        spec = specs[-1] if loader == RAW else loader
-        wanted = [f for f in folders if loader != RAW or (f / "tokenizer.json").exists()]
-        paths = {f: cache / f"{digests[f]}-{spec}{'-raw' * (loader == RAW)}.json" for f in wanted}
-        _observe(loader, spec, {f: path for f, path in paths.items() if not path.exists()})
-        for folder, path in paths.items():
-            seen[folder][loader] = json.loads(path.read_text())
-    return {folder.name: _judgement(folder, seen[folder]) for folder in folders}
+    @property
+    def lesser_symptoms(self):
+        """List what differs between the default loaders on a chat, a pair or a padded batch."""
+        working = [self.working[consumer] for consumer in (RAW, *AUTO) if consumer in self.working]
+        answers = {
+            "chat": {str(ids) for seen in working for ids in seen["ids"]["chat"] if ids},
+            "pair": {str(seen["ids"]["pair"]) for seen in working if "class" in seen},
+            "padding side": {seen["padding side"] for seen in working if "class" in seen},
+        }
+        return [name for name, distinct in answers.items() if len(distinct) > 1]
 
+    def lacks_a_row(self, ids):
+        return self.files.rows is not None and max(ids, default=0) >= self.files.rows
 
-def _digest(folder):
-    digest = hashlib.sha256(_OBSERVER.read_bytes())
-    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-        with path.open("rb") as stream:
-            digest.update(os.fsencode(path.relative_to(folder)))
-            digest.update(hashlib.file_digest(stream, "sha256").digest())
-    return digest.hexdigest()[:32]
+    @property
+    def candidates(self):
+        """List the consumers that could have trained the model, by the evidence in the files."""
+        left = [consumer for consumer in self.working if consumer.way in _TRAINING_WAYS]
 
+        def keep(fits):
+            # Evidence that would leave nobody is about a loader that no longer works.
+            left[:] = list(filter(fits, left)) or left
 
-def _observe(loader, spec, pending):
-    """Write each folder's observation to its path. A folder that kills the loader fails to load."""
-    packages = [f"--with={each}" for each in (spec, *_ALSO_INSTALLED)]
-    python = [sys.executable, "-m", "uv", "run", "-q", "--isolated", "--no-project", *packages]
-    environment = os.environ | {"HF_HUB_OFFLINE": "1", "TOKENIZERS_PARALLELISM": "false"}
-    if pending:
-        subprocess.run([*python, "python", "-c", "pass"], check=True)
-    while pending:
-        answers = subprocess.run(
-            [*python, "python", "-I", _OBSERVER, loader],
-            input="".join(json.dumps(str(folder.resolve())) + "\n" for folder in pending),
-            capture_output=True,
-            text=True,
-            errors="replace",
-            env=environment,
-        ).stdout.splitlines()
-        died = json.dumps({"failure": "load", "error": "the process died"})
-        for folder, answer in zip(list(pending), [*answers, died], strict=False):
-            path = pending.pop(folder)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(answer)
-
-
-def _judgement(folder, seen):
-    failed = {loader: each for loader, each in seen.items() if "failure" in each}
-    working = {loader: each for loader, each in seen.items() if loader not in failed}
-    symptoms = {f"{each['failure']}:{loader}": (loader,) for loader, each in failed.items()}
-    for (one, first), (other, second) in combinations(working.items(), 2):
-        if first["ids"] != second["ids"]:
-            kind = "ids" if first["bare"] != second["bare"] else "specials"
-            symptoms[f"{kind}:{one}/{other}"] = (one, other)
-    if random := tuple(loader for loader, each in working.items() if each["random"]):
-        symptoms["random-ids"] = random
-    config = _json(folder / "config.json")
-    rows = config.get("vocab_size") if "CTC" not in str(config.get("architectures")) else None
-    highest = {k: max(i for ids in [[0], *e["ids"]] for i in ids) for k, e in working.items()}
-    if beyond := tuple(k for k, top in highest.items() if isinstance(rows, int) and top >= rows):
-        symptoms["beyond-vocab"] = beyond
-    excused = any(w in each["error"] for each in failed.values() for w in _NOT_THE_FOLDERS_FAULT)
-    return Judgement(seen, symptoms, not excused)
+        dialect, stamp = self.files.dialect, self.files.stamp
+        if dialect:
+            keep(lambda consumer: consumer.major == dialect)
+        if dialect == 4 and not self.files.has("tokenizer.json"):
+            keep(lambda consumer: not self.seen[consumer].get("class", "Fast").endswith("Fast"))
+        if dialect == 4 and stamp and stamp[0] == 4:
+            keep(lambda consumer: (consumer.release == OLDER) == (stamp < _FIRST_UNLIKE_OLDER))
+        return left
 
 
-def _json(path):
-    try:
-        data = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return data if isinstance(data, dict) else {}
+# The others are wrappers around one of these.
+_TRAINING_WAYS = ("auto", "slow", "named", "raw")
+
+
+class Symptom(NamedTuple):
+    consumers: tuple[Consumer, ...]
+    # The error of a failure, or the number of texts that differ.
+    extent: str | int
+
+
+def judge(releases, root, *, like=None, older=False, every_consumer=True):
+    """Observe a folder. A changed copy is asked the same questions as the judgement `like`."""
+    files = Files(root)
+    probes = (like.files if like else files).probes
+    readable = [path for path in files.folder.rglob("*") if path.is_file()]
+    seen = {}
+    for release in (*PINS, OLDER) if older else PINS:
+        ways = files.consumers(Consumer("", release).major) if every_consumer else ["auto"]
+        request = {"consumers": ways, "class": files.named_class, "probes": probes}
+        answers = releases.observe(release, files.folder, readable, request)
+        seen |= {Consumer(way, release): answer for way, answer in answers.items()}
+    if (path := files.folder / "tokenizer.json").exists():
+        chat = next(filter(None, (seen[consumer].get("chat") for consumer in AUTO)), None)
+        request = {"consumers": ["raw"], "probes": probes | {"chat": chat}}
+        seen[RAW] = releases.observe(PINS[-1], files.folder, [path], request)["raw"]
+    return Judgement(files, seen)
+
+
+def _count_differing(first, second):
+    return sum(one != other for one, other in zip(first, second, strict=True))

@@ -3,8 +3,10 @@
 import json
 import subprocess
 
+from benchmarks.accuracy.files import PLAIN_PROBES
+from benchmarks.accuracy.releases import OBSERVER
 from tests.rules.cases import BASES
-from tests.support import ROOT, read_tree, write_tree
+from tests.support import read_tree, write_tree
 
 _TYPED_IN = {
     "model_max_length": 2048,
@@ -77,8 +79,9 @@ def _edit_json(random, text):
 
 def stopped_by(python, directories):
     """The folders that a transformers cannot use, by the accuracy benchmark's own judge."""
-    command = [python, "-I", ROOT / "benchmarks/accuracy/observe.py", "transformers"]
-    asked = "".join(json.dumps(str(each)) + "\n" for each in directories)
+    request = {"consumers": ["auto"], "probes": PLAIN_PROBES}
+    asked = "".join(json.dumps(request | {"folder": str(path)}) + "\n" for path in directories)
+    command = [python, "-I", OBSERVER]
     answers = subprocess.run(command, input=asked, capture_output=True, text=True, check=True)
     seen = zip(directories, map(json.loads, answers.stdout.splitlines()), strict=True)
-    return {directory for directory, each in seen if "failure" in each}
+    return {directory for directory, answer in seen if "failure" in answer["auto"]}
