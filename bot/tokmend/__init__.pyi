@@ -1,3 +1,4 @@
+from .analysis.editing import RenamedToken as RenamedToken
 from .api.checking import check as check
 from .api.comparing import diff as diff
 from .api.comparing import encode as encode
@@ -24,7 +25,6 @@ from .api.runtimes import install_runtimes as install_runtimes
 from .api.runtimes import list_runtimes as list_runtimes
 from .api.runtimes import remove_runtimes as remove_runtimes
 from .api.scanning import scan as scan
-from .changes.rename.job import RenamedToken as RenamedToken
 from .compare.differences import DiffResult as DiffResult
 from .compare.differences import LoaderDiff as LoaderDiff
 from .compare.differences import TextChange as TextChange

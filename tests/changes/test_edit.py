@@ -20,7 +20,8 @@ from tests.changes.test_rename import (
 from tests.loaders.fixtures import SLOW, V4, V5
 from tests.rules.cases import folder_of
 from tests.support import write_tree
-from tokmend.changes.edit.job import EditRequest, Edits, edit_folder
+from tokmend.analysis.editing import EditRequest, edit_folder
+from tokmend.changes.operations.edits import Edits
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.options import LintOptions
 from tokmend.tokenizer.probes import STANDARD_TEXTS

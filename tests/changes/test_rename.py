@@ -10,8 +10,9 @@ from tokenizers import Tokenizer
 
 from tests.rules.cases import BASES, folder_of
 from tests.support import FOUNDING, read_tree, write_tree
-from tokmend.changes.rename.job import RenameRequest, rename_tokens
-from tokmend.changes.rename.plan import require_usable_names
+from tokmend.analysis.editing import EditRequest, edit_folder
+from tokmend.changes.operations.edits import Edits
+from tokmend.changes.operations.rename.plan import require_usable_names
 from tokmend.core.errors import RefusedError
 from tokmend.core.options import LintOptions
 
@@ -26,7 +27,7 @@ BERT, CHAT, BYTE_BPE, LLAMA, UNIGRAM = (
 def run(tmp_path_factory):
     def run(files, names):
         folder = folder_of(write_tree(tmp_path_factory.mktemp("repo"), files))
-        return rename_tokens(folder, RenameRequest(tuple(names.items()), LintOptions()))
+        return edit_folder(folder, EditRequest(Edits(renames=tuple(names.items())), LintOptions()))
 
     return run
 
@@ -199,7 +200,7 @@ def test_a_template_that_awaited_the_new_name_is_no_obstacle(run):
     files = changed(RESERVED, CONFIG, chat_template=json.loads(CHAT[CONFIG])["chat_template"])
     files = changed(files, "generation_config.json", eos_token_id=2)
     result = run(files, {"<reserved_7>": "<|im_start|>", "<reserved_8>": "<|im_end|>"})
-    assert [token.id for token in result.tokens] == [100, 101]
+    assert [token.id for token in result.renamed] == [100, 101]
     assert "turn-end-not-stop-token" in result.patch.requested[0].notes[0]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tokmend.changes.edit.job import Edits
+from tokmend.changes.operations.edits import Edits
 from tokmend.core.arguments import StrPath, as_list, choose
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.snapshots import NotCheckedError

@@ -6,8 +6,9 @@ from os import fspath
 
 from msgspec import Struct
 
-from tokmend.changes.rename.job import RenamedToken, RenameRequest, rename_tokens
-from tokmend.changes.rename.plan import Pair, require_usable_names
+from tokmend.analysis.editing import EditRequest, RenamedToken, edit_folder
+from tokmend.changes.operations.edits import Edits
+from tokmend.changes.operations.rename.plan import Pair, require_usable_names
 from tokmend.core.arguments import StrPath
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.findings import Status
@@ -77,10 +78,11 @@ def rename(
     with open_session(settings) as session:
         snapshot = destination.for_operations(session.read(target))
         require_loaders(plan.options, snapshot.folders)
-        request = RenameRequest(pairs, plan.options_for(snapshot.repo or fspath(target)))
+        options = plan.options_for(snapshot.repo or fspath(target))
+        request = EditRequest(Edits(renames=pairs), options)
         # A repo may keep copies of its tokenizer in several folders, and they change together.
-        renames = session.map(rename_tokens, snapshot.folders, request)
-    if not any(each.tokens for each in renames):
+        renames = session.map(edit_folder, snapshot.folders, request)
+    if not any(each.renamed for each in renames):
         raise RefusedError(f"there is no token {quote(pairs[0][0])}")
     patch = sum((each.patch for each in renames), Patch())
     pull_request = None
@@ -89,7 +91,7 @@ def rename(
         pull_request = _pull_request(proposal, settings, plan, db, submit)
     return RenameResult(
         target=fspath(target),
-        tokens=tuple(token for each in renames for token in each.tokens),
+        tokens=tuple(token for each in renames for token in each.renamed),
         changes=tuple(change for each in patch.requested for change in each.changes),
         proof=tuple(dict.fromkeys(sentence for each in patch.requested for sentence in each.proof)),
         loaders=tuple(outcome for each in patch.requested for outcome in each.loaders),

@@ -34,6 +34,7 @@ _DECIDING_PACKAGES = (
     "rules",
     "lint",
     "changes",
+    "analysis",
 )
 
 

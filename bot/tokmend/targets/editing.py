@@ -9,7 +9,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tokmend.changes.edit.job import EditRequest, Edits, edit_folder
+from tokmend.analysis.editing import EditRequest, edit_folder
+from tokmend.changes.operations.edits import Edits
 from tokmend.core.arguments import StrPath, on_command_line, option
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.findings import Status

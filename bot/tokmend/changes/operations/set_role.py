@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from tokmend.changes.tables import require_ids
+from tokmend.changes.operations.tables import require_ids
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import MODEL_CONFIG, TOKENIZER, VOCAB_TXT
 from tokmend.core.text import quote

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from tokmend.changes.rename.plan import Plan
+from tokmend.changes.operations.rename.plan import Plan
 from tokmend.core.errors import RefusedError
 from tokmend.processes.guard import StepError, guarded
 from tokmend.tokenizer.bundle import Bundle

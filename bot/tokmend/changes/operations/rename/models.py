@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
-from tokmend.changes.rename.plan import Plan
-from tokmend.changes.tables import vocabularies
+from tokmend.changes.operations.rename.plan import Plan
+from tokmend.changes.operations.tables import vocabularies
 from tokmend.core.folders import is_sentencepiece
 from tokmend.core.patches import Change
 from tokmend.core.text import quote

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tokmend.changes.tables import require_usable_name, vocabularies
+from tokmend.changes.operations.tables import require_usable_name, vocabularies
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import is_sentencepiece
 from tokmend.core.text import quote

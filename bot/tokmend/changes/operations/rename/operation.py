@@ -1,22 +1,17 @@
-"""Renaming as an operation, and as a job for a limited worker."""
+"""Give tokens new names at their ids."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from msgspec import Struct
-
-from tokmend.changes.rename.edits import text_edits
-from tokmend.changes.rename.models import model_edits
-from tokmend.changes.rename.plan import Pair, Plan, make_plan
-from tokmend.changes.rename.templates import prove_templates
-from tokmend.changes.requested import carry_out
-from tokmend.changes.tables import require_ids
+from tokmend.changes.operations.rename.models import model_edits
+from tokmend.changes.operations.rename.plan import Pair, Plan, make_plan
+from tokmend.changes.operations.rename.templates import prove_templates
+from tokmend.changes.operations.rename.text_files import text_edits
+from tokmend.changes.operations.tables import require_ids
 from tokmend.changes.trials import fast_pipeline
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import Folder, is_sentencepiece
-from tokmend.core.options import LintOptions
-from tokmend.core.patches import Patch
+from tokmend.core.folders import is_sentencepiece
 from tokmend.core.text import counted, quote
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle
@@ -26,42 +21,10 @@ from tokmend.tokenizer.probes import STANDARD_TEXTS
 from tokmend.tokenizer.token_edits import is_marker
 
 
-class RenameRequest(Struct, frozen=True):
-    pairs: tuple[Pair, ...]
-    options: LintOptions
-
-
-class RenamedToken(Struct, frozen=True):
-    old: str
-    new: str
-    id: int
-    # Relative to the target; empty for its root.
-    folder: str = ""
-
-
-class FolderRename(Struct, frozen=True):
-    """Empty for a folder that has none of the tokens."""
-
-    tokens: tuple[RenamedToken, ...]
-    patch: Patch
-
-
-def rename_tokens(folder: Folder, request: RenameRequest) -> FolderRename:
-    """Raises RefusedError unless the rename is proved."""
-    tokens: list[RenamedToken] = []
-
-    def planner(bundle: Bundle) -> Operation | None:
-        if (plan := make_plan(bundle, request.pairs)) is None:
-            return None
-        tokens.extend(RenamedToken(a, b, plan.ids[a], folder.prefix) for a, b in request.pairs)
-        return _operation(bundle, plan)
-
-    patch = carry_out(folder, request.options, [planner])
-    return FolderRename(tuple(tokens), patch)
-
-
-def _operation(bundle: Bundle, plan: Plan) -> Operation:
-    pairs = list(plan.names.items())
+def rename_tokens(pairs: Sequence[Pair], bundle: Bundle) -> Operation | None:
+    """Return None if the folder has none of the tokens."""
+    if (plan := make_plan(bundle, pairs)) is None:
+        return None
     subject = " to ".join(map(quote, pairs[0])) if len(pairs) == 1 else counted(len(pairs), "token")
     told = (f"{quote(old)} becomes {quote(new)} at id {plan.ids[old]}" for old, new in pairs)
     spellings = list(_spellings(bundle, plan))

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.changes.rename.plan import Plan
-from tokmend.changes.tables import vocabularies
+from tokmend.changes.operations.rename.plan import Plan
+from tokmend.changes.operations.tables import vocabularies
 from tokmend.core import folders
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, VOCAB_TXT, is_sentencepiece

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from tokmend.changes.tables import require_ids
+from tokmend.changes.operations.tables import require_ids
 from tokmend.changes.trials import fast_pipeline
 from tokmend.core.arguments import option
 from tokmend.core.errors import RefusedError

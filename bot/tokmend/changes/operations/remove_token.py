@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
-from tokmend.changes.tables import require_ids
+from tokmend.changes.operations.tables import require_ids
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG
 from tokmend.core.text import counted, quote

@@ -1,0 +1,87 @@
+"""Make the edits that a user asks for in one folder, as a job for a limited worker."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tokmend.changes.findings import State, load_failure, new_findings, with_every_rule
+from tokmend.changes.operations.edits import Edits
+from tokmend.changes.verify import refusing, verify
+from tokmend.core.arguments import on_command_line
+from tokmend.core.errors import RefusedError
+from tokmend.core.folders import Folder
+from tokmend.core.options import LintOptions
+from tokmend.core.patches import Patch
+from tokmend.core.text import printable
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.tokens import token_table
+
+# Files that may repeat a name or a setting, and that no operation changes.
+_NEVER_EDITED = ("tokenization_*.py", "*.gguf", "*.tiktoken", "*.model.v*")
+
+
+class EditRequest(Struct, frozen=True):
+    edits: Edits
+    options: LintOptions
+    # A refusal names options as the caller knows them.
+    on_command_line: bool = False
+
+
+class RenamedToken(Struct, frozen=True):
+    old: str
+    new: str
+    id: int
+    # Relative to the target; empty for its root.
+    folder: str = ""
+
+
+class FolderEdit(Struct, frozen=True):
+    patch: Patch
+    # The tokens that the edits name and this folder lacks. It is then left alone.
+    absent: tuple[str, ...] = ()
+    renamed: tuple[RenamedToken, ...] = ()
+
+
+def edit_folder(folder: Folder, request: EditRequest) -> FolderEdit:
+    """Make every edit, or raise RefusedError if one cannot be proved."""
+    on_command_line.set(request.on_command_line)
+    try:
+        with refusing("operations"):
+            return _edit(Bundle(folder, with_every_rule(request.options)), request.edits)
+    except RefusedError as error:
+        raise RefusedError(f"in {folder.prefix}: {error}") if folder.prefix else error from None
+
+
+def _edit(original: Bundle, edits: Edits) -> FolderEdit:
+    if failure := load_failure(original):
+        raise RefusedError(f"the tokenizer does not load ({failure}); run `tokmend check` first")
+    if absent := edits.absent_from(original):
+        return FolderEdit(Patch(), absent)
+    first = last = State.of(original)
+    done = []
+    for planner in edits.planners():
+        if operation := planner(last.bundle):
+            result = verify(last, operation)
+            last = result.after
+            done.append(result.verified)
+    if not done:
+        return FolderEdit(Patch())
+    # A later operation may settle what an earlier one left, so only the end result is told.
+    folder = original.folder
+    caused = [f"{new.message}; see `tokmend rules {new.rule}`" for new in new_findings(first, last)]
+    done[-1] = replace(done[-1], notes=(*caused, *done[-1].notes, *_unedited_copies(folder)))
+    files = {folder.path_of(name): content for name, content in last.bundle.changed.items()}
+    renamed = (
+        RenamedToken(old, new, token_table(original).all_ids()[old], folder.prefix)
+        for old, new in edits.renames
+    )
+    return FolderEdit(Patch(files=files, requested=tuple(done)), renamed=tuple(renamed))
+
+
+def _unedited_copies(folder: Folder) -> Iterator[str]:
+    for name in folder.others:
+        if any(fnmatchcase(name, pattern) for pattern in _NEVER_EDITED):
+            path = printable(folder.path_of(name))
+            yield f"{path} was not read, and may hold an old name or setting"

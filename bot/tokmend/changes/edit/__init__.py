@@ -1,1 +1,0 @@
-"""The operations of `tokmend edit`, one a file."""

@@ -1,0 +1,1 @@
+"""The operations that a user asks for by name, one a file."""
