@@ -208,6 +208,20 @@ def test_nothing_of_a_private_base_reaches_a_public_repo(hub, monkeypatch, secre
     assert not tokmend.fix("acme/public", unsafe=True, dry_run=True).files
 
 
+@pytest.mark.parametrize("secret", [{}, {"private": True}, {"gated": "manual"}])
+def test_a_local_fix_draws_only_on_a_base_known_to_be_public(hub, tmp_path, monkeypatch, secret):
+    monkeypatch.setenv("HF_TOKEN", hub.add_account("bot", orgs=["acme"]))
+    hub.add_repo("acme/base", with_step(CHAT), **secret)
+    clone = write_tree(tmp_path / "clone", CHAT | {"README.md": "---\nbase_model: acme/base\n---"})
+    assert serious(tokmend.check(clone)) == ["differs-from-base"]
+    assert bool(tokmend.fix(clone, unsafe=True, dry_run=True).files) == (not secret)
+    cache = tmp_path / "hub" / "models--acme--base"
+    write_tree(cache, within("snapshots/abc", with_step(CHAT)) | {"refs/main": "abc"})
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cache.parent))
+    assert not tokmend.fix(clone, unsafe=True, dry_run=True).files
+
+
 def test_a_local_folder_finds_its_base_on_disk_on_the_hub_or_in_the_cache(
     hub, tmp_path, monkeypatch
 ):

@@ -23,6 +23,7 @@ from tokmend.core.targets import HubTarget, parse_hub_target
 from tokmend.hub.manifest import Manifest, base_plan
 from tokmend.targets.lineage import Parent, adapted_model, from_card
 from tokmend.targets.local import local_folder
+from tokmend.targets.overwriting import in_hub_cache
 
 if TYPE_CHECKING:
     from tokmend.hub.reader import HubReader
@@ -117,7 +118,7 @@ class Bases:
         base, target = Base(name=parent.name, relation=parent.relation), _on_hub(parent)
         try:
             if snapshot.root and (path := _on_disk(parent, Path(snapshot.root, folder.prefix))):
-                return replace(base, folder=local_folder(path), root=str(path))
+                return _from_disk(base, path)
             if target is None:
                 reason = "it is no repo or folder" if parent.name else "the adapter names none"
                 return replace(base, reason=reason)
@@ -144,11 +145,15 @@ class Bases:
         from tokmend.hub.environment import cached_snapshot
 
         try:
-            return await self._read(base, await self._describe(target, briefly=True), folder, held)
+            repo = await self._describe(target, briefly=True)
+            base = await self._read(base, repo, folder, held)
         except TokmendError as error:
             if kept := cached_snapshot(base.name, target.revision):
-                return replace(base, folder=local_folder(kept), root=str(kept))
+                return _from_disk(base, kept)
             return replace(base, reason=str(error))
+        assert repo.info
+        # Nothing says where a local folder will be published.
+        return replace(base, confidential=bool(repo.info.private or repo.info.gated))
 
     async def _describe(self, target: HubTarget, *, briefly: bool = False) -> _Repo:
         repo = self._repos.setdefault(target.label.lower(), _Repo())
@@ -197,10 +202,15 @@ def withhold_confidential(folder: Folder) -> Folder:
     """Take a base away from a folder whose changes could publish what the base holds."""
     if not (base := folder.base) or not base.confidential:
         return folder
-    reason = "it is private or gated, so no change may draw on it"
+    reason = "it is not known to be public, so no change may draw on it"
     embeddings = None if base.relation == "adapter" else folder.embeddings
     base = Base(name=base.name, relation=base.relation, reason=reason)
     return replace(folder, base=base, embeddings=embeddings)
+
+
+def _from_disk(base: Base, path: Path) -> Base:
+    """Read a base on this machine. huggingface_hub's cache does not say whether it is private."""
+    return replace(base, folder=local_folder(path), root=str(path), confidential=in_hub_cache(path))
 
 
 def _parent(snapshot: Snapshot, folder: Folder, info: RepoInfo | None) -> Parent | None:

@@ -61,7 +61,7 @@ class Destination:
 
     @property
     def _path(self) -> Path | None:
-        return None if self.output is None else Path(self.output)
+        return None if self.output is None else Path(self.output).expanduser()
 
 
 def publishable(snapshot: Snapshot) -> Snapshot:

@@ -57,7 +57,7 @@ async def check_snapshot(
     if snapshot.foreign and not snapshot.folders:
         status, reason = Status.ERROR, in_unread_format(snapshot.foreign)
     read = [] if snapshot.only_file in snapshot.ggufs else snapshot.folders
-    if absent := loaders_not_run(request.options, read):
+    if status.is_verdict and (absent := loaders_not_run(request.options, read)):
         status, reason = Status.ERROR, absent
     if snapshot.unread:
         status, reason = snapshot.unread[0]

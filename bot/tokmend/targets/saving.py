@@ -6,18 +6,20 @@ from pathlib import Path
 
 from tokmend.core.arguments import option
 from tokmend.core.errors import RefusedError, TokmendError
-from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, defines_tokenizer
 from tokmend.core.neighbours import is_borrowed
 from tokmend.core.snapshots import Snapshot
 from tokmend.targets.gguf_saving import gguf_contents
 from tokmend.targets.local import file_ref
-from tokmend.targets.writing import STDOUT, Content, write_files, write_output
+from tokmend.targets.overwriting import Copy, require_outside_hub_cache
+from tokmend.targets.writing import STDOUT, Content, is_stream, write_files, write_output
 
 
 def require_destination(snapshot: Snapshot, output: Path | None) -> Path:
     """Where a change will go. Call this before the work, so that wrong use fails at once."""
     if output is not None:
         if _file_to_copy(snapshot, output):
+            if not is_stream(output):
+                require_outside_hub_cache(output.parent)
             return output
         if str(output) == STDOUT or (output.exists() and not output.is_dir()):
             raise TokmendError(f"{option('output')} must be a folder for this target, not {output}")
@@ -30,36 +32,8 @@ def require_destination(snapshot: Snapshot, output: Path | None) -> Path:
     else:
         destination = Path(snapshot.root)
     for folder in snapshot.folders:
-        if _in_hub_cache(destination / folder.prefix):
-            raise RefusedError(
-                f"{destination / folder.prefix} is in a Hugging Face cache, whose files must match "
-                f"their commit. Use {option('output')} to save a changed copy."
-            )
-    if output is not None:
-        _require_no_other_tokenizer(snapshot, output)
+        require_outside_hub_cache(destination / folder.prefix)
     return destination
-
-
-def _require_no_other_tokenizer(snapshot: Snapshot, output: Path) -> None:
-    """Loaders would read what is left of it, and that mix was never verified."""
-    for folder in snapshot.folders:
-        present = (path.name for path in (output / folder.prefix).glob("*"))
-        # A fix may create these two, so an earlier run's output can hold them.
-        ours = {*folder.files, TOKENIZER, TOKENIZER_CONFIG}
-        others = sorted(name for name in present if defines_tokenizer(name) and name not in ours)
-        if others and not folder.alias:
-            raise RefusedError(
-                f"{output / folder.prefix} holds another tokenizer's {others[0]}; "
-                f"choose an empty folder for {option('output')}"
-            )
-
-
-def _in_hub_cache(directory: Path) -> bool:
-    resolved = directory.resolve()
-    return any(
-        each.name in ("snapshots", "blobs") and each.parent.name.startswith("models--")
-        for each in (resolved, *resolved.parents)
-    )
 
 
 def original_files(snapshot: Snapshot) -> dict[str, Path]:
@@ -83,22 +57,52 @@ def save(snapshot: Snapshot, changed: Mapping[str, bytes], output: Path | None) 
         content: Content = changed.get(name) or original_files(snapshot)[name].read_bytes()
         if isinstance(content, bytes) and name in snapshot.ggufs:
             content = gguf_contents(snapshot, {name: content}, output)[name]
-        _require_unchanged(snapshot, [])
-        write_output(output, content)
+        _save_one_file(snapshot, name, content, output)
         return (str(output),)
     extracts = {name: changed[name] for name in changed.keys() & snapshot.ggufs.keys()}
     contents = {**changed, **gguf_contents(snapshot, extracts, destination)}
-    created = []
     if snapshot.root is None or destination.resolve() != Path(snapshot.root).resolve():
         # A GGUF file that needs no change is too large to copy for nothing.
         known = original_files(snapshot).items()
         unchanged = {name: p for name, p in known if name not in (*changed, *snapshot.ggufs)}
         contents |= {name: path.read_bytes() for name, path in unchanged.items()}
-    else:
+        _save_copy(snapshot, destination, contents)
+    elif contents:
         created = [destination / name for name in changed.keys() - original_files(snapshot).keys()]
-    if contents:
         write_files(destination, contents, lambda: _require_unchanged(snapshot, created))
     return tuple(str(destination / name) for name in sorted(contents))
+
+
+def _save_one_file(snapshot: Snapshot, name: str, content: Content, output: Path) -> None:
+    if is_stream(output):
+        _require_unchanged(snapshot, [])
+        write_output(output, content)
+        return
+    copy, contents = Copy(f"{_source(snapshot)}/{name}", output.parent), {output.name: content}
+    originals = {} if name in snapshot.ggufs else {output.name: original_files(snapshot)[name]}
+    if output.parent.resolve() / output.name != Path(_source(snapshot), name):
+        copy.require_harmless(contents, originals)
+    write_files(output.parent, contents, lambda: _require_unchanged(snapshot, []))
+    copy.note_written(contents)
+
+
+def _save_copy(snapshot: Snapshot, output: Path, contents: Mapping[str, Content]) -> None:
+    copy = Copy(_source(snapshot), output)
+
+    def require_safe() -> None:
+        _require_unchanged(snapshot, [])
+        copy.require_alone((f.prefix for f in snapshot.folders if not f.alias), contents)
+        copy.require_harmless(contents, original_files(snapshot))
+
+    if contents:
+        # A GGUF file takes long to stage, so look both before that and after it.
+        require_safe()
+        write_files(output, contents, require_safe)
+        copy.note_written(contents)
+
+
+def _source(snapshot: Snapshot) -> str:
+    return snapshot.repo or str(Path(snapshot.root or "").resolve())
 
 
 def _file_to_copy(snapshot: Snapshot, output: Path) -> str | None:

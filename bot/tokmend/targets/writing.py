@@ -19,10 +19,12 @@ from pathlib import Path
 
 import msgspec
 
+from tokmend.core.arguments import StrPath
 from tokmend.core.errors import TokmendError
 from tokmend.core.folders import is_plain_path
 from tokmend.core.limits import MAX_FILE_BYTES, MB
 from tokmend.processes.signals import deferred_signals
+from tokmend.targets.overwriting import require_outside_hub_cache, require_report_may_replace
 
 STDOUT = "-"
 LEFTOVERS = ".tokmend-*"
@@ -30,6 +32,7 @@ LEFTOVERS = ".tokmend-*"
 # A large file comes in chunks.
 Content = bytes | Iterable[bytes]
 
+_STDOUT_NAMES = (STDOUT, "/dev/stdout")
 _LEFTOVER = re.compile(r"(\.tokmend-[0-9a-f]{16})\.\w+")
 
 
@@ -90,6 +93,8 @@ def write_files(
     Each keeps its mode and owner. A symlink is replaced, never written through. `before_commit`
     may raise to call the write off.
     """
+    for folder in {(root / name).parent for name in contents}:
+        require_outside_hub_cache(folder)
     path = root
     try:
         with deferred_signals() as raise_if_signalled, ExitStack() as cleanup:
@@ -143,14 +148,22 @@ def recover(paths: Iterable[Path]) -> bool:
     return bool(journals)
 
 
-def write_output(path: Path | None, content: Content) -> None:
-    """Write what `--output` names: `-` or None for stdout. A link, pipe or device stays one."""
+def is_stream(path: Path) -> bool:
+    """Whether the path stands for standard output, a pipe or a device."""
+    return str(path) in _STDOUT_NAMES or (path.exists() and not path.is_file())
+
+
+def write_output(path: Path | None, content: Content, inputs: Iterable[StrPath] = ()) -> None:
+    """Write a report to what `--output` names: `-` or None for stdout.
+
+    A link, pipe or device stays one. `inputs` are the files that the command has read.
+    """
     path = (path or Path(STDOUT)).expanduser()
-    if str(path) in (STDOUT, "/dev/stdout"):
+    if str(path) in _STDOUT_NAMES:
         sys.stdout.flush()
         sys.stdout.buffer.writelines(_chunks(content))
         sys.stdout.buffer.flush()
-    elif path.exists() and not path.is_file():
+    elif is_stream(path):
         try:
             with path.open("wb") as stream:
                 stream.writelines(_chunks(content))
@@ -158,6 +171,8 @@ def write_output(path: Path | None, content: Content) -> None:
             raise TokmendError(f"cannot write {path}: {error.strerror}") from error
     else:
         real = Path(os.path.realpath(path))
+        require_outside_hub_cache(real.parent)
+        require_report_may_replace(path, inputs)
         write_files(real.parent, {real.name: content})
 
 

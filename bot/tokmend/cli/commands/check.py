@@ -73,7 +73,8 @@ def check(
     results = known.new_only(found) if known else found
     text = _render(results, format_, notes=notes or bool(select) or Severity.NOTE in limits)
     if output:
-        write_output(output, f"{_COLOUR.sub('', text)}\n".encode(errors="backslashreplace"))
+        content = f"{_COLOUR.sub('', text)}\n".encode(errors="backslashreplace")
+        write_output(output, content, filter(None, (*typed, *(from_file or ()), corpus, config)))
     elif text:
         typer.echo(text)
     if accepted := sum(
