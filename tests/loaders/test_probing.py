@@ -19,7 +19,7 @@ from tokmend.core.snapshots import NotCheckedError
 from tokmend.loaders.backends import all_backends
 from tokmend.loaders.environments import built_in
 from tokmend.loaders.observing import observe
-from tokmend.loaders.tolerances import simplifier, without_rare
+from tokmend.loaders.tolerances import without_rare
 
 RAW, PIECES = built_in("tokenizers"), built_in("sentencepiece")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -158,7 +158,7 @@ def test_ports_are_excused_more_than_tokenizers_is():
     raw, slow, pieces = map(
         all_backends().get, ("tokenizers", "transformers-slow", "sentencepiece")
     )
-    assert simplifier([raw], ["<s>"])(text) == text
-    assert simplifier([slow], ["<s>", "  "])(text) == "Café  x"
-    assert simplifier([pieces], ["<s>"])(text) == "cafe  x"
-    assert simplifier([slow], ["<s>"])("<s>") == "<s>"
+    assert raw.matching.simplifier(["<s>"])(text) == text
+    assert slow.matching.simplifier(["<s>", "  "])(text) == "Café  x"
+    assert pieces.matching.simplifier(["<s>"])(text) == "cafe  x"
+    assert slow.matching.simplifier(["<s>"])("<s>") == "<s>"

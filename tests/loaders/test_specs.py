@@ -22,7 +22,7 @@ from tokmend.loaders.specs import NAMED_SETS, parse_spec, parse_specs
 )
 def test_spellings(typed, library, release, slow):
     spec = parse_spec(typed)
-    assert (spec.typed, spec.backend.library, spec.release, spec.backend.slow) == (
+    assert (spec.typed, spec.backend.library, spec.release, spec.backend.name.endswith("slow")) == (
         typed,
         library,
         release,

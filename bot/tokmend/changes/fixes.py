@@ -71,7 +71,7 @@ def _judge(
     trained = (next(named, None) if reference.runtime else own) if reference.known else None
     if bundle.has(GGUF) and not reference.runtime:
         trained = source_trial(bundle, result.texts)
-    if _is_shown(reported, result.trials) and not (trained and trained.by_pieces):
+    if _is_shown(reported, result.trials) and (not trained or trained.matching.gives_model_inputs):
         proof += _spare_agreed_ids(trials, fix)
     if not claimed:
         return FixLevel.UNSAFE, proof, ["not recommended: only the author can say what was meant"]

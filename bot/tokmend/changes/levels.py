@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from tokmend.changes.expectations import told
 from tokmend.changes.trials import Trial
 from tokmend.core.text import quote, show_value
-from tokmend.loaders.answers import Encoded, Ids
-from tokmend.loaders.backends import backend_of
 from tokmend.loaders.compare import Difference, Kind
-from tokmend.loaders.tolerances import simplifier, token_finder
+from tokmend.loaders.matching import loosest
 from tokmend.rules.base import Fix
 
 # They change what a model is called with, but no id, text or size.
@@ -25,7 +23,7 @@ def why_not_safe(trials: Sequence[Trial]) -> Iterator[str]:
 
 def change_of_agreed_ids(trials: Sequence[Trial], fix: Fix) -> Difference | None:
     """Find a text that changes although every loader that worked gave it the same ids."""
-    working = [each for each in trials if each.before.encoded and not each.by_pieces]
+    working = [each for each in trials if each.before.encoded and each.matching.gives_model_inputs]
     for found in (found for trial in working for found in _changed_ids(trial, fix)):
         if len({each.before.encoded[found.subject].ids for each in working} - {None}) == 1:
             return found
@@ -46,7 +44,7 @@ def why_not_recommended(
         yield "it changes ids, and the files do not tell which ids the model was trained with"
     elif reference is None:
         # Whichever loader the model was trained with, one that starts to work must be like it.
-        others = [each for each in earlier or moved if not each.by_pieces] or earlier
+        others = [each for each in earlier or moved if each.matching.gives_model_inputs] or earlier
         yield from (reason for other in others for reason in _dissent(moved, other, tokens))
     elif reference.before.works:
         pairs = (d for d in reference.differences if d.kind is Kind.PAIR and not d.mended)
@@ -73,26 +71,21 @@ def _changed_ids(trial: Trial, fix: Fix) -> Iterator[Difference]:
 
 def _dissent(trials: Sequence[Trial], reference: Trial, tokens: Sequence[str]) -> Iterator[str]:
     """Where loaders differ from the reference afterwards, but for what they would in any repo."""
-    finder = token_finder(tokens)
     for trial in trials:
-        backends = [backend_of(each.runtime) for each in (trial, reference) if each.runtime]
-        simplify = simplifier(backends, tokens)
+        matching = loosest(trial.matching, reference.matching)
+        simplify = matching.simplifier(tokens)
         # A fix of the tokens around a text does not answer for how a loader splits it.
         splits_as_before = trial.before.works and Kind.IDS not in {
             d.kind for d in trial.differences
         }
-        bare = trial.by_pieces or reference.by_pieces
-        for text, wanted in reference.after.encoded.items():
-            if wanted.ids is None or simplify(text) != text or (bare and finder.search(text)):
+        for text in matching.fair_texts(list(reference.after.encoded), tokens):
+            wanted = reference.after.encoded[text]
+            if wanted.ids is None or simplify(text) != text:
                 continue
             if splits_as_before and trial.after.encoded[text].bare != wanted.bare:
                 continue
-            if (got := _ids(trial.after.encoded[text], bare)) != _ids(wanted, bare):
+            if (got := matching.ids(trial.after.encoded[text])) != matching.ids(wanted):
                 yield (
                     f"{trial.loader} would give {show_value(got)} for {quote(text, 40)}, "
-                    f"and {reference.loader} {show_value(_ids(wanted, bare))}"
+                    f"and {reference.loader} {show_value(matching.ids(wanted))}"
                 )
-
-
-def _ids(encoded: Encoded, bare: bool) -> Ids | str:
-    return encoded.bare if bare and encoded.ids is not None else encoded.shown

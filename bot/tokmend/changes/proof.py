@@ -83,7 +83,7 @@ def outcome_of(
         return LoaderOutcome(name, _state(old), _state(new), effect)
     if old.random and not new.random:
         return LoaderOutcome(name, VARYING, "the same ids on every call", LoaderEffect.CHANGED)
-    if not trial.by_pieces and (ignored := _ignored(trial, built_in, showed_defect)):
+    if trial.matching.gives_model_inputs and (ignored := _ignored(trial, built_in, showed_defect)):
         return LoaderOutcome(name, *ignored, LoaderEffect.IGNORED)
     return LoaderOutcome(name, "loads", "loads, the same", LoaderEffect.UNCHANGED)
 

@@ -2,29 +2,26 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
-from tokmend.core.folders import GGUF, MERGES_TXT, VOCAB_JSON, VOCAB_TXT, blob_id
+from tokmend.core.folders import GGUF
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import Loader, Observation
 from tokmend.loaders.backends import backend_of
-from tokmend.loaders.built_in import BuiltIn, BuiltInPieces
+from tokmend.loaders.built_in import BuiltIn, BuiltInPieces, stand_in_pipeline
 from tokmend.loaders.compare import Difference, differences
+from tokmend.loaders.matching import Matching, PieceMatching
 from tokmend.loaders.observing import observe, observe_both, preload
 from tokmend.loaders.probed import ProbedBackend
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
-from tokmend.tokenizer.classes import effective_roles
-from tokmend.tokenizer.conversion import BERT_ROLES, byte_level_tokenizer, wordpiece_tokenizer
-from tokmend.tokenizer.formats import main_format, pipeline, working_pipeline
+from tokmend.tokenizer.formats import main_format, working_pipeline
 from tokmend.tokenizer.formats.sentencepiece import (
     SentencepieceFile,
     load_sentencepiece,
     sentencepiece_names,
 )
-from tokmend.tokenizer.pipeline import Pipeline, load_native
-from tokmend.tokenizer.tokens import token_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +31,7 @@ class Trial:
     after: Observation
     # The id that the loader should have for a token afterwards; None if it has no such token.
     id_of: Callable[[str], int | None]
-    # It reads a sentencepiece model, and no other file.
-    by_pieces: bool = False
+    matching: Matching = field(default_factory=Matching)
     # None for a built-in loader.
     runtime: Runtime | None = None
 
@@ -87,39 +83,22 @@ def start_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> None:
 def source_trial(bundle: Bundle, texts: Sequence[str]) -> Trial | None:
     """That of the tokenizer that a GGUF was converted from, which no operation changes."""
     with suppress(UnreadableError, StepError):
-        if bundle.base and (loaded := fast_pipeline(bundle.base)):
+        if bundle.base and (loaded := stand_in_pipeline(bundle.base)):
             seen = _observe(BuiltIn(loaded), texts)
             return Trial("the source", seen, seen, loaded.id_of)
     return None
 
 
 def real_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator[Trial]:
-    def id_of(token: str) -> int | None:
-        return token_table(after).id_of(token)
-
     for runtime in before.options.runtimes:
         was, now = observe_both(before, after, runtime, texts)
-        by_pieces = backend_of(runtime).by_pieces and now.works
-        ids = _piece_ids(after, sentencepiece_names(after)[0]) if by_pieces else id_of
-        yield Trial(runtime.spec, was, now, ids, by_pieces, runtime)
-
-
-def fast_pipeline(bundle: Bundle) -> Pipeline | None:
-    """That of tokenizer.json, or the one that transformers would build from the vocabulary."""
-    if loaded := pipeline(bundle):
-        return loaded
-    table, roles = token_table(bundle), BERT_ROLES | effective_roles(bundle)
-    if table.base.file == VOCAB_JSON and bundle.has(MERGES_TXT) and "Ġ" in table.base.ids:
-        content = byte_level_tokenizer(bundle, framed=False)
-    elif table.base.file == VOCAB_TXT and None not in map(table.id_of, roles.values()):
-        content = wordpiece_tokenizer(bundle, roles, bundle.tokenizer_config.data)
-    else:
-        return None
-    return Pipeline(load_native(content, blob_id(content)), blob_id(content))
+        backend = backend_of(runtime)
+        id_of = partial(backend.token_id, after)
+        yield Trial(runtime.spec, was, now, id_of, backend.matching, runtime)
 
 
 def _fast_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator[Trial]:
-    if (old := fast_pipeline(before)) and (new := fast_pipeline(after)):
+    if (old := stand_in_pipeline(before)) and (new := stand_in_pipeline(after)):
         was, now = (_observe(BuiltIn(each), texts) for each in (old, new))
         yield Trial(
             "tokmend's GGUF encoder" if after.has(GGUF) else "tokenizers", was, now, new.id_of
@@ -129,7 +108,7 @@ def _fast_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterato
 def _piece_trial(before: Bundle, after: Bundle, name: str, texts: Sequence[str]) -> Trial:
     sides = (BuiltInPieces(load_sentencepiece(each, name)) for each in (before, after))
     was, now = (_observe(side, texts) for side in sides)
-    return Trial(f"sentencepiece ({name})", was, now, _piece_ids(after, name), by_pieces=True)
+    return Trial(f"sentencepiece ({name})", was, now, _piece_ids(after, name), PieceMatching())
 
 
 def _observe(loader: Loader, texts: Sequence[str]) -> Observation:

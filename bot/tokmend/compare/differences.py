@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from tokmend.compare.chats import ChatChange, chat_changes
 from tokmend.compare.definition_changes import folder_changes, gguf_changes, pipeline_changes
-from tokmend.compare.own_loader import own_loader
 from tokmend.compare.reworked_words import reworked_words
 from tokmend.core.findings import Status
 from tokmend.core.folders import GGUF, TOKENIZER, Folder
@@ -17,6 +16,7 @@ from tokmend.core.options import LintOptions
 from tokmend.core.patches import Change
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.loaders.answers import Observation
+from tokmend.loaders.built_in import stand_in
 from tokmend.loaders.compare import Kind, differences
 from tokmend.loaders.observing import observe, observe_both
 from tokmend.processes.guard import renew_allowance
@@ -162,15 +162,15 @@ def token_texts(tokens: TokenizerDiff) -> Iterator[str]:
 
 def loader_diffs(old: Bundle, new: Bundle, texts: Sequence[str]) -> Iterator[LoaderDiff]:
     """Encode the texts on both sides: by the files themselves, and then under each runtime."""
-    (old_own, first), (new_own, second) = own_loader(old), own_loader(new)
+    first, second = stand_in(old), stand_in(new)
     if old.has(GGUF) != new.has(GGUF):
         # No loader reads both, and each format decodes in its own way.
-        was, now = _ids_alone(old_own, first, texts), _ids_alone(new_own, second, texts)
+        was, now = _ids_alone(old, first, texts), _ids_alone(new, second, texts)
         yield _compared(f"{first.spec} and {second.spec}", was, now)
         return
     if first.library == second.library:
         name = second.spec if first.spec == second.spec else GGUF if old.has(GGUF) else TOKENIZER
-        yield _loader_diff(old_own, new_own, replace(second, spec=name), texts)
+        yield _loader_diff(old, new, replace(second, spec=name), texts)
     for runtime in new.options.runtimes:
         yield _loader_diff(old, new, runtime, texts)
 

@@ -6,13 +6,15 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokmend.compare.own_loader import own_loader
 from tokmend.core.findings import Status
 from tokmend.core.folders import Folder
 from tokmend.core.loaders import Runtime
+from tokmend.core.options import LintOptions
 from tokmend.jsonedit.pointers import is_id
 from tokmend.loaders.answers import Encoded, Loader, LoaderError, NotApplicableError
+from tokmend.loaders.built_in import stand_in
 from tokmend.loaders.observing import open_loader
+from tokmend.loaders.on_demand import options_for
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 
@@ -68,8 +70,8 @@ class EncodeRequest(Struct, frozen=True):
 
 def encode_text(folder: Folder, request: EncodeRequest) -> tuple[Encoding, ...]:
     bundle = Bundle(folder)
-    loaders = [own_loader(bundle), *((bundle, runtime) for runtime in request.runtimes)]
-    found = [_encoding(*each, request.text) for each in loaders]
+    runtimes = options_for(bundle, LintOptions(runtimes=request.runtimes)).runtimes
+    found = [_encoding(bundle, runtime, request.text) for runtime in (stand_in(bundle), *runtimes)]
     return tuple(_with_spans(each, found) for each in found)
 
 

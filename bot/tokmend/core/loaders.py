@@ -1,10 +1,24 @@
 """Names for the libraries that load tokenizers, and for ranges of their versions."""
 
 import re
+from enum import StrEnum
 
 from msgspec import Struct
 
 Version = tuple[int, ...]
+
+
+class Consumer(StrEnum):
+    """A way in which users open a repo with a loader."""
+
+    # The library's usual way, which in transformers is `AutoTokenizer`.
+    AUTO = "the usual way"
+    NAMED_CLASS = "a class, called directly"
+    SLOW = "use_fast=False"
+    FILE = "tokenizer.json alone"
+    PROCESSOR = "the processor"
+    SENTENCE_TRANSFORMERS = "sentence-transformers"
+    CLASSIFIER = "a classifier"
 
 
 class Runtime(Struct, frozen=True, kw_only=True):
@@ -19,6 +33,16 @@ class Runtime(Struct, frozen=True, kw_only=True):
     tokenizers: Version | None = None
     # The interpreter of its environment, or the program itself, on this machine.
     python: str = ""
+    # Further folders of packages that it can import.
+    addons: tuple[str, ...] = ()
+    consumer: Consumer = Consumer.AUTO
+    # The class that `Consumer.NAMED_CLASS` calls.
+    class_name: str = ""
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is tokmend's own stand-in, which needs no install."""
+        return not self.python
 
 
 class Loaders(Struct, frozen=True):
@@ -43,6 +67,8 @@ class Loaders(Struct, frozen=True):
         )
 
 
+TRANSFORMERS = Loaders("transformers")
+AUTO_TOKENIZER = Loaders("transformers", slow=False)
 TRANSFORMERS_JS = Loaders("transformers.js")
 
 

@@ -10,7 +10,7 @@ from tokmend.core.loaders import Runtime
 from tokmend.core.text import printable
 from tokmend.lint.predictions import predictions_of
 from tokmend.lint.results import Reported, bounded, observed_on
-from tokmend.loaders.backends import all_backends, backend_of
+from tokmend.loaders.backends import all_backends, backend_of, matching_of
 from tokmend.loaders.disagreement import Disagreement, Reach
 from tokmend.loaders.evidence import evidence_of
 from tokmend.loaders.reference import is_training_loader, opens_folder, reference
@@ -100,7 +100,7 @@ class Attribution:
             return True
         # What stops the built-in loader stops the others, some at an earlier step.
         stops = _is_fatal(reported)
-        return stops and finding.file == TOKENIZER and not backend_of(runtime).by_pieces
+        return stops and finding.file == TOKENIZER and matching_of(runtime).gives_model_inputs
 
     def _accounts_for(self, reported: Reported, found: Disagreement) -> bool:
         """A finding about some tokens, or the ends of a text, leaves ordinary text unexplained."""

@@ -131,7 +131,7 @@ def _with_reference(
     if typed is None:
         return ready, None
     specs = parse_specs([typed])
-    if len(specs) != 1 or not specs[0].backend.encodes:
+    if len(specs) != 1 or not specs[0].backend.could_train_a_model():
         example = "transformers==4.57.6"
         raise TokmendError(f"{option('reference')} takes one loader of ids, such as {example}")
     if not ready:

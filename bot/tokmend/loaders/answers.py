@@ -1,7 +1,8 @@
 """The questions that every loader is asked, and its answers as plain data."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -31,9 +32,11 @@ class LoaderError(Exception):
 
 
 class Identity(Struct, frozen=True):
+    """What a library made of the files."""
+
     # The class that the library chose.
     name: str = ""
-    # tokenizers does the work.
+    # Whether the tokenizers library does the work.
     fast: bool = False
     unknown_id: int | None = None
     # It came with dropout, which was then switched off.
@@ -58,7 +61,7 @@ class Encoded(Struct, frozen=True):
 
     @property
     def shown(self) -> Ids | str:
-        """As a side of a piece of evidence."""
+        """The ids, or else the error."""
         return str(self.error) if self.ids is None else self.ids
 
 
@@ -69,15 +72,51 @@ class Rendered(Struct, frozen=True):
     error: str | None = None
 
 
-class Loader(Protocol):
-    """A tokenizer that some library has open. It runs without padding, truncation or dropout."""
+class Usage(Struct, frozen=True, kw_only=True):
+    """What a loader offers besides the ids of single texts. A field is empty if it has none."""
+
+    # The methods that its class adds for users to call, such as `get_sentinel_token_ids`.
+    methods: tuple[str, ...] = ()
+    # The keys of what a call returns, such as `attention_mask`.
+    model_inputs: tuple[str, ...] = ()
+    # Where truncation cuts a text.
+    max_length: int | None = None
+    padding_side: str | None = None
+    pad_id: int | None = None
+    # The lengths of the rows in a batch of two short texts and a long one, or why it fails.
+    batch: tuple[int, ...] = ()
+    batch_error: str | None = None
+    # The ids of a pair of texts with the special tokens around them and without, and its type ids.
+    pair: Ids = ()
+    bare_pair: Ids = ()
+    pair_types: Ids = ()
+    # The ids of a chat of three turns that ends in the prompt for an answer.
+    chat: Ids = ()
+    # The tokens that it matches whole, with those that its class adds and no file shows.
+    added_tokens: dict[str, int] = {}
+
+
+class Loader(ABC):
+    """A tokenizer that some library has open. It encodes without padding, truncation or dropout."""
 
     identity: Identity
 
+    @abstractmethod
     def encode(self, texts: Sequence[str], *parts: Part) -> list[Encoded]: ...
 
+    @abstractmethod
     def traits(self) -> dict[str, str]:
-        """Sizes, role ids, a rendered chat and the like, by a name for people to read."""
+        """Return sizes, role ids, a rendered chat and the like, by a name for people to read."""
+
+    def usage(self) -> Usage | None:
+        return None
+
+    def export(self) -> str:
+        """Return the tokenizer.json of what the library has built, if it builds one."""
+        return ""
+
+    def require_servable(self) -> None:  # noqa: B027
+        """Make the calls with which servers start on this library. Raises LoaderError."""
 
 
 class Observation(Struct, frozen=True, kw_only=True):
@@ -93,14 +132,25 @@ class Observation(Struct, frozen=True, kw_only=True):
     traits: dict[str, str] = {}
     # As in `Identity`: its users do not always get these ids.
     random: bool = False
+    # Only if it was asked for, and the loader can say.
+    usage: Usage | None = None
 
     @classmethod
     def of(
-        cls, loader: Loader, texts: Sequence[str], *parts: Part, traits: bool = False
+        cls,
+        loader: Loader,
+        texts: Sequence[str],
+        *parts: Part,
+        traits: bool = False,
+        usage: bool = False,
     ) -> "Observation":
         encoded = dict(zip(texts, loader.encode(texts, *parts), strict=True))
-        shown = loader.traits() if traits else {}
-        return cls(encoded=encoded, traits=shown, random=loader.identity.random)
+        return cls(
+            encoded=encoded,
+            traits=loader.traits() if traits else {},
+            random=loader.identity.random,
+            usage=loader.usage() if usage else None,
+        )
 
     @property
     def works(self) -> bool:

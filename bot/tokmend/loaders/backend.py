@@ -1,4 +1,4 @@
-"""What tokmend knows about one library that loads tokenizers. Each has a file in `backends`."""
+"""The interface of a backend: tokmend's code for one library that loads tokenizers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -6,13 +6,17 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from tokmend.core.loaders import Runtime, Version, parse_version
-from tokmend.loaders.answers import Loader, Rendered, RenderRequest
+from tokmend.loaders.answers import Loader, NotApplicableError, Rendered, RenderRequest
+from tokmend.loaders.matching import Matching
 from tokmend.processes.forking import ForkServers
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.tokens import token_table
 
 
 @dataclass(frozen=True)
 class Spec:
+    """One release of a loader, as `--runtime` names it."""
+
     typed: str
     backend: "Backend"
     # With three numbers, such as `4.57.0` or `5.0.0rc1`. Empty for whichever is on this machine.
@@ -26,59 +30,79 @@ class Spec:
 
 
 class Backend(ABC):
-    # As `--runtime` takes it, and the library that it stands for.
+    """A subclass in `backends` overrides the methods in which its library is unusual."""
+
+    # The name that `--runtime` takes, and the package that it stands for.
     name: str
     library: str
-    slow = False
-    # A release for messages, and the oldest that works.
+    # A release to show in messages, and the oldest one that works.
     example: str
     oldest: Version = ()
-    # The release of a spec that names none. If it is None, a spec must.
+    # The release of a spec that names none. If it is None, a spec must name one.
     default_release: str | None = None
+    # How its ids are compared with those of other loaders.
+    matching = Matching()
 
-    # False for a template engine alone.
-    encodes = True
-    # It has a template engine of its own, which `render` runs.
-    renders = False
-    # It adds variables and rewrites messages before it renders, so only its failures count.
-    rewrites_chats = False
-    # It reads the whole folder, so others can be compared with it where tokenizer.json is absent.
-    reads_folder = False
-    # It is another implementation, of which tokenizer.json is a close imitation.
-    is_port = False
-    # It reads a sentencepiece model alone. Classes add tokens to those and may shift their ids.
-    by_pieces = False
+    def runs(self, runtime: Runtime) -> bool:
+        return runtime.library == self.library
 
     def refusal(self, version: Version) -> str | None:
-        """Why this release cannot be run, if it cannot."""
+        """Say why this release cannot be run, if it cannot."""
         oldest = ".".join(map(str, self.oldest))
         too_old = version < self.oldest
         return f"is too old: tokmend runs {self.name} from {oldest} on" if too_old else None
 
     @abstractmethod
     def prepare(self, spec: Spec, like: Runtime | None = None) -> Runtime:
-        """Find or install it, to match `like` from another machine. Raises TokmendError."""
+        """Find or install the release, to match `like` from another machine if that is given.
 
-    @abstractmethod
-    def files(self, bundle: Bundle) -> list[str]:
-        """The files that it reads. Raises NotApplicableError."""
-
-    @abstractmethod
-    def open(
-        self, bundle: Bundle, runtime: Runtime, *, any_class: bool = False
-    ) -> AbstractContextManager[Loader]:
-        """Raises NotApplicableError, LoaderError if loading fails, or NotCheckedError.
-
-        With `any_class`, a slow runtime takes the fast class that stands in for a missing one.
+        Raises TokmendError.
         """
 
-    def render(self, runtime: Runtime, chats: Sequence[RenderRequest]) -> list[Rendered]:
-        """Render templates with its own engine. Raises LoaderError if that ends the process."""
-        raise NotImplementedError
+    def is_needed_by(self, bundle: Bundle) -> bool:
+        """Tell whether this folder adds the default release to a run, and installs it if need be.
+
+        It is asked about every folder, so it must be quick.
+        """
+        return False
+
+    def extend(self, other: Runtime, own: Runtime) -> Runtime:
+        """Return another runtime as it is to run on a folder that needs this library."""
+        return other
 
     def is_made_for(self, bundle: Bundle) -> bool:
-        """Whether the repo was published for this library, and not for those in Python."""
+        """Tell whether the repo was published for this library, and not for those in Python."""
         return False
+
+    @abstractmethod
+    def files(self, bundle: Bundle, runtime: Runtime) -> list[str]:
+        """Name the files that the library reads. Raises NotApplicableError."""
+
+    @abstractmethod
+    def open(self, bundle: Bundle, runtime: Runtime) -> AbstractContextManager[Loader]:
+        """Load the files. Raises NotApplicableError, LoaderError or NotCheckedError."""
+
+    def open_substitute(self, bundle: Bundle, runtime: Runtime) -> AbstractContextManager[Loader]:
+        """Load what the library's users get on a folder to which `open` does not apply."""
+        return self.open(bundle, runtime)
+
+    def token_id(self, bundle: Bundle, token: str) -> int | None:
+        """Return the id that the files that this library reads give to a token."""
+        return token_table(bundle).id_of(token)
+
+    def could_train_a_model(self) -> bool:
+        """Tell whether `--reference` may name it."""
+        return True
+
+    def render(self, runtime: Runtime, chats: Sequence[RenderRequest]) -> list[Rendered]:
+        """Render chats with the library's own template engine.
+
+        Raises LoaderError if that ends the process, and NotApplicableError if it has no engine.
+        """
+        raise NotApplicableError("it has no template engine of its own")
+
+    def renders_alike(self, rendered: Rendered, by_transformers: str) -> bool:
+        return rendered.text == by_transformers
 
     def warm_up(self, runtime: Runtime, servers: ForkServers) -> None:  # noqa: B027
         """Start what takes long, before there is any file. The workers inherit `servers`."""

@@ -1,11 +1,12 @@
-"""The differences between two observations: of two loaders, or before and after an edit."""
+"""The one comparer: of two loaders, of a tokenizer and its base, or before and after an edit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 
 from msgspec import Struct
 
-from tokmend.loaders.answers import Encoded, Ids, Observation
+from tokmend.core.findings import Evidence
+from tokmend.loaders.answers import Encoded, Ids, Loader, Observation
 from tokmend.loaders.probe import BARE_PAIR, PAIR
 
 
@@ -45,13 +46,32 @@ class Difference(Struct, frozen=True):
 
 
 def differences(before: Observation, after: Observation) -> Iterator[Difference]:
-    """Ids come first, then decoded text, then traits. A side that does not work has none."""
+    """Yield differences in ids, then in decoded text, then in traits, if both sides work."""
     if not (before.works and after.works):
         return
-    shared = [(t, was, after.encoded[t]) for t, was in before.encoded.items() if t in after.encoded]
+    shared = [
+        (text, was, after.encoded[text])
+        for text, was in before.encoded.items()
+        if text in after.encoded
+    ]
     for compare in (_ids, _decoded):
-        yield from filter(None, (compare(*each) for each in shared))
+        yield from filter(None, (compare(*sides) for sides in shared))
     yield from _traits(before.traits, after.traits)
+
+
+def other_ids(
+    loader: Loader, references: Sequence[Loader], texts: Iterable[str], label: str | None = None
+) -> Iterator[Evidence]:
+    """Yield each text to which a loader gives ids that none of the references gives.
+
+    The evidence wants the first reference's ids, and calls the loader `label`. A text on which a
+    reference fails is left out.
+    """
+    for text in texts:
+        got, *wanted = (side.encode([text])[0] for side in (loader, *references))
+        found = [_ids(text, reference, got) for reference in wanted]
+        if found[0] and all(difference and not difference.mended for difference in found):
+            yield Evidence(text, found[0].after, found[0].before, label)
 
 
 def _ids(text: str, was: Encoded, now: Encoded) -> Difference | None:
@@ -68,7 +88,7 @@ def _decoded(text: str, was: Encoded, now: Encoded) -> Difference | None:
     if was.ids is None or now.ids is None or was.bare != now.bare:
         return None
     if bool(was.error) != bool(now.error):
-        shown = (each.error or each.round_trip or "".join(each.decoded[:1]) for each in (was, now))
+        shown = (side.error or side.round_trip or "".join(side.decoded[:1]) for side in (was, now))
         return Difference(
             Kind.DECODED, text, next(shown), next(shown), not was.error, not now.error
         )

@@ -1,6 +1,5 @@
 """Find a short text to which a loader gives other ids than a reference does."""
 
-import re
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 
@@ -8,14 +7,12 @@ from msgspec import Struct
 
 from tokmend.core.findings import Evidence
 from tokmend.core.loaders import Runtime
-from tokmend.loaders.answers import Encoded, Loader, Observation, Part
-from tokmend.loaders.backends import backend_of
+from tokmend.loaders.answers import Loader, Observation
+from tokmend.loaders.backends import matching_of
 from tokmend.loaders.compare import differences
-from tokmend.loaders.tolerances import ordinary, simplifier, token_finder, without_rare
+from tokmend.loaders.tolerances import ordinary, token_finder, without_rare
 from tokmend.processes.guard import renew_allowance
 
-# Converters put such tokens into the vocabulary beside a sentencepiece model's own pieces.
-_MARKER = re.compile(r"</?\w{1,40}>")
 _MOST_ROUNDS = 24
 _MOST_CUTS = 16
 # Of the texts that differ, this many of the shortest are looked into.
@@ -47,14 +44,19 @@ class Disagreement(Struct, frozen=True):
 
 
 class Comparison:
+    """A loader beside the one that it should agree with."""
+
     def __init__(
-        self, loader: Loader, reference: Loader, runtimes: Sequence[Runtime], tokens: Sequence[str]
+        self,
+        loader: Loader,
+        reference: Loader,
+        runtimes: tuple[Runtime, Runtime | None],
+        tokens: Sequence[str],
     ) -> None:
         """`runtimes` are those of the loader and, unless it is built in, of the reference."""
         self._loader, self._reference, self._tokens = loader, reference, tokens
-        backends = [backend_of(each) for each in runtimes]
-        self._spec, self._by_pieces = runtimes[0].spec, backends[0].by_pieces
-        self._simplify = simplifier(backends, tokens)
+        self._spec, self._matching = runtimes[0].spec, matching_of(*runtimes)
+        self._simplify = self._matching.simplifier(tokens)
 
     def agree_on(self, text: str) -> bool:
         return self._reference.encode([text])[0].ids is not None and not self._differing([text])
@@ -64,13 +66,12 @@ class Comparison:
         return self._differing([shown.text]) == [shown]
 
     def disagreement(self, texts: Sequence[str], chats: Sequence[str] = ()) -> Disagreement | None:
-        """`chats` are those of the texts that are rendered chats."""
+        """Sum up the texts that differ, if any do. `chats` are those that are rendered chats."""
         finder = token_finder(self._tokens)
-        if self._by_pieces:
-            texts = [text for text in texts if not (finder.search(text) or _MARKER.search(text))]
+        texts = self._matching.fair_texts(texts, self._tokens)
         if not (found := self._differing(texts)):
             return None
-        shortest = sorted(found, key=lambda each: _length(each.text))[:_MOST_EXAMINED]
+        shortest = sorted(found, key=_legibility)[:_MOST_EXAMINED]
         examples = tuple(shortest[:_MOST_KEPT])
 
         def result(shown: Evidence, reach: Reach, generic: bool, rare: bool) -> Disagreement:
@@ -81,7 +82,11 @@ class Comparison:
 
         if evidence := self._lasting(shortest, plain):
             return result(evidence, Reach.TEXT, False, False)
-        rendered = (e for e in shortest if e.text in chats and self._simplify(e.text) == e.text)
+        rendered = (
+            shown
+            for shown in shortest
+            if shown.text in chats and self._simplify(shown.text) == shown.text
+        )
         if evidence := next(rendered, None):
             return result(evidence, Reach.CHAT, False, False)
         for simplify in (self._simplify, without_rare, str):
@@ -91,40 +96,24 @@ class Comparison:
         return result(shortest[0], Reach.EDGE, False, False)
 
     def _lasting(self, found: list[Evidence], simplify: Callable[[str], str]) -> Evidence | None:
-        """A short text that still differs when it is simplified."""
-        lasting = self._differing(list(filter(None, (simplify(each.text) for each in found))))
-        best = min(lasting, key=lambda each: _length(each.text), default=None)
+        """Find a short text that still differs when it is simplified."""
+        lasting = self._differing(list(filter(None, (simplify(shown.text) for shown in found))))
+        best = min(lasting, key=_legibility, default=None)
         return best and self._shortened(best, simplify)
 
     def _differing(self, texts: Sequence[str]) -> list[Evidence]:
-        """A text on which the reference itself fails is for other rules."""
+        """Find the texts that differ. One on which the reference fails is for other rules."""
         renew_allowance()
-        parts: tuple[Part, ...] = ("tokens",) if self._by_pieces else ()
-        got, wanted = (Observation.of(e, texts, *parts) for e in (self._loader, self._reference))
-        apart = (each.subject for each in differences(wanted, got) if not each.mended)
+        matching, unknown_id = self._matching, self._loader.identity.unknown_id
+        got = Observation.of(self._loader, texts, *matching.parts)
+        wanted = Observation.of(self._reference, texts, *matching.parts)
+        apart = (found.subject for found in differences(wanted, got) if not found.mended)
         sides = ((text, got.encoded[text], wanted.encoded[text]) for text in apart)
         return [
-            Evidence(
-                text, mine.shown, theirs.bare if self._by_pieces else theirs.ids, self._spec, True
-            )
-            for text, mine, theirs in sides
-            if not self._same(mine, theirs)
+            Evidence(text, own.shown, matching.ids(other), self._spec, observed=True)
+            for text, own, other in sides
+            if not matching.same(own, other, unknown_id)
         ]
-
-    def _same(self, got: Encoded, wanted: Encoded) -> bool:
-        if got.ids is None or not self._by_pieces:
-            return got.ids == wanted.ids
-        if got.ids == wanted.bare:
-            return True
-        token_of = dict(zip(wanted.ids or (), wanted.tokens, strict=True))
-        pieces = tuple(token_of.get(each) for each in wanted.bare)
-        if len(pieces) != len(got.ids):
-            return False
-        # A class may give the unknown token another name.
-        unknown = self._loader.identity.unknown_id
-        return all(
-            a == b or i == unknown for a, b, i in zip(got.tokens, pieces, got.ids, strict=True)
-        )
 
     def _shortened(self, evidence: Evidence, simplify: Callable[[str], str]) -> Evidence:
         """Cut out ever smaller stretches for as long as the text still differs."""
@@ -136,7 +125,7 @@ class Comparison:
             starts = range(0, len(text), width)[:_MOST_CUTS]
             cuts = (text[:start] + text[start + width :] for start in starts)
             if shorter := self._differing([cut for cut in cuts if _is_fair(cut, text, simplify)]):
-                evidence = min(shorter, key=lambda each: _length(each.text))
+                evidence = min(shorter, key=_legibility)
                 width = min(width, len(evidence.text) // 2)
             else:
                 width //= 2
@@ -146,6 +135,10 @@ class Comparison:
 def _is_fair(cut: str, text: str, simplify: Callable[[str], str]) -> bool:
     """A shorter text must stay as readable, and must not differ for a lesser reason."""
     return bool(cut.strip()) and _length(cut) < _length(text) and simplify(cut) == cut
+
+
+def _legibility(evidence: Evidence) -> tuple[bool, bool, int]:
+    return _length(evidence.text)
 
 
 def _length(text: str) -> tuple[bool, bool, int]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import LoaderError, Rendered
+from tokmend.loaders.backend import Backend
 from tokmend.loaders.backends import backend_of
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.chat.conversations import Conversation
@@ -34,10 +35,15 @@ class Mismatch:
     offset: int | None
 
 
+def has_engine(runtime: Runtime) -> bool:
+    """Tell whether a library renders chat templates with an engine of its own."""
+    return type(backend_of(runtime)).render is not Backend.render
+
+
 def find_mismatch(runtime: Runtime, renderer: Renderer) -> Mismatch | None:
-    """The first conversation that the engine fails on, or else renders differently."""
-    works = [each for each, rendered in renderer.claimed() if isinstance(rendered, str)]
-    chats = [renderer.variables(e.turns, prompt=e.prompt, tools=e.tools) for e in works]
+    """Find the first conversation that the engine fails on, or else renders differently."""
+    works = [chat for chat, rendered in renderer.claimed() if isinstance(rendered, str)]
+    chats = [renderer.variables(chat.turns, prompt=chat.prompt, tools=chat.tools) for chat in works]
     found = {n: pair for n, pair in enumerate(_compare(runtime, renderer.text, chats)) if pair}
     if not found:
         return None
@@ -58,20 +64,18 @@ def find_mismatch(runtime: Runtime, renderer: Renderer) -> Mismatch | None:
 def _compare(
     runtime: Runtime, text: str, chats: Sequence[dict[str, Any]]
 ) -> list[tuple[str, Rendered] | None]:
-    """What Jinja and the engine give for each chat, where Jinja works and they differ."""
+    """Return what Jinja and the engine give for each chat, where Jinja works and they differ."""
     renew_allowance()
     # Each engine would write the day of the check.
     text = _NOW.sub(lambda call: TODAY.strftime(call[1]), text)
+    backend = backend_of(runtime)
     try:
-        theirs = backend_of(runtime).render(runtime, [(text, each) for each in chats])
+        theirs = backend.render(runtime, [(text, variables) for variables in chats])
     except LoaderError as error:
         theirs = [Rendered(error=str(error))] * len(chats)
     pairs = zip(map(program(text).render, chats), theirs, strict=True)
-    by_text = not backend_of(runtime).rewrites_chats
     return [
-        (own, other)
-        if isinstance(own, str) and (own != other.text if by_text else other.error)
-        else None
+        (own, other) if isinstance(own, str) and not backend.renders_alike(other, own) else None
         for own, other in pairs
     ]
 

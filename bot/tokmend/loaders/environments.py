@@ -20,7 +20,6 @@ from tokmend.core.loaders import Runtime, parse_version
 from tokmend.core.text import listed
 from tokmend.loaders import installer, integrity
 from tokmend.loaders.backend import Spec
-from tokmend.loaders.backends import all_backends
 from tokmend.loaders.specs import DEFAULT, DEFAULT_MEGABYTES, NAMED_SETS, parse_spec, parse_specs
 
 _log = logging.getLogger(__name__)
@@ -105,7 +104,7 @@ def built_in(library: str) -> Runtime:
         spec=f"built-in {library}",
         library=library,
         version=version,
-        tokenizers=None if all_backends()[library].is_port else version,
+        tokenizers=version if library == "tokenizers" else None,
         python=sys.executable,
     )
 

@@ -1,20 +1,28 @@
-"""Run a real loader on a tokenizer, and note everything that it shows."""
+"""Run a loader on a tokenizer, and note everything that it shows."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 
-from tokmend.core.loaders import Loaders, Runtime
-from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError, Observation
+from tokmend.core.loaders import TRANSFORMERS, Runtime
+from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError, Observation, Usage
 from tokmend.loaders.backends import backend_of
-from tokmend.loaders.probed import Probed
+from tokmend.loaders.built_in import open_built_in
 from tokmend.loaders.runaways import without_runaway_templates
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.bundle import Bundle
 
+Opener = Callable[[Bundle, Runtime], AbstractContextManager[Loader]]
+
 
 def open_loader(bundle: Bundle, runtime: Runtime) -> AbstractContextManager[Loader]:
-    """Raises NotApplicableError, LoaderError if loading fails, or NotCheckedError."""
+    """Load the files. Raises NotApplicableError, LoaderError or NotCheckedError."""
+    if runtime.is_built_in:
+        return nullcontext(open_built_in(bundle, runtime))
     return backend_of(runtime).open(without_runaway_templates(bundle), runtime)
+
+
+def _open_substitute(bundle: Bundle, runtime: Runtime) -> AbstractContextManager[Loader]:
+    return backend_of(runtime).open_substitute(without_runaway_templates(bundle), runtime)
 
 
 def preload(bundle: Bundle) -> None:
@@ -25,21 +33,49 @@ def preload(bundle: Bundle) -> None:
 
 
 def observe(
-    bundle: Bundle, runtime: Runtime, texts: Sequence[str], *, any_class: bool = False
+    bundle: Bundle,
+    runtime: Runtime,
+    texts: Sequence[str],
+    *,
+    usage: bool = False,
+    opener: Opener = open_loader,
 ) -> Observation:
-    """Raises NotCheckedError if the runtime itself is at fault."""
-    backend, bundle = backend_of(runtime), without_runaway_templates(bundle)
+    """Encode and decode the texts. Raises NotCheckedError if the runtime itself is at fault."""
     try:
-        with backend.open(bundle, runtime, any_class=any_class) as loader:
-            return Observation.of(loader, texts, "decoded", traits=True)
+        with opener(bundle, runtime) as loader:
+            return Observation.of(loader, texts, "decoded", traits=True, usage=usage)
     except NotApplicableError as error:
         return Observation(skipped=str(error))
     except LoaderError as error:
         return Observation(failure=str(error))
 
 
+def observe_both(
+    before: Bundle, after: Bundle, runtime: Runtime, texts: Sequence[str], *, usage: bool = False
+) -> tuple[Observation, Observation]:
+    """Observe a loader before and after an edit.
+
+    If it applies to one side only, the other side shows what its users get there instead.
+    """
+    renew_allowance()
+    # The edited files come first, since they are the likelier to be still loaded.
+    new, old = (observe(files, runtime, texts, usage=usage) for files in (after, before))
+    if runtime.is_built_in or bool(old.skipped) == bool(new.skipped):
+        return old, new
+    if old.skipped:
+        return observe(before, runtime, texts, usage=usage, opener=_open_substitute), new
+    return old, observe(after, runtime, texts, usage=usage, opener=_open_substitute)
+
+
+def usage_of(bundle: Bundle, runtime: Runtime) -> Usage | None:
+    """Return what a loader offers on these files; None if it does not load them or cannot say."""
+    with suppress(NotApplicableError, LoaderError), open_loader(bundle, runtime) as loader:
+        return loader.usage()
+    return None
+
+
 def random_loaders(bundle: Bundle) -> Iterator[str]:
-    """The specs of the real loaders that would give a text other ids from call to call."""
+    """Yield the specs of the real loaders that would give a text other ids from call to call."""
     for runtime in bundle.options.runtimes:
         with suppress(NotApplicableError, LoaderError), open_loader(bundle, runtime) as loader:
             if loader.identity.random:
@@ -47,36 +83,21 @@ def random_loaders(bundle: Bundle) -> Iterator[str]:
 
 
 def observed_ids(bundle: Bundle, tokens: Sequence[str]) -> dict[str, dict[str, int]]:
-    """For each transformers: the id of each token that it matches whole."""
+    """Return, for each transformers, the id of each of these tokens that it matches whole."""
     found = {}
-    for runtime in filter(Loaders("transformers").covers, bundle.options.runtimes):
+    for runtime in filter(TRANSFORMERS.covers, bundle.options.runtimes):
         with suppress(LoaderError, NotApplicableError), open_loader(bundle, runtime) as loader:
             pairs = zip(tokens, loader.encode(tokens, "tokens"), strict=True)
             found[runtime.spec] = {
-                token: each.ids[each.tokens.index(token)]
-                for token, each in pairs
-                if each.ids and token in each.tokens
+                token: encoded.ids[encoded.tokens.index(token)]
+                for token, encoded in pairs
+                if encoded.ids and token in encoded.tokens
             }
     return found
 
 
 def exported(bundle: Bundle, runtime: Runtime) -> bytes | None:
-    """The tokenizer.json of what a loader builds from the files, if it builds one."""
+    """Return the tokenizer.json of what a loader builds from the files, if it builds one."""
     with suppress(NotApplicableError, LoaderError), open_loader(bundle, runtime) as loader:
-        if isinstance(loader, Probed) and (text := loader.ask("export", str)):
-            return text.encode()
+        return loader.export().encode() or None
     return None
-
-
-def observe_both(
-    before: Bundle, after: Bundle, runtime: Runtime, texts: Sequence[str]
-) -> tuple[Observation, Observation]:
-    """A slow class that comes or goes is compared with the fast one that stands in for it."""
-    renew_allowance()
-    # The edited files first, since they are the likelier to be still loaded.
-    new, old = observe(after, runtime, texts), observe(before, runtime, texts)
-    if runtime.slow and old.skipped and not new.skipped:
-        old = observe(before, runtime, texts, any_class=True)
-    elif runtime.slow and new.skipped and not old.skipped:
-        new = observe(after, runtime, texts, any_class=True)
-    return old, new

@@ -21,13 +21,17 @@ Traits = dict[str, Callable[[], Any]]
 
 # The variable that holds the source of the driver.
 DRIVER = "TOKMEND_DRIVER"
+# The variable that lists further folders of packages.
+ADDONS = "TOKMEND_ADDONS"
 PAIR_TEXTS = ("a b", "c")
+BATCH_TEXTS = ("a", "The quick brown fox", "a b " * 400)
 _CHAT = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi there"}]
 # The variables of the chats that are among a loader's traits.
 TRAIT_CHATS: dict[str, Json] = {
     "a chat": {"messages": _CHAT, "add_generation_prompt": False},
     "a prompt": {"messages": _CHAT[:1], "add_generation_prompt": True},
 }
+LONGER_CHAT = [*_CHAT, {"role": "user", "content": "Thanks"}]
 PAIR, BARE_PAIR = "a pair of texts", "a bare pair of texts"
 
 _FORBIDDEN = {"socket.connect", "socket.getaddrinfo", "socket.sendto", "pickle.find_class"}
@@ -72,6 +76,10 @@ class Driver:
         """The tokenizer.json of what it has built, if it has one."""
         return ""
 
+    def usage(self, **settings: Any) -> Json | None:
+        """The fields of `Usage`, if the library has such things."""
+        return None
+
     def identity(self) -> Json:
         """The fields of `Identity`, other than the name."""
         return {}
@@ -115,6 +123,9 @@ class _Probe:
     def export(self, directory: str, options: Json) -> str:
         return self._loader(directory, options).export()
 
+    def usage(self, directory: str, options: Json, settings: Json) -> Json | None:
+        return self._loader(directory, options).usage(**settings)
+
     def encode(self, directory: str, options: Json, texts: list[str], parts: list[str]) -> Any:
         loader = self._loader(directory, options)
         return [_encode(loader, text, parts) for text in texts]
@@ -132,7 +143,7 @@ class _Probe:
         if directory not in self._loaded:
             # The worker removes the directory of what it no longer needs.
             self._loaded = {
-                each: kept for each, kept in self._loaded.items() if Path(each).exists()
+                path: kept for path, kept in self._loaded.items() if Path(path).exists()
             }
             gc.collect()
             self._loaded[directory] = self._driver(**options)
@@ -163,7 +174,7 @@ def _encode(loader: Driver, text: str, parts: list[str]) -> Json:
         ids, bare = (list(map(int, loader.encode(text, special))) for special in (True, False))
         result = {"ids": ids, "bare": bare}
         if "tokens" in parts:
-            result["tokens"] = [loader.token(each) or "" for each in ids]
+            result["tokens"] = [loader.token(token_id) or "" for token_id in ids]
         if "spans" in parts:
             result["spans"] = loader.spans(text)
         if "decoded" in parts:
@@ -187,6 +198,8 @@ def main() -> None:
     # Collections would visit each object of a large vocabulary many times while it loads.
     gc.disable()
     os.chdir("/")
+    # They come last, so that the library's own dependencies win.
+    sys.path += json.loads(os.environ.pop(ADDONS, "[]"))
     names = dict(globals())
     exec(os.environ.pop(DRIVER), names)
     (driver,) = Driver.__subclasses__()

@@ -14,7 +14,7 @@ from tokmend.core.findings import Status
 from tokmend.core.limits import MB, Limits
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.loaders.integrity import require_whole
-from tokmend.loaders.probe import DRIVER, Json
+from tokmend.loaders.probe import ADDONS, DRIVER, Json
 from tokmend.processes.child import ChildProcess, Process, ProcessLostError
 from tokmend.processes.forking import Forked, ForkServers
 from tokmend.processes.guard import at_end_of_job
@@ -46,16 +46,18 @@ class Server:
     python: str
     # The source of its `Driver`.
     driver: str
+    addons: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
-        return f"{self.library} {self.python}"
+        return " ".join((self.library, self.python, *self.addons))
 
     @property
     def launch(self) -> tuple[str, list[str], dict[str, str]]:
         """The arguments of `ForkServers.start`."""
         command = [self.python, "-P", "-s", "-c", _BOOT, str(Path(__file__).parents[1])]
-        return self.name, command, _ENVIRONMENT | {DRIVER: self.driver}
+        own = {DRIVER: self.driver, ADDONS: json.dumps(self.addons)}
+        return self.name, command, _ENVIRONMENT | own
 
 
 @dataclass(frozen=True)

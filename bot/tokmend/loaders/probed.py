@@ -10,12 +10,21 @@ from typing import Any, TypeVar
 
 import msgspec
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from tokmend.core.folders import blob_id
 from tokmend.core.limits import MB
-from tokmend.core.loaders import Runtime
+from tokmend.core.loaders import Runtime, Version
 from tokmend.loaders import installer
-from tokmend.loaders.answers import Encoded, Identity, LoaderError, NotApplicableError, Part
+from tokmend.loaders.answers import (
+    Encoded,
+    Identity,
+    Loader,
+    LoaderError,
+    NotApplicableError,
+    Part,
+    Usage,
+)
 from tokmend.loaders.backend import Backend, Spec
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.probe import Driver, Json
@@ -39,24 +48,28 @@ class ProbedBackend(Backend):
     cpu_factor = 1
 
     def requirements(self, spec: Spec) -> list[str]:
-        """The arguments of `uv pip install`. Dependencies often serve downloads alone."""
+        """Return the arguments of `uv pip install`. Dependencies often serve downloads alone."""
         return [f"{self.library}=={spec.release}", "--no-deps"]
 
     def content(self, bundle: Bundle, name: str, directory: Path) -> bytes:
-        """A file as the loader is to find it."""
+        """Return a file as the loader is to find it."""
         return bundle.content(name)
 
     def folder(self, bundle: Bundle) -> str:
-        """The relative path under which it finds the files."""
+        """Return the relative path under which the loader finds the files."""
         return FOLDER
 
-    def options(self, folder: str, names: list[str]) -> Json:
-        """The arguments of the driver."""
+    def options(self, runtime: Runtime, folder: str, names: list[str]) -> Json:
+        """Return the arguments of the driver."""
         return {"path": f"{folder}/{names[0]}"}
 
-    def essence(self, bundle: Bundle, runtime: Runtime, name: str) -> str:
-        """Equal for contents of a file that the loader cannot tell apart."""
+    def file_digest(self, bundle: Bundle, runtime: Runtime, name: str) -> str:
+        """Return a digest that is equal for contents that the loader cannot tell apart."""
         return bundle.content_id(name)
+
+    def tokenizers_release(self, environment: Path) -> Version | None:
+        """Return the release of tokenizers that does the library's work, if any does."""
+        return installer.installed(environment, "tokenizers")
 
     def prepare(self, spec: Spec, like: Runtime | None = None) -> Runtime:
         def try_out(python: Path) -> None:
@@ -70,40 +83,53 @@ class ProbedBackend(Backend):
             spec=spec.typed,
             library=self.library,
             version=spec.version,
-            slow=self.slow,
-            tokenizers=None if self.is_port else installer.installed(directory, "tokenizers"),
+            tokenizers=self.tokenizers_release(directory),
             python=str(directory / installer.PYTHON),
         )
 
     def warm_up(self, runtime: Runtime, servers: ForkServers) -> None:
         with suppress(OSError):
-            servers.start(*self._server(runtime.python).launch)
+            servers.start(*self._server(runtime.python, runtime.addons).launch)
 
     def preload(self, bundle: Bundle, runtime: Runtime) -> None:
         with suppress(NotApplicableError):
             # An edit often repeats what was tried. Only then is it worth waiting to find out.
-            if not bundle.changed or _key(self.seen(bundle, runtime), "load", {}) not in _answers:
-                self.probe(runtime).preload(self._files(bundle))
+            if not bundle.changed or _key(self._seen(bundle, runtime), "load", {}) not in _answers:
+                self.probe(runtime).preload(self._files(bundle, runtime))
 
     @contextmanager
-    def open(
-        self, bundle: Bundle, runtime: Runtime, *, any_class: bool = False
-    ) -> Iterator["Probed"]:
-        # Only the runtimes of a check can be looked up again by their spec.
-        is_listed = runtime in bundle.options.runtimes
-        seen = seen_by(bundle, runtime.spec) if is_listed else self.seen(bundle, runtime)
-        yield Probed(self.probe(runtime), self._files(bundle), seen)
+    def open(self, bundle: Bundle, runtime: Runtime) -> Iterator[Loader]:
+        yield self.load(bundle, runtime)
 
-    def seen(self, bundle: Bundle, runtime: Runtime) -> str:
-        """Equal for folders that the loader cannot tell apart. Raises NotApplicableError."""
-        files = [(name, self.essence(bundle, runtime, name)) for name in self.files(bundle)]
-        return blob_id(ascii((self.name, runtime.python, self.folder(bundle), files)).encode())
+    def load(self, bundle: Bundle, runtime: Runtime) -> "Probed":
+        files = self._files(bundle, runtime)
+        return Probed(self.probe(runtime), files, self._seen(bundle, runtime))
+
+    def _seen(self, bundle: Bundle, runtime: Runtime) -> str:
+        """Return a digest that is equal whenever the loader would give the same answers."""
+        names = self.files(bundle, runtime)
+        # A view lets fine-tunes share results, but can name only the runtimes of the run.
+        for listed in bundle.options.runtimes:
+            is_same = (listed.library, listed.python) == (runtime.library, runtime.python)
+            if is_same and self.files(bundle, listed) == names:
+                files = _viewed_files(bundle, listed.spec)
+                break
+        else:
+            files = self.files_digest(bundle, runtime)
+        options = self.options(runtime, self.folder(bundle), names)
+        return blob_id(ascii((runtime.python, runtime.addons, options, files)).encode())
+
+    def files_digest(self, bundle: Bundle, runtime: Runtime) -> str:
+        names = self.files(bundle, runtime)
+        digests = [(name, self.file_digest(bundle, runtime, name)) for name in names]
+        return blob_id(ascii((self.library, runtime.python, self.folder(bundle), digests)).encode())
 
     def probe(self, runtime: Runtime) -> Probe:
-        return _warm_probe(self, self._server(runtime.python))
+        return _warm_probe(self._server(runtime.python, runtime.addons), self.cpu_factor)
 
-    def _files(self, bundle: Bundle) -> Files:
-        names, folder = self.files(bundle), self.folder(bundle)
+    def _files(self, bundle: Bundle, runtime: Runtime) -> Files:
+        names, folder = self.files(bundle, runtime), self.folder(bundle)
+        options = self.options(runtime, folder, names)
 
         def write(directory: Path) -> int:
             size = 0
@@ -115,11 +141,11 @@ class ProbedBackend(Backend):
             return size
 
         with bundle.unrecorded():
-            key = folder, *((name, bundle.content_id(name)) for name in names)
-        return Files(key, write, self.options(folder, names))
+            key = repr(options), *((name, bundle.content_id(name)) for name in names)
+        return Files(key, write, options)
 
-    def _server(self, python: str) -> Server:
-        return Server(self.library, python, self._source)
+    def _server(self, python: str, addons: tuple[str, ...] = ()) -> Server:
+        return Server(self.library, python, self._source, addons)
 
     @cached_property
     def _source(self) -> str:
@@ -127,22 +153,28 @@ class ProbedBackend(Backend):
 
 
 @view
-def seen_by(bundle: Bundle, spec: str) -> str:
-    runtime = next(each for each in bundle.options.runtimes if each.spec == spec)
+def _viewed_files(bundle: Bundle, spec: str) -> str:
+    runtime = next(listed for listed in bundle.options.runtimes if listed.spec == spec)
     backend = backend_of(runtime)
     assert isinstance(backend, ProbedBackend)
     try:
-        return backend.seen(bundle, runtime)
+        return backend.files_digest(bundle, runtime)
     except NotApplicableError:
         return ""
 
 
+def with_packages_of(runtime: Runtime, addon: Runtime) -> Runtime:
+    """Return a runtime that can also import what is installed in another one's environment."""
+    packages = Path(addon.python).parents[1].glob("lib/*/site-packages")
+    return replace(runtime, addons=(*runtime.addons, *map(str, packages)))
+
+
 @cache
-def _warm_probe(backend: ProbedBackend, server: Server) -> Probe:
-    return Probe(server, backend.cpu_factor)
+def _warm_probe(server: Server, cpu_factor: int) -> Probe:
+    return Probe(server, cpu_factor)
 
 
-class Probed:
+class Probed(Loader):
     """A tokenizer in a probe. A failure that its files cause raises LoaderError."""
 
     def __init__(self, probe: Probe, files: Files, seen: str) -> None:
@@ -151,7 +183,7 @@ class Probed:
 
     def encode(self, texts: Sequence[str], *parts: Part) -> list[Encoded]:
         batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
-        answers = (self.ask("encode", list[Encoded], texts=each, parts=parts) for each in batches)
+        answers = (self.ask("encode", list[Encoded], texts=batch, parts=parts) for batch in batches)
         return [encoded for answer in answers for encoded in answer]
 
     def traits(self) -> dict[str, str]:
@@ -159,6 +191,17 @@ class Probed:
         with suppress(LoaderError):
             return self.ask("traits", dict[str, str])
         return {}
+
+    def usage(self, **settings: Any) -> Usage | None:
+        with suppress(LoaderError, msgspec.ValidationError):
+            return self.ask("usage", Usage, settings=settings)
+        return None
+
+    def export(self) -> str:
+        return self.ask("export", str)
+
+    def require_servable(self) -> None:
+        self.ask("serve", type(None))
 
     def ask(self, operation: str, answer: type[T], **arguments: Any) -> T:
         key = _key(self._seen, operation, arguments)
@@ -179,7 +222,7 @@ class _Answer(msgspec.Struct):
 
 
 def unwrap(frame: bytes, answer: type[T]) -> T:
-    """The result in a probe's answer. Raises LoaderError."""
+    """Return the result in a probe's answer. Raises LoaderError."""
     reply = msgspec.json.decode(frame, type=_Answer)
     if reply.failure:
         raise LoaderError(**reply.failure)

@@ -6,9 +6,9 @@ from contextlib import suppress
 from msgspec import Struct
 
 from tokmend.core.folders import GGUF
-from tokmend.core.loaders import Runtime, Version, parse_version
+from tokmend.core.loaders import AUTO_TOKENIZER, TRANSFORMERS, Runtime, Version, parse_version
 from tokmend.core.text import listed
-from tokmend.loaders.backends import backend_of
+from tokmend.loaders.backends import backend_of, matching_of
 from tokmend.loaders.results import LoaderResult, loader_results
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
@@ -46,7 +46,7 @@ def reference(bundle: Bundle, results: Sequence[LoaderResult] | None = None) -> 
         for runtime, result in zip(bundle.options.runtimes, results, strict=True)
         if result.works
     }
-    comparable = {r: result for r, result in working.items() if not backend_of(r).by_pieces}
+    comparable = {r: result for r, result in working.items() if matching_of(r).gives_model_inputs}
     agreed = len({result.departures for result in comparable.values()}) == 1
     if asked := bundle.options.reference:
         runtime = next((each for each in working if each.spec == asked), None)
@@ -98,7 +98,7 @@ def trained_major(bundle: Bundle) -> int | None:
     """The major version of transformers that the user or the files name. No loader is run."""
     if asked := bundle.options.reference:
         named = (each for each in bundle.options.runtimes if each.spec == asked)
-        return next((each.version[0] for each in named if backend_of(each).reads_folder), None)
+        return next((each.version[0] for each in named if TRANSFORMERS.covers(each)), None)
     majors = {each.version[0] for each in _stamps(bundle)}
     return majors.pop() if len(majors) == 1 else None
 
@@ -108,7 +108,7 @@ def is_training_loader(bundle: Bundle, runtime: Runtime) -> bool:
     if bundle.options.reference:
         return runtime.spec == bundle.options.reference
     if bundle.has(GGUF):
-        return backend_of(runtime).encodes
+        return backend_of(runtime).could_train_a_model()
     stamps = _stamps(bundle)
     # An older release than the one that saved the files may well fail on them.
     fits = (runtime.version[0] == e.version[0] and runtime.version >= e.version[:2] for e in stamps)
@@ -117,8 +117,7 @@ def is_training_loader(bundle: Bundle, runtime: Runtime) -> bool:
 
 
 def opens_folder(runtime: Runtime) -> bool:
-    backend = backend_of(runtime)
-    return backend.reads_folder and not backend.is_port
+    return AUTO_TOKENIZER.covers(runtime)
 
 
 @derived

@@ -1,23 +1,19 @@
 """Run every configured loader on a tokenizer, and say how each one fares."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from functools import cached_property
 
 from msgspec import Struct
 
 from tokmend.core.findings import Evidence
-from tokmend.core.loaders import Runtime
+from tokmend.core.loaders import TRANSFORMERS, Runtime
 from tokmend.loaders.answers import Ids, Loader, LoaderError, NotApplicableError
-from tokmend.loaders.backends import backend_of
+from tokmend.loaders.backends import matching_of
 from tokmend.loaders.built_in import BuiltIn
 from tokmend.loaders.disagreement import Comparison, Disagreement
 from tokmend.loaders.observing import open_loader
-from tokmend.loaders.probed import Probed
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
-from tokmend.tokenizer.formats import main_format
-from tokmend.tokenizer.pipeline import Pipeline
+from tokmend.tokenizer.formats import main_format, working_pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS, SCRIPT_TEXTS, named_tokens, probe_texts
 
 _EVERYDAY = (*PLAIN_TEXTS[:2], *SCRIPT_TEXTS[:6:2])
@@ -45,81 +41,79 @@ class LoaderResult(Struct, frozen=True, kw_only=True):
 
     @property
     def departures(self) -> frozenset[tuple[str, Ids | str]]:
-        """The texts and ids in which it differs. Loaders that agree have the same."""
+        """The texts on which it differs, with its ids. They are equal for loaders that agree."""
         found = self.disagreement
         examples = found.examples if found and not found.generic else ()
-        return frozenset((each.text, each.actual) for each in examples)
+        return frozenset((example.text, example.actual) for example in examples)
 
     def ids_of(self, example: Evidence) -> Ids | str | None:
-        """What it gives for the text of any loader's example; None if that was not kept."""
+        """Return what it gives for the text of any loader's example; None if that was not kept."""
         if not (found := self.disagreement):
             return example.expected
         unlisted = example.expected if found.count == len(found.examples) else None
-        return next((each.actual for each in found.examples if each.text == example.text), unlisted)
+        return next((own.actual for own in found.examples if own.text == example.text), unlisted)
+
+
+def loader_results(bundle: Bundle) -> tuple[LoaderResult, ...]:
+    """Return the result of each runtime of the run, in their order."""
+    return tuple(result_of(bundle, runtime) for runtime in bundle.options.runtimes)
 
 
 @derived
-def loader_results(bundle: Bundle) -> tuple[LoaderResult, ...]:
-    """One for each runtime, in their order. Raises NotCheckedError if a runtime is at fault."""
-    with ExitStack() as stack:
-        return tuple(map(_Run(bundle, stack).result, bundle.options.runtimes))
+def result_of(bundle: Bundle, runtime: Runtime) -> LoaderResult:
+    """Run any loader or consumer. Raises NotCheckedError if the runtime itself is at fault."""
+    try:
+        with ExitStack() as stack:
+            return _compare(bundle, runtime, *open_baseline(bundle, stack))
+    except NotApplicableError as error:
+        return LoaderResult(spec=runtime.spec, skipped=str(error), matters=error.matters)
 
 
 def require_usable(loader: Loader) -> None:
     """Raise LoaderError if an open loader fails on ordinary text or in a server."""
-    if error := next(filter(None, (each.error for each in loader.encode(_EVERYDAY))), None):
+    if error := next(filter(None, (encoded.error for encoded in loader.encode(_EVERYDAY))), None):
         raise LoaderError(error)
-    if isinstance(loader, Probed):
-        loader.ask("serve", type(None))
+    loader.require_servable()
 
 
-class _Run:
-    def __init__(self, bundle: Bundle, stack: ExitStack) -> None:
-        self._bundle, self._stack = bundle, stack
+def open_baseline(bundle: Bundle, stack: ExitStack) -> tuple[Loader | None, Runtime | None]:
+    """Open what loaders are compared with, and return it with its runtime, if it is a real one.
 
-    def result(self, runtime: Runtime) -> LoaderResult:
-        try:
-            return self._probe(runtime)
-        except NotApplicableError as error:
-            return LoaderResult(spec=runtime.spec, skipped=str(error), matters=error.matters)
-
-    def _probe(self, runtime: Runtime) -> LoaderResult:
-        bundle, (baseline, others), loaded = self._bundle, self._baseline, False
-        backend = backend_of(runtime)
-        if runtime in others:
-            return LoaderResult(spec=runtime.spec, compared=True)
-        try:
-            with open_loader(bundle, runtime) as loader:
-                loaded = True
-                require_usable(loader)
-                if baseline is None:
-                    return LoaderResult(spec=runtime.spec)
-                comparison = Comparison(loader, baseline, [runtime, *others], named_tokens(bundle))
-                found = comparison.disagreement(probe_texts(bundle), chat_probe_texts(bundle))
-        except LoaderError as error:
-            return LoaderResult(spec=runtime.spec, failure=str(error), loaded=loaded)
-        against = others[0].spec if others else None
-        return LoaderResult(
-            spec=runtime.spec, disagreement=found, reference=against, compared=not backend.by_pieces
-        )
-
-    @cached_property
-    def _baseline(self) -> tuple[Loader | None, list[Runtime]]:
-        """tokenizer.json or a GGUF; without one, the oldest runtime that loads the folder."""
-        bundle = self._bundle
-        if main_format(bundle).standalone:
-            own = main_format(bundle).load()
-            return BuiltIn(own) if isinstance(own, Pipeline) else None, []
-        for runtime in _by_seniority(bundle.options.runtimes):
-            with suppress(NotApplicableError, LoaderError):
-                loader = self._stack.enter_context(open_loader(bundle, runtime))
-                # A loader that dies on a text would have its death blamed on the others.
-                loader.encode(probe_texts(bundle))
-                require_usable(loader)
-                return loader, [runtime]
-        return None, []
+    That is the main file if it says how to encode, and else the oldest transformers that works.
+    """
+    if main_format(bundle).standalone:
+        loaded = working_pipeline(bundle)
+        return BuiltIn(loaded) if loaded else None, None
+    releases = filter(TRANSFORMERS.covers, bundle.options.runtimes)
+    for runtime in sorted(releases, key=lambda runtime: (runtime.version, runtime.slow)):
+        with suppress(NotApplicableError, LoaderError):
+            loader = stack.enter_context(open_loader(bundle, runtime))
+            # A loader that dies on a text would have its death blamed on the others.
+            loader.encode(probe_texts(bundle))
+            require_usable(loader)
+            return loader, runtime
+    return None, None
 
 
-def _by_seniority(runtimes: Sequence[Runtime]) -> list[Runtime]:
-    candidates = (runtime for runtime in runtimes if backend_of(runtime).reads_folder)
-    return sorted(candidates, key=lambda runtime: (runtime.version, runtime.slow))
+def _compare(
+    bundle: Bundle, runtime: Runtime, baseline: Loader | None, against: Runtime | None
+) -> LoaderResult:
+    if runtime == against:
+        return LoaderResult(spec=runtime.spec, compared=True)
+    loaded = False
+    try:
+        with open_loader(bundle, runtime) as loader:
+            loaded = True
+            require_usable(loader)
+            if baseline is None:
+                return LoaderResult(spec=runtime.spec)
+            comparison = Comparison(loader, baseline, (runtime, against), named_tokens(bundle))
+            found = comparison.disagreement(probe_texts(bundle), chat_probe_texts(bundle))
+    except LoaderError as error:
+        return LoaderResult(spec=runtime.spec, failure=str(error), loaded=loaded)
+    return LoaderResult(
+        spec=runtime.spec,
+        disagreement=found,
+        reference=against.spec if against else None,
+        compared=matching_of(runtime).gives_model_inputs,
+    )

@@ -60,7 +60,8 @@ class _Search:
         self._idle: list[tuple[str, list[Reset]]] = []
 
     def cause_of(self, result: LoaderResult) -> list[Reset]:
-        read = backend_of(self._runtimes[result.spec]).files(self._bundle)
+        runtime = self._runtimes[result.spec]
+        read = backend_of(runtime).files(self._bundle, runtime)
         with suppress(UnreadableError):
             for resets in suspects(self._bundle, read, result.failure or ""):
                 if resets and self._cures(result, resets):
@@ -109,15 +110,15 @@ class _Search:
             if not result.disagreement:
                 require_usable(loader)
                 return True
-            others = [self._runtimes[result.reference]] if result.reference else []
+            against = self._runtimes[result.reference] if result.reference else None
             baseline: Loader
-            if others:
-                baseline = stack.enter_context(open_loader(trial, others[0]))
+            if against:
+                baseline = stack.enter_context(open_loader(trial, against))
             elif loaded := working_pipeline(trial):
                 baseline = BuiltIn(loaded)
             else:
                 return False
-            comparison = Comparison(loader, baseline, [runtime, *others], named_tokens(trial))
+            comparison = Comparison(loader, baseline, (runtime, against), named_tokens(trial))
             if comparison.repeats(result.disagreement.evidence):
                 self._idle.append((result.spec, resets))
             return comparison.agree_on(result.disagreement.evidence.text)

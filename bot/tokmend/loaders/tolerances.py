@@ -5,9 +5,7 @@ A difference that outlasts this is the repo's own.
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-
-from tokmend.loaders.backend import Backend
+from collections.abc import Sequence
 
 _EMOJI = range(0x1F300, 0x1FB00)
 
@@ -33,23 +31,3 @@ def token_finder(tokens: Sequence[str]) -> re.Pattern[str]:
 def ordinary(text: str, finder: re.Pattern[str]) -> str:
     """The text without rare characters, the tokens of `finder` and spaces at its ends."""
     return unicodedata.normalize("NFC", without_rare(finder.sub("", text))).lstrip().rstrip(" ")
-
-
-def simplifier(backends: Sequence[Backend], tokens: Sequence[str]) -> Callable[[str], str]:
-    """For a comparison that involves these backends."""
-    if not any(each.is_port for each in backends):
-        return without_rare
-    folds = any(each.by_pieces for each in backends)
-    finder, whole = token_finder(tokens), set(tokens)
-
-    def simplify(text: str) -> str:
-        if text in whole:
-            return text
-        text = without_rare(finder.sub("", text))
-        if folds:
-            # Some classes lower-case and strip accents before they call the model.
-            letters = unicodedata.normalize("NFKD", text.lower())
-            text = "".join(char for char in letters if not unicodedata.combining(char))
-        return unicodedata.normalize("NFC", text).strip()
-
-    return simplify

@@ -20,6 +20,10 @@ class StepError(Exception):
         self.detail = detail
 
 
+class Interruption(BaseException):
+    """The job cannot go on until its pool has done something. No step is blamed for it."""
+
+
 @dataclass
 class Supervision:
     """A worker's hooks for one job. The defaults suit code that runs outside a worker."""
@@ -68,7 +72,7 @@ def guarded(step: str, detail: str = "") -> Iterator[None]:
     try:
         yield
     # No file can cause an ImportError: it means that tokmend's own environment is damaged.
-    except (KeyboardInterrupt, SystemExit, StepError, ImportError):
+    except (KeyboardInterrupt, SystemExit, StepError, ImportError, Interruption):
         raise
     except MemoryError as error:
         raise StepError("needs more memory than the limit", fatal=True, detail=detail) from error

@@ -8,6 +8,7 @@ from functools import partial
 
 import msgspec
 
+from tokmend.loaders.on_demand import RuntimeNeeded, provided, with_needed_runtimes
 from tokmend.processes.guard import Supervision, supervised
 from tokmend.processes.serving import allow_cpu, allow_memory, end_with_parent, serve
 from tokmend.tokenizer.bundle import release_bundles
@@ -41,8 +42,12 @@ def _run(frame: bytes, shared: mmap.mmap) -> Answer:
         request = msgspec.msgpack.decode(order.request, type=job_types(job)[0])
         renew()
         allow_memory(order.limits.memory_bytes)
-        with supervised(Supervision(partial(write_step, shared), renew, order.fatal_steps)):
+        supervision = Supervision(partial(write_step, shared), renew, order.fatal_steps)
+        with supervised(supervision), provided(order.installed):
+            request = with_needed_runtimes(order.folder, request)
             return Answer(msgspec.msgpack.encode(job(order.folder, request)))
+    except RuntimeNeeded as need:
+        return Answer(needs=str(need))
     except BaseException as error:
         return Answer.of_error(error)
 

@@ -27,6 +27,8 @@ class Order(msgspec.Struct, frozen=True):
     request: bytes
     limits: Limits
     fatal_steps: dict[str, tuple[str, str]]
+    # The runtimes that jobs have asked for so far, or why one could not be installed.
+    installed: dict[str, Runtime | str] = {}
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -34,6 +36,8 @@ class Answer(msgspec.Struct, frozen=True):
     # "refused", "wrong use" or a Status.
     failure: str | None = None
     reason: str = ""
+    # The spec of a runtime to install, after which the job is to run again.
+    needs: str | None = None
 
     def unwrap(self, job: Job) -> Any:
         if self.failure is None:

@@ -11,6 +11,8 @@ import msgspec
 from tokmend.core.findings import Status
 from tokmend.core.folders import Folder
 from tokmend.core.limits import MB, Limits
+from tokmend.core.loaders import Runtime
+from tokmend.loaders import on_demand
 from tokmend.processes.child import ChildProcess, Process, ProcessLostError, child_environment
 from tokmend.processes.forking import ForkServers
 from tokmend.workers.protocol import STEP_BYTES, Answer, Order, read_step, write_step
@@ -28,6 +30,7 @@ class Worker(ChildProcess):
         self._step_file.truncate(STEP_BYTES)
         self._step = mmap.mmap(self._step_file.fileno(), STEP_BYTES)
         self._abandoned = False
+        self._installed: dict[str, Runtime | str] = {}
 
     def launch(self) -> Process:
         variables, descriptors = self._servers.for_child()
@@ -49,8 +52,11 @@ class Worker(ChildProcess):
         size = folder.size()
         # A request can hold texts to encode, which cost far more than their bytes in a file.
         limits = Limits.for_input(size + 30 * len(request))
+        order = Order(job, folder, request, limits, fatal_steps={}, installed=self._installed)
         try:
-            return self._run(Order(job, folder, request, limits, fatal_steps={}))
+            while (answer := self._run(order)).needs:
+                self._installed[answer.needs] = on_demand.install(answer.needs)
+            return answer
         finally:
             if size > _LARGE_INPUT:
                 self.stop()

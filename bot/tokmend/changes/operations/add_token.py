@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from tokmend.changes.operations.tables import require_ids
-from tokmend.changes.trials import fast_pipeline
 from tokmend.core.arguments import option
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import is_sentencepiece
 from tokmend.core.text import counted, listed, quote
+from tokmend.loaders.built_in import stand_in_pipeline
 from tokmend.loaders.observing import observe
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.embedding_size import row_count
@@ -31,7 +31,7 @@ def add_token(token: str, bundle: Bundle, *, will_resize: bool) -> Operation | N
         )
     token_id = _next_id(bundle) if known is None else known
     special = is_marker(token) and token not in PARSED_MARKERS
-    loaded = fast_pipeline(bundle)
+    loaded = stand_in_pipeline(bundle)
     # A word must also match in the letter case that the normalizer gives it.
     folds = not is_marker(token) and loaded is not None and loaded.normalize("A") == "a"
     kind = "a special token" if special else "an added token"

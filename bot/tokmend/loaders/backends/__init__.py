@@ -1,4 +1,4 @@
-"""One module for each library. It lists its backends in `BACKENDS`."""
+"""The registry of backends. Each module here is for one library, and lists its `BACKENDS`."""
 
 import importlib
 import pkgutil
@@ -6,14 +6,20 @@ from functools import cache
 
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.backend import Backend
+from tokmend.loaders.matching import Matching, loosest
 
 
 @cache
 def all_backends() -> dict[str, Backend]:
     names = (module.name for module in pkgutil.iter_modules(__path__, f"{__name__}."))
-    return {each.name: each for name in names for each in importlib.import_module(name).BACKENDS}
+    modules = map(importlib.import_module, names)
+    return {backend.name: backend for module in modules for backend in module.BACKENDS}
 
 
 def backend_of(runtime: Runtime) -> Backend:
-    wanted = runtime.library, runtime.slow
-    return next(each for each in all_backends().values() if (each.library, each.slow) == wanted)
+    return next(backend for backend in all_backends().values() if backend.runs(runtime))
+
+
+def matching_of(*runtimes: Runtime | None) -> Matching:
+    """Return the way to compare the ids of these loaders. None stands for tokenizer.json."""
+    return loosest(*(backend_of(runtime).matching for runtime in runtimes if runtime))

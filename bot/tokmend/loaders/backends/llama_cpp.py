@@ -23,23 +23,19 @@ from tokmend.loaders.answers import (
     RenderRequest,
 )
 from tokmend.loaders.backend import Backend, Spec
-from tokmend.loaders.built_in import BuiltIn
 from tokmend.loaders.llama_server import BYTES_ONLY, Server, running_server
 from tokmend.processes.child import child_environment
-from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.formats.gguf.adapter import Gguf, parsed_vocab
+from tokmend.tokenizer.formats.gguf.adapter import parsed_vocab
 from tokmend.tokenizer.formats.gguf.vocab import CHAT_TEMPLATE, Vocab
 
 PROGRAM = "llama-server"
 STOP_TOKENS = "stop tokens"
-# tokmend's own encoder for GGUF files, which needs no program.
-BUILT_IN = Runtime(spec=GGUF, library="llama.cpp", version=())
 
 _CHAT = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi there"}]
 
 
-class _Loader:
+class _Loader(Loader):
     def __init__(self, server: Server, vocab: Vocab) -> None:
         self._ask, self._vocab = server.ask, vocab
         self.identity = Identity(name=vocab.model, unknown_id=vocab.role_id("unk"))
@@ -94,7 +90,6 @@ class _Loader:
 class LlamaCpp(Backend):
     name = library = "llama.cpp"
     example, default_release = "9222", ""
-    renders = rewrites_chats = True
 
     def prepare(self, spec: Spec, like: Runtime | None = None) -> Runtime:
         if not (program := shutil.which(PROGRAM)):
@@ -109,7 +104,7 @@ class LlamaCpp(Backend):
         version = spec.version or (build, 0, 0)
         return Runtime(spec=spec.typed, library=self.library, version=version, python=program)
 
-    def files(self, bundle: Bundle) -> list[str]:
+    def files(self, bundle: Bundle, runtime: Runtime) -> list[str]:
         if not bundle.has(GGUF):
             raise NotApplicableError("it loads only GGUF files")
         return [GGUF]
@@ -123,16 +118,15 @@ class LlamaCpp(Backend):
                 rendered += (_render(server, variables) for _, variables in run)
         return rendered
 
+    def renders_alike(self, rendered: Rendered, by_transformers: str) -> bool:
+        """The server adds variables and rewrites messages, so only its failures count."""
+        return not rendered.error
+
     @contextmanager
-    def open(
-        self, bundle: Bundle, runtime: Runtime, *, any_class: bool = False
-    ) -> Iterator[Loader]:
-        size = sum(len(bundle.content(name)) for name in self.files(bundle))
+    def open(self, bundle: Bundle, runtime: Runtime) -> Iterator[Loader]:
+        size = sum(len(bundle.content(name)) for name in self.files(bundle, runtime))
         if isinstance(vocab := parsed_vocab(bundle), str):
             raise NotApplicableError("the GGUF's header is damaged")
-        if not runtime.python:
-            yield _built_in(bundle)
-            return
         with running_server(runtime.python, vocab, size) as server:
             yield _Loader(server, vocab)
 
@@ -148,17 +142,6 @@ def _render(server: Server, variables: dict[str, Any]) -> Rendered:
         return Rendered(text=server.ask("/apply-template", request)["prompt"])
     except ValueError as error:
         return Rendered(error=str(error)[-400:])
-
-
-def _built_in(bundle: Bundle) -> BuiltIn:
-    loaded = Gguf(bundle, GGUF).load()
-    if isinstance(loaded, StepError):
-        raise LoaderError(str(loaded))
-    if loaded is None:
-        raise NotApplicableError("tokmend does not encode with this kind of GGUF; llama.cpp does")
-    loader = BuiltIn(loaded)
-    loader.identity = Identity(unknown_id=loaded.vocab.role_id("unk"))
-    return loader
 
 
 def _build_of(program: str) -> int:

@@ -54,11 +54,13 @@ class Minijinja(ProbedBackend):
     name = library = "minijinja"
     example = default_release = "3.1.0"
     oldest = (2, 10)
-    encodes, renders, is_port = False, True, True
     driver = MinijinjaDriver
 
-    def files(self, bundle: Bundle) -> list[str]:
+    def files(self, bundle: Bundle, runtime: Runtime) -> list[str]:
         raise NotApplicableError("it encodes nothing, and only renders chat templates")
+
+    def could_train_a_model(self) -> bool:
+        return False
 
     def render(self, runtime: Runtime, chats: Sequence[RenderRequest]) -> list[Rendered]:
         request = {"function": "render", "arguments": [chats]}

@@ -3,11 +3,17 @@
 from importlib import metadata
 from typing import Any
 
+from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import NotApplicableError
+from tokmend.loaders.matching import PieceMatching
 from tokmend.loaders.probe import Driver, Json, Traits
 from tokmend.loaders.probed import ProbedBackend
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
-from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model, sentencepiece_names
+from tokmend.tokenizer.formats.sentencepiece import (
+    SentencepieceFile,
+    sentencepiece_model,
+    sentencepiece_names,
+)
 
 
 class SentencepieceDriver(Driver):
@@ -35,7 +41,8 @@ class SentencepieceDriver(Driver):
     def spans(self, text: str) -> Any:
         if hasattr(self.native, "encode_as_offset_mapping"):
             return list(self.native.encode_as_offset_mapping(text)["offsets"])
-        return [(p.begin, p.end) for p in self.native.encode_as_immutable_proto(text).pieces]
+        pieces = self.native.encode_as_immutable_proto(text).pieces
+        return [(piece.begin, piece.end) for piece in pieces]
 
     def traits(self) -> Traits:
         return {"vocab_size": self.native.get_piece_size}
@@ -45,14 +52,20 @@ class Sentencepiece(ProbedBackend):
     name = library = "sentencepiece"
     example, oldest = "0.2.0", (0, 1, 98)
     default_release = metadata.version(library)
-    is_port = by_pieces = True
+    matching = PieceMatching()
     driver = SentencepieceDriver
 
-    def files(self, bundle: Bundle) -> list[str]:
+    def files(self, bundle: Bundle, runtime: Runtime) -> list[str]:
         for name in sentencepiece_names(bundle):
             if is_sentencepiece_model(bundle, name):
                 return [name]
         raise NotApplicableError("there is no sentencepiece model")
+
+    def token_id(self, bundle: Bundle, token: str) -> int | None:
+        for name in sentencepiece_names(bundle):
+            if pieces := SentencepieceFile(bundle, name).vocabulary():
+                return pieces.ids.get(token)
+        return None
 
 
 def is_sentencepiece_model(bundle: Bundle, name: str) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import NotApplicableError
 from tokmend.loaders.probe import PAIR, PAIR_TEXTS, Driver, Json, Traits, without_dropout
 from tokmend.loaders.probed import ProbedBackend
@@ -63,7 +64,7 @@ class Tokenizers(ProbedBackend):
     example, oldest = "0.19.1", (0, 13)
     driver = TokenizersDriver
 
-    def files(self, bundle: Bundle) -> list[str]:
+    def files(self, bundle: Bundle, runtime: Runtime) -> list[str]:
         if not bundle.has(TOKENIZER):
             raise NotApplicableError(f"there is no {TOKENIZER}")
         return [TOKENIZER]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
-from tokmend.core.folders import GGUF, ONNX_DIR, TOKENIZER, TOKENIZER_CONFIG
+from tokmend.core.folders import ONNX_DIR, TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.limits import MB, Limits
 from tokmend.core.loaders import TRANSFORMERS_JS, Runtime
 from tokmend.core.snapshots import NotCheckedError
@@ -26,11 +26,13 @@ from tokmend.loaders.answers import (
     RenderRequest,
 )
 from tokmend.loaders.backend import Backend, Spec
+from tokmend.loaders.matching import PortMatching
 from tokmend.loaders.probe import TRAIT_CHATS
 from tokmend.loaders.probed import unwrap
 from tokmend.processes.child import ChildProcess, Process, ProcessLostError, child_environment
 from tokmend.processes.serving import allow_cpu, end_with_parent
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats import main_format
 
 T = TypeVar("T")
 
@@ -41,7 +43,7 @@ _PYTHON_WEIGHTS = ("*.safetensors", "*.bin", "*.h5", "*.msgpack")
 _CPU_FACTOR = 8
 
 
-class _Node(ChildProcess):
+class _Node(ChildProcess, Loader):
     """A Node process for one tokenizer, or for one batch of chats."""
 
     def __init__(self, runtime: Runtime, size: int) -> None:
@@ -82,14 +84,14 @@ class _Node(ChildProcess):
     def traits(self) -> dict[str, str]:
         rendered = self.ask(list[Rendered], "chat", list(TRAIT_CHATS.values()))
         named = zip(TRAIT_CHATS, rendered, strict=True)
-        return {name: each.text for name, each in named if each.text is not None}
+        return {name: chat.text for name, chat in named if chat.text is not None}
 
 
 class TransformersJs(Backend):
     name = library = TRANSFORMERS_JS.library
     example = default_release = "4.3.2"
     oldest = (4,)
-    is_port = renders = True
+    matching = PortMatching()
 
     def prepare(self, spec: Spec, like: Runtime | None = None) -> Runtime:
         if not shutil.which("node"):
@@ -107,17 +109,16 @@ class TransformersJs(Backend):
             return True
         return bundle.has_other(f"{ONNX_DIR}/") and not any(map(bundle.has_other, _PYTHON_WEIGHTS))
 
-    def files(self, bundle: Bundle) -> list[str]:
-        if bundle.has(GGUF) or bundle.is_lone_template:
+    def files(self, bundle: Bundle, runtime: Runtime) -> list[str]:
+        main = main_format(bundle)
+        if bundle.is_lone_template or (main.standalone and main.file != TOKENIZER):
             raise NotApplicableError(f"it loads only {TOKENIZER}")
         return [TOKENIZER] if bundle.is_lone_file else [TOKENIZER, TOKENIZER_CONFIG]
 
     @contextmanager
-    def open(
-        self, bundle: Bundle, runtime: Runtime, *, any_class: bool = False
-    ) -> Iterator[Loader]:
+    def open(self, bundle: Bundle, runtime: Runtime) -> Iterator[Loader]:
         # The whole library fetches both files before the small package sees either.
-        names = self.files(bundle)
+        names = self.files(bundle, runtime)
         if absent := [name for name in names if not bundle.has(name)]:
             raise LoaderError(f"there is no {absent[0]}")
         # It reads them as a browser's TextDecoder does.

@@ -7,7 +7,7 @@ from functools import partial
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER, is_sentencepiece
 from tokmend.core.text import show_value
-from tokmend.loaders.backends import backend_of
+from tokmend.loaders.backends import matching_of
 from tokmend.loaders.following import decoded_change, following_edits, leading_runtime
 from tokmend.loaders.reference import opens_folder, reference
 from tokmend.rules import Bundle, Fix, FixLevel, counted, quote
@@ -42,7 +42,7 @@ def generation_fix(bundle: Bundle, reveals: Sequence[str] = ()) -> Fix | None:
             level=FixLevel.RECOMMENDED,
         )
     wanted = reference(bundle).runtime if asks else None
-    by_pieces = wanted and backend_of(wanted).by_pieces
+    by_pieces = not matching_of(wanted).gives_model_inputs
     if not (built := from_pieces(bundle) if by_pieces else conversion(bundle)):
         return None
     return Fix(

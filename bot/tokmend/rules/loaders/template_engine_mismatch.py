@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.text import shared_length, shorten
-from tokmend.loaders.backends import backend_of
-from tokmend.loaders.engines import Mismatch, find_mismatch
+from tokmend.loaders.engines import Mismatch, find_mismatch, has_engine
 from tokmend.rules import Bundle, Evidence, Problem, Severity, quote, rule
 from tokmend.rules.templates._usable import rendered_chats
 
@@ -29,7 +28,7 @@ def template_engine_mismatch(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     None. Write the tag with what all the engines share; `tokmend edit --chat-template` replaces it.
     """
-    engines = [each for each in bundle.options.runtimes if backend_of(each).renders]
+    engines = list(filter(has_engine, bundle.options.runtimes))
     for chat, texts in rendered_chats(bundle) if engines else ():
         compared = ((each.spec, find_mismatch(each, chat.renderer)) for each in engines if texts)
         if not (found := {spec: mismatch for spec, mismatch in compared if mismatch}):

@@ -9,10 +9,10 @@ from tokmend.changes.operations.rename.plan import Pair, Plan, make_plan
 from tokmend.changes.operations.rename.templates import prove_templates
 from tokmend.changes.operations.rename.text_files import text_edits
 from tokmend.changes.operations.tables import require_ids
-from tokmend.changes.trials import fast_pipeline
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import is_sentencepiece
 from tokmend.core.text import counted, quote
+from tokmend.loaders.built_in import stand_in_pipeline
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
@@ -49,7 +49,7 @@ def rename_tokens(pairs: Sequence[Pair], bundle: Bundle) -> Operation | None:
 
 def _spellings(bundle: Bundle, plan: Plan) -> Iterator[str]:
     """The ordinary texts, other than its own name, that a vocabulary token may stand for."""
-    loaded = fast_pipeline(bundle)
+    loaded = stand_in_pipeline(bundle)
     for old in sorted(plan.unregistered):
         word = old.removeprefix("##").removesuffix("</w>").replace("▁", " ")
         spellings = {word, word.title()} if word.isalpha() else {word}
@@ -62,7 +62,7 @@ def _spellings(bundle: Bundle, plan: Plan) -> Iterator[str]:
 
 def _prove(before: Bundle, plan: Plan, after: Bundle) -> Iterator[str]:
     yield from require_ids(before, after, renamed=plan.names)
-    if not (fast_pipeline(after) or any(map(is_sentencepiece, after.changed))):
+    if not (stand_in_pipeline(after) or any(map(is_sentencepiece, after.changed))):
         if words := [old for old in plan.unregistered if not is_marker(old)]:
             raise RefusedError(f"ordinary text may need {quote(min(words))}")
         yield "No built-in loader reads these files."
