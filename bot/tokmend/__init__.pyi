@@ -25,6 +25,7 @@ from .api.runtimes import install_runtimes as install_runtimes
 from .api.runtimes import list_runtimes as list_runtimes
 from .api.runtimes import remove_runtimes as remove_runtimes
 from .api.scanning import scan as scan
+from .compare.chats import ChatChange as ChatChange
 from .compare.differences import DiffResult as DiffResult
 from .compare.differences import LoaderDiff as LoaderDiff
 from .compare.differences import TextChange as TextChange
@@ -33,6 +34,7 @@ from .compare.differences import TokenizerDiff as TokenizerDiff
 from .compare.encodings import EncodeResult as EncodeResult
 from .compare.encodings import Encoding as Encoding
 from .compare.encodings import Token as Token
+from .core.changes import ChangeResult as ChangeResult
 from .core.errors import RefusedError as RefusedError
 from .core.errors import TokmendError as TokmendError
 from .core.findings import Evidence as Evidence

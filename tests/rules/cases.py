@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tests.rules.weights import with_embeddings
 from tests.support import ROOT, read_tree, write_tree
-from tokmend.core.folders import Base
+from tokmend.core.folders import Base, Earlier
 from tokmend.core.options import LintOptions
 from tokmend.targets.local import local_snapshot
 
@@ -21,6 +21,8 @@ class Spec(msgspec.Struct, forbid_unknown_fields=True):
     why: str
     base: str | None = None
     derived_from: str | None = None
+    # The repo from _bases/ that the same weights went with before.
+    earlier: str | None = None
     remove: tuple[str, ...] = ()
     also: tuple[str, ...] = ()
     refused: str | None = None
@@ -56,6 +58,9 @@ class Case:
             relation = "adapter" if "adapter_config.json" in folder.files else "finetune"
             base = Base(name=f"lab/{name}", relation=relation, folder=folder_of(BASES / name))
             folder = replace(folder, base=base)
+        if name := self.spec.earlier:
+            before = Earlier(name="commit 1a2b3c4d5e6f", folder=folder_of(BASES / name))
+            folder = replace(folder, earlier=before)
         return folder
 
     def __str__(self):

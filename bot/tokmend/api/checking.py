@@ -8,14 +8,16 @@ from tokmend.core.arguments import StrPath
 from tokmend.core.findings import TargetResult
 from tokmend.lint.selection import LintPlan
 from tokmend.settings import Settings, settings_for
-from tokmend.targets.checking import check_targets
+from tokmend.targets.batch import check_targets
 from tokmend.targets.local import may_hold_folders
 from tokmend.targets.session import open_session
+from tokmend.targets.versions import Against as Against
 
 
 def check(
     target: StrPath,
     *,
+    against: StrPath | None = None,
     select: Iterable[str] = (),
     ignore: Iterable[str] = (),
     runtimes: Iterable[str] | None = None,
@@ -26,18 +28,24 @@ def check(
 ) -> TargetResult:
     """Lint the tokenizers of a folder, a file or a Hub repo.
 
+    With `against` (a target, `@REVISION` or `base`), the result is a ChangeResult, whose findings
+    are only those that the target introduces.
+
     A target that cannot be read is a result with that status; only wrong use raises TokmendError.
     """
     lint = {"select": select, "ignore": ignore, "runtimes": runtimes, "corpus": corpus}
     planned = [(target, settings_for(target, config))]
-    return check_all(planned, reference=reference, weights=weights, **lint)[0]
+    other = None if against is None else Against(against)
+    return check_all(planned, other, reference=reference, weights=weights, **lint)[0]
 
 
-def check_all(targets: Sequence[tuple[StrPath, Settings]], **lint: Any) -> list[TargetResult]:
+def check_all(
+    targets: Sequence[tuple[StrPath, Settings]], against: Against | None = None, **lint: Any
+) -> list[TargetResult]:
     """Check each target under its own settings, with one set of workers."""
     by_directory = {settings.directory: settings for _, settings in targets}
     lint["worth_installing"] = partial(may_hold_folders, [target for target, _ in targets])
     plans = {place: LintPlan.resolve(settings, **lint) for place, settings in by_directory.items()}
     planned = [(target, plans[settings.directory]) for target, settings in targets]
     with open_session(targets[0][1]) as session:
-        return session.run(check_targets(session, planned))
+        return session.run(check_targets(session, planned, against))

@@ -1,6 +1,7 @@
 """Repair a folder, a file or a copy of a Hub repo."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack
 from os import fspath
 
 from msgspec import Struct
@@ -18,9 +19,11 @@ from tokmend.lint.selection import LintPlan
 from tokmend.publish.events import PublishResult
 from tokmend.publish.proposals import Proposal
 from tokmend.settings import settings_for
+from tokmend.targets.against import with_earlier_files
 from tokmend.targets.changing import Destination, before_and_after, publishable
 from tokmend.targets.local import may_hold_folders
 from tokmend.targets.session import open_session
+from tokmend.targets.versions import Against
 
 
 class FixResult(Struct, frozen=True, kw_only=True):
@@ -42,6 +45,7 @@ class FixResult(Struct, frozen=True, kw_only=True):
 def fix(
     target: StrPath,
     *,
+    against: StrPath | None = None,
     select: Iterable[str] = (),
     ignore: Iterable[str] = (),
     fixes: str | None = None,
@@ -61,7 +65,7 @@ def fix(
 
     `fixes` is `safe` (the default), `recommended` or `unsafe`, and `unsafe=True` is short for the
     last. With `dry_run`, nothing is written. For a Hub repo, `pr` describes a pull request and
-    `submit` opens it.
+    `submit` opens it. `against` names the version whose files the fix of `ids-changed` restores.
     """
     level = _level(fixes, unsafe)
     typed, destination = fspath(target), Destination(output, dry_run, pr, submit)
@@ -71,6 +75,12 @@ def fix(
             f"a pull request of fixes is for a whole repo, so name {named.name} alone. "
             f"{option('select')} and the setting `exclude-paths` narrow it."
         )
+    if pr and against is not None:
+        raise TokmendError(
+            f"{option('against')} cannot go with {option('pr')}; "
+            "`tokmend pr open --unsafe-rule ids-changed` offers the files from before a scan"
+        )
+    other = None if against is None else Against(against)
     settings = settings_for(target, config)
     plan = LintPlan.resolve(
         settings,
@@ -84,8 +94,10 @@ def fix(
     )
 
     try:
-        with open_session(settings) as session:
+        with open_session(settings) as session, ExitStack() as held:
             snapshot = session.read(target, plan.options)
+            earlier = with_earlier_files(session, target, snapshot, other, plan.options)
+            snapshot = held.enter_context(earlier)
             if not snapshot.folders:
                 return FixResult(target=typed, status=Status.NO_TOKENIZER)
             destination.require_writable(snapshot)

@@ -61,6 +61,14 @@ Reference = Annotated[
         help="The loader that the model was trained with. By default the files say.",
     ),
 ]
+Against = Annotated[
+    str | None,
+    typer.Option(
+        "--against",
+        metavar="OTHER",
+        help="Another version: a target, @REVISION (in git or on the Hub) or base.",
+    ),
+]
 Corpus = Annotated[
     Path | None,
     typer.Option("--corpus", metavar="FILE", help="Your own probe texts, one a line."),

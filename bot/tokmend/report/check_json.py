@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from tokmend.core.changes import ChangeResult
 from tokmend.core.findings import Finding, TargetResult
 from tokmend.core.patches import AppliedFix, RefusedFix
 
@@ -25,10 +26,19 @@ def check_json(results: Sequence[TargetResult]) -> str:
             "revision": result.revision,
             "findings": list(map(finding_json, result.findings)),
             "skipped": msgspec.to_builtins(result.skipped),
+            **(_change_json(result) if isinstance(result, ChangeResult) else {}),
         }
         for result in results
     ]
     return dump({"targets": targets})
+
+
+def _change_json(result: ChangeResult) -> dict[str, Any]:
+    return {
+        "against": result.against,
+        "cured": list(map(finding_json, result.cured)),
+        "inherited": list(map(finding_json, result.inherited)),
+    }
 
 
 def fix_entry_json(entry: AppliedFix | RefusedFix) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from typer import style
 
+from tokmend.core.changes import IDS_CHANGED, ChangeResult
 from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import (
     NOT_INSTALLED,
@@ -34,6 +35,8 @@ def check_text(results: Sequence[TargetResult], *, notes: bool = False) -> str:
             if notes or finding.severity is not Severity.NOTE:
                 lines += [*finding_lines(result.target, finding, copies), ""]
         lines += _coverage_lines(result)
+        if isinstance(result, ChangeResult):
+            lines += _change_lines(result, notes)
     return "\n".join([*lines, *_summary_lines(results, notes)])
 
 
@@ -103,6 +106,20 @@ def _coverage_lines(result: TargetResult) -> Iterator[str]:
         yield ""
 
 
+def _change_lines(result: ChangeResult, notes: bool) -> Iterator[str]:
+    """Say what the target cures, and count what it shares with the other version."""
+    lead = f"{printable(result.target)}: "
+    cured = [finding for finding in result.cured if notes or finding.severity is not Severity.NOTE]
+    for finding in cured:
+        label = style(f"cures {finding.severity}[{finding.rule}]", fg="green")
+        yield f"{lead}{label}: {printable(finding.message)}"
+    if result.inherited:
+        shared = count_by_severity(result.inherited)
+        yield f"{lead}left out, as also in {printable(result.against)}: {shared}"
+    if cured or result.inherited:
+        yield ""
+
+
 def count_by_severity(findings: Sequence[Finding]) -> str:
     counts = Counter(finding.severity for finding in findings)
     return ", ".join(counted(counts[level], level) for level in Severity if counts[level])
@@ -124,9 +141,14 @@ def _summary_lines(results: Sequence[TargetResult], notes: bool) -> Iterator[str
     shown = [each for each in findings if notes or each.severity is not Severity.NOTE]
     if len(shown) < len(findings):
         yield "  List the notes:  add --notes"
-    yield from _fix_hints(
-        [(r.target, f) for r in results for f in r.findings if f.fix and f in shown]
-    )
+    fixable = [(r, f) for r in results for f in r.findings if f.fix and f in shown]
+    yield from _fix_hints([(r.target, f) for r, f in fixable if f.rule != IDS_CHANGED])
+    for result in [r for r, f in fixable if f.rule == IDS_CHANGED][:1]:
+        if isinstance(result, ChangeResult):
+            against = result.against.replace("commit ", "@", 1)
+            typed = ["fix", result.target, "--against", against, "--select", IDS_CHANGED]
+            command = printable(shlex.join(["tokmend", *typed, "--unsafe", "--diff"]))
+            yield f"  Preview the earlier files:  {command}"
     if shown:
         yield f"  Read about a rule:  tokmend rules {shown[0].rule}"
 

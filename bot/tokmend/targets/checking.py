@@ -1,14 +1,11 @@
 """Lint the tokenizers of targets."""
 
 import asyncio
-from collections.abc import Iterable
-from os import fspath
 from pathlib import Path
 
 import msgspec
 
 from tokmend.changes.job import analyse_and_confirm
-from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Finding, Status, TargetResult, TokenizerIdentity
 from tokmend.core.folders import FileRef, Folder, blob_id, in_unread_format
 from tokmend.core.options import loaders_not_run
@@ -16,29 +13,8 @@ from tokmend.core.paths import results_dir
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.lint.job import Analysis, AnalysisRequest
 from tokmend.lint.saved import SavedResult
-from tokmend.lint.selection import LintPlan, fingerprint
+from tokmend.lint.selection import fingerprint
 from tokmend.targets.session import Session
-
-_TARGETS_AT_ONCE = 8
-
-
-async def check_targets(
-    session: Session, targets: Iterable[tuple[StrPath, LintPlan]]
-) -> list[TargetResult]:
-    turn = asyncio.Semaphore(_TARGETS_AT_ONCE)
-
-    async def check(target: StrPath, plan: LintPlan) -> TargetResult:
-        typed = fspath(target)
-        async with turn:
-            try:
-                snapshot = await session.fetch(target, plan.options)
-            except NotCheckedError as error:
-                return TargetResult(target=typed, status=error.status, reason=str(error))
-            options = plan.options_for(snapshot.repo or typed)
-            request = AnalysisRequest(options=options, locate=True, memo_dir=str(results_dir()))
-            return (await check_snapshot(session, typed, snapshot, request, keep_whole=True))[0]
-
-    return await asyncio.gather(*(check(target, plan) for target, plan in targets))
 
 
 async def check_snapshot(

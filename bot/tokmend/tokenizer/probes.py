@@ -65,6 +65,12 @@ STANDARD_TEXTS = (
     + RARE_TEXTS
     + CONTROL_TEXTS
 )
+# Converters treat control characters, and spaces at a text's ends, each in their own way.
+ORDINARY_TEXTS = tuple(
+    text
+    for text in STANDARD_TEXTS
+    if text and text == text.strip(" ") and text not in CONTROL_TEXTS
+)
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:

@@ -27,6 +27,7 @@ def check(
         ),
     ] = None,
     from_file: options.FromFile = None,
+    against: options.Against = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
     runtime: options.Runtimes = None,
@@ -53,8 +54,8 @@ def check(
     fail_on: options.FailOn = None,
     config: options.Config = None,
 ) -> None:
-    """Lint tokenizers. Needs no database and no token."""
-    from tokmend.api.checking import check_all
+    """Lint tokenizers, or with --against only what they introduce. Needs no database or token."""
+    from tokmend.api.checking import Against, check_all
     from tokmend.cli.exits import exit_code, threshold
     from tokmend.core.findings import Severity
     from tokmend.core.target_lists import gather_targets
@@ -69,7 +70,8 @@ def check(
     limits = [threshold(fail_on, settings.lint.fail_on) for _, settings in planned]
     known = Baseline(baseline) if baseline else None
     lint = {"select": select, "ignore": ignore, "runtimes": runtime, "corpus": corpus}
-    found = check_all(planned, reference=reference, weights=weights, **lint)
+    other = None if against is None else Against(against)
+    found = check_all(planned, other, reference=reference, weights=weights, **lint)
     results = known.new_only(found) if known else found
     text = _render(results, format_, notes=notes or bool(select) or Severity.NOTE in limits)
     if output:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 def fix(
     target: options.Target,
+    against: options.Against = None,
     select: options.Select = None,
     ignore: options.Ignore = None,
     fixes: Annotated[
@@ -44,6 +45,7 @@ def fix(
     limit = threshold(fail_on, settings_for(target, config).lint.fail_on)
     result = fixing.fix(
         target,
+        against=against,
         select=select or (),
         ignore=ignore or (),
         fixes=fixes,

@@ -14,16 +14,10 @@ from tokmend.tokenizer.formats import main_format, working_pipeline
 from tokmend.tokenizer.framing import flag_conflicts, obeying_edits
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.pipeline import Pipeline
-from tokmend.tokenizer.probes import CONTROL_TEXTS, PLAIN_TEXTS, STANDARD_TEXTS, spread
+from tokmend.tokenizer.probes import ORDINARY_TEXTS, PLAIN_TEXTS, spread
 from tokmend.tokenizer.tokens import token_table
 from tokmend.tokenizer.vocabulary import Vocabulary
 
-# Converters treat control characters, and spaces at a text's ends, each in their own way.
-ORDINARY_TEXTS = tuple(
-    text
-    for text in STANDARD_TEXTS
-    if text and text == text.strip(" ") and text not in CONTROL_TEXTS
-)
 _WORDS_TRIED = 200
 
 

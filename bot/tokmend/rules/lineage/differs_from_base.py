@@ -22,7 +22,6 @@ from tokmend.rules import (
     rule,
 )
 from tokmend.rules.lineage._comparing import (
-    ORDINARY_TEXTS,
     Comparison,
     renumbered,
     runnable,
@@ -46,6 +45,7 @@ from tokmend.tokenizer.formats.sentencepiece import (
     sentencepiece_names,
 )
 from tokmend.tokenizer.patching import apply_edits
+from tokmend.tokenizer.probes import ORDINARY_TEXTS
 from tokmend.tokenizer.tokens import place_of, token_table
 
 # The rules that name a cause of a difference in each part. Their finding is the better one.
