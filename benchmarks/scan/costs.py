@@ -14,9 +14,9 @@ from benchmarks.scan import corpora
 from benchmarks.scan.harness import LATENCY, Row, resident_mb
 from tests.loopback.server import LoopbackHub
 from tests.support import write_tree
+from tokmend.analysis.jobs import AnalysisRequest, analyse
 from tokmend.core.folders import FileRef, Folder, blob_id
 from tokmend.core.options import LintOptions
-from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.workers.pool import LocalWorkers
 
 _REPEATS = 3

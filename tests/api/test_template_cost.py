@@ -4,8 +4,8 @@ import time
 
 from tests.rules.cases import BASES, folder_of
 from tests.support import read_tree, write_tree
+from tokmend.analysis.jobs import AnalysisRequest, analyse
 from tokmend.core.options import LintOptions
-from tokmend.lint.job import AnalysisRequest, analyse
 
 
 def test_ten_times_the_markers_cost_about_ten_times_as_much(tmp_path):

@@ -6,12 +6,11 @@ from tests.changes.test_loader_proof import RAW, prove, put
 from tests.loaders.fixtures import V4, V5, part, repo
 from tests.rules.cases import CASES, Case, all_cases, folder_of
 from tests.support import read_tree, write_tree
-from tokmend.changes import offers
-from tokmend.changes.job import RepairRequest, analyse_and_confirm, repair
+from tokmend.analysis import plan
+from tokmend.analysis.jobs import AnalysisRequest, RepairRequest, analyse, repair
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel, Severity
 from tokmend.core.options import LintOptions
-from tokmend.lint.job import AnalysisRequest
 from tokmend.loaders.observing import observe
 from tokmend.tokenizer.bundle import Bundle
 
@@ -21,7 +20,7 @@ PADDING |= {"pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"}
 
 def checked(directory, *runtimes, **options):
     request = AnalysisRequest(options=LintOptions(runtimes=runtimes, **options))
-    return {f.rule: f for f in analyse_and_confirm(folder_of(directory), request).findings}
+    return {f.rule: f for f in analyse(folder_of(directory), request).findings}
 
 
 def repaired(directory, level, *runtimes):
@@ -91,7 +90,7 @@ def test_a_blocked_fix_is_not_promised(tmp_path):
 @pytest.mark.parametrize("case", [each for each in all_cases() if each.spec.refused], ids=str)
 def test_no_refused_fix_is_promised(case, tmp_path):
     folder, options = case.lay_out(tmp_path), case.spec.options
-    findings = analyse_and_confirm(folder, AnalysisRequest(options=options)).findings
+    findings = analyse(folder, AnalysisRequest(options=options)).findings
     left = repair(folder, RepairRequest(options=options, fixes=FixLevel.UNSAFE)).remaining
     assert not {(f.rule, f.pointer) for f in findings if f.fix} & {
         (f.rule, f.pointer) for f in left
@@ -99,8 +98,8 @@ def test_no_refused_fix_is_promised(case, tmp_path):
 
 
 def test_fine_tunes_share_one_rehearsal(tmp_path, monkeypatch):
-    rehearsals, rehearse = [], offers._rehearse
-    monkeypatch.setattr(offers, "_rehearse", lambda *a: rehearsals.append(1) or rehearse(*a))
+    rehearsals, rehearse = [], plan._verdicts
+    monkeypatch.setattr(plan, "_verdicts", lambda *a: rehearsals.append(1) or rehearse(*a))
     tokenizer = {"padding": PADDING | {"strategy": {"Fixed": 48}}}
     for n in range(3):
         config = {"_name_or_path": f"acme/tune-{n}", "hidden_dropout_prob": n / 10}

@@ -1,20 +1,22 @@
 import json
 
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from tests.loaders.fixtures import SLOW, V4, V5, bundle_of, part
 from tests.rules.cases import BASES, folder_of
 from tests.support import FOUNDING, read_tree, write_tree
-from tokmend.changes.findings import State
-from tokmend.changes.fixes import verify_fix
-from tokmend.changes.job import RepairRequest, repair
+from tokmend.analysis.attribute import Cause
+from tokmend.analysis.diagnose import diagnose
+from tokmend.analysis.jobs import RepairRequest, repair
+from tokmend.analysis.plan import prove_fix
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Finding, FixLevel, Severity
+from tokmend.core.findings import FixLevel, Severity
 from tokmend.core.options import LintOptions
+from tokmend.core.patches import AppliedFix
 from tokmend.jsonedit.edits import SetValue, WriteFile
-from tokmend.lint.results import Reported
+from tokmend.lint.results import RecordedProblem
 from tokmend.loaders.environments import built_in
 from tokmend.loaders.reference import reference
 from tokmend.rules.base import Fix
@@ -23,13 +25,13 @@ from tokmend.tokenizer.operation import Aspect
 
 RAW = replace(built_in("tokenizers"), spec="raw")
 PIECES = replace(built_in("sentencepiece"), spec="pieces")
-FINDING = Finding(rule="any", severity=Severity.WARNING, file="", pointer="", message="")
+PROBLEM = RecordedProblem(rule="any", severity=Severity.WARNING, file="", path=(), message="")
 TEXTS = ["The fox, \u4000!"]
 
 
-def prove(base, *edits, runtimes=(RAW,), finding=FINDING, **claims):
+def prove(base, *edits, runtimes=(RAW,), hurt=(), **claims):
     """Verify edits that declare every change, so that only the real loaders can object."""
-    before = State.of(bundle_of(BASES / base, *runtimes))
+    before = diagnose(bundle_of(BASES / base, *runtimes))
     fix = Fix(
         summary="",
         edits=edits,
@@ -38,7 +40,9 @@ def prove(base, *edits, runtimes=(RAW,), finding=FINDING, **claims):
         reveals=all_rules(),
         **{"ids_are_the_defect": True} | claims,
     )
-    return verify_fix(before, Reported(finding, ()), fix, reference(before.bundle))[1]
+    cause = replace(Cause.of(PROBLEM), runtimes=hurt)
+    step = prove_fix(before, cause, fix, reference(before.bundle))
+    return AppliedFix(finding=None, level=step.level, **asdict(step.verified))
 
 
 def put(*path, value):
@@ -92,7 +96,7 @@ def test_a_text_that_stops_encoding_refuses_the_fix():
 
 def test_a_loader_that_showed_the_defect_and_does_not_change_ignores_the_fix():
     edit = SetValue("tokenizer_config.json", ("do_lower_case",), False)
-    proof = prove("bert", edit, finding=replace(FINDING, runtimes=("raw",)))
+    proof = prove("bert", edit, hurt=("raw",))
     assert effects(proof.loaders) == {"raw": "ignored"}
     assert "The fix is ignored by raw." in proof.proof
 

@@ -6,9 +6,10 @@ import pytest
 
 from tests.rules.cases import BASES, folder_of
 from tests.support import read_tree, write_tree
-from tokmend.changes.findings import State
-from tokmend.changes.fixes import verify_fix
-from tokmend.changes.job import RepairRequest, repair
+from tokmend.analysis.diagnose import diagnose
+from tokmend.analysis.jobs import RepairRequest, repair
+from tokmend.analysis.plan import prove_fix
+from tokmend.changes.verify import refusing
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel
 from tokmend.core.options import LintOptions
@@ -29,10 +30,11 @@ def broken(directory, **files):
 
 
 def attempt(directory, *edits, **declared):
-    state = State.of(Bundle(broken(directory)))
-    (reported,) = (r for r in state.diagnosis.reported if r.key[0] == "missing-post-processor")
+    before = diagnose(Bundle(broken(directory)))
+    (cause,) = (cause for cause in before.causes if cause.rule == "missing-post-processor")
     fix = Fix(summary="Test.", edits=edits, **{"may_change": Aspect.FRAMING, **declared})
-    return verify_fix(state, reported, fix, reference(state.bundle))[1]
+    with refusing("test"):
+        return prove_fix(before, cause, fix, reference(before.bundle)).verified
 
 
 def test_the_right_fix_passes_with_its_evidence(tmp_path):

@@ -7,11 +7,10 @@ from tests.gguf.defects import DEFECTS, padded_over, retyped
 from tests.gguf.files import NORMAL, USER_DEFINED, converted, gguf_folder, write_gguf
 from tests.loaders.fixtures import repo
 from tests.rules.cases import BASES, folder_of
-from tokmend.changes.job import RepairRequest, repair
+from tokmend.analysis.jobs import AnalysisRequest, RepairRequest, analyse, repair
 from tokmend.core.findings import FixLevel, Severity
 from tokmend.core.folders import GGUF, Base
 from tokmend.core.options import LintOptions
-from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.formats import pipeline
@@ -21,7 +20,7 @@ TEXTS = (*STANDARD_TEXTS, "<|im_start|>user\nHi")
 
 
 def analysis_of(folder):
-    found = analyse(folder, AnalysisRequest(options=LintOptions()))
+    found = analyse(folder, AnalysisRequest(options=LintOptions(), plan=False))
     assert not [each for each in found.skipped if each.reason.startswith("the rule")]
     return found
 
@@ -111,7 +110,7 @@ def test_a_stop_token_that_only_the_source_lists_becomes_the_end_of_a_turn(tmp_p
     source = repo(tmp_path / "source", "chat", generation_config={"eos_token_id": [2, 40]})
     found = serious(folder_with(tmp_path, "chat", source))["gguf-roles-differ"]
     assert "--override-kv tokenizer.ggml.eot_token_id=int:40" in found.help
-    assert "tokmend fix --unsafe x.gguf" in found.help
+    assert "tokmend fix --fixes recommended x.gguf" in found.help
 
 
 @pytest.mark.parametrize("stops", [[2, 1], [40]], ids=["opens a turn", "the source is wrong"])

@@ -5,8 +5,8 @@ from random import Random
 import pytest
 
 from tests.lint.hand_edits import edit_at_random, sound_folders, stopped_by
-from tests.loaders.fixtures import V4, V5, bundle_of
-from tokmend.lint.engine import diagnose
+from tests.loaders.fixtures import V4, V5, bundle_of, findings_in
+from tokmend.analysis.diagnose import diagnose
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_an_edit_that_stops_a_loader_is_found_in_its_file(tmp_path, real_runtime
     assert len(broken) > count / 5
     missed, misplaced = [], []
     for directory in broken:
-        found = [each.finding for each in diagnose(bundle_of(directory, *runtimes)).reported]
+        found = findings_in(diagnose(bundle_of(directory, *runtimes)))
         flagged = [each for each in found if each.severity != "note"]
         hurt = {spec for spec in stopped if directory in stopped[spec]}
         if hurt - {spec for each in flagged for spec in each.runtimes}:

@@ -7,8 +7,8 @@ import pytest
 
 from tests.rules.cases import BASES, folder_of
 from tests.support import read_tree, write_tree
+from tokmend.analysis.jobs import AnalysisRequest, analyse
 from tokmend.core.options import LintOptions
-from tokmend.lint.job import AnalysisRequest, analyse
 
 ODD = [
     None,
@@ -57,7 +57,7 @@ def mutated(files, chance):
 @pytest.mark.parametrize("edits", [40, pytest.param(400, marks=pytest.mark.exhaustive)])
 def test_no_rule_fails_on_a_value_of_another_type(base, edits, tmp_path):
     chance, failures = random.Random(base), set()
-    request = AnalysisRequest(options=LintOptions(), locate=True, identify=True)
+    request = AnalysisRequest(options=LintOptions(), plan=False, locate=True, identify=True)
     for _ in range(edits):
         files, change = mutated(read_tree(BASES / base), chance)
         analysis = analyse(folder_of(write_tree(tmp_path, files)), request)

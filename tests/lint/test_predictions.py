@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.loaders.fixtures import V4, V5, bundle_of, part, repo
-from tokmend.lint.engine import diagnose
+from tests.loaders.fixtures import V4, V5, bundle_of, findings_in, part, repo
+from tokmend.analysis.diagnose import diagnose
 
 pytestmark = pytest.mark.slow
 
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 def finding(real_runtimes):
     def run(rule, directory, *specs):
         bundle = bundle_of(directory, *(real_runtimes[spec] for spec in specs))
-        found = (each.finding for each in diagnose(bundle).reported)
+        found = findings_in(diagnose(bundle))
         return next((each for each in found if each.rule == rule), None)
 
     return run

@@ -8,12 +8,12 @@ import pytest
 
 from tests.rules.cases import BASES, all_cases, folder_of
 from tests.support import read_tree, write_tree
+from tokmend.analysis.jobs import AnalysisRequest, analyse
 from tokmend.core.options import LintOptions
-from tokmend.lint import engine, memo
-from tokmend.lint.job import AnalysisRequest, analyse
+from tokmend.lint import memo, runner
 from tokmend.tokenizer import parse_cache
 
-REQUEST = AnalysisRequest(options=LintOptions(), identify=True)
+REQUEST = AnalysisRequest(options=LintOptions(), plan=False, identify=True)
 
 
 @contextmanager
@@ -26,8 +26,10 @@ def new_process():
 
 @pytest.fixture
 def rules_run(monkeypatch):
-    names, real = [], engine.run_rule
-    monkeypatch.setattr(engine, "run_rule", lambda r, *a: names.append(r.name) or real(r, *a))
+    names, real = [], runner.run_rule
+    monkeypatch.setattr(
+        runner, "run_rule", lambda r, *a, **k: names.append(r.name) or real(r, *a, **k)
+    )
     return names
 
 

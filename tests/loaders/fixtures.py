@@ -9,6 +9,7 @@ import pytest
 
 from tests.rules.cases import BASES, folder_of
 from tests.support import read_tree, write_tree
+from tokmend.analysis.finding import build_finding
 from tokmend.core.options import LintOptions
 from tokmend.core.paths import cache_dir
 from tokmend.jsonedit.pointers import follow
@@ -76,6 +77,11 @@ def llama_cpp():
 
 def bundle_of(directory, *runtimes, **options):
     return Bundle(folder_of(directory), LintOptions(runtimes=runtimes, **options))
+
+
+def findings_in(diagnosis):
+    """The findings, with the levels that their rules claim."""
+    return [build_finding(diagnosis, cause) for cause in diagnosis.causes]
 
 
 def repo(directory, base, **edits):

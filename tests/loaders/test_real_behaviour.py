@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.loaders.fixtures import V4, V5, bundle_of, part, repo
+from tests.loaders.fixtures import V4, V5, bundle_of, findings_in, part, repo
 from tests.rules.cases import BASES
-from tokmend.lint.engine import diagnose
+from tokmend.analysis.diagnose import diagnose
 from tokmend.loaders.observing import exported, observe, open_loader
 from tokmend.tokenizer.bundle import Bundle
 
@@ -22,7 +22,7 @@ def both(real_runtimes):
 def output_findings(directory, runtimes):
     diagnosis = diagnose(bundle_of(directory, *runtimes, select=(RULE,)))
     assert not diagnosis.failed
-    return [each.finding for each in diagnosis.reported]
+    return findings_in(diagnosis)
 
 
 def named(directory, name):

@@ -5,12 +5,12 @@ import json
 import pytest
 
 import tokmend
-from tests.loaders.fixtures import V4, V5, bundle_of, part, repo
+from tests.loaders.fixtures import V4, V5, bundle_of, findings_in, part, repo
 from tests.rules.cases import folder_of
+from tokmend.analysis.diagnose import diagnose
+from tokmend.analysis.jobs import AnalysisRequest, analyse
 from tokmend.core.options import LintOptions
-from tokmend.lint import engine
-from tokmend.lint.engine import diagnose
-from tokmend.lint.job import AnalysisRequest, analyse
+from tokmend.lint import runner
 from tokmend.loaders import search
 from tokmend.tokenizer.classes import GENERIC
 
@@ -28,7 +28,7 @@ def flagged(real_runtimes):
         bundle = bundle_of(directory, real_runtimes[V4], real_runtimes[V5], **options)
         diagnosis = diagnose(bundle)
         assert not diagnosis.failed
-        return [each.finding for each in diagnosis.reported if each.finding.severity != "note"]
+        return [finding for finding in findings_in(diagnosis) if finding.severity != "note"]
 
     return run
 
@@ -130,7 +130,9 @@ def test_a_fine_tune_reuses_what_was_found(tmp_path, real_runtimes, monkeypatch,
 
     options = LintOptions(runtimes=(real_runtimes[V4], real_runtimes[V5]), select=SEARCHING)
     first = analysed(1)
-    monkeypatch.setattr(engine, "run_rule", lambda rule, *_: pytest.fail(f"{rule.name} ran again"))
+    monkeypatch.setattr(
+        runner, "run_rule", lambda rule, *_, **__: pytest.fail(f"{rule.name} ran again")
+    )
     assert analysed(2) == first
 
 
@@ -138,6 +140,7 @@ def test_the_generic_class_is_told_what_the_old_one_assumed(tmp_path, real_runti
     repo(tmp_path, "byte-bpe", tokenizer=DIGITS_FIRST)
     (tmp_path / CONFIG).write_text('{"tokenizer_class": "GPT2Tokenizer"}')
     bundle = bundle_of(tmp_path, real_runtimes[V4], real_runtimes[V5], select=SEARCHING)
-    (reported,) = diagnose(bundle).reported
-    written = {edit.path[0]: edit.value for edit in engine.fix_for(bundle, reported).list_edits()}
+    diagnosis = diagnose(bundle)
+    fix = diagnosis.runner.fix_of(diagnosis.causes[0].problem)
+    written = {edit.path[0]: edit.value for edit in fix.list_edits()}
     assert (written["tokenizer_class"], written["eos_token"]) == (GENERIC, "<|endoftext|>")

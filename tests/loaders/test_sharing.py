@@ -10,11 +10,10 @@ import tokmend
 from tests.loaders.fixtures import V4, V5, repo
 from tests.rules.cases import BASES, folder_of
 from tests.support import FOUNDING
-from tokmend.changes.job import analyse_and_confirm
+from tokmend.analysis.jobs import AnalysisRequest, analyse
 from tokmend.compare.encodings import EncodeRequest, encode_text
 from tokmend.core.options import LintOptions
-from tokmend.lint import engine
-from tokmend.lint.job import AnalysisRequest
+from tokmend.lint import runner
 from tokmend.loaders.environments import built_in
 from tokmend.loaders.probe_client import Probe
 from tokmend.workers.pool import LocalWorkers
@@ -60,10 +59,10 @@ def test_a_fine_tune_runs_neither_a_rule_nor_a_loader(base, tmp_path, real_runti
     def findings(number):
         labels = {"id2label": {"0": f"a{number}"}, "label2id": {f"a{number}": 0}}
         tuned = repo(tmp_path / str(number), base, config=labels | {"_name_or_path": str(number)})
-        return analyse_and_confirm(folder_of(tuned), request).findings
+        return analyse(folder_of(tuned), request).findings
 
     request = AnalysisRequest(options=LintOptions(runtimes=(real_runtimes[V4], real_runtimes[V5])))
     first = findings(1)
     monkeypatch.delattr(Probe, "ask")
-    monkeypatch.delattr(engine, "run_rule")
+    monkeypatch.delattr(runner, "run_rule")
     assert findings(2) == first

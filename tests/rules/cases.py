@@ -26,6 +26,8 @@ class Spec(msgspec.Struct, forbid_unknown_fields=True):
     remove: tuple[str, ...] = ()
     also: tuple[str, ...] = ()
     refused: str | None = None
+    # Only real loaders show it, so it is run with the default ones.
+    loaders: bool = False
     options: LintOptions = LintOptions()
 
 
@@ -67,8 +69,10 @@ class Case:
         return f"{self.rule}/{self.path.name}"
 
 
-def all_cases():
-    return [Case(path.parent) for path in sorted(CASES.glob("*/*/case.toml"))]
+def all_cases(*, loaders=False):
+    """The cases that need no real loader, or else those that do."""
+    cases = (Case(path.parent) for path in sorted(CASES.glob("*/*/case.toml")))
+    return [case for case in cases if case.spec.loaders == loaders]
 
 
 def folder_of(directory):

@@ -5,22 +5,41 @@ import shutil
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 from tokenizers import Tokenizer
 
+from tests.loaders.fixtures import V4, V5
 from tests.rules.cases import BASES, all_cases, folder_of
 from tests.support import read_tree, write_tree
-from tokmend.changes.job import RepairRequest, repair
+from tokmend.analysis.jobs import AnalysisRequest, RepairRequest, analyse, repair
 from tokmend.core.findings import FixLevel, Severity
 from tokmend.core.options import LintOptions
-from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.probes import STANDARD_TEXTS
 
 SNAPSHOT_FIELDS = ("severity", "file", "pointer", "message", "count", "fix", "help", "evidence")
+SAMPLED, SAMPLED_FIELDS = "with-loaders.json", ("severity", "fix", "runtimes")
 
 
-def findings_of(folder, options):
-    analysis = analyse(folder, AnalysisRequest(options=options, locate=True))
+def cases(keep=lambda case: True):
+    on_loaders = filter(keep, all_cases(loaders=True))
+    slow = (pytest.param(case, marks=pytest.mark.slow) for case in on_loaders)
+    return [*filter(keep, all_cases()), *slow]
+
+
+def with_default_loaders(options, request):
+    runtimes = request.getfixturevalue("real_runtimes")
+    return replace(options, runtimes=(runtimes[V4], runtimes[V5]), default_runtimes=True)
+
+
+def options_of(case, request):
+    options = case.spec.options
+    return with_default_loaders(options, request) if case.spec.loaders else options
+
+
+def findings_of(folder, options, *, plan=False):
+    """Without a plan, a finding has the level that its rule claims."""
+    analysis = analyse(folder, AnalysisRequest(options=options, plan=plan, locate=True))
     assert not [each for each in analysis.skipped if each.reason.startswith("the rule")]
     return analysis.findings
 
@@ -34,9 +53,9 @@ def test_bases_are_sound(base):
     assert serious(findings_of(folder_of(BASES / base), LintOptions())) == set()
 
 
-@pytest.mark.parametrize("case", all_cases(), ids=str)
+@pytest.mark.parametrize("case", cases(), ids=str)
 def test_findings(case, tmp_path, request):
-    findings = findings_of(case.lay_out(tmp_path), case.spec.options)
+    findings = findings_of(case.lay_out(tmp_path), options_of(case, request))
     own = [msgspec.to_builtins(each) for each in findings if each.rule == case.rule]
     if not case.fires:
         assert own == []
@@ -51,6 +70,20 @@ def test_findings(case, tmp_path, request):
     assert serious(findings) - {case.rule} <= set(case.spec.also)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("case", cases(lambda case: (case.path / SAMPLED).exists()), ids=str)
+def test_grades_and_levels_with_the_default_loaders(case, tmp_path, request):
+    folder, options = case.lay_out(tmp_path), with_default_loaders(case.spec.options, request)
+    own = [found for found in findings_of(folder, options, plan=True) if found.rule == case.rule]
+    shown = [{key: getattr(found, key) for key in SAMPLED_FIELDS} for found in own]
+    if request.config.getoption("--update"):
+        (case.path / SAMPLED).write_text(_one_field_a_line(shown))
+    assert json.loads(json.dumps(shown)) == json.loads((case.path / SAMPLED).read_text())
+    if any(found.recommended for found in own):
+        patch = repair(folder, RepairRequest(options=options, fixes=FixLevel.RECOMMENDED))
+        assert not [left for left in patch.remaining if left.recommended]
+
+
 def _one_field_a_line(findings):
     def entry(finding):
         lines = (f'  "{k}": {json.dumps(v, ensure_ascii=False)}' for k, v in finding.items())
@@ -59,9 +92,9 @@ def _one_field_a_line(findings):
     return "[" + ", ".join(map(entry, findings)) + "]\n"
 
 
-@pytest.mark.parametrize("case", [each for each in all_cases() if each.fires], ids=str)
+@pytest.mark.parametrize("case", cases(lambda case: case.fires), ids=str)
 def test_fix(case, tmp_path, request):
-    options = case.spec.options
+    options = options_of(case, request)
     wanted = RepairRequest(options=options, rules=(case.rule,), fixes=FixLevel.UNSAFE)
     before = case.lay_out(tmp_path / "before")
     patch = repair(before, wanted)

@@ -42,11 +42,11 @@ def test_each_class_builds_what_is_predicted(base, tmp_path, real_runtimes):
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_evidence_and_failures_are_real(case, tmp_path, real_runtimes):
     bundle = Bundle(case.lay_out(tmp_path))
-    for reported in run_rule(all_rules()[case.rule], bundle).reported:
+    for problem in run_rule(all_rules()[case.rule], bundle).problems:
         for spec, name in ((V4, "transformers 4"), (V5, "transformers 5")):
-            shown = [e for e in reported.finding.evidence if e.loader in (name, "transformers")]
+            shown = [e for e in problem.evidence if e.loader in (name, "transformers")]
             seen = observe(bundle, real_runtimes[spec], [each.text for each in shown])
-            broken = any(loaders.covers(real_runtimes[spec]) for loaders in reported.breaks)
+            broken = any(loaders.covers(real_runtimes[spec]) for loaders in problem.breaks)
             assert not (broken and seen.works)
             for each in shown:
                 encoded = seen.encoded[each.text]

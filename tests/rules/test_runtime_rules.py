@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import tokmend
-from tests.loaders.fixtures import NEW, OLD, SLOW, V4, V5, bundle_of, part, repo
+from tests.loaders.fixtures import NEW, OLD, SLOW, V4, V5, bundle_of, findings_in, part, repo
 from tests.rules.cases import BASES
 from tests.support import FOUNDING
-from tokmend.lint.engine import diagnose
+from tokmend.analysis.diagnose import diagnose
 from tokmend.loaders import results
 from tokmend.loaders.environments import built_in
 from tokmend.loaders.probe_client import Probe
@@ -24,7 +24,7 @@ BOTH = ("runtime-load-failure", "runtime-disagreement")
 def findings(directory, *runtimes, **options):
     diagnosis = diagnose(bundle_of(directory, *runtimes, **options))
     assert not diagnosis.failed
-    return {each.finding.rule: each.finding for each in diagnosis.reported}
+    return {finding.rule: finding for finding in findings_in(diagnosis)}
 
 
 def observed(directory, *runtimes, **options):
@@ -42,13 +42,13 @@ def edit_model(directory, edit):
 
 def test_without_runtimes_the_rules_do_nothing():
     diagnosis = diagnose(bundle_of(FOUNDING / "merges-with-spaces", select=BOTH))
-    assert not diagnosis.reported and not diagnosis.skipped
+    assert not diagnosis.causes and not diagnosis.skipped
 
 
 @pytest.mark.parametrize("base", ["bert", "byte-bpe", "chat"])
 def test_a_sound_tokenizer_is_clean(base):
     diagnosis = diagnose(bundle_of(BASES / base, RAW, PIECES, select=BOTH))
-    assert not diagnosis.reported and not diagnosis.skipped
+    assert not diagnosis.causes and not diagnosis.skipped
 
 
 def test_an_unexplained_failure_lists_the_loader_and_its_error():
@@ -178,14 +178,14 @@ class TestOnRealLoaders:
     def test_a_missing_package_is_no_fault_of_the_repo(self, tmp_path, four):
         (repo(tmp_path, "llama", tokenizer=None) / "tokenizer.model").write_text("YQ== 0\nYg== 1\n")
         diagnosis = diagnose(bundle_of(tmp_path, *four[2:], select=BOTH))
-        assert not diagnosis.reported and "needs tiktoken" in diagnosis.skipped[0].reason
+        assert not diagnosis.causes and "needs tiktoken" in diagnosis.skipped[0].reason
 
     def test_the_code_of_a_repo_is_never_run(self, tmp_path, four):
         own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
         repo(tmp_path, "chat", config=own, tokenizer_config={"tokenizer_class": None})
         (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
         diagnosis = diagnose(bundle_of(tmp_path, *four[2:], select=BOTH))
-        assert not diagnosis.reported and "own code" in diagnosis.skipped[0].reason
+        assert not diagnosis.causes and "own code" in diagnosis.skipped[0].reason
         assert not (tmp_path / "ran").exists()
 
     def test_a_fine_tune_is_probed_again_only_if_its_config_can_matter(

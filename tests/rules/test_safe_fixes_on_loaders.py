@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tests.loaders.fixtures import SLOW, V4, V5
 from tests.rules.cases import all_cases
-from tokmend.changes.job import RepairRequest, repair
+from tokmend.analysis.jobs import RepairRequest, repair
 
 
 def has_safe_fix(case):

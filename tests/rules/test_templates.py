@@ -8,10 +8,10 @@ import pytest
 from tests.rules.cases import BASES, folder_of
 from tests.rules.weights import TABLE, random_rows, safetensors, with_embeddings
 from tests.support import read_tree, write_tree
+from tokmend.analysis.diagnose import diagnose
 from tokmend.api.checking import check
 from tokmend.core.findings import Status
 from tokmend.core.options import LintOptions
-from tokmend.lint.engine import diagnose
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.markers import turn_end
@@ -93,4 +93,6 @@ def test_values_of_any_type_crash_no_rule(tmp_path):
         write_tree(tmp_path, files)
         asked = generator.random() < 0.5
         folder = with_embeddings(tmp_path) if asked else folder_of(tmp_path)
-        assert diagnose(Bundle(folder, LintOptions(select=RULES, weights=asked))).failed == []
+        assert (
+            diagnose(Bundle(folder, LintOptions(select=RULES, weights=asked))).runner.failed == []
+        )

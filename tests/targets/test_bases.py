@@ -15,7 +15,7 @@ from tests.crawl.support import (  # noqa: F401
 from tests.rules.cases import BASES, folder_of
 from tests.rules.weights import safetensors
 from tests.support import read_tree, write_tree
-from tokmend.changes.job import RepairRequest, repair
+from tokmend.analysis.jobs import RepairRequest, repair
 from tokmend.core.findings import FixLevel
 from tokmend.core.folders import Base
 from tokmend.core.options import LintOptions

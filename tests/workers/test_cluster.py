@@ -17,14 +17,13 @@ from tests.gguf.defects import DEFECTS
 from tests.loaders.fixtures import LASTING, repo
 from tests.rules.cases import BASES
 from tests.support import BAD_FILES, FOUNDING, read_tree, write_tree
-from tokmend.changes.job import RepairRequest, repair
+from tokmend.analysis.jobs import AnalysisRequest, RepairRequest, analyse, repair
 from tokmend.cli.app import app
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError
-from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.targets.local import local_snapshot
 from tokmend.workers import cluster as cluster_module
 from tokmend.workers import cluster_files, cluster_node

@@ -6,9 +6,10 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokmend.changes.findings import State, load_failure, new_findings, with_every_rule
+from tokmend.analysis.diagnose import diagnose, with_every_rule
+from tokmend.analysis.recheck import new_causes, prove
 from tokmend.changes.operations.edits import Edits
-from tokmend.changes.verify import refusing, verify
+from tokmend.changes.verify import load_failure, refusing
 from tokmend.core.arguments import on_command_line
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import Folder
@@ -59,18 +60,19 @@ def _edit(original: Bundle, edits: Edits) -> FolderEdit:
         raise RefusedError(f"the tokenizer does not load ({failure}); run `tokmend check` first")
     if absent := edits.absent_from(original):
         return FolderEdit(Patch(), absent)
-    first = last = State.of(original)
+    first = last = diagnose(original)
     done = []
     for planner in edits.planners():
         if operation := planner(last.bundle):
-            result = verify(last, operation)
-            last = result.after
+            last, result = prove(last, operation)
             done.append(result.verified)
     if not done:
         return FolderEdit(Patch())
     # A later operation may settle what an earlier one left, so only the end result is told.
     folder = original.folder
-    caused = [f"{new.message}; see `tokmend rules {new.rule}`" for new in new_findings(first, last)]
+    caused = [
+        f"{new.problem.message}; see `tokmend rules {new.rule}`" for new in new_causes(first, last)
+    ]
     done[-1] = replace(done[-1], notes=(*caused, *done[-1].notes, *_unedited_copies(folder)))
     files = {folder.path_of(name): content for name, content in last.bundle.changed.items()}
     renamed = (

@@ -7,7 +7,7 @@ from os import fspath
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokmend.changes.job import RepairRequest, repair
+from tokmend.analysis.jobs import RepairRequest, repair
 from tokmend.core.arguments import StrPath, choose, option
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Finding, FixLevel, Status

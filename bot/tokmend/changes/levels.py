@@ -1,17 +1,88 @@
-"""Hold the ids that a fix gives against those that the model was trained with."""
+"""Give a verified fix its level. A rule only claims one: what the loaders show decides it."""
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from tokmend.changes.expectations import told
-from tokmend.changes.trials import Trial
-from tokmend.core.text import quote, show_value
+from tokmend.changes.outcomes import ID_KINDS
+from tokmend.changes.trials import Trial, own_trial, source_trial
+from tokmend.changes.verify import Verification
+from tokmend.core.errors import RefusedError
+from tokmend.core.findings import FixLevel
+from tokmend.core.folders import GGUF
+from tokmend.core.loaders import Loaders
+from tokmend.core.patches import Verified
+from tokmend.core.proofs import worded
+from tokmend.core.text import printable, quote, show_value
 from tokmend.loaders.compare import Difference, Kind
 from tokmend.loaders.matching import loosest
+from tokmend.loaders.reference import Reference
 from tokmend.rules.base import Fix
+from tokmend.tokenizer.probes import named_tokens
 
 # They change what a model is called with, but no id, text or size.
 _HARMLESS_TRAITS = ("model inputs",)
-_ID_KINDS = (Kind.IDS, Kind.SPECIAL_TOKENS)
+
+
+def with_level(
+    result: Verification,
+    fix: Fix,
+    reference: Reference,
+    *,
+    alters: Sequence[Loaders],
+    is_note: bool,
+) -> tuple[FixLevel, Verified]:
+    """Return the level, and the proof with the reasons for it. Raises RefusedError.
+
+    `alters` names the loaders to which the defect gives other ids.
+    """
+    verified, facts = result.verified, result.verified.facts
+
+    def concluded(level: FixLevel, obstacle: str = "") -> tuple[FixLevel, Verified]:
+        notes = [printable(f"not recommended: {obstacle}")] if obstacle else []
+        return level, worded(replace(verified, facts=facts, notes=(*verified.notes, *notes)))
+
+    if fix.level is FixLevel.SAFE:
+        facts = replace(facts, not_safe=tuple(why_not_safe(result.trials)))
+        if not facts.not_safe:
+            return FixLevel.SAFE, verified
+    if not any(trial.after.works for trial in result.trials):
+        return concluded(FixLevel.UNSAFE, "no real loader has shown it")
+    own = own_trial(result.before, result.after, result.texts)
+    trials = [*filter(None, [own]), *result.trials]
+    named = (trial for trial in result.trials if trial.runtime == reference.runtime)
+    trained = (next(named, None) if reference.runtime else own) if reference.known else None
+    if result.before.has(GGUF) and not reference.runtime:
+        trained = source_trial(result.before, result.texts)
+    if _ran_any(alters, result.trials) and (not trained or trained.matching.gives_model_inputs):
+        facts = replace(facts, agreed_change=_agreed_change(trials, fix))
+    if fix.level is FixLevel.UNSAFE:
+        return concluded(FixLevel.UNSAFE, "only the author can say what was meant")
+    tokens = (*named_tokens(result.before), *named_tokens(result.after))
+    if obstacle := next(why_not_recommended(trials, trained, fix, tokens), None):
+        return concluded(FixLevel.UNSAFE, obstacle)
+    if trained and trained.before.works:
+        reason = "" if reference.agreed else reference.reason
+        facts = replace(facts, kept_by=(trained.loader,), reference=reason)
+    if is_note:
+        return concluded(FixLevel.UNSAFE, "the finding is only a note")
+    return concluded(FixLevel.RECOMMENDED)
+
+
+def _ran_any(alters: Sequence[Loaders], trials: Sequence[Trial]) -> bool:
+    """False if the loaders that the defect sets apart did not run, so that all seem to agree."""
+    ran = [trial.runtime for trial in trials if trial.runtime]
+    return not alters or any(hurt.covers(loader) for hurt in alters for loader in ran)
+
+
+def _agreed_change(trials: Sequence[Trial], fix: Fix) -> str:
+    """Refuse a change of ids on which all loaders agree, unless those ids are the defect."""
+    if (found := change_of_agreed_ids(trials, fix)) is None:
+        return ""
+    if not fix.ids_are_the_defect:
+        raise RefusedError(f"{told(found, 'would change')}, although every loader agrees on it")
+    return told(found, "goes")
 
 
 def why_not_safe(trials: Sequence[Trial]) -> Iterator[str]:
@@ -63,7 +134,7 @@ def why_not_recommended(
 def _changed_ids(trial: Trial, fix: Fix) -> Iterator[Difference]:
     """A text that failed, or that the model could not take, may get any ids."""
     for found in trial.differences:
-        if found.kind in _ID_KINDS and not found.mended:
+        if found.kind in ID_KINDS and not found.mended:
             was = trial.before.encoded[found.subject].ids or ()
             if not any(each in fix.unusable_ids for each in was):
                 yield found

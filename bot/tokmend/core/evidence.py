@@ -1,13 +1,30 @@
-"""Evidence as labelled lines, which the terminal, the reports and pull requests lay out."""
+"""Cut evidence to size, and lay it out for the terminal, the reports and pull requests."""
 
 from typing import NamedTuple
 
 from tokmend.core.findings import Evidence
-from tokmend.core.text import printable, quote, shared_length, show_value
+from tokmend.core.text import printable, quote, shared_length, shorten, show_value
 
 _CONTEXT_IDS = 6
 _CONTEXT_CHARACTERS = 40
 _SHOWN_IDS = 24
+_STORED_IDS = 200
+
+
+def bounded(evidence: Evidence) -> Evidence:
+    """Return the evidence at a size that can be sent and stored."""
+
+    def side(value: tuple[int, ...] | str) -> tuple[int, ...] | str:
+        return storable(value) if isinstance(value, str) else tuple(value[:_STORED_IDS])
+
+    expected = None if evidence.expected is None else side(evidence.expected)
+    text, actual = storable(evidence.text), side(evidence.actual)
+    return Evidence(text, actual, expected, evidence.loader, evidence.observed)
+
+
+def storable(text: str) -> str:
+    """Shorten a text, and escape lone surrogates, which can be neither sent nor stored."""
+    return shorten(text, 1000).encode(errors="backslashreplace").decode()
 
 
 class Line(NamedTuple):

@@ -56,6 +56,13 @@ class Loaders(Struct, frozen=True):
     below: Version | None = None
     slow: bool | None = None
 
+    @property
+    def name(self) -> str:
+        """The library, with the major version if the range lies within one."""
+        if self.below and len(self.below) == 1:
+            return f"{self.library} {self.below[0] - 1}"
+        return f"{self.library} {self.since[0]}" if len(self.since) == 1 else self.library
+
     def covers(self, runtime: Runtime) -> bool:
         versions = {runtime.library: runtime.version, "tokenizers": runtime.tokenizers}
         version = versions.get(self.library)
@@ -68,6 +75,7 @@ class Loaders(Struct, frozen=True):
 
 
 TRANSFORMERS = Loaders("transformers")
+TRANSFORMERS_4 = Loaders("transformers", below=(5,))
 AUTO_TOKENIZER = Loaders("transformers", slow=False)
 TRANSFORMERS_JS = Loaders("transformers.js")
 

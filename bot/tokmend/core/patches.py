@@ -40,6 +40,36 @@ class LoaderOutcome(Struct, frozen=True):
     example: Evidence | None = None
     # Whether the loader worked before, and gives every text that was tried the ids that it gave.
     keeps_ids: bool = False
+    # How many of the probe texts change.
+    texts_with_other_ids: int = 0
+    texts_decoded_otherwise: int = 0
+    # What the tokens that the operation is about encode to afterwards.
+    matched: str = ""
+
+
+class Proof(Struct, frozen=True, kw_only=True):
+    """What verification established, besides the rows of the real loaders."""
+
+    # The number of probe texts.
+    texts: int = 0
+    mends_finding: bool = False
+    # The rules of the errors and warnings that come to light.
+    revealed: tuple[str, ...] = ()
+    # The tokenizer's main file, if it was absent or did not load before.
+    newly_loading: str = ""
+    # The rows of the libraries that tokmend runs itself.
+    built_in: tuple[LoaderOutcome, ...] = ()
+    # Why a real loader was not run, by loader.
+    not_run: dict[str, str] = {}
+    # What the operation checked by itself, a sentence each.
+    established: tuple[str, ...] = ()
+    # Why a fix that its rule calls safe is not.
+    not_safe: tuple[str, ...] = ()
+    # A change of ids on which all loaders agreed, which only the fix of those ids may make.
+    agreed_change: str = ""
+    # The loaders that may have trained the model, all of which keep their ids, and how we know.
+    kept_by: tuple[str, ...] = ()
+    reference: str = ""
 
 
 class Verified(Struct, frozen=True, kw_only=True):
@@ -49,13 +79,18 @@ class Verified(Struct, frozen=True, kw_only=True):
     title: str = ""
     summary: str
     changes: tuple[Change, ...]
-    # What verification established, a sentence each.
-    proof: tuple[str, ...]
+    facts: Proof = field(default_factory=Proof)
+    # The facts and the loaders' rows, as sentences.
+    proof: tuple[str, ...] = ()
     # Probe texts that changed: `actual` is from before and `expected` from after.
     differences: tuple[Evidence, ...] = ()
     loaders: tuple[LoaderOutcome, ...] = ()
     # What is left for the owner to look at.
     notes: tuple[str, ...] = ()
+
+    def decoding_changes_in(self) -> tuple[str, ...]:
+        """Return the real loaders that afterwards decode the same ids to another text."""
+        return tuple(row.loader for row in self.loaders if row.texts_decoded_otherwise)
 
 
 class AppliedFix(Verified, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ from typing import Any
 from cachetools import LRUCache
 from msgspec.structs import replace
 
+from tokmend.analysis.jobs import AnalysisRequest
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status, TargetResult
 from tokmend.core.folders import (
@@ -24,7 +25,6 @@ from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget
 from tokmend.crawl.writer import BatchWriter
 from tokmend.hub.manifest import Manifest
-from tokmend.lint.job import AnalysisRequest
 from tokmend.lint.selection import LintPlan, extra_inputs, fingerprint, unselected
 from tokmend.targets.checking import check_snapshot
 from tokmend.targets.session import Session

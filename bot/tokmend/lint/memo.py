@@ -32,7 +32,7 @@ class Memo:
     """The results known for one vocabulary file, in this process and optionally on disk."""
 
     def __init__(self, bundle: Bundle, directory: str | None = None) -> None:
-        self._bundle = bundle
+        self._bundle, self.directory = bundle, directory
         name = _table_name(bundle)
         self._saved = SavedResult(directory, name) if directory else None
         known = _recent.get(name) or (self._saved and self._saved.read(_Table))

@@ -1,64 +1,88 @@
-"""Run one rule, and keep its result as plain data."""
+"""Run one rule, and record its problems as plain data that can be stored and reused."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from tokmend.core.findings import Evidence, Finding
-from tokmend.core.folders import GGUF
+from tokmend.core.evidence import bounded, storable
+from tokmend.core.findings import Evidence, FixLevel, Severity
 from tokmend.core.loaders import Loaders
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.text import printable, shorten
 from tokmend.jsonedit.pointers import JsonPath, to_pointer
 from tokmend.lint.base_fixes import problems_of
-from tokmend.lint.gguf_help import with_override
+from tokmend.lint.gguf_help import workaround_for
 from tokmend.processes.guard import StepError, guarded
-from tokmend.rules.base import Problem, Rule
+from tokmend.rules.base import Fix, Prediction, Problem, Rule
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 
 _MOST_EVIDENCE = 6
-_MOST_IDS = 200
+
+# What identifies a problem within a folder: its rule, its file and its JSON pointer.
+Key = tuple[str, str, str]
 
 
-class Reported(Struct, frozen=True):
-    """A finding, whose file is relative to its folder, with what the analysis needs besides."""
+class FixOffer(Struct, frozen=True):
+    """What a rule says of its fix. The edits are not stored, since they can be large."""
 
-    finding: Finding
+    level: FixLevel
+    summary: str
+    # How to get the same effect without changing the file, if there is a way.
+    workaround: str = ""
+    conceal: bool = False
+
+
+class RecordedProblem(Struct, frozen=True, kw_only=True):
+    """A `Problem`, which explains the fields, with its texts cut to size."""
+
+    rule: str
+    file: str
     path: JsonPath
+    message: str
+    severity: Severity
+    count: int = 1
+    evidence: tuple[Evidence, ...] = ()
+    # The part of the evidence that real loaders can confirm, with the loaders that it is about.
+    predictions: tuple[tuple[Evidence, Loaders], ...] = ()
+    offer: FixOffer | None = None
+    advice: str = ""
     explains: tuple[str, ...] = ()
     breaks: tuple[Loaders, ...] = ()
     alters: tuple[Loaders, ...] = ()
     predicted: bool = False
-    # The specs of the real loaders whose failure or other ids it explains.
-    seen_on: tuple[str, ...] = ()
-    # Those that other findings had explained when its rule ran.
-    explained: tuple[str, ...] = ()
+    runtimes: tuple[str, ...] = ()
     line: int | None = None
     offset: int | None = None
-    conceal: bool = False
 
     @property
-    def key(self) -> tuple[str, str, str]:
-        return self.finding.rule, self.finding.file, self.finding.pointer
+    def key(self) -> Key:
+        return self.rule, self.file, to_pointer(self.path)
 
 
 class RuleResult(Struct, frozen=True):
-    reported: tuple[Reported, ...] = ()
+    problems: tuple[RecordedProblem, ...] = ()
     # Why the rule stopped early, if it did.
     skipped: str | None = None
     # The cause was no known kind of broken input: a bug, or a limit.
     failed: bool = False
 
 
-def run_rule(rule: Rule, bundle: Bundle, *needed: object) -> RuleResult:
-    found: list[Reported] = []
+def run_rule(
+    rule: Rule,
+    bundle: Bundle,
+    *needed: object,
+    keep_fix: Callable[[Key, Fix], None] = lambda key, fix: None,
+) -> RuleResult:
+    """Run a rule, and hand each of its fixes to `keep_fix`. The first problem at a place counts."""
+    found: dict[Key, RecordedProblem] = {}
     skipped, failed = None, False
     try:
         with guarded(f"rule:{rule.name}"):
             try:
                 for problem in problems_of(rule, bundle, *needed):
-                    found.append(to_reported(rule, problem))
+                    recorded = _record(rule, problem, bundle)
+                    if found.setdefault(recorded.key, recorded) is recorded and problem.fix:
+                        keep_fix(recorded.key, problem.fix)
             except UnreadableError as error:
                 skipped = str(error)
             except StepError as error:
@@ -68,62 +92,42 @@ def run_rule(rule: Rule, bundle: Bundle, *needed: object) -> RuleResult:
             raise error.__cause__ from None
         cause = "" if error.fatal else f"raised {type(error.__cause__).__name__}: "
         skipped, failed = f"the rule {cause}{error}", True
-    unique = {reported.key: reported for reported in reversed(found)}
-    return RuleResult(tuple(reversed(unique.values())), skipped and _clean(skipped), failed)
+    return RuleResult(tuple(found.values()), skipped and _clean(skipped), failed)
 
 
-def to_reported(rule: Rule, problem: Problem) -> Reported:
-    path = tuple(step if isinstance(step, int) else _storable(step) for step in problem.path)
-    finding = Finding(
-        rule=rule.name,
-        severity=problem.severity or rule.severity,
-        file=problem.file,
-        pointer=to_pointer(path),
-        message=_clean(problem.message),
-        fix=problem.fix.level if problem.fix else None,
-        runtimes=observed_on(problem.evidence),
-        count=problem.count,
-        evidence=tuple(map(bounded, problem.evidence[:_MOST_EVIDENCE])),
-        help=_clean(_help(problem)),
+def _record(rule: Rule, problem: Problem, bundle: Bundle) -> RecordedProblem:
+    evidence = problem.evidence[:_MOST_EVIDENCE]
+    predictions = (
+        (bounded(item), item.about)
+        for item in evidence
+        if isinstance(item, Prediction) and not problem.predicted
     )
-    return Reported(
-        finding,
-        path,
+    return RecordedProblem(
+        rule=rule.name,
+        file=problem.file,
+        path=tuple(step if isinstance(step, int) else storable(step) for step in problem.path),
+        message=_clean(problem.message),
+        severity=problem.severity or rule.severity,
+        count=problem.count,
+        evidence=tuple(map(bounded, evidence)),
+        predictions=tuple(predictions),
+        offer=_offer(problem.fix, bundle) if problem.fix else None,
+        advice=_clean(problem.advice),
         explains=tuple(problem.explains),
         breaks=tuple(problem.breaks),
         alters=tuple(problem.alters),
         predicted=problem.predicted,
-        seen_on=tuple(problem.runtimes),
+        runtimes=tuple(problem.runtimes),
         line=problem.line,
         offset=problem.offset,
-        conceal=bool(problem.fix and problem.fix.conceal),
     )
 
 
-def _help(problem: Problem) -> str:
-    if not problem.fix:
-        return problem.advice
-    return with_override(problem.fix) if problem.file == GGUF else problem.fix.summary
-
-
-def observed_on(evidence: Iterable[Evidence]) -> tuple[str, ...]:
-    """The specs of the real loaders that gave this evidence."""
-    return tuple(dict.fromkeys(each.loader for each in evidence if each.observed and each.loader))
-
-
-def bounded(evidence: Evidence) -> Evidence:
-    def side(value: tuple[int, ...] | str) -> tuple[int, ...] | str:
-        return _storable(value) if isinstance(value, str) else tuple(value[:_MOST_IDS])
-
-    expected = None if evidence.expected is None else side(evidence.expected)
-    text = _storable(evidence.text)
-    return replace(evidence, text=text, actual=side(evidence.actual), expected=expected)
+def _offer(fix: Fix, bundle: Bundle) -> FixOffer:
+    # Edits that come from a function are too costly to work out for a hint.
+    workaround = "" if callable(fix.edits) else workaround_for(fix.edits)
+    return FixOffer(fix.level, _clean(fix.summary), _clean(workaround), fix.conceal)
 
 
 def _clean(text: str) -> str:
     return printable(shorten(text, 600))
-
-
-def _storable(text: str) -> str:
-    """Half a surrogate pair can be neither sent nor stored."""
-    return shorten(text, 1000).encode(errors="backslashreplace").decode()

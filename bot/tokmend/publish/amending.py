@@ -8,7 +8,7 @@ from io import BytesIO
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from tokmend.changes.job import RepairRequest
+from tokmend.analysis.jobs import RepairRequest
 from tokmend.core.patches import AppliedFix
 from tokmend.core.repos import RepoInfo
 from tokmend.hub.threads import Thread

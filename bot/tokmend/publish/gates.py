@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokmend.changes.job import RepairRequest
+from tokmend.analysis.jobs import RepairRequest
 from tokmend.hub.writer import unwritable
 from tokmend.publish import policy
 from tokmend.publish.policy import Gate, Hold

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tokmend.changes.job import RepairRequest
+from tokmend.analysis.jobs import RepairRequest
 from tokmend.core.findings import Severity
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.publish import gates, policy

@@ -6,7 +6,7 @@ import msgspec
 from cachetools import LRUCache
 from msgspec.structs import replace
 
-from tokmend.changes.job import RepairRequest, repair
+from tokmend.analysis.jobs import AnalysisRequest, RepairRequest, analyse, repair
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import FixLevel
 from tokmend.core.options import LintOptions
@@ -14,7 +14,6 @@ from tokmend.core.patches import Patch
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import Snapshot
 from tokmend.hub.manifest import Manifest
-from tokmend.lint.job import AnalysisRequest, analyse
 from tokmend.lint.selection import unselected
 from tokmend.loaders.environments import prepare_runtimes
 from tokmend.publish.session import HubSession
@@ -44,7 +43,8 @@ class Repairer:
 
     def unchecked_rules(self, snapshot: Snapshot, options: LintOptions) -> set[str]:
         """The rules that cannot run on these files, so that their silence means nothing."""
-        analyses = self._session.map(analyse, snapshot.folders, AnalysisRequest(options=options))
+        request = AnalysisRequest(options=options, plan=False)
+        analyses = self._session.map(analyse, snapshot.folders, request)
         return {each.rule for analysis in analyses for each in analysis.skipped}.union(
             unselected(options)
         )

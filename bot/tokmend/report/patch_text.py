@@ -6,7 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typer import style
 
 from tokmend.core.findings import Finding, FixLevel, Severity
-from tokmend.core.patches import AppliedFix, Change, LoaderOutcome, RefusedFix, Verified
+from tokmend.core.patches import (
+    AppliedFix,
+    Change,
+    LoaderEffect,
+    LoaderOutcome,
+    RefusedFix,
+    Verified,
+)
 from tokmend.core.text import counted, printable, shared_length
 from tokmend.report.check_text import count_by_severity, evidence_block, finding_lines, status_line
 from tokmend.report.folding import fold, folders_of, group_by, sameness
@@ -100,8 +107,14 @@ def proof_lines(proof: Iterable[str]) -> Iterator[str]:
 
 
 def loader_lines(outcomes: Iterable[LoaderOutcome]) -> Iterator[str]:
-    for each in outcomes:
-        yield printable(f"   = {each.loader}: {each.effect} ({each.before} -> {each.after})")
+    """Show what changes in each loader. The proof's sentences tell of the others."""
+    for row in outcomes:
+        if row.effect is LoaderEffect.NOW_LOADS:
+            yield printable(f"   = {row.loader} before: {row.before}")
+        elif row.effect is LoaderEffect.STILL_FAILS:
+            yield printable(f"   = {row.loader} still {row.after}")
+        elif row.effect is not LoaderEffect.UNCHANGED:
+            yield printable(f"   = {row.loader}: {row.effect} ({row.before} -> {row.after})")
 
 
 def refused_lines(refused: RefusedFix) -> Iterator[str]:

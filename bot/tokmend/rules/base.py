@@ -46,6 +46,22 @@ def recommended_if(has_one_answer: bool) -> FixLevel:
     return FixLevel.RECOMMENDED if has_one_answer else FixLevel.UNSAFE
 
 
+class Prediction(Evidence, frozen=True, kw_only=True):
+    """Evidence of what some loaders would give. Where they run, their answers replace it."""
+
+    about: Loaders
+
+    @classmethod
+    def of(
+        cls,
+        about: Loaders,
+        text: str,
+        actual: tuple[int, ...] | str,
+        expected: tuple[int, ...] | str | None = None,
+    ) -> "Prediction":
+        return cls(text, actual, expected, about.name, about=about)
+
+
 @dataclass(frozen=True)
 class Problem:
     """One cause. Many tokens with one cause are one problem, with a count."""

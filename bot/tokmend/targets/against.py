@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import asdict, replace
 
+from tokmend.analysis.jobs import AnalysisRequest
 from tokmend.core.arguments import StrPath
 from tokmend.core.changes import ChangeResult, commit_name, split_findings
 from tokmend.core.findings import Finding, Status, TargetResult
 from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError, Snapshot
-from tokmend.lint.job import AnalysisRequest
 from tokmend.targets.changed_ids import changed_ids, with_earlier
 from tokmend.targets.checking import check_snapshot
 from tokmend.targets.session import Session

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Iterable
 from os import fspath
 
+from tokmend.analysis.jobs import AnalysisRequest
 from tokmend.core.arguments import StrPath
 from tokmend.core.findings import TargetResult
 from tokmend.core.paths import results_dir
 from tokmend.core.snapshots import NotCheckedError
-from tokmend.lint.job import AnalysisRequest
 from tokmend.lint.selection import LintPlan
 from tokmend.targets.against import check_against
 from tokmend.targets.checking import check_snapshot

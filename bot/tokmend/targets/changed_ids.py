@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from tokmend.analysis.jobs import AnalysisRequest
 from tokmend.core.changes import IDS_CHANGED, decides_input
 from tokmend.core.findings import Skipped, Status, TargetResult
 from tokmend.core.folders import TOKENIZER, Earlier, FileRef, Folder, is_gguf
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError, Snapshot
-from tokmend.lint.job import AnalysisRequest
 from tokmend.targets.checking import check_snapshot
 from tokmend.targets.same_weights import are_same_weights, weight_files
 from tokmend.targets.session import Session

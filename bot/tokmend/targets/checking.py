@@ -5,13 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from tokmend.changes.job import analyse_and_confirm
+from tokmend.analysis.jobs import Analysis, AnalysisRequest, analyse
 from tokmend.core.findings import Finding, Status, TargetResult, TokenizerIdentity
 from tokmend.core.folders import FileRef, Folder, blob_id, in_unread_format
 from tokmend.core.options import loaders_not_run
 from tokmend.core.paths import results_dir
 from tokmend.core.snapshots import NotCheckedError, Snapshot
-from tokmend.lint.job import Analysis, AnalysisRequest
 from tokmend.lint.saved import SavedResult
 from tokmend.lint.selection import fingerprint
 from tokmend.targets.session import Session
@@ -77,9 +76,7 @@ async def _analysis(
     known: Analysis | None = saved.read(Analysis) if saved else None
     if known:
         return known
-    analysis = await asyncio.wrap_future(
-        session.workers.submit(analyse_and_confirm, folder, request)
-    )
+    analysis = await asyncio.wrap_future(session.workers.submit(analyse, folder, request))
     # A file may have been saved while the worker read it.
     if saved and not analysis.failure and name == _content_name(folder, request):
         saved.write(analysis)

@@ -88,5 +88,5 @@ def weights_could_clear(folder: Folder, options: LintOptions) -> bool:
     bundle = Bundle(folder, options)
     rules = [rule for rule in selected_rules(options) if Needs.WEIGHTS in rule.uses]
     return Memo(bundle).get(
-        "doubted", bool, lambda: any(run_rule(rule, bundle).reported for rule in rules)
+        "doubted", bool, lambda: any(run_rule(rule, bundle).problems for rule in rules)
     )

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from tokmend.core.folders import MODEL_CONFIG, TOKENIZER_CONFIG
-from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.edits import SetValue
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import (
@@ -18,7 +17,6 @@ from tokmend.tokenizer.classes import (
 )
 from tokmend.tokenizer.tokens import token_table
 
-TRANSFORMERS_4 = Loaders("transformers", below=(5,))
 PLAIN_INPUTS = ("input_ids", "attention_mask")
 # These have methods, or add tokens, that their users would miss.
 _IRREPLACEABLE = re.compile(

@@ -1,10 +1,22 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER, TOKENIZER_CONFIG
+from tokmend.core.loaders import TRANSFORMERS
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.rules import Aspect, Bundle, Evidence, Fix, FixLevel, Loaders, Problem, Severity, rule
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    FixLevel,
+    Loaders,
+    Prediction,
+    Problem,
+    Severity,
+    rule,
+)
 from tokmend.rules.classes._variants import differences, variant
 from tokmend.tokenizer.casing import is_cased
 from tokmend.tokenizer.classes import class_name, class_place, resolved_class
@@ -92,7 +104,7 @@ def _casing_problem(bundle: Bundle, options: dict[str, Any], file_lowers: bool) 
     setting = str(lowers).lower() + ("" if bundle.tokenizer_config.has(_LOWER) else " by default")
     if lowers != file_lowers:
         contrast = f"tokenizer.json {'lower-cases text' if file_lowers else 'keeps case'}"
-        evidence = list(differences(bundle, _with_options(bundle, options), [text], "transformers"))
+        evidence = _predictions(bundle, _with_options(bundle, options), [text])
     elif loaded := pipeline(bundle):
         contrast, cased = (
             "the vocabulary is cased",
@@ -150,7 +162,7 @@ def _other_options(
         if options[key] == value:
             continue
         overridden = _with_options(bundle, options | in_file | {key: options[key]})
-        if evidence := list(differences(bundle, overridden, _TEXTS, "transformers")):
+        if evidence := _predictions(bundle, overridden, _TEXTS):
             is_set = bundle.tokenizer_config.get(key) is not None
             yield Problem(
                 *_place(bundle, key),
@@ -170,3 +182,8 @@ def _following_file(key: str, value: Any) -> Fix:
         edits=[SetValue(TOKENIZER_CONFIG, (key,), value)],
         level=FixLevel.RECOMMENDED,
     )
+
+
+def _predictions(bundle: Bundle, built: Pipeline, texts: Sequence[str]) -> list[Evidence]:
+    found = differences(bundle, built, texts, TRANSFORMERS.name)
+    return [Prediction.of(TRANSFORMERS, item.text, item.actual, item.expected) for item in found]

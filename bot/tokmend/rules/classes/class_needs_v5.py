@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
+from tokmend.core.loaders import TRANSFORMERS_4
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import Bundle, Fix, FixLevel, Problem, Severity, quote, rule
 from tokmend.tokenizer.architecture import rejects_type_ids
@@ -13,7 +14,7 @@ from tokmend.tokenizer.classes import (
     is_known_class,
     supports_v4,
 )
-from tokmend.tokenizer.declaring import PLAIN_INPUTS, TRANSFORMERS_4, declare, keep_prefix_space
+from tokmend.tokenizer.declaring import PLAIN_INPUTS, declare, keep_prefix_space
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 
 

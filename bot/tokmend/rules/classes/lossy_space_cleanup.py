@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import MERGES_TXT, TOKENIZER_CONFIG
+from tokmend.core.loaders import TRANSFORMERS_4
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules import Bundle, Evidence, Fix, FixLevel, Problem, Severity, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Prediction, Problem, Severity, rule
 from tokmend.rules.classes._variants import builds_byte_level
 from tokmend.tokenizer.classes import resolved_class
 from tokmend.tokenizer.formats import pipeline
@@ -36,7 +37,7 @@ def lossy_space_cleanup(bundle: Bundle) -> Iterator[Problem]:
         TOKENIZER_CONFIG,
         (_KEY,),
         "decoding removes spaces before punctuation, although the tokenizer keeps text exactly",
-        evidence=[Evidence(_TEXT, _CLEANED, _TEXT, "transformers 4")],
+        evidence=[Prediction.of(TRANSFORMERS_4, _TEXT, _CLEANED, _TEXT)],
         fix=Fix(
             title="Keep the spaces before punctuation when decoding",
             summary=f"Set {_KEY} to false; ids stay the same, and decoded text keeps its spaces.",

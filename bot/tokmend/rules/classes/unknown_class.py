@@ -4,6 +4,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import TRANSFORMERS_4
 from tokmend.processes.guard import StepError
 from tokmend.rules import Bundle, Fix, FixLevel, Loaders, Problem, Severity, quote, rule
 from tokmend.rules.classes._variants import possible_recipes, rebuilt
@@ -20,7 +21,7 @@ from tokmend.tokenizer.classes import (
     resolved_class,
     unset_roles,
 )
-from tokmend.tokenizer.declaring import TRANSFORMERS_4, declare
+from tokmend.tokenizer.declaring import declare
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.pipeline import Pipeline

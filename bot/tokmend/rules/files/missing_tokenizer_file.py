@@ -12,7 +12,7 @@ from tokmend.core.folders import (
     is_sentencepiece,
     unprefixed,
 )
-from tokmend.core.loaders import TRANSFORMERS_JS
+from tokmend.core.loaders import TRANSFORMERS_4, TRANSFORMERS_JS
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import Aspect, Bundle, Fix, FixLevel, Loaders, Problem, Severity, quote, rule
 from tokmend.rules.files._generation import generation_fix
@@ -27,7 +27,7 @@ from tokmend.tokenizer.classes import (
     resolved_class,
 )
 from tokmend.tokenizer.conversion import USUAL_ROLES, fill_settings
-from tokmend.tokenizer.declaring import PLAIN_INPUTS, TRANSFORMERS_4, generic_edits
+from tokmend.tokenizer.declaring import PLAIN_INPUTS, generic_edits
 from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.tokens import pipeline_added_tokens

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokmend.core.folders import GGUF
 from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules import Aspect, Evidence, Fix, FixLevel, Loaders
+from tokmend.rules import Aspect, Evidence, Fix, FixLevel, Loaders, Prediction
 from tokmend.tokenizer.formats.gguf.vocab import TokenType
 
 LLAMA_CPP = (Loaders("llama.cpp"),)
@@ -22,7 +22,7 @@ _SHOWN_TO_CLIENTS = re.compile(r"think|tool|function|reason", re.I)
 
 def predicted(text: str, actual: tuple[int, ...] | str, expected: tuple[int, ...]) -> Evidence:
     """Ids from tokmend's own encoder. When llama.cpp is run, its answer takes their place."""
-    return Evidence(text, actual, expected, "llama.cpp")
+    return Prediction.of(LLAMA_CPP[0], text, actual, expected)
 
 
 def set_keys(values: Mapping[str, Any]) -> list[Edit]:

@@ -1,16 +1,17 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import TRANSFORMERS
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import SetValue
 from tokmend.jsonedit.pointers import is_id
 from tokmend.rules import (
     Aspect,
     Bundle,
-    Evidence,
     Fix,
     FixLevel,
     Loaders,
+    Prediction,
     Problem,
     Severity,
     counted,
@@ -118,7 +119,7 @@ def _named_problem(bundle: Bundle, missing: list[TokenEntry]) -> Problem:
     rest = f" ({counted(count, 'token')} in all)" if count > 1 else ""
     new_id = table.appended.get(first.content)
     effect = "transformers appends it with a new id" if new_id else "that file's readers lack it"
-    evidence = Evidence(first.content, (new_id or 0,), loader="transformers")
+    evidence = Prediction.of(TRANSFORMERS, first.content, (new_id or 0,))
     return Problem(
         first.file,
         first.path,

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import TRANSFORMERS_4
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import (
     Aspect,
@@ -9,6 +10,7 @@ from tokmend.rules import (
     Fix,
     FixLevel,
     Loaders,
+    Prediction,
     Problem,
     Severity,
     counted,
@@ -102,7 +104,7 @@ def _evidence(bundle: Bundle, front: Pipeline, entry: TokenEntry) -> Evidence:
     expected = (*front.encode("a", special=False), token_id)
     if entry.file == TOKENIZER:
         return Evidence(text, front.encode(text, special=False), expected)
-    return Evidence(text, "the token in pieces", expected, "transformers 4")
+    return Prediction.of(TRANSFORMERS_4, text, "the token in pieces", expected)
 
 
 def _edits(bundle: Bundle, tokens: set[str]) -> Iterator[Edit]:

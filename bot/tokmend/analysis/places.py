@@ -1,11 +1,10 @@
 """Find the line, column and excerpt of findings."""
 
-from msgspec.structs import replace
+from typing import NamedTuple
 
-from tokmend.core.findings import Finding
 from tokmend.core.text import printable
 from tokmend.jsonedit.spans import JsonSpans, line_and_column
-from tokmend.lint.results import Reported
+from tokmend.lint.results import RecordedProblem
 from tokmend.tokenizer.bundle import Bundle
 
 _BYTES_BEFORE = 30
@@ -13,34 +12,40 @@ _BYTES_MARKED = 64
 _BYTES_AFTER = 16
 
 
+class Place(NamedTuple):
+    """The fields of a `Finding` that have these names."""
+
+    line: int | None = None
+    column: int | None = None
+    excerpt: tuple[str, int, int] | None = None
+
+
 class Places:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
         self._spans: dict[str, JsonSpans] = {}
 
-    def locate(self, reported: Reported) -> Finding:
-        finding = reported.finding
-        if not self._bundle.has(finding.file) or (span := self._span(reported)) is None:
-            return finding
-        content = self._bundle.content(finding.file)
-        line, column = line_and_column(content, span[0])
-        shown = span[1] > span[0] and not reported.conceal
-        excerpt = _excerpt(content, *span) if shown else None
-        return replace(finding, line=line, column=column, excerpt=excerpt)
+    def of(self, problem: RecordedProblem) -> Place:
+        if not self._bundle.has(problem.file) or (span := self._span(problem)) is None:
+            return Place()
+        content = self._bundle.content(problem.file)
+        is_shown = span[1] > span[0] and not (problem.offer and problem.offer.conceal)
+        excerpt = _excerpt(content, *span) if is_shown else None
+        return Place(*line_and_column(content, span[0]), excerpt)
 
-    def _span(self, reported: Reported) -> tuple[int, int] | None:
-        name = reported.finding.file
+    def _span(self, problem: RecordedProblem) -> tuple[int, int] | None:
+        name = problem.file
         content = self._bundle.content(name)
-        if reported.offset is not None:
-            return reported.offset, reported.offset + 1
-        if reported.line is not None:
-            return len(content) - len(content.split(b"\n", reported.line - 1)[-1]), len(content)
-        if not (reported.path and name.endswith(".json") and self._bundle.json(name).readable):
+        if problem.offset is not None:
+            return problem.offset, problem.offset + 1
+        if problem.line is not None:
+            return len(content) - len(content.split(b"\n", problem.line - 1)[-1]), len(content)
+        if not (problem.path and name.endswith(".json") and self._bundle.json(name).readable):
             return None
         if name not in self._spans:
             self._spans[name] = JsonSpans(content)
         spans = self._spans[name]
-        member = spans.nearest(reported.path)
+        member = spans.nearest(problem.path)
         if member is spans.root:
             return member.start, member.start
         # Finding the end of a large container would mean parsing it again.

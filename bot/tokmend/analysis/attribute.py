@@ -1,0 +1,167 @@
+"""Decide which problem explains what each real loader showed."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tokmend.core.evidence import bounded
+from tokmend.core.findings import Evidence, Severity
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import Runtime
+from tokmend.lint.results import Key, RecordedProblem
+from tokmend.lint.runner import Runner
+from tokmend.loaders.backends import matching_of
+from tokmend.loaders.disagreement import Disagreement, Reach
+from tokmend.loaders.evidence import evidence_of
+from tokmend.loaders.results import LoaderResult
+from tokmend.loaders.tolerances import ordinary, token_finder
+from tokmend.rules.registry import all_rules
+from tokmend.tokenizer.probes import named_tokens
+
+_RULE_EVIDENCE_KEPT = 2
+
+
+class Cause(Struct, frozen=True, kw_only=True):
+    """A problem, with what the real loaders add to it."""
+
+    problem: RecordedProblem
+    severity: Severity
+    evidence: tuple[Evidence, ...]
+    # The specs of the loaders whose failure or other ids it explains.
+    explains_loaders: tuple[str, ...]
+    # Those, and the loaders that its evidence comes from.
+    runtimes: tuple[str, ...]
+    # Which ids are right depends on the reference, so the finding says what that is.
+    depends_on_reference: bool = False
+    # For a failure to load: the other library that the repo was made for, if there is one.
+    made_for: str = ""
+    # That library was run, and loads it.
+    loads_there: bool = False
+
+    @classmethod
+    def of(cls, problem: RecordedProblem) -> "Cause":
+        return cls(
+            problem=problem,
+            severity=problem.severity,
+            evidence=problem.evidence,
+            explains_loaders=problem.runtimes,
+            runtimes=_observed_on(problem.evidence),
+        )
+
+    @property
+    def rule(self) -> str:
+        return self.problem.rule
+
+    @property
+    def key(self) -> Key:
+        return self.problem.key
+
+    @property
+    def is_fatal(self) -> bool:
+        """Whether it keeps tokmend's own loader from using the file."""
+        return any(all_rules()[rule].fatal for rule in (self.rule, *self.problem.explains))
+
+
+class Attribution:
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._bundle = runner, runner.bundle
+        self._results = dict(zip(self._bundle.options.runtimes, runner.results, strict=True))
+
+    def claim(self, causes: Sequence[Cause]) -> list[Cause]:
+        """Give each cause the loaders whose failure or other ids it explains."""
+        return [
+            _explaining(
+                cause, [loader.spec for loader in self._results if self._fits(cause, loader)]
+            )
+            for cause in causes
+        ]
+
+    def merge(self, causes: Sequence[Cause], searched: Cause) -> list[Cause]:
+        """Add what the search found, unless one of the causes is the same defect."""
+        for index, cause in enumerate(causes):
+            if self._is_same_defect(cause, searched):
+                claimed = _explaining(cause, searched.explains_loaders)
+                return [*causes[:index], claimed, *causes[index + 1 :]]
+        return [*causes, searched]
+
+    def with_evidence(self, cause: Cause) -> Cause:
+        """Put what the loaders that it explains really gave in place of the rule's predictions."""
+        if not cause.explains_loaders:
+            return cause
+        problem, results = cause.problem, self._runner.results
+        explained = [result for result in results if result.spec in cause.explains_loaders]
+        unanswered = [evidence for evidence, _ in problem.predictions]
+        of_rule = [item for item in problem.evidence if item not in unanswered]
+        of_rule = [] if problem.predicted else of_rule[:_RULE_EVIDENCE_KEPT]
+        observed = self._observed(explained, of_rule)
+        evidence = tuple(dict.fromkeys((*of_rule, *map(bounded, observed))))
+        named = {*cause.explains_loaders, *_observed_on(evidence)}
+        differs = any(shown.disagreement and not shown.disagreement.generic for shown in explained)
+        wants_ids = any(item.expected is not None for item in observed)
+        return replace(
+            cause,
+            evidence=evidence,
+            runtimes=tuple(result.spec for result in results if result.spec in named),
+            depends_on_reference=differs and (wants_ids or not of_rule),
+        )
+
+    def _observed(self, explained: list[LoaderResult], of_rule: list[Evidence]) -> list[Evidence]:
+        results, reference = self._runner.results, self._runner.reference
+        observed = [item for shown in explained for item in evidence_of(shown, results, reference)]
+        if not any(item.loader is None and item.expected is not None for item in of_rule):
+            return observed
+        # The rule says that the file's own ids are wrong, so no loader is expected to give them.
+        against_file = {shown.disagreement.evidence for shown in explained if shown.disagreement}
+        return [replace(item, expected=None) if item in against_file else item for item in observed]
+
+    def _fits(self, cause: Cause, loader: Runtime) -> bool:
+        """Whether the rule says that its problem does to this loader what the loader shows."""
+        problem, result = cause.problem, self._results[loader]
+        if result.disagreement:
+            # A loader may accept an unusable file, as slow BERT takes a web page for a vocabulary.
+            unusable = problem.breaks if problem.severity is Severity.ERROR else ()
+            is_named = any(hurt.covers(loader) for hurt in (*problem.alters, *unusable))
+            return is_named and self._is_as_wide(problem, result.disagreement)
+        if not result.failure:
+            return False
+        if any(hurt.covers(loader) for hurt in problem.breaks):
+            return True
+        # What stops the built-in loader stops the others, some at an earlier step.
+        return (
+            cause.is_fatal and problem.file == TOKENIZER and matching_of(loader).gives_model_inputs
+        )
+
+    def _is_as_wide(self, problem: RecordedProblem, found: Disagreement) -> bool:
+        """A note about some tokens, or the ends of a text, leaves ordinary text unexplained."""
+        if found.rare:
+            return False
+        if found.reach < Reach.TEXT or problem.severity > Severity.NOTE:
+            return True
+        finder = token_finder(named_tokens(self._bundle))
+        return any(ordinary(item.text, finder) == item.text for item in problem.evidence)
+
+    def _is_same_defect(self, cause: Cause, searched: Cause) -> bool:
+        problem = cause.problem
+        if all_rules()[cause.rule].fallback:
+            return False
+        if searched.problem.path:
+            is_same_place = cause.key[1:] == searched.key[1:]
+            loses_fix = searched.problem.offer and not problem.offer
+            return is_same_place and problem.severity > Severity.NOTE and not loses_fix
+        # The search found nothing, so an error that upsets these loaders is the best lead.
+        failing = [
+            loader
+            for loader, result in self._results.items()
+            if loader.spec in searched.explains_loaders and result.loaded
+        ]
+        upsets = (any(hurt.covers(loader) for hurt in problem.alters) for loader in failing)
+        return problem.severity is Severity.ERROR and bool(failing) and all(upsets)
+
+
+def _explaining(cause: Cause, specs: Sequence[str]) -> Cause:
+    return replace(cause, explains_loaders=tuple(dict.fromkeys((*cause.explains_loaders, *specs))))
+
+
+def _observed_on(evidence: Sequence[Evidence]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(item.loader for item in evidence if item.observed and item.loader))

@@ -1,0 +1,98 @@
+"""Prove an operation: give it to the verifier, and hold its result against every rule."""
+
+from collections.abc import Sequence
+
+from tokmend.analysis.attribute import Cause
+from tokmend.analysis.diagnose import Diagnosis, diagnose
+from tokmend.changes.verify import Defect, Verification, load_failure, verify
+from tokmend.core.errors import RefusedError
+from tokmend.core.findings import Severity
+from tokmend.loaders.observing import preload
+from tokmend.processes.guard import renew_allowance
+from tokmend.rules.base import Needs
+from tokmend.rules.registry import all_rules
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.operation import Operation
+
+
+def prove(
+    before: Diagnosis, operation: Operation, mends: Cause | None = None
+) -> tuple[Diagnosis, Verification]:
+    """Return the diagnosis of the edited files and the proof, or raise RefusedError.
+
+    `before` comes from every rule, whatever the user selected. `mends` is the cause that must go.
+    """
+
+    def recheck(edited: Bundle) -> list[str]:
+        renew_allowance()
+        preload(edited)
+        after = diagnose(edited)
+        _require_nothing_new(before, after, operation, mends)
+        if mends:
+            _require_gone(before, after, mends)
+        return sorted({cause.rule for cause in new_causes(before, after)})
+
+    defect = Defect([item.text for item in mends.evidence], mends.runtimes) if mends else None
+    verification = verify(before.bundle, operation, recheck, defect)
+    return diagnose(verification.after), verification
+
+
+def new_causes(before: Diagnosis, after: Diagnosis) -> list[Cause]:
+    """Return the errors and warnings of the rules that have more of them than before."""
+    earlier = (*before.causes, *before.silenced)
+    return [
+        cause
+        for cause in after.causes
+        if cause.severity is not Severity.NOTE
+        and _count_alike(cause, after.causes) > _count_alike(cause, earlier)
+    ]
+
+
+def _count_alike(cause: Cause, causes: Sequence[Cause]) -> int:
+    """Count by rule and not by place, since a problem can move to a file that a fix creates."""
+    return sum(other.rule == cause.rule and other.severity >= cause.severity for other in causes)
+
+
+def _require_gone(before: Diagnosis, after: Diagnosis, mended: Cause) -> None:
+    others = {cause.key for cause in before.causes} - {mended.key}
+    for cause in (*after.causes, *after.silenced):
+        is_alike = cause.rule == mended.rule and cause.problem.file == mended.problem.file
+        # A lesser problem is another one: valid JSON, for instance, may reveal a repeated key.
+        if is_alike and cause.key not in others and cause.severity >= mended.severity:
+            raise RefusedError(f"the finding would remain: {cause.problem.message}")
+    if mended.rule in _skipped_rules(after) - _skipped_rules(before):
+        raise RefusedError("the rule could no longer check the result")
+
+
+def _require_nothing_new(
+    before: Diagnosis, after: Diagnosis, operation: Operation, mends: Cause | None
+) -> None:
+    for new in new_causes(before, after):
+        # A loader that ignores a right fix then differs from the file, which its trial shows.
+        # A repo that is mended before its base then differs from that base.
+        is_expected = all_rules()[new.rule].needs & (Needs.LOADERS | Needs.BASE)
+        if is_expected or new.rule in operation.reveals or new.severity < operation.refused_from:
+            continue
+        if not _was_hidden(new, before, after.bundle, mends):
+            raise RefusedError(f"it would cause {new.rule}: {new.problem.message}")
+    failed_before = {failed.rule for failed in before.runner.failed}
+    for failed in after.runner.failed:
+        if failed.rule not in failed_before:
+            raise RefusedError(f"{failed.rule} could not check the result: {failed.reason}")
+
+
+def _was_hidden(new: Cause, before: Diagnosis, after: Bundle, mends: Cause | None) -> bool:
+    """Whether the problem was there all along, behind a defect that kept the rules from it."""
+    old = before.bundle
+    if new.rule in _skipped_rules(before) or load_failure(old):
+        return True
+    edited = [name for name, content in after.changed.items() if content != old.changed.get(name)]
+    edited_json = (old.json(name) for name in edited if name.endswith(".json"))
+    if any(file.exists and not file.readable for file in edited_json):
+        return True
+    stopped_a_loader = bool(mends and mends.problem.breaks)
+    return stopped_a_loader and new.problem.file not in edited
+
+
+def _skipped_rules(diagnosis: Diagnosis) -> set[str]:
+    return {skipped.rule for skipped in diagnosis.skipped}

@@ -1,0 +1,134 @@
+"""Sum up each loader's trial as one row of a proof."""
+
+from collections.abc import Container, Sequence
+
+from msgspec.structs import replace
+
+from tokmend.changes.expectations import TEXT_KINDS, side_of, subject_of
+from tokmend.changes.trials import Trial
+from tokmend.core.evidence import bounded
+from tokmend.core.findings import Evidence
+from tokmend.core.patches import LoaderEffect, LoaderOutcome
+from tokmend.core.text import printable, quote, shorten, show_value
+from tokmend.loaders.answers import VARYING, Ids, Observation
+from tokmend.loaders.compare import Kind
+from tokmend.tokenizer.probes import PLAIN_TEXTS
+
+ID_KINDS = (Kind.IDS, Kind.SPECIAL_TOKENS)
+
+_TEXTS_SHOWN = 3
+
+
+def outcome_of(
+    trial: Trial, matched: str, built_in: Sequence[Trial] = (), hurt: Container[str] = ()
+) -> LoaderOutcome:
+    """Return a loader's row.
+
+    `matched` says what the operation's tokens encode to. The `built_in` trials show what the
+    operation means to do, and `hurt` names the loaders that showed the defect.
+    """
+    before, after, effect = _sides(trial, matched, built_in, hurt)
+    new_ids = sum(found.kind in ID_KINDS for found in trial.differences)
+    return LoaderOutcome(
+        trial.loader,
+        before,
+        after,
+        effect,
+        keeps_ids=trial.before.works and trial.after.works and not (new_ids or _steadies(trial)),
+        texts_with_other_ids=new_ids,
+        texts_decoded_otherwise=sum(found.kind is Kind.DECODED for found in trial.differences),
+        matched=matched,
+    )
+
+
+def _sides(
+    trial: Trial, matched: str, built_in: Sequence[Trial], hurt: Container[str]
+) -> tuple[str, str, LoaderEffect]:
+    """Return the most telling difference, as it is before and after."""
+    traits = (found for found in trial.differences if found.kind is Kind.TRAIT)
+    role = next((found for found in traits if found.subject.endswith("_token_id")), None)
+    if matched and not role:
+        return "loads", matched, LoaderEffect.CHANGED
+    if trial.differences:
+        shown = role if matched and role else min(trial.differences, key=lambda found: found.mended)
+        was, now = side_of(shown, shown.before), side_of(shown, shown.after)
+        return f"{subject_of(shown)}: {was}", f"{subject_of(shown)}: {now}", LoaderEffect.CHANGED
+    if not trial.before.works:
+        effect = LoaderEffect.NOW_LOADS if trial.after.works else LoaderEffect.STILL_FAILS
+        return _state(trial.before), _state(trial.after), effect
+    if _steadies(trial):
+        return VARYING, "the same ids on every call", LoaderEffect.CHANGED
+    if trial.matching.gives_model_inputs and (ignored := _ignored(trial, built_in, hurt)):
+        return *ignored, LoaderEffect.IGNORED
+    return "loads", "loads", LoaderEffect.UNCHANGED
+
+
+def with_example(
+    rows: Sequence[LoaderOutcome], trials: Sequence[Trial], texts: Sequence[str]
+) -> tuple[LoaderOutcome, ...]:
+    """Show one text in every row: the first whose ids change, or else whose decoding does."""
+    changed = [found for trial in trials for found in trial.differences if found.kind in TEXT_KINDS]
+    first = min(
+        changed,
+        key=lambda found: (found.kind is Kind.DECODED, texts.index(found.subject)),
+        default=None,
+    )
+    text = first.subject if first else PLAIN_TEXTS[0]
+
+    def side(observation: Observation) -> Ids | str:
+        if (encoded := observation.encoded.get(text)) is None:
+            return _state(observation)
+        is_decoded = first and first.kind is Kind.DECODED and encoded.decoded
+        return encoded.decoded[0] if is_decoded else encoded.shown
+
+    def example(trial: Trial) -> Evidence:
+        was = VARYING if _steadies(trial) else side(trial.before)
+        return bounded(Evidence(text, was, side(trial.after), trial.loader))
+
+    return tuple(
+        replace(row, example=example(trial)) for row, trial in zip(rows, trials, strict=True)
+    )
+
+
+def changed_texts(trials: Sequence[Trial]) -> tuple[Evidence, ...]:
+    """Return a few texts that change, under the first loader that shows any."""
+    for trial in trials:
+        loader = trial.loader if trial.runtime else None
+        changed = [
+            Evidence(found.subject, found.before, found.after, loader)
+            for found in trial.differences
+            if found.kind in TEXT_KINDS and not found.mended
+        ]
+        if changed:
+            return tuple(map(bounded, changed[:_TEXTS_SHOWN]))
+    return ()
+
+
+def _ignored(
+    trial: Trial, built_in: Sequence[Trial], hurt: Container[str]
+) -> tuple[str, str] | None:
+    """Return the sides for a loader that gives what it gave, if it should have changed."""
+    intended = {
+        found.subject: found.after
+        for own in built_in
+        for found in own.differences
+        if found.kind in ID_KINDS
+    }
+    if not intended:
+        return ("shows the defect", "still shows it") if trial.loader in hurt else None
+    missed = [text for text, ids in intended.items() if trial.after.encoded[text].ids != ids]
+    # One that gave the right ids all along may still differ on a few texts, for its own reasons.
+    if 2 * len(missed) <= len(intended):
+        return None
+    shown = f"{quote(missed[0], 40)}: {show_value(trial.after.encoded[missed[0]].shown)}"
+    return shown, f"{shown}, not {show_value(intended[missed[0]])}"
+
+
+def _steadies(trial: Trial) -> bool:
+    """Whether the operation ends the loader's dropout."""
+    return trial.before.random and not trial.after.random
+
+
+def _state(observation: Observation) -> str:
+    state = "loads" if observation.works else observation.skipped or f"fails: {observation.failure}"
+    return printable(shorten(state, 120))

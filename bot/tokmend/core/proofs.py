@@ -1,0 +1,69 @@
+"""Word the facts of a proof as sentences, for the terminal, JSON and pull requests."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from tokmend.core.patches import LoaderEffect, LoaderOutcome, Proof, Verified
+from tokmend.core.text import counted, listed, printable
+
+_LEADS = {
+    LoaderEffect.NOW_LOADS: "The tokenizer now loads on",
+    LoaderEffect.IGNORED: "The fix is ignored by",
+    LoaderEffect.STILL_FAILS: "The tokenizer still fails on",
+}
+
+
+def worded(verified: Verified) -> Verified:
+    """Return the change with `proof` worded from its facts and its loaders' rows."""
+    sentences = _sentences(verified.facts, verified.loaders)
+    return replace(verified, proof=tuple(map(printable, sentences)))
+
+
+def texts_changed(row: LoaderOutcome, texts: int) -> str:
+    """Count the probe texts that change in a loader, as a clause. It is empty if none does."""
+    probed, clauses = counted(texts, "probe text"), []
+    if count := row.texts_with_other_ids:
+        clauses.append(f"{count:,} of {probed} {'gets' if count == 1 else 'get'} other ids")
+    if count := row.texts_decoded_otherwise:
+        clauses.append(f"{count:,} of {probed} {'decodes' if count == 1 else 'decode'} otherwise")
+    return ", and ".join(clauses)
+
+
+def _sentences(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
+    check = "no new error or warning appears"
+    if facts.revealed:
+        check = f"a check then reports {listed(facts.revealed)}"
+    yield f"The finding is gone, and {check}." if facts.mends_finding else f"{check.capitalize()}."
+    if facts.newly_loading:
+        yield f"{facts.newly_loading} was absent or did not load, and loads now."
+    kept = f"{counted(facts.texts, 'probe text')} keep their ids and decoded text"
+    for row in facts.built_in:
+        yield f"Under {row.loader}, {texts_changed(row, facts.texts) or kept}."
+        if row.matched:
+            yield f"Under {row.loader}, {row.matched}."
+    yield from facts.established
+    yield from _real_loaders(facts, rows, kept)
+    if change := facts.agreed_change:
+        yield f"Every loader had the defect, so ids on which they agreed change: {change}."
+    if facts.kept_by:
+        yield (
+            f"The ids of {listed(facts.kept_by)} stay as they were, and every other loader is "
+            f"unchanged or moves to them. {facts.reference}".strip()
+        )
+    yield from (f"It is not safe: {reason}." for reason in facts.not_safe)
+
+
+def _real_loaders(facts: Proof, rows: Sequence[LoaderOutcome], kept: str) -> Iterator[str]:
+    # Loaders of which the same is true share a sentence.
+    by_clause: dict[str, list[str]] = {}
+    for row in rows:
+        if row.effect in (LoaderEffect.UNCHANGED, LoaderEffect.CHANGED):
+            by_clause.setdefault(texts_changed(row, facts.texts) or kept, []).append(row.loader)
+    yield from (f"Under {listed(loaders, 8)}, {clause}." for clause, loaders in by_clause.items())
+    for effect, lead in _LEADS.items():
+        if loaders := [row.loader for row in rows if row.effect is effect]:
+            yield f"{lead} {listed(loaders, 8)}."
+    if not rows and not facts.not_run:
+        yield "No real loader was run."
+    yield from (f"Not checked on {loader}: {reason}." for loader, reason in facts.not_run.items())
