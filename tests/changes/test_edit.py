@@ -64,10 +64,26 @@ def test_new_tokens_take_the_next_ids_in_every_file(edited):
     assert all(fast(after).encode(t).ids == fast(before).encode(t).ids for t in STANDARD_TEXTS)
 
 
-@pytest.mark.parametrize("files", [changed(BERT, MODEL, vocab_size=128), without(UNIGRAM, MODEL)])
-def test_a_word_matches_as_the_normalizer_spells_it(files, edited):
-    after = edited(files, add_tokens=("Covid",))
-    assert fast(files).get_vocab_size() in fast(after).encode("a Covid b").ids
+def test_a_word_matches_as_the_normalizer_spells_it_and_splits_no_longer_word(edited):
+    after = fast(edited(changed(BERT, MODEL, vocab_size=128), add_tokens=("Covid",)))
+    assert fast(BERT).get_vocab_size() in after.encode("a covid b").ids
+    assert after.decode(after.encode("covids").ids) == "covids"
+
+
+@pytest.mark.parametrize("files", [RESERVED, without(UNIGRAM, MODEL)], ids=["prepend", "metaspace"])
+def test_a_word_that_would_corrupt_text_is_refused(files, run):
+    with pytest.raises(RefusedError, match=r"would corrupt text.* would decode as"):
+        run(files, add_tokens=("ibuprofen",), will_resize=True)
+
+
+def test_a_rename_to_such_a_word_is_refused_too(run):
+    with pytest.raises(RefusedError, match="would corrupt text"):
+        run(RESERVED, renames=(("<reserved_7>", "ibuprofen"),))
+
+
+def test_a_word_is_added_where_text_survives_it(edited):
+    after, text = fast(edited(ROOMY, add_tokens=("ibuprofen",))), "Take ibuprofen, or"
+    assert 300 in after.encode(text).ids and after.decode(after.encode(text).ids) == text
 
 
 def test_without_tokenizer_json_the_token_goes_into_added_tokens_json(edited):
@@ -270,10 +286,19 @@ ROOMY_LLAMA, ROOMY_BERT = (
 def test_real_loaders_show_every_edit_and_its_undoing(files, run, real_runtimes):
     runtimes = [real_runtimes[spec] for spec in (V4, SLOW, V5)]
     edits = {"roles": {"pad": "<P>"}, "add_stop_tokens": ("<P>",), "chat_template": OTHER_TEMPLATE}
-    patch = run(files, *runtimes, add_tokens=("<P>", "covid"), **edits).patch
+    patch = run(files, *runtimes, add_tokens=("<P>", "[covid]"), **edits).patch
     assert len(patch.requested) == 5
     rows = patch.requested[0].loaders
     assert {V4, V5} <= {row.loader for row in rows}
     assert all(row.after.startswith('"<P>" encodes to') for row in rows)
-    removal = run(files | patch.files, *runtimes, remove_tokens=("covid",)).patch
+    removal = run(files | patch.files, *runtimes, remove_tokens=("[covid]",)).patch
     assert not any(b"covid" in content for content in removal.files.values())
+
+
+@pytest.mark.slow
+def test_real_loaders_decide_whether_text_survives_a_word(run, real_runtimes):
+    runtimes = [real_runtimes[spec] for spec in (V4, V5)]
+    assert run(ROOMY_BERT, *runtimes, add_tokens=("covid",)).patch.files
+    with pytest.raises(RefusedError, match="would corrupt text: under transformers"):
+        legacy = changed(without(ROOMY_LLAMA, TOKENIZER), CONFIG, legacy=True)
+        run(legacy, *runtimes, add_tokens=("covid",))

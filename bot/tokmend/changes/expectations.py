@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tokmend.changes.round_trips import require_round_trips
 from tokmend.changes.trials import Trial
 from tokmend.core.errors import RefusedError
 from tokmend.core.text import printable, quote, shorten, show_value
@@ -41,6 +42,8 @@ def require_declared(trial: Trial, operation: Operation) -> None:
         if not permitting or not _in_scope(trial, each, operation, permitting):
             lead = "other text would change: " if permitting else ""
             raise RefusedError(f"{lead}under {trial.loader}, {told(each, 'would change')}")
+    if operation.on_every_loader:
+        require_round_trips(trial)
 
 
 def require_traits(trial: Trial, operation: Operation) -> None:
@@ -70,6 +73,8 @@ def _match_clauses(trial: Trial, operation: Operation) -> Iterator[str]:
         if (token_id := trial.id_of(token)) is None:
             continue
         for text, old_text in zip(in_context(token), in_context(former or token), strict=True):
+            if operation.whole_words and token not in text.split():
+                continue
             was, now = trial.before.encoded[old_text].bare, trial.after.encoded[text].bare
             if (former is None or token_id in was) and token_id not in now:
                 raise RefusedError(

@@ -46,6 +46,8 @@ class Operation:
     only_ids: Container[int] | None = None
     # Tokens that text must match whole afterwards: always, or wherever the given name did.
     matches: Mapping[str, str | None] = field(default_factory=dict)
+    # Those tokens need not match inside a longer word.
+    whole_words: bool = False
     # Traits, such as `eos_token_id`, with the value that each loader that has one must give.
     traits: Mapping[str, str] = field(default_factory=dict)
     # Texts that exercise the edits.

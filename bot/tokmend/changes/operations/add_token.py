@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from tokmend.changes.operations.tables import require_ids
+from tokmend.changes.round_trips import would_split_words
 from tokmend.core.arguments import option
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import is_sentencepiece
@@ -17,6 +18,8 @@ from tokmend.tokenizer.token_edits import SPECIAL, addition_edits, is_marker, is
 from tokmend.tokenizer.tokens import PARSED_MARKERS, token_table
 
 _OFFERED = 3
+# Some loaders put a space after an added token, which shows where punctuation follows it.
+_SENTENCES = ("Take {}, or", "take {}, or", "{}.", "({})", "{}s")
 
 
 def add_token(token: str, bundle: Bundle, *, will_resize: bool) -> Operation | None:
@@ -34,22 +37,31 @@ def add_token(token: str, bundle: Bundle, *, will_resize: bool) -> Operation | N
     loaded = stand_in_pipeline(bundle)
     # A word must also match in the letter case that the normalizer gives it.
     folds = not is_marker(token) and loaded is not None and loaded.normalize("A") == "a"
+    flags = SPECIAL | {"special": special, "normalized": folds}
+    whole_words = would_split_words(bundle, [token])
     kind = "a special token" if special else "an added token"
     return Operation(
         title=f"Add the token {quote(token)}",
         summary=f"Make {quote(token)} {kind} with id {token_id}.",
-        edits=list(
-            addition_edits(
-                bundle, {token: token_id}, SPECIAL | {"special": special, "normalized": folds}
-            )
-        ),
+        edits=list(addition_edits(bundle, {token: token_id}, flags | {"single_word": whole_words})),
         may_change=Aspect.IDS | Aspect.SIZE,
         only_ids={token_id},
         matches={token: None},
+        whole_words=whole_words,
+        probes=() if is_marker(token) else [text.format(token) for text in _SENTENCES],
         prove=partial(require_ids, bundle, added={token: token_id}),
         reveals=("token-beyond-embeddings",) if will_resize else (),
-        notes=list(_notes(bundle, token, token_id, will_resize)) if known is None else (),
+        notes=[*_row_notes(bundle, token, token_id, will_resize), *_word_notes(token, whole_words)]
+        if known is None
+        else (),
     )
+
+
+def _word_notes(token: str, whole_words: bool) -> Iterator[str]:
+    if whole_words:
+        yield f"{quote(token)} matches only as a whole word, so that longer words stay whole"
+    elif not is_marker(token):
+        yield f"{quote(token)} also matches inside longer words, which then get other ids"
 
 
 def _next_id(bundle: Bundle) -> int:
@@ -60,7 +72,7 @@ def _next_id(bundle: Bundle) -> int:
     return max([table.max_id + 1, *map(int, sizes)])
 
 
-def _notes(bundle: Bundle, token: str, token_id: int, will_resize: bool) -> Iterator[str]:
+def _row_notes(bundle: Bundle, token: str, token_id: int, will_resize: bool) -> Iterator[str]:
     """Raises RefusedError if the id has no embedding row and nobody will make one."""
     rows, source = row_count(bundle) or (None, "")
     if rows is None:
@@ -74,8 +86,6 @@ def _notes(bundle: Bundle, token: str, token_id: int, will_resize: bool) -> Iter
         raise RefusedError(
             f"{quote(token)} would get id {token_id}, but {source}. {_reserved(bundle)}; {resize}"
         )
-    if not is_marker(token):
-        yield f"{quote(token)} also matches inside longer words, which then get other ids"
 
 
 def _reserved(bundle: Bundle) -> str:

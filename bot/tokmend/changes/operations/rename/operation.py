@@ -9,6 +9,7 @@ from tokmend.changes.operations.rename.plan import Pair, Plan, make_plan
 from tokmend.changes.operations.rename.templates import prove_templates
 from tokmend.changes.operations.rename.text_files import text_edits
 from tokmend.changes.operations.tables import require_ids
+from tokmend.changes.round_trips import would_split_words
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import is_sentencepiece
 from tokmend.core.text import counted, quote
@@ -40,6 +41,7 @@ def rename_tokens(pairs: Sequence[Pair], bundle: Bundle) -> Operation | None:
         may_change=Aspect.IDS | Aspect.SPELLING,
         only_texts=lambda text: text not in everyday and any(name in text for name in names),
         matches={new: None if old in plan.unregistered else old for old, new in pairs},
+        whole_words=would_split_words(bundle, [plan.names[old] for old in plan.unregistered]),
         probes=spellings,
         prove=partial(_prove, bundle, plan),
         reveals=("turn-end-not-stop-token",) if awaited else (),
@@ -72,7 +74,4 @@ def _prove(before: Bundle, plan: Plan, after: Bundle) -> Iterator[str]:
 def _notes(plan: Plan) -> Iterator[str]:
     for old, new in plan.names.items():
         if old in plan.unregistered and new.isalnum():
-            yield (
-                f"{quote(new)} is now a special token: it also matches inside longer words, "
-                "and `skip_special_tokens` drops it"
-            )
+            yield f"{quote(new)} is now a special token, so `skip_special_tokens` drops it"

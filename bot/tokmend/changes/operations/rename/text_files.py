@@ -6,6 +6,7 @@ from typing import Any
 
 from tokmend.changes.operations.rename.plan import Plan
 from tokmend.changes.operations.tables import vocabularies
+from tokmend.changes.round_trips import would_split_words
 from tokmend.core import folders
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, VOCAB_TXT, is_sentencepiece
@@ -16,7 +17,7 @@ from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.templates import ChatTemplate, all_templates
 from tokmend.tokenizer.classes import default_roles
 from tokmend.tokenizer.steps import steps
-from tokmend.tokenizer.token_edits import addition_edits
+from tokmend.tokenizer.token_edits import SPECIAL, addition_edits
 from tokmend.tokenizer.tokens import pipeline_added_tokens
 from tokmend.tokenizer.vocabulary import Vocabulary
 
@@ -48,7 +49,8 @@ def text_edits(bundle: Bundle, plan: Plan) -> Iterator[Edit]:
             yield SetValue(TOKENIZER_CONFIG, (role,), plan.names[token])
     # A name that is only in the vocabulary would be cut into pieces before the model sees it.
     fresh = {new: plan.ids[old] for old, new in plan.names.items() if old in plan.unregistered}
-    yield from addition_edits(bundle, fresh)
+    flags = SPECIAL | {"single_word": would_split_words(bundle, fresh)}
+    yield from addition_edits(bundle, fresh, flags)
     for template in all_templates(bundle):
         yield from _in_template(plan, template)
 
