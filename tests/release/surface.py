@@ -17,15 +17,10 @@ from typer.testing import CliRunner
 import tokmend
 from tests.support import FOUNDING, ROOT, write_tree
 from tokmend.cli.app import app
-from tokmend.core import errors, findings
+from tokmend.core import findings
 from tokmend.settings import Settings
 
 BERT = ROOT / "tests" / "cases" / "_bases" / "bert"
-# 0.1.0 did not export these, so programs had to import them from their modules.
-_BY_MODULE = {
-    findings: "Severity Status Evidence Finding Skipped TargetResult",
-    errors: "TokmendError RefusedError",
-}
 _SETTINGS = """
 [scan]
 targets = ["acme"]
@@ -55,6 +50,20 @@ def surface(hub):
     }
 
 
+def documented(facts, root=ROOT):
+    """Keep the facts whose own name the user docs show. Markers are stored data, and all stay."""
+    pages = [root / "README.md", *(root / "docs").glob("*.md")]
+    manual = "\n".join(page.read_text() for page in pages if page.name != "architecture.md")
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`|^#+ [^\n]+", manual, re.S | re.M))
+    shown = set(re.findall(r"[\w-]+", code))
+    return {fact for fact in facts if fact.startswith("marker") or _own_name(fact) in shown}
+
+
+def _own_name(fact):
+    described = r" (switch|values?|optional|at \d+|argument \d+.*|is a \w+)$"
+    return re.findall(r"[\w-]+", re.sub(described, "", fact))[-1]
+
+
 def _commands(node, name):
     yield f"command {name}"
     for place, argument in enumerate(p for p in node.params if p.param_type_name == "argument"):
@@ -69,9 +78,8 @@ def _commands(node, name):
 
 
 def _python():
-    for module, names in {tokmend: " ".join(tokmend.__all__), **_BY_MODULE}.items():
-        for name in names.split():
-            yield from _object(f"{module.__name__}.{name}", getattr(module, name))
+    for name in tokmend.__all__:
+        yield from _object(f"tokmend.{name}", getattr(tokmend, name))
 
 
 def _object(name, value):

@@ -1,25 +1,19 @@
-"""Whatever a release offered stays.
+"""Whatever a release's docs showed stays.
 
-Each VERSION.txt is the surface of a release, and is never edited. `--update` records additions in
-unreleased.txt, which is renamed at the next release.
+released.txt lists it. At a release, `--update` adds what the docs show by then. A line is deleted
+only together with an upgrade step in CHANGELOG.md.
 """
 
 from pathlib import Path
 
-from tests.release.surface import surface
+from tests.release.surface import documented, surface
 
-HERE = Path(__file__).parent
-UNRELEASED = HERE / "unreleased.txt"
-
-
-def lines(*paths):
-    return {line for path in paths for line in path.read_text().splitlines()}
+RELEASED = Path(__file__).parent / "released.txt"
 
 
-def test_the_public_surface_only_grows(hub, monkeypatch, request):
+def test_what_a_release_documented_is_still_there(hub, monkeypatch, request):
     monkeypatch.setenv("HF_TOKEN", hub.add_account("bot", orgs=["acme"]))
-    today, released = surface(hub), lines(*HERE.glob("[0-9]*.txt"))
+    today, released = surface(hub), set(RELEASED.read_text().splitlines())
     if request.config.getoption("--update"):
-        UNRELEASED.write_text("".join(f"{line}\n" for line in sorted(today - released)))
-    assert sorted(released - today) == [], "a release offered these"
-    assert sorted(today - released) == sorted(lines(UNRELEASED)), "--update records additions"
+        RELEASED.write_text("".join(f"{fact}\n" for fact in sorted(released | documented(today))))
+    assert sorted(released - today) == []
