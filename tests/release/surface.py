@@ -56,6 +56,8 @@ def documented(facts, root=ROOT):
     manual = "\n".join(page.read_text() for page in pages if page.name != "architecture.md")
     code = " ".join(re.findall(r"```.*?```|`[^`]+`|^#+ [^\n]+", manual, re.S | re.M))
     shown = set(re.findall(r"[\w-]+", code))
+    # The docs say that each flag is also a keyword.
+    shown |= {word[2:].replace("-", "_") for word in shown if word.startswith("--")}
     return {fact for fact in facts if fact.startswith("marker") or _own_name(fact) in shown}
 
 

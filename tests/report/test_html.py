@@ -160,15 +160,18 @@ def test_spaces_control_characters_and_copies_can_be_seen(page):
         expect(run).to_have_attribute("title", "31 spaces")
 
 
-def test_commands_to_preview_and_to_apply_are_labelled_and_copy(page):
+def test_commands_to_preview_and_to_apply_are_labelled_and_copy(page, organisation):
+    apply = f"--pr --db {organisation.with_name('tokmend.db')} --submit"
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    search(page, "org/embed")
+    card = page.locator(".cause", has_text="org/mild-0")
+    card.locator("summary").click()
+    search(page, "org/embed-1")
     rows(page).locator("summary").click()
     for place, start in (
-        (rows(page), "tokmend fix org/embed --select vocab-holes --fixes recommended"),
-        (page.locator(".cause").first, "tokmend fix org/tuned-0 --select merge-with-space"),
+        (rows(page), "tokmend fix org/embed-1 --select vocab-holes --fixes recommended"),
+        (card, "tokmend fix org/mild-0 --select merge-with-space"),
     ):
-        for label, flags in {"Preview": "--diff", "Apply as a pull": "--pr --submit"}.items():
+        for label, flags in {"Preview": "--diff", "Apply as a pull": apply}.items():
             button = place.locator(f"dt:has-text('{label}') + dd button")
             button.click()
             expect(button).to_have_text("Copied")

@@ -77,7 +77,7 @@ def test_a_repo_with_skipped_rules_is_not_called_clean(database):
 
 def test_markdown_leads_with_what_to_fix_first(database):
     fill(database)
-    text = render_report(database, "md")
+    text = render_report(database, "markdown")
     assert text.startswith("# 3 of 9 repos have tokenizer errors\n")
     assert (
         "1. **error** `merge-with-space` in [acme/base](https://huggingface.co/acme/base)" in text

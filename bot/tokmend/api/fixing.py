@@ -8,14 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokmend.analysis.jobs import RepairRequest, repair
-from tokmend.core.arguments import StrPath, choose, option
+from tokmend.core.arguments import StrPath, as_list, choose, option
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Finding, FixLevel, Status
 from tokmend.core.options import require_loaders
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.targets import parse_hub_target
-from tokmend.lint.selection import LintPlan
+from tokmend.lint.selection import LintPlan, rule_names
 from tokmend.publish.events import PublishResult
 from tokmend.publish.proposals import Proposal
 from tokmend.settings import settings_for
@@ -50,6 +50,7 @@ def fix(
     ignore: Iterable[str] = (),
     fixes: str | None = None,
     unsafe: bool = False,
+    unsafe_rules: Iterable[str] = (),
     output: StrPath | None = None,
     dry_run: bool = False,
     pr: bool = False,
@@ -64,7 +65,9 @@ def fix(
     """Apply the fixes that pass verification: in place, or to a copy in `output`.
 
     `fixes` is `safe` (the default), `recommended` or `unsafe`, and `unsafe=True` is short for the
-    last. With `dry_run`, nothing is written. For a Hub repo, `pr` describes a pull request and
+    last. `unsafe_rules` allows the fixes of these rules at any level.
+
+    With `dry_run`, nothing is written. For a Hub repo, `pr` describes a pull request and
     `submit` opens it. `against` names the version whose files the fix of `ids-changed` restores.
     """
     level = _level(fixes, unsafe)
@@ -104,7 +107,12 @@ def fix(
             if snapshot.only_file not in snapshot.ggufs:
                 require_loaders(plan.options, snapshot.folders)
             options = plan.options_for(snapshot.repo or typed)
-            request = RepairRequest(options=options, fixes=level, only_file=snapshot.only_file)
+            request = RepairRequest(
+                options=options,
+                fixes=level,
+                unsafe_rules=rule_names(as_list(unsafe_rules)),
+                only_file=snapshot.only_file,
+            )
             taken = [each for each in snapshot.folders if destination.takes_fixes(snapshot, each)]
             others = [each for each in snapshot.folders if each not in taken]
             patches = session.map(repair, taken, request)

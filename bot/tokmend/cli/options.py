@@ -81,6 +81,10 @@ OfferedFixes = Annotated[
     str | None,
     typer.Option("--fixes", metavar="LEVEL", help="Offer safe, recommended or unsafe fixes."),
 ]
+UnsafeRules = Annotated[
+    list[str] | None,
+    typer.Option("--unsafe-rule", metavar="RULE", help="Also allow this rule's unsafe fix."),
+]
 FailOn = Annotated[
     str | None,
     typer.Option(

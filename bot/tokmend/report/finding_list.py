@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from tokmend.core.arguments import choose
 from tokmend.report.folding import fold, place_of
-from tokmend.report.formats import parse_format, write_rows
+from tokmend.report.formats import FORMATS, write_rows
 from tokmend.store.groups import GROUP_COLUMNS, Group
 from tokmend.store.queries import StoredFinding
 
@@ -20,7 +20,7 @@ _SHORT_ID = 12
 def write_findings(
     findings: Iterable[StoredFinding], format: str, out: TextIO, *, accepted: bool = False
 ) -> None:
-    if parse_format(format) == "table":
+    if choose("format", format, FORMATS) == "table":
         columns = _ACCEPTED_TABLE if accepted else _TABLE
         write_rows(map(_table_row, fold(findings)), columns, format, out)
     else:
@@ -41,10 +41,10 @@ def _table_row(copies: list[StoredFinding]) -> dict[str, Any]:
 
 def write_groups(groups: list[Group], by: str, format: str, out: TextIO) -> None:
     by = choose("grouping", by, GROUP_COLUMNS)
-    if by == "tokenizer" and parse_format(format) == "table":
+    if by == "tokenizer" and choose("format", format, FORMATS) == "table":
         groups = [g | {"tokenizer": (g["tokenizer"] or "unknown")[:_SHORT_ID]} for g in groups]
     columns = GROUP_COLUMNS[by]
-    if by == "cause" and parse_format(format) == "table":
+    if by == "cause" and choose("format", format, FORMATS) == "table":
         # The last column is the one that is cut to fit.
         columns = (*(name for name in columns if name != "message"), "message")
     write_rows(groups, columns, format, out)

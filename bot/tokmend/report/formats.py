@@ -21,7 +21,6 @@ from tokmend.core.text import printable
 FORMATS = ("table", "json", "jsonl", "csv")
 Row = Mapping[str, Any]
 
-_ALIASES = {"md": "markdown", "ndjson": "jsonl", "json-lines": "jsonl", "text": "table"}
 # Column widths come from the first rows, so that a long result streams.
 _MEASURED_ROWS = 1000
 _NARROWEST_CUT = 24
@@ -32,13 +31,9 @@ _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@＝＋－＠])")
 _RAW_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def parse_format(typed: str, known: Sequence[str] = FORMATS) -> str:
-    return choose("format", _ALIASES.get(typed.strip().lower(), typed), known)
-
-
 def write_rows(rows: Iterable[Row], columns: Sequence[str], format: str, out: TextIO) -> None:
     """Stream rows. A table and CSV show `columns`; JSON shows each row whole."""
-    format, rest = parse_format(format), iter(rows)
+    format, rest = choose("format", format, FORMATS), iter(rows)
     # A query that fails does so before any header is written.
     rows = chain(list(islice(rest, 1)), rest)
     match format:

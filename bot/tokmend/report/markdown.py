@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 from tokmend.core.findings import Severity
 from tokmend.core.text import counted, listed, markdown_code, markdown_text, shorten
 from tokmend.report import wording
+from tokmend.report.commands import cause_commands
 from tokmend.report.folding import fold, place_of
 from tokmend.report.links import pull_url, repo_url
 from tokmend.store.causes import SharedCause
@@ -22,9 +24,18 @@ _CAUSES = 10
 _BRIEF = 15
 
 
-def render_markdown(overview: Overview) -> str:
-    sections = (
-        *(_opening, _fix_first, _by_rule, _changes, _accepted, _coverage, _drift),
+def render_markdown(overview: Overview, database: str) -> str:
+    """Render the report. `database` is the path or URL, for its commands."""
+    sections: tuple[Callable[[Overview], Iterable[str]], ...] = (
+        *(
+            _opening,
+            partial(_fix_first, database=database),
+            _by_rule,
+            _changes,
+            _accepted,
+            _coverage,
+            _drift,
+        ),
         *(_standings, _pulls, _findings),
     )
     return "\n\n".join(block for section in sections for block in section(overview) if block) + "\n"
@@ -41,15 +52,15 @@ def _opening(overview: Overview) -> Iterator[str]:
     yield f"As of {moment}: {counts}. {wording.repairable(overview)}".rstrip()
 
 
-def _fix_first(overview: Overview) -> Iterator[str]:
+def _fix_first(overview: Overview, database: str) -> Iterator[str]:
     if overview.causes:
         yield "## Fix first"
     for rank, cause in enumerate(overview.causes[:_CAUSES], 1):
         marker = f"{rank}. "
-        yield marker + f"\n{' ' * len(marker)}".join(_cause(cause))
+        yield marker + f"\n{' ' * len(marker)}".join(_cause(cause, database))
 
 
-def _cause(cause: SharedCause) -> Iterator[str]:
+def _cause(cause: SharedCause, database: str) -> Iterator[str]:
     finding = cause.example
     others = f" and {counted(len(cause.repos) - 1, 'other repo')}" if len(cause.repos) > 1 else ""
     downloads = f", {wording.compact(cause.downloads)} downloads" if cause.downloads else ""
@@ -68,8 +79,8 @@ def _cause(cause: SharedCause) -> Iterator[str]:
     yield f"- {_text(finding.help)} {wording.FIXES[finding.fix]}"
     if finding.standing:
         yield f"- Standing: {_text(wording.standing(finding.standing, finding.gate))}"
-    for label, command in wording.command_lines(finding):
-        yield f"- {label}: {markdown_code(command)}"
+    for command in cause_commands(cause, database):
+        yield f"- {command.label}: {markdown_code(command.line)}"
 
 
 def _by_rule(overview: Overview) -> Iterator[str]:

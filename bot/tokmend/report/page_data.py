@@ -1,5 +1,6 @@
 """The rows that the HTML report's script lists and filters."""
 
+import re
 import shlex
 from collections.abc import Iterable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from tokmend.core.findings import Evidence
 from tokmend.core.text import printable, shorten
 from tokmend.report import charts, links, wording
+from tokmend.report.commands import cause_commands, finding_commands
 from tokmend.report.folding import group_by, sameness
 from tokmend.store.causes import SharedCause
 from tokmend.store.details import Record
@@ -20,7 +22,7 @@ def visible(text: str) -> str:
     return printable(shorten(text, _LONGEST_TEXT))
 
 
-def page_data(overview: Overview, listing: Listing) -> dict[str, Any]:
+def page_data(overview: Overview, listing: Listing, database: str) -> dict[str, Any]:
     """Each table has column names and rows of indexes into `values`, which holds a value once."""
     values = _Values()
     returned: set[tuple[str, ...]] = {
@@ -30,8 +32,8 @@ def page_data(overview: Overview, listing: Listing) -> dict[str, Any]:
     drift = {row["repo"]: row["drift"] for row in overview.drift}
     tables: dict[str, Iterable[Record]] = {
         "repos": (_repo(row, overview, listing, drift) for row in listing.repos),
-        "findings": (_finding(copies, overview.is_first, returned) for copies in entries),
-        "causes": map(_cause, overview.causes),
+        "findings": (_finding(copies, overview.is_first, returned, database) for copies in entries),
+        "causes": (_cause(cause, database) for cause in overview.causes),
         "pulls": map(_pull, overview.pull_requests),
         "replies": map(_reply, overview.replies),
     }
@@ -88,7 +90,9 @@ def _row_key(entry: Entry) -> tuple[object, ...]:
     return f.repo, *sameness(f), *history, entry.cause and entry.cause.id
 
 
-def _finding(copies: list[Entry], is_first: bool, returned: set[tuple[str, ...]]) -> Record:
+def _finding(
+    copies: list[Entry], is_first: bool, returned: set[tuple[str, ...]], database: str
+) -> Record:
     entry, f = copies[0], copies[0].finding
     has_standing = entry.cause and (f.fix or f.standing)
     return {
@@ -106,8 +110,12 @@ def _finding(copies: list[Entry], is_first: bool, returned: set[tuple[str, ...]]
         "help": f.help,
         "runtimes": ", ".join(f.runtimes),
         "evidence": _lines(f.evidence[:_EVIDENCE_SHOWN]),
-        "commands": tuple(wording.commands(f)),
+        "commands": tuple(
+            (command.label, command.start, command.options)
+            for command in finding_commands(f, database)
+        ),
         "standing": wording.standing(f.standing, f.gate) if has_standing else None,
+        "gate": f.gate,
         "standingReason": f.standing_reason,
         "inheritedFrom": f.inherited_from,
         "firstScan": f.first_scan,
@@ -122,8 +130,18 @@ def _lines(evidence: tuple[Evidence, ...]) -> tuple[tuple[str, ...], ...]:
     return tuple(line for each in evidence for line in wording.evidence(each))
 
 
-def _cause(cause: SharedCause) -> Record:
-    return {"id": cause.id, "origin": cause.example.repo, "story": wording.source(cause)}
+def _cause(cause: SharedCause, database: str) -> Record:
+    # A repo on its own has the commands of its finding.
+    commands = cause_commands(cause, database) if len(cause.repos) > 1 else ()
+    return {
+        "id": cause.id,
+        "origin": cause.example.repo,
+        "story": wording.source(cause),
+        # In pieces, since a long value is cut.
+        "commands": tuple(
+            (command.label, tuple(re.split("(?<=,)", command.line))) for command in commands
+        ),
+    }
 
 
 def _pull(pull: Record) -> Record:

@@ -8,10 +8,11 @@ from typing import TextIO
 from msgspec.structs import replace
 
 from tokmend import __version__
+from tokmend.core.arguments import choose
 from tokmend.core.findings import FixLevel, Severity
 from tokmend.report import wording
 from tokmend.report.finding_list import write_findings
-from tokmend.report.formats import json_array, parse_format, to_json
+from tokmend.report.formats import json_array, to_json
 from tokmend.report.html import render_html
 from tokmend.report.markdown import FINDINGS_READ, render_markdown
 from tokmend.store.database import Store
@@ -41,13 +42,14 @@ def render_report(
     scope, since = scope or FindingFilter(), since or Since()
     out = io.StringIO()
     with database.read() as connection:
-        match parse_format(format, REPORT_FORMATS):
+        match choose("format", format, REPORT_FORMATS):
             case "html":
                 overview = gather(connection, scope, since, _TABLE_LIMIT)
                 listing = list_all(connection, scope, since, teams or {}, _TABLE_LIMIT)
-                out.write(render_html(overview, listing))
+                out.write(render_html(overview, listing, database.name))
             case "markdown":
-                out.write(render_markdown(gather(connection, scope, since, FINDINGS_READ)))
+                overview = gather(connection, scope, since, FINDINGS_READ)
+                out.write(render_markdown(overview, database.name))
             case "csv":
                 write_findings(find(connection, scope), "csv", out)
             case "json":

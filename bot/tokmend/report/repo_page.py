@@ -5,32 +5,34 @@ from datetime import datetime
 from operator import itemgetter
 from typing import TextIO
 
+from tokmend.core.arguments import choose
 from tokmend.core.findings import Status
 from tokmend.core.text import counted, listed, printable
 from tokmend.report import wording
+from tokmend.report.commands import finding_commands
 from tokmend.report.finding_list import write_findings
 from tokmend.report.folding import fold, folders_of, group_by, place_of, sameness
-from tokmend.report.formats import parse_format, to_json
+from tokmend.report.formats import FORMATS, to_json
 from tokmend.report.links import repo_url
 from tokmend.store.details import RepoDetails
 from tokmend.store.queries import StoredFinding
 
 
-def write_repo(details: RepoDetails, format: str, out: TextIO) -> None:
-    if (format := parse_format(format)) == "table":
-        out.writelines(f"{printable(line)}\n" for line in _page(details))
+def write_repo(details: RepoDetails, database: str, format: str, out: TextIO) -> None:
+    if (format := choose("format", format, FORMATS)) == "table":
+        out.writelines(f"{printable(line)}\n" for line in _page(details, database))
     elif format == "csv":
         write_findings(details.findings, format, out)
     else:
         out.write(f"{to_json(details)}\n")
 
 
-def _page(details: RepoDetails) -> Iterator[str]:
+def _page(details: RepoDetails, database: str) -> Iterator[str]:
     yield details.repo
     yield from _labelled(_facts(details))
     for copies in (*fold(details.findings), *fold(details.accepted)):
         yield ""
-        yield from _finding(copies)
+        yield from _finding(copies, database)
     yield from ("", "History")
     yield from (f"  {wording.minute(moment)}  {event}" for moment, event in _events(details))
     if details.pull_requests:
@@ -79,8 +81,9 @@ def _facts(details: RepoDetails) -> list[tuple[str, object]]:
     ]
 
 
-def _finding(copies: list[StoredFinding]) -> Iterator[str]:
+def _finding(copies: list[StoredFinding], database: str) -> Iterator[str]:
     finding = copies[0]
+    commands = finding_commands(finding, database) if finding.fix else []
     standing = finding.standing and wording.standing(finding.standing, finding.gate)
     yield f"{finding.severity}[{finding.rule}]: {finding.message}"
     evidence = [line for one in finding.evidence for line in wording.evidence(one)]
@@ -96,7 +99,7 @@ def _finding(copies: list[StoredFinding]) -> Iterator[str]:
             ("Standing", ": ".join(filter(None, (standing, finding.standing_reason)))),
             ("Pull request", finding.pull_url),
             ("Accepted", finding.reason and wording.acceptance(finding.reason, finding.until)),
-            *(wording.command_lines(finding) if finding.fix else ()),
+            *((command.label, command.line) for command in commands),
         ]
     )
 

@@ -1,20 +1,15 @@
 """The sentences that the HTML report, the Markdown report and `show` have in common."""
 
-import shlex
 from collections import Counter
 from datetime import date, datetime
-from functools import cache
 
 from tokmend.core.evidence import Line, evidence_lines
 from tokmend.core.findings import NOT_INSTALLED, Evidence, FixLevel, Status
 from tokmend.core.text import counted, listed, shorten
-from tokmend.loaders.specs import DEFAULT, NAMED_SETS
 from tokmend.report.rule_docs import rule_section
-from tokmend.rules.base import Needs
 from tokmend.rules.registry import all_rules
 from tokmend.store.causes import SharedCause
 from tokmend.store.overview import Overview
-from tokmend.store.queries import StoredFinding
 
 FIXES = {
     FixLevel.SAFE: "This fix is safe: every loader that worked gives the same ids.",
@@ -181,33 +176,3 @@ def evidence(piece: Evidence) -> list[Line]:
 
 def acceptance(reason: str, until: date | None) -> str:
     return f"{reason} (until {until})" if until else reason
-
-
-def commands(finding: StoredFinding) -> list[tuple[str, str, str]]:
-    """Each command's label, and its words before and after the repo's name."""
-    return _commands(finding.rule, finding.runtimes, finding.fix, "@" in finding.repo)
-
-
-def command_lines(finding: StoredFinding) -> list[tuple[str, str]]:
-    repo = shlex.quote(finding.repo)
-    return [(label, f"{start} {repo} {rest}") for label, start, rest in commands(finding)]
-
-
-@cache
-def _commands(
-    rule: str, runtimes: tuple[str, ...], level: FixLevel | None, is_pinned: bool
-) -> list[tuple[str, str, str]]:
-    words = ["--select", rule]
-    if (known := all_rules().get(rule)) and Needs.WEIGHTS in known.needs | known.uses:
-        words.append("--weights")
-    if others := [spec for spec in runtimes if spec not in NAMED_SETS[DEFAULT]]:
-        words += [word for spec in (DEFAULT, *others) for word in ("--runtime", spec)]
-    if level is None:
-        return [("Check again", "tokmend check", shlex.join(words))]
-    options = shlex.join(words if level is FixLevel.SAFE else [*words, "--fixes", level])
-    # A pull request can only be about the head.
-    apply = ("a copy", "--output fixed") if is_pinned else ("a pull request", "--pr --submit")
-    return [
-        ("Preview", "tokmend fix", f"{options} --diff"),
-        (f"Apply as {apply[0]}", "tokmend fix", f"{options} {apply[1]}"),
-    ]

@@ -27,7 +27,8 @@ class SharedCause(Struct):
     unchecked_base: str | None
     # Whether the findings lead back to more than one repo.
     has_siblings: bool = False
-    repos: dict[str, None] = field(default_factory=dict)
+    # Where the fix stands in each repo, the most downloaded first.
+    repos: dict[str, str | None] = field(default_factory=dict)
     findings: int = 0
     # How many of the repos have the defect from a base model.
     inheritors: int = 0
@@ -87,7 +88,7 @@ class CauseFinder:
             cause.source = source
         cause.findings += 1
         if finding.repo not in cause.repos:
-            cause.repos[finding.repo] = None
+            cause.repos[finding.repo] = finding.standing
             cause.inheritors += finding.inherited_from is not None
             cause.downloads += finding.downloads or 0
         if cause.source.repo in cause.repos and cause.source.resolved_scan is None:

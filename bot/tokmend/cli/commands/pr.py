@@ -16,6 +16,7 @@ from tokmend.cli.options import (
     Reference,
     Runtimes,
     Select,
+    UnsafeRules,
     Weights,
 )
 from tokmend.cli.publishing import publish_and_print
@@ -29,10 +30,6 @@ Allow = Annotated[
         metavar="OWNER",
         help="An owner, or one repo, that may get pull requests. Repeat, or use commas.",
     ),
-]
-UnsafeRules = Annotated[
-    list[str] | None,
-    typer.Option("--unsafe-rule", metavar="RULE", help="Also offer this rule's unsafe fix."),
 ]
 Submit = Annotated[bool, typer.Option("--submit", help="Write to the Hub. Default: a preview.")]
 

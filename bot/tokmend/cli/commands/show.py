@@ -19,4 +19,4 @@ def show(
     from tokmend.report.repo_page import write_repo
 
     with open_stored(db, config) as database:
-        write_repo(database.show(repo), format, sys.stdout)
+        write_repo(database.show(repo), database.name, format, sys.stdout)

@@ -17,10 +17,12 @@ function link(href, ...children) {
   return Object.assign(element("a", "", ...children), { href });
 }
 
-function hubLink(label, name, ...path) {
+function hubUrl(name, ...path) {
   const parts = [...name.split("@")[0].split("/"), ...path];
-  return link([data.hub, ...parts.map(encodeURIComponent)].join("/"), label);
+  return [data.hub, ...parts.map(encodeURIComponent)].join("/");
 }
+
+const hubLink = (label, name, ...path) => link(hubUrl(name, ...path), label);
 
 // Marks the spaces that would pass unseen: runs, and one at either end of a quoted token.
 function spaced(text) {

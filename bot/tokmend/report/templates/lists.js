@@ -10,7 +10,11 @@ const downloads = (number) => (number === null ? "" : compact.format(number));
 const findingCount = (findings) => findings.reduce((sum, finding) => sum + finding.files.length, 0);
 const distinct = (values) => [...new Set(values)];
 
-function findingFacts(finding) {
+const ownCommands = (finding) => (finding.state === "current" ? finding.commands : [])
+  .map(([label, start, options]) => [label, `${start} ${finding.repo.quoted} ${options}`]);
+const causeCommands = (cause) => cause.commands.map(([label, pieces]) => [label, pieces.join("")]);
+
+function findingFacts(finding, cause) {
   const { repo, files } = finding;
   const fileLink = (file) => hubLink(repoText("code", file), repo.name, "blob", repo.revision || "main", ...file.split("/"));
   const evidence = finding.evidence.map(([label, before, differing, after]) => {
@@ -27,14 +31,14 @@ function findingFacts(finding) {
     ["Resolved", finding.resolvedOn],
     [finding.fix === "manual" ? "What to do" : "Proposed change", finding.help && repoText("span", finding.help)],
     ["Standing", [finding.standing, finding.standingReason].filter(Boolean).join(": ")],
-    ...(finding.state === "current" ? finding.commands : []).map(
-      ([label, start, rest]) => [label, command(`${start} ${repo.quoted} ${rest}`)],
-    ),
+    ...(cause?.commands.length ? causeCommands(cause) : ownCommands(finding)).map(([label, line]) => [label, command(line)]),
   ]);
 }
 
-function findingCell(finding, story) {
+// With `cause`, the finding stands for all the repos that share it.
+function findingCell(finding, cause) {
   const { files, state } = finding;
+  const story = cause?.story;
   const marks = tags(
     files.length > 1 && counted(files.length, "folder"), STATES.new(finding) && "new", finding.hasReturned && "returned",
     state !== "current" && state, !story && finding.standing !== "not yet previewed" && finding.standing,
@@ -42,7 +46,7 @@ function findingCell(finding, story) {
   const note = story || (state === "accepted" && finding.accepted);
   const summary = element("summary", "", element("code", "muted", finding.rule), marks, repoText("div", finding.message), note && element("div", "muted", note));
   const details = element("details", "", summary);
-  details.addEventListener("toggle", () => details.append(findingFacts(finding)), { once: true });
+  details.addEventListener("toggle", () => details.append(findingFacts(finding, cause)), { once: true });
   return details;
 }
 
@@ -52,6 +56,18 @@ const replyLines = (pull) => pull.replies.map((reply) => element("blockquote", "
 const statusText = (repo) => [repo.leftOut && `${repo.leftOut}, so not counted`, repo.status, repo.reason].filter(Boolean).join(": ");
 const healthText = (repo) => (["error", "warning", "note"].includes(repo.health) ? badge(repo.health) : element("span", "muted", repo.health?.replace("-", " ")));
 
+const joined = (values) => distinct(values.filter(Boolean)).join("; ");
+const repoUrl = (repo) => hubUrl(repo.name);
+const pullUrl = (pull) => (pull.number ? hubUrl(pull.repo.name, "discussions", pull.number) : "");
+const pullUrls = (finding) => finding.repo.pulls.filter((pull) => namesRule(pull.rules, finding.rule)).map(pullUrl);
+// Where the fixes of some findings stand, as columns of an export.
+const standingColumns = (findingsOf) => ({
+  standing: (row) => joined(findingsOf(row).map((finding) => finding.standing)),
+  gate: (row) => joined(findingsOf(row).map((finding) => finding.gate)),
+  standing_reason: (row) => joined(findingsOf(row).map((finding) => finding.standingReason)),
+  pull_url: (row) => joined(findingsOf(row).flatMap(pullUrls)),
+});
+
 const FINDING_COLUMNS = {
   repo: (finding) => finding.repo.name,
   ...Object.fromEntries(["severity", "rule", "pointer", "message", "fix", "standing", "state", "accepted"].map((name) => [name, (finding) => finding[name]])),
@@ -59,6 +75,8 @@ const FINDING_COLUMNS = {
   folders: (finding) => finding.files.length,
   first_seen: (finding) => finding.firstSeen,
   downloads: (finding) => finding.repo.downloads,
+  url: (finding) => repoUrl(finding.repo),
+  ...standingColumns((finding) => [finding]),
 };
 
 const LISTS = {
@@ -82,19 +100,22 @@ const LISTS = {
         const members = distinct(findings.map((finding) => finding.repo));
         const example = findings.find((finding) => finding.repo.name === cause.origin) ?? findings[0];
         const total = members.reduce((sum, repo) => sum + repo.downloads, 0);
-        return { ...cause, members, example, repo: example.repo, downloads: total };
+        return { ...cause, members, findings, example, repo: example.repo, downloads: total };
       }).sort((a, b) => a.rank - b.rank);
     },
     count: (rows) => counted(rows.length, "cause"),
-    cells: ({ id, example, members, story, downloads: total }) => [
+    cells: ({ id, example, members, downloads: total }) => [
       badge(example.severity),
       [repoLink(example.repo), members.length > 1 && element("div", "", link(address({ cause: id }), `and ${counted(members.length - 1, "other repo")}`))],
-      findingCell(example, story), fixCell(example), downloads(total),
+      findingCell(example, causes.get(id)), fixCell(example), downloads(total),
     ],
     columns: {
       ...Object.fromEntries(["repo", "severity", "rule", "message", "fix"].map((name) => [name, (row) => FINDING_COLUMNS[name](row.example)])),
       repos: (row) => row.members.length,
       downloads: (row) => row.downloads,
+      repo_names: (row) => joined(row.members.map((repo) => repo.name)),
+      url: (row) => repoUrl(row.repo),
+      ...standingColumns((row) => row.findings),
     },
   },
   repos: {
@@ -113,19 +134,22 @@ const LISTS = {
       repo: ({ repo }) => repo.name,
       ...Object.fromEntries(["health", "status", "reason", "drift", "downloads"].map((name) => [name, ({ repo }) => repo[name]])),
       findings: ({ found }) => findingCount(found),
+      rules: ({ found }) => joined(found.map((finding) => finding.rule)),
+      url: ({ repo }) => repoUrl(repo),
+      ...standingColumns(({ found }) => found),
     },
   },
   skipped: {
     head: ["", "Repo", "Rules not run", "", "Downloads"],
     rows: (wanted, view) => [...repos.values()].flatMap((repo) => repo.skips.map(([reason, rules]) => ({ repo, reason, rules: rules.join(", ") })))
-      .filter((row) => (!view.skipped || row.reason === view.skipped) && wanted.row(row.repo, `${row.rules} ${row.reason}`)),
+      .filter((row) => (!view.skipped || row.reason === view.skipped) && wanted.ruleRow(row.repo, row.rules, row.reason)),
     count: (rows) => `Rules were not run in ${counted(distinct(rows.map((row) => row.repo)).length, "repo")}`,
     cells: (row) => ["", repoCell(row.repo), [repoText("div", row.reason), element("code", "muted", row.rules)], "", downloads(row.repo.downloads)],
-    columns: { repo: (row) => row.repo.name, rules: (row) => row.rules, reason: (row) => row.reason },
+    columns: { repo: (row) => row.repo.name, rules: (row) => row.rules, reason: (row) => row.reason, url: (row) => repoUrl(row.repo) },
   },
   pulls: {
     head: ["State", "Repo", "Pull request", "Updated", "Downloads"],
-    rows: (wanted, view) => tables.pulls.filter((pull) => (!view.pull || pull.state === view.pull) && wanted.row(pull.repo, `${pull.title} ${pull.rules}`)),
+    rows: (wanted, view) => tables.pulls.filter((pull) => (!view.pull || pull.state === view.pull) && wanted.ruleRow(pull.repo, pull.rules, pull.title)),
     count: (rows) => counted(rows.length, "pull request"),
     cells: (pull) => [
       element("span", `badge ${pull.state}`, pull.state), repoCell(pull.repo),
@@ -135,6 +159,8 @@ const LISTS = {
     columns: {
       repo: (pull) => pull.repo.name,
       ...Object.fromEntries(["number", "state", "title", "rules", "reason", "updated"].map((name) => [name, (pull) => pull[name]])),
+      url: pullUrl,
+      replies: (pull) => joined(pull.replies.map((reply) => `${reply.author}: ${reply.text}`)),
     },
   },
 };
@@ -174,12 +200,19 @@ function repoPanel(repo) {
   ];
 }
 
-function unknownRepo(typed) {
-  const shared = (key) => [...typed].findIndex((letter, index) => key[index] !== letter) >>> 0;
-  const alike = [...repos.values()].map((repo) => [Math.min(shared(repo.key), typed.length), repo])
-    .filter(([length]) => length > typed.indexOf("/") + 1).sort(([a], [b]) => b - a).slice(0, 5);
+function suggestions(label, found) {
+  return found.length && element("p", "similar muted", `${label}: `, found.flatMap((repo) => [repoLink(repo), " "]));
+}
+
+// What the search box's text says of repos: the one that it names, or those that it may mean.
+function searchPanel({ named, typed, word }, hasMatches) {
+  if (named) return repoPanel(named);
+  const namesakes = word ? reposCalled(word) : [];
+  if (namesakes.length === 1) return repoPanel(namesakes[0]);
+  if (namesakes.length) return [suggestions("Repos with this name", namesakes)];
+  if (!typed) return word && !hasMatches ? [suggestions("Similar names", similarRepos(word))] : [];
   return [
     element("p", "", "No repo named ", element("b", "", typed), " is in this report. It is mistyped, or has not been scanned."),
-    alike.length && element("p", "similar muted", "Similar names: ", alike.flatMap(([, repo]) => [repoLink(repo), " "])),
+    suggestions("Similar names", similarRepos(typed)),
   ];
 }

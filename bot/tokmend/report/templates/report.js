@@ -31,7 +31,8 @@ function chip(name) {
 
 function showControls() {
   for (const field of form.elements) {
-    const value = view[field.name] ?? "";
+    const given = view[field.name] ?? "";
+    const value = [...field.options ?? []].find((option) => sameText(option.value, given))?.value ?? given;
     if (field.name && field.value !== value) field.value = value;
   }
   const active = Object.keys(LABELS).filter((name) => view[name]);
@@ -46,13 +47,13 @@ function showControls() {
 }
 
 function render() {
-  [, view] = readAddress();
+  view = inEffect(readAddress()[1]);
   list = pick(LISTS, view.list) ?? LISTS.findings;
   const wanted = selection(view);
   matches = list.rows(wanted, view);
   if (pick(ORDERS, view.order)) matches.sort(ORDERS[view.order]);
   showControls();
-  const panel = wanted.named ? repoPanel(wanted.named) : wanted.typed ? unknownRepo(wanted.typed) : [];
+  const panel = searchPanel(wanted, matches.length > 0);
   byId("repo").replaceChildren(...panel.filter(Boolean));
   byId("matches").textContent = matches.length || wanted.named ? list.count(matches) : "Nothing matches";
   byId("table").tHead.rows[0].replaceChildren(...list.head.map((title) => element("th", "", title)));
@@ -61,10 +62,43 @@ function render() {
   showRows(PAGE);
 }
 
+const tableDetails = () => [...body.querySelectorAll("details")];
+const tableLinks = () => [...body.querySelectorAll("summary, td > a, td > div > a")];
+
+// Keeps the reader's place with the history's entry, for Back.
+function rememberPlace() {
+  const opened = tableDetails().flatMap((details, index) => (details.open ? [index] : []));
+  const focused = tableLinks().indexOf(document.activeElement);
+  history.replaceState({ rows: body.rows.length, opened, focused, scroll: scrollY }, "");
+}
+
+function returnTo({ rows, opened, focused, scroll }) {
+  showRows(rows);
+  const details = tableDetails();
+  for (const index of opened.filter((place) => details[place])) {
+    details[index].open = true;
+    // The browser's own event comes later, and the page needs its full height now.
+    details[index].dispatchEvent(new Event("toggle"));
+  }
+  tableLinks()[focused]?.focus({ preventScroll: true });
+  scrollTo({ top: scroll, behavior: "instant" });
+}
+
+// Scrolls to a section, and takes the keyboard's focus along.
+function enter(section) {
+  const table = byId(matches.length ? "table" : "matches");
+  const target = section.id === "findings" ? table : section;
+  target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+  section.scrollIntoView();
+}
+
 function follow() {
   isTyping = false;
   render();
-  byId(readAddress()[0])?.scrollIntoView();
+  const section = byId(readAddress()[0]);
+  if (history.state) returnTo(history.state);
+  else if (section) enter(section);
 }
 
 // Paper gets every row and every open cause; the screen then goes back to what it showed.
@@ -89,6 +123,7 @@ form.addEventListener("input", ({ target }) => {
   if (target.name === "state") Object.assign(changes, { scan: "", accepted: "" });
   // One search is one step back, however many keys it took.
   const isSameStep = isTyping && target.name === "q";
+  if (!isSameStep) rememberPlace();
   history[isSameStep ? "replaceState" : "pushState"](null, "", address({ ...view, ...changes }));
   isTyping = target.name === "q";
   render();
@@ -105,8 +140,14 @@ byId("more").addEventListener("click", () => {
 byId("export").addEventListener("click", () => downloadCsv(`tokmend-${pick(LISTS, view.list) ? view.list : "findings"}.csv`, list.columns, matches));
 document.addEventListener("click", ({ target }) => {
   if (target.matches(".copy")) copy(target);
-  // A link to the address that is already there fires no event.
-  if (target.closest("a")?.getAttribute("href") === location.hash) follow();
+  const href = target.closest("a")?.getAttribute("href");
+  if (href === location.hash) {
+    // A link to the address that is already there fires no event.
+    history.replaceState(null, "");
+    setTimeout(follow);
+  } else if (href) {
+    rememberPlace();
+  }
 });
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && !event.target.matches("input, select")) {

@@ -30,17 +30,8 @@ for (const reply of tables.replies) {
   repoNamed(reply.repo).pulls.find((pull) => pull.number === reply.number)?.replies.unshift(reply);
 }
 
-// `owner/name`, if the text is a repo's name or any address within it.
-function typedName(text) {
-  const trimmed = text.trim().toLowerCase();
-  const hub = `${data.hub.toLowerCase()}/`;
-  const path = trimmed.startsWith(hub) ? trimmed.slice(hub.length)
-    : trimmed.replace(/^(https?:\/\/[^/]+\/|(www\.)?(huggingface|hf)\.co\/|hf:\/\/(models\/)?)/, "");
-  if (path === trimmed) return /^[\w.-]+\/[\w.~-]+(@\S+)?\/?$/.test(path) ? path.replace(/\/$/, "") : null;
-  return path.replace(/([?#]|\/(tree|blob|resolve|discussions|commits?)(\/|$)).*/, "").split("/").slice(0, 2).join("/").replace(/\/$/, "");
-}
-
-const lookUp = (name) => repos.get(name) ?? formerNames.get(name);
+const sameText = (first, second) => first.toLowerCase() === second.trim().toLowerCase();
+const namesRule = (rules, rule) => rules.split(", ").includes(rule);
 
 const STATES = {
   current: (finding) => finding.state === "current",
@@ -66,7 +57,7 @@ const FINDING_FILTERS = {
   accepted: ["Accepted because", (finding, value) => finding.accepted === value],
 };
 const REPO_FILTERS = {
-  team: ["Team", (repo, value) => repo.teams.includes(value)],
+  team: ["Team", (repo, value) => repo.teams.some((team) => sameText(team, value))],
   health: ["Repos", (repo, value) => repo.health === value],
   status: ["Status", (repo, value) => repo.status === value],
   skipped: ["Rules not run because", (repo, value) => repo.skips.some(([reason]) => reason === value)],
@@ -82,12 +73,35 @@ function allOf(filters, view) {
   return (row) => active.every(([name, [, test]]) => test(row, view[name]));
 }
 
-// What a view asks for: tests of a repo and of a finding, and the one repo that it names, if any.
+// These filters have no field: a link sets them, to open the rows behind a count.
+const LINK_FILTERS = ["scan", "cause", "standing", "accepted", "health", "status", "skipped", "drift", "pull"];
+
+// What a view's search says: the repo that it names, if any, and the words to look for.
+function readSearch(view) {
+  const query = (view.q ?? "").trim().toLowerCase();
+  const split = (text) => text.split(/\s+/).filter(Boolean);
+  if (view.repo) {
+    const typed = typedName(view.repo) ?? view.repo.trim().toLowerCase();
+    const namesakes = reposCalled(typed);
+    return { typed, named: lookUp(typed) ?? (namesakes.length === 1 ? namesakes[0] : undefined), words: split(query) };
+  }
+  const typed = typedName(query);
+  const word = !typed && /^[\w.-]+$/.test(query) ? query : null;
+  const named = typed ? lookUp(typed) : word && onlyRepoCalled(word);
+  return { typed, word, named, words: named ? [] : split(typed ?? query) };
+}
+
+// The view without the filters that a typed name overrules: who types one wants that repo.
+function inEffect(view) {
+  if (view.repo || !readSearch(view).named) return view;
+  return Object.fromEntries(Object.entries(view).filter(([name]) => !LINK_FILTERS.includes(name)));
+}
+
+// What a view asks for: its search, and the tests of a finding and of other rows.
 function selection(view) {
-  const typed = view.repo ? typedName(view.repo) ?? view.repo.trim().toLowerCase() : typedName(view.q ?? "");
-  const named = typed && lookUp(typed);
+  const search = readSearch(view);
+  const { named, words } = search;
   const exact = view.repo || named;
-  const words = (view.repo ? view.q ?? "" : named ? "" : typed || (view.q ?? "")).toLowerCase().split(/\s+/).filter(Boolean);
   const passesRepo = allOf(REPO_FILTERS, view);
   const passesFinding = allOf(FINDING_FILTERS, view);
   const wantsLeftOut = exact || view.pull || view.list === "pulls" || ["gone", "excluded"].includes(view.health);
@@ -96,8 +110,14 @@ function selection(view) {
   const described = (row) => `${row.rule} ${row.files.join(" ")} ${row.pointer} ${row.message}`;
   const finding = (row) => (view.state || view.scan || row.state === "current")
     && passesFinding(row) && repo(row.repo) && says(row.repo, () => described(row));
-  const asksOfFindings = Object.keys(FINDING_FILTERS).some((name) => view[name]);
+  const asked = Object.keys(FINDING_FILTERS).filter((name) => view[name]);
   // Whether to list a row of this repo that has this text.
-  const row = (owner, text) => repo(owner) && ((!asksOfFindings && says(owner, () => text)) || owner.findings.some(finding));
-  return { typed, named, finding, row };
+  const row = (owner, text) => repo(owner) && ((!asked.length && says(owner, () => text)) || owner.findings.some(finding));
+  // The same for a pull request or a skip. It names its own rules, whose findings may be gone.
+  function ruleRow(owner, rules, text) {
+    if (!repo(owner) || (view.rule && !namesRule(rules, view.rule))) return false;
+    if (!says(owner, () => `${rules} ${text}`)) return false;
+    return asked.every((name) => name === "rule") || owner.findings.some((found) => namesRule(rules, found.rule) && passesFinding(found));
+  }
+  return { ...search, finding, row, ruleRow };
 }
