@@ -7,6 +7,7 @@ import typer
 
 import tokmend
 from tests.support import ROOT
+from tests.support import tokmend as run
 from tokmend.cli.app import app
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,6 +27,13 @@ def test_every_command_and_flag_is_documented(name, command):
     assert f"tokmend {name}" in MANUAL or f"`{name}" in MANUAL
     flags = [flag for each in command.params for flag in each.opts if flag.startswith("--")]
     assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", MANUAL)] == []
+
+
+def test_help_lists_every_command_under_a_heading():
+    sections = run("--help").stdout.partition("Check a model:")[2]
+    listed = re.findall(r"(?m)^  ([a-z]+)  ", sections)
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
+    assert "Look after an organisation:" in sections
 
 
 def test_every_public_name_exists_and_is_documented():

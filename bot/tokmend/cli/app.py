@@ -9,9 +9,10 @@ import importlib
 import os
 import sys
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from tokmend.cli.options import Exit
 from tokmend.core.arguments import on_command_line
@@ -19,14 +20,47 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.logs import stderr_logs
 from tokmend.core.text import printable
 
-# In the order of `--help`. Each is a module with a function, or a group, of its own name.
-_COMMANDS = (
-    *("check", "fix", "rename", "edit", "encode", "diff", "rules", "runtimes"),
-    *("scan", "findings", "show", "sql", "report", "prune", "run", "pr"),
-)
+# As `--help` lists them. Each is a module with a function, or a group, of its own name.
+_SECTIONS = {
+    "Check a model": (
+        "check",
+        "encode",
+        "diff",
+    ),
+    "Change a model": (
+        "fix",
+        "edit",
+        "rename",
+    ),
+    "Look after an organisation": (
+        "run",
+        "scan",
+        "pr",
+    ),
+    "Read the database": ("findings", "show", "report", "sql"),
+    "Set up": ("rules", "runtimes", "prune"),
+}
+_COMMANDS = [name for names in _SECTIONS.values() for name in names]
+
+
+class _SectionedGroup(TyperGroup):
+    """Lists the commands under headings."""
+
+    # The arguments' classes come from click or from Typer's copy of it, by release.
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, _COMMANDS))
+        for heading, names in _SECTIONS.items():
+            rows = [
+                (name.ljust(width), self.commands[name].get_short_help_str(formatter.width))
+                for name in names
+            ]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
 
 app = typer.Typer(
     name="tokmend",
+    cls=_SectionedGroup,
     help="Find and repair defects in the tokenizers of Hugging Face Hub repos.",
     no_args_is_help=True,
     add_completion=False,
