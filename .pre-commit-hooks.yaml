@@ -5,4 +5,4 @@
   entry: tokmend check . --against @HEAD
   # A change to one file can break another, so whole tokenizers are checked.
   pass_filenames: false
-  files: '(^|/)(tokenizer(_config)?|special_tokens_map|added_tokens|vocab|tekken|chat_template|(generation_|sentence_bert_)?config)\.json$|(^|/)(vocab|merges)\.txt$|\.(model|spm|jinja)$'
+  files: '(^|/)(tokenizer\.json|([^/]+-)?(vocab\.json|merges\.txt)|([^/]+-)?vocab\.txt|tekken\.json|(?i:[^/]*\.spm|[^/]*(tokeni[sz]er|piece|spm|bpe|unigram|vocab)[^/]*\.model|sp\.model)|tokenizer_config\.json|special_tokens_map\.json|model_index\.json|modules\.json|adapter_config\.json|added_tokens\.json|chat_template\.jinja|chat_template\.json|config\.json|generation_config\.json|sentence_bert_config\.json|processor_config\.json|preprocessor_config\.json|tokenizer\.(\d{1,9}(?:\.\d{1,9})*)\.json|additional_chat_templates/[^/]*\.jinja|(?i:[^/]*\.gguf))$'

@@ -1,10 +1,12 @@
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from tokmend.core.errors import TokmendError
-from tokmend.core.folders import plan_folders
 from tokmend.core.targets import HubTarget, parse_target
+from tokmend.hub.reader import covers
+from tokmend.tokenizer.layout import plan_folders
 
 
 @pytest.mark.parametrize(
@@ -54,8 +56,11 @@ def test_wrong_targets_name_their_cause(typed, cause):
 
 def test_a_path_within_a_repo_narrows_its_tokenizers():
     prefixes = ["", "sub", "sub/deep", "subway"]
-    assert list(filter(HubTarget("a/b", path="sub").covers, prefixes)) == ["sub", "sub/deep"]
-    assert list(filter(HubTarget("a/b", path="tokenizer.json").covers, prefixes)) == [""]
+    assert list(filter(partial(covers, HubTarget("a/b", path="sub")), prefixes)) == [
+        "sub",
+        "sub/deep",
+    ]
+    assert list(filter(partial(covers, HubTarget("a/b", path="tokenizer.json")), prefixes)) == [""]
 
 
 def test_folders_are_planned_without_weights_or_paths_that_escape():

@@ -8,7 +8,7 @@ import pytest
 from tests.gguf.defects import DEFECTS
 from tests.gguf.files import converted, write_gguf
 from tests.support import SHARED, needs_shared
-from tokmend.core.folders import GGUF, Folder
+from tokmend.core.folders import Folder
 from tokmend.loaders.backends.llama_cpp import BUILT_IN, STOP_TOKENS
 from tokmend.loaders.observing import observe
 from tokmend.tokenizer.bundle import Bundle
@@ -27,7 +27,9 @@ RANDOM_TEXTS = ["".join(_chance.choices(SIGNS, k=_chance.randrange(1, 20))) for 
 
 
 def bundle_of(content):
-    return Bundle(Folder(files={}), changed={GGUF: extract(parse_header(content))})
+    return Bundle(
+        Folder(files={}, container="GGUF"), changed={"m.gguf": extract(parse_header(content))}
+    )
 
 
 def assert_like(runtime, path):

@@ -9,7 +9,7 @@ from tests.loaders.fixtures import repo
 from tests.rules.cases import BASES, folder_of
 from tokmend.analysis.jobs import AnalysisRequest, RepairRequest, analyse, repair
 from tokmend.core.findings import FixLevel, Severity
-from tokmend.core.folders import GGUF, Base
+from tokmend.core.folders import Base
 from tokmend.core.options import LintOptions
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import Bundle
@@ -64,7 +64,7 @@ def test_a_defect_is_found_and_mended(name, source, tmp_path):
     patch = repair(folder, RepairRequest(options=LintOptions(), fixes=FixLevel.UNSAFE))
     assert bool(patch.files) == (source or defect.mended_alone)
     if patch.files:
-        mended = Bundle(folder, changed={GGUF: patch.files["q4.gguf"]})
+        mended = Bundle(folder, changed={"q4.gguf": patch.files["q4.gguf"]})
         assert behaviour(mended) == behaviour(Bundle(folder_with(tmp_path, defect.base)))
         assert defect.rule not in {each.rule for each in patch.remaining}
 

@@ -49,11 +49,7 @@ class Diagnosis:
 def diagnose(bundle: Bundle, memo: Memo | None = None) -> Diagnosis:
     """Run the rules that read the files, and then ask the real loaders about their problems."""
     options, runner = bundle.options, Runner(bundle, memo or Memo(bundle))
-    rules = [
-        rule
-        for rule in selected_rules(options)
-        if main_format(bundle).is_checked_by(rule.topic, rule.name)
-    ]
+    rules = [rule for rule in selected_rules(options) if rule.takes(main_format(bundle))]
     on_loaders = [rule for rule in rules if Needs.LOADERS in rule.needs]
     problems = [problem for rule in rules if rule not in on_loaders for problem in runner.run(rule)]
 

@@ -11,6 +11,7 @@ from tokmend.analysis.recheck import new_causes, prove
 from tokmend.changes.operations.edits import Edits
 from tokmend.changes.verify import load_failure, refusing
 from tokmend.core.arguments import on_command_line
+from tokmend.core.containers import MODEL_FILE_SUFFIXES
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
@@ -20,7 +21,12 @@ from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.tokens import token_table
 
 # Files that may repeat a name or a setting, and that no operation changes.
-_NEVER_EDITED = ("tokenization_*.py", "*.gguf", "*.tiktoken", "*.model.v*")
+_NEVER_EDITED = (
+    "tokenization_*.py",
+    *(f"*{suffix}" for suffix in MODEL_FILE_SUFFIXES),
+    "*.tiktoken",
+    "*.model.v*",
+)
 
 
 class EditRequest(Struct, frozen=True):

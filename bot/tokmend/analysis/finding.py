@@ -9,7 +9,7 @@ from tokmend.analysis.diagnose import Diagnosis
 from tokmend.analysis.places import Place
 from tokmend.analysis.plan import Verdict
 from tokmend.core.findings import Finding, FixLevel, Severity
-from tokmend.core.folders import GGUF, Folder
+from tokmend.core.folders import Folder
 from tokmend.core.text import listed, printable, shorten
 from tokmend.tokenizer.bundle import Bundle
 
@@ -65,11 +65,8 @@ def _help(
         yield printable(diagnosis.runner.reference.reason)
     if (library := cause.made_for) and not cause.loads_there:
         yield f"The repo is made for {library}; `--runtime {library}` shows if that loads it."
-    if (
-        level
-        and cause.problem.file == GGUF
-        and (level is FixLevel.SAFE or cause.severity > Severity.NOTE)
-    ):
+    is_model_file = bool(diagnosis.bundle.folder.container)
+    if level and is_model_file and (level is FixLevel.SAFE or cause.severity > Severity.NOTE):
         yield _local_command(diagnosis.bundle, level)
 
 

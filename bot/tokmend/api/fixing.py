@@ -104,7 +104,7 @@ def fix(
             if not snapshot.folders:
                 return FixResult(target=typed, status=Status.NO_TOKENIZER)
             destination.require_writable(snapshot)
-            if snapshot.only_file not in snapshot.ggufs:
+            if snapshot.only_file not in snapshot.model_files:
                 require_loaders(plan.options, snapshot.folders)
             options = plan.options_for(snapshot.repo or typed)
             request = RepairRequest(

@@ -10,7 +10,6 @@ from tokmend.changes.trials import Trial, own_trial, source_trial
 from tokmend.changes.verify import Verification
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel
-from tokmend.core.folders import GGUF
 from tokmend.core.loaders import Loaders
 from tokmend.core.patches import Verified
 from tokmend.core.proofs import worded
@@ -19,6 +18,7 @@ from tokmend.loaders.compare import Difference, Kind
 from tokmend.loaders.matching import loosest
 from tokmend.loaders.reference import Reference
 from tokmend.rules.base import Fix
+from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.probes import named_tokens
 
 # They change what a model is called with, but no id, text or size.
@@ -53,7 +53,7 @@ def with_level(
     trials = [*filter(None, [own]), *result.trials]
     named = (trial for trial in result.trials if trial.runtime == reference.runtime)
     trained = (next(named, None) if reference.runtime else own) if reference.known else None
-    if result.before.has(GGUF) and not reference.runtime:
+    if main_format(result.before).is_export and not reference.runtime:
         trained = source_trial(result.before, result.texts)
     if _ran_any(alters, result.trials) and (not trained or trained.matching.gives_model_inputs):
         facts = replace(facts, agreed_change=_agreed_change(trials, fix))

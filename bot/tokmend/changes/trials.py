@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-from tokmend.core.folders import GGUF
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import Loader, Observation
 from tokmend.loaders.backends import backend_of
@@ -81,7 +80,7 @@ def start_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> None:
 
 
 def source_trial(bundle: Bundle, texts: Sequence[str]) -> Trial | None:
-    """That of the tokenizer that a GGUF was converted from, which no operation changes."""
+    """That of the tokenizer that a model file was converted from, which no operation changes."""
     with suppress(UnreadableError, StepError):
         if bundle.base and (loaded := stand_in_pipeline(bundle.base)):
             seen = _observe(BuiltIn(loaded), texts)
@@ -100,9 +99,9 @@ def real_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator
 def _fast_trials(before: Bundle, after: Bundle, texts: Sequence[str]) -> Iterator[Trial]:
     if (old := stand_in_pipeline(before)) and (new := stand_in_pipeline(after)):
         was, now = (_observe(BuiltIn(each), texts) for each in (old, new))
-        yield Trial(
-            "tokmend's GGUF encoder" if after.has(GGUF) else "tokenizers", was, now, new.id_of
-        )
+        main = main_format(after)
+        encoder = main.encoder_name if main.standalone else "tokenizers"
+        yield Trial(encoder, was, now, new.id_of)
 
 
 def _piece_trial(before: Bundle, after: Bundle, name: str, texts: Sequence[str]) -> Trial:

@@ -1,20 +1,12 @@
 """What a tokenizer's files say, in a form that saving them again does not change."""
 
-import json
-from contextlib import suppress
 from typing import Any
 
-from tokmend.core.folders import GGUF
-from tokmend.jsonedit.pointers import is_id
-from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.templates import templates_in_use
 from tokmend.tokenizer.classes import class_name, effective_roles, loaded_class
-from tokmend.tokenizer.entries import TokenEntry
-from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.formats.comparing import flags_by_token
 from tokmend.tokenizer.model_config import config_value
-from tokmend.tokenizer.pipeline import load_parts
-from tokmend.tokenizer.steps import SEQUENCE_KEYS, model_type
 from tokmend.tokenizer.stops import stop_settings
 from tokmend.tokenizer.tokens import (
     ROLES,
@@ -25,8 +17,6 @@ from tokmend.tokenizer.tokens import (
 
 Json = dict[str, Any]
 
-_STEPS = (*SEQUENCE_KEYS, "truncation", "padding")
-_FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 _ID_KEYS = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
 # Compared in another form, or only a record of where and how the files were saved.
 _NOT_SETTINGS = frozenset(
@@ -60,28 +50,9 @@ _DEFAULTS = {
 _NO_LIMIT = 10**12
 
 
-def pipeline_of(bundle: Bundle) -> Json:
-    """tokenizer.json without its tokens and merges, with every default filled in alike."""
-    steps = {key: bundle.tokenizer.get(key) for key in _STEPS}
-    with suppress(StepError):
-        saved = json.loads(load_parts(steps).native.to_str())
-        steps = {key: saved.get(key) for key in _STEPS}
-    model = bundle.tokenizer.get("model")
-    options = {
-        key: value
-        for key, value in (model.items() if isinstance(model, dict) else ())
-        if key not in ("vocab", "merges") and (value or is_id(value))
-    }
-    return steps | {"model": options | {"type": model_type(bundle)}}
-
-
-def added_token_flags(entries: list[TokenEntry]) -> dict[str, list[str]]:
-    return {entry.content: [flag for flag in _FLAGS if entry.flag(flag)] for entry in entries}
-
-
 def flags_of(bundle: Bundle) -> dict[str, list[str]]:
     """Those of tokenizer_config.json win, as they do in transformers."""
-    return added_token_flags([*pipeline_added_tokens(bundle), *config_added_tokens(bundle)])
+    return flags_by_token([*pipeline_added_tokens(bundle), *config_added_tokens(bundle)])
 
 
 def settings_of(bundle: Bundle) -> Json:
@@ -108,10 +79,10 @@ def settings_of(bundle: Bundle) -> Json:
 
 
 def shared_settings(*sides: Bundle) -> list[Json]:
-    """What a GGUF and a folder both say. llama.cpp stops on more tokens, which is no difference."""
+    """Return what both a model file and a folder say. The former may stop on more tokens."""
     roles = [effective_roles(each) for each in sides]
     stops = [{i for place in stop_settings(each)[:1] for i in place.ids} for each in sides]
-    asked = set().union(*(s for s, each in zip(stops, sides, strict=True) if not each.has(GGUF)))
+    asked = set().union(*(s for s, each in zip(stops, sides, strict=True) if not each.container))
     return [
         {role: named[role] for role in ROLES if all(role in each for each in roles)}
         | {
@@ -131,14 +102,3 @@ def generation_ids_of(bundle: Bundle) -> Json:
     if not bundle.generation_config.exists:
         return model_ids_of(bundle)
     return {key: bundle.generation_config.get(key) for key in _ID_KEYS}
-
-
-def scores_of(bundle: Bundle) -> dict[str, float]:
-    """Of a Unigram model."""
-    listed = bundle.tokenizer.get("model", "vocab")
-    pieces = listed if isinstance(listed, list) else ()
-    return {piece: score for piece, score in pieces if isinstance(score, int | float)}
-
-
-def merges_of(bundle: Bundle) -> list[tuple[str, ...]]:
-    return [*merges.pairs()] if (merges := main_format(bundle).merges()) else []

@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokmend.compare.chats import ChatChange, chat_changes
-from tokmend.compare.definition_changes import folder_changes, gguf_changes, pipeline_changes
+from tokmend.compare.definition_changes import definition_changes
 from tokmend.compare.reworked_words import reworked_words
 from tokmend.core.findings import Status
-from tokmend.core.folders import GGUF, TOKENIZER, Folder
+from tokmend.core.folders import TOKENIZER, Folder
 from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import Change
@@ -21,7 +21,7 @@ from tokmend.loaders.compare import Kind, differences
 from tokmend.loaders.observing import observe, observe_both
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
-from tokmend.tokenizer.formats.gguf.vocab import placeholder
+from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.probes import in_context, probe_texts, spread
 from tokmend.tokenizer.tokens import token_table
 
@@ -131,9 +131,8 @@ def _ids(bundle: Bundle, target: str) -> dict[str, int]:
         table = token_table(bundle)
     except UnreadableError as error:
         raise NotCheckedError(Status.ERROR, f"{target}: {error}") from None
-    ids = table.all_ids()
-    # Padding stands for the lack of a token.
-    return {t: i for t, i in ids.items() if t != placeholder(i)} if bundle.has(GGUF) else ids
+    is_filler = main_format(bundle).is_filler
+    return {token: at for token, at in table.all_ids().items() if not is_filler(token, at)}
 
 
 def _by_id(changes: Iterator[TokenChange]) -> tuple[TokenChange, ...]:
@@ -143,12 +142,7 @@ def _by_id(changes: Iterator[TokenChange]) -> tuple[TokenChange, ...]:
 def _changes(old: Bundle, new: Bundle) -> Iterator[Change]:
     renew_allowance()
     try:
-        if old.has(GGUF) or new.has(GGUF):
-            yield from gguf_changes(old, new)
-            return
-        yield from pipeline_changes(old, new)
-        if not (old.is_lone_file or new.is_lone_file):
-            yield from folder_changes(old, new)
+        yield from definition_changes(old, new)
     except UnreadableError as error:
         raise NotCheckedError(Status.ERROR, str(error)) from None
 
@@ -163,13 +157,14 @@ def token_texts(tokens: TokenizerDiff) -> Iterator[str]:
 def loader_diffs(old: Bundle, new: Bundle, texts: Sequence[str]) -> Iterator[LoaderDiff]:
     """Encode the texts on both sides: by the files themselves, and then under each runtime."""
     first, second = stand_in(old), stand_in(new)
-    if old.has(GGUF) != new.has(GGUF):
+    if old.container != new.container:
         # No loader reads both, and each format decodes in its own way.
         was, now = _ids_alone(old, first, texts), _ids_alone(new, second, texts)
         yield _compared(f"{first.spec} and {second.spec}", was, now)
         return
     if first.library == second.library:
-        name = second.spec if first.spec == second.spec else GGUF if old.has(GGUF) else TOKENIZER
+        common_name = main_format(new).label if new.container else TOKENIZER
+        name = second.spec if first.spec == second.spec else common_name
         yield _loader_diff(old, new, replace(second, spec=name), texts)
     for runtime in new.options.runtimes:
         yield _loader_diff(old, new, runtime, texts)

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from tokmend.compare.definition import merges_of, scores_of
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.formats import main_format, working_pipeline
@@ -23,11 +22,12 @@ def reworked_words(old: Bundle, new: Bundle) -> list[str]:
 
 
 def _reworked_tokens(old: Bundle, new: Bundle) -> list[str]:
-    merges, vocabulary = main_format(old).merges(), main_format(old).vocabulary()
+    before, after = main_format(old), main_format(new)
+    merges, vocabulary, new_merges = before.merges(), before.vocabulary(), after.merges()
     if not (merges and vocabulary):
-        scores = scores_of(new)
-        return [piece for piece, score in scores_of(old).items() if scores.get(piece) != score]
-    was, now = merges_of(old), merges_of(new)
+        scores = after.scores()
+        return [piece for piece, score in before.scores().items() if scores.get(piece) != score]
+    was, now = list(merges.pairs()), list(new_merges.pairs() if new_merges else ())
     kept = set(now)
     lost = [pair for pair in was if pair not in kept]
     moved = [pair for pair, other in zip(was, now, strict=False) if pair != other]

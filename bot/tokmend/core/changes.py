@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 
 from tokmend.core.findings import Finding, TargetResult
-from tokmend.core.folders import ADDED_TOKENS, GGUF, VERSIONED, defines_tokenizer, is_template
 
 IDS_CHANGED = "ids-changed"
 
@@ -26,13 +25,6 @@ class ChangeResult(TargetResult, frozen=True, kw_only=True):
 
 def commit_name(sha: str | None) -> str:
     return f"commit {sha[:12]}" if sha else "the empty repository"
-
-
-def decides_input(name: str) -> bool:
-    """Whether a file of a tokenizer's folder has a say in the ids of a text or a chat."""
-    if name in (ADDED_TOKENS, GGUF) or VERSIONED.fullmatch(name):
-        return True
-    return defines_tokenizer(name) or is_template(name)
 
 
 def split_findings(

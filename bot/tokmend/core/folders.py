@@ -1,15 +1,15 @@
-"""Which files define a tokenizer, and how a tree of files splits into tokenizers."""
+"""The names of well-known files, and one tokenizer's files as plain data."""
 
 import hashlib
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tokmend.core.containers import is_model_file
 from tokmend.core.embeddings import Embeddings
 from tokmend.core.text import printable
 
@@ -33,29 +33,12 @@ SENTENCE_CONFIG = "sentence_bert_config.json"
 PROCESSOR_CONFIG = "processor_config.json"
 PREPROCESSOR_CONFIG = "preprocessor_config.json"
 PROCESSOR_CONFIGS = (PROCESSOR_CONFIG, PREPROCESSOR_CONFIG)
-# A GGUF file's name in the folder that stands for it, and so in messages. Its own is `alias`.
-GGUF = "the GGUF"
 
-# One of these makes a folder a tokenizer; the others are only read beside them.
-_DEFINING = frozenset(
-    {TOKENIZER, TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP, VOCAB_JSON, VOCAB_TXT, MERGES_TXT, TEKKEN}
-)
-_SUPPORTING = frozenset(
-    {
-        ADAPTER_CONFIG,
-        ADDED_TOKENS,
-        CHAT_TEMPLATE,
-        CHAT_TEMPLATE_JSON,
-        MODEL_CONFIG,
-        GENERATION_CONFIG,
-        SENTENCE_CONFIG,
-        *PROCESSOR_CONFIGS,
-    }
-)
 # Weights are named *.model too (word2vec, XGBoost), so the suffix alone is not enough.
-_SENTENCEPIECE = re.compile(
-    r"[^/]*\.spm|[^/]*(tokeni[sz]er|piece|spm|bpe|unigram|vocab)[^/]*\.model|sp\.model", re.I
+SENTENCEPIECE_NAMES = (
+    r"(?i:[^/]*\.spm|[^/]*(tokeni[sz]er|piece|spm|bpe|unigram|vocab)[^/]*\.model|sp\.model)"
 )
+_SENTENCEPIECE = re.compile(SENTENCEPIECE_NAMES)
 # `save_model(folder, "test")` writes test-vocab.txt. No loader finds it under that name.
 _PREFIXED = re.compile(r"[^/]+-(vocab\.txt|vocab\.json|merges\.txt)")
 # transformers reads these in place of tokenizer.json if `fast_tokenizer_files` lists them.
@@ -65,6 +48,8 @@ _UNREAD = re.compile(
     r"[^/]+\.tiktoken|tiktoken\.model|tokenizer\.(model\.v\w+|bin|pkl|pickle)|[^/]+\.tokenizer"
     r"|vocab\.(bpe|pkl|spm\.yml|yml)|bpe\.codes|[^/]*_vocab_v\d+\.txt"
 )
+# For a remote file whose size the server does not give. It is larger than any file.
+UNKNOWN_SIZE = 2**63
 
 
 class FileRef(Struct, frozen=True):
@@ -114,9 +99,12 @@ class Folder(Struct, frozen=True, kw_only=True):
     files: dict[str, FileRef]
     # Names of the folder's other files, and `onnx/` if it has that. They are never read.
     others: tuple[str, ...] = ()
-    # Set when one file of any name is checked alone, as the only one of `files`.
+    # When a single file is read without its neighbours: its path, whatever its key in `files`.
     alias: str | None = None
-    # For a GGUF file, whose path is `prefix`: the target's other quants with the same tokenizer.
+    # The kind of model file that the tokenizer was taken out of, whose path is then `prefix`.
+    # Empty for a plain folder.
+    container: str = ""
+    # The paths of the target's other model files that hold the same tokenizer.
     copies: tuple[str, ...] = ()
     # The Hub repo that it is in; empty for a local folder.
     repo: str = ""
@@ -164,17 +152,9 @@ def is_template(name: str) -> bool:
     return name == CHAT_TEMPLATE_JSON or name.lower().endswith((".jinja", ".jinja2", ".j2"))
 
 
-def is_gguf(path: str) -> bool:
-    return path.lower().endswith(".gguf") and is_plain_path(path)
-
-
 def unprefixed(name: str) -> str:
-    """vocab.txt for test-vocab.txt, and likewise vocab.json and merges.txt."""
+    """Return vocab.txt for test-vocab.txt, and likewise vocab.json and merges.txt."""
     return match[1] if (match := _PREFIXED.fullmatch(name)) else name
-
-
-def defines_tokenizer(name: str) -> bool:
-    return unprefixed(name) in _DEFINING or is_sentencepiece(name)
 
 
 def is_unread_format(path: str) -> bool:
@@ -182,15 +162,8 @@ def is_unread_format(path: str) -> bool:
 
 
 def in_unread_format(path: str) -> str:
-    """The reason why such a file was not checked."""
+    """Say why a file in an unread format was not checked."""
     return f"{printable(path)} is in a format that tokmend does not read"
-
-
-def is_tokenizer_file(name: str) -> bool:
-    """Whether rules read a file of this name, which is relative to its tokenizer's folder."""
-    if name.startswith(NAMED_TEMPLATES_DIR + "/"):
-        return name.endswith(".jinja")
-    return name in _SUPPORTING or defines_tokenizer(name) or bool(VERSIONED.fullmatch(name))
 
 
 def is_plain_path(path: str) -> bool:
@@ -205,37 +178,14 @@ def is_excluded(path: str, patterns: Iterable[str]) -> bool:
     for typed in patterns:
         pattern = re.sub(r"^\.?/|(/\*{0,2})+$", "", typed.strip().lower().replace("\\", "/"))
         pattern = pattern.removeprefix("**/") if pattern.count("/") == 1 else pattern
-        if any(fnmatchcase(each, pattern) for each in (above if "/" in pattern else parts)):
+        if any(fnmatchcase(name, pattern) for name in (above if "/" in pattern else parts)):
             return True
     return False
 
 
 def is_in_excluded(file: str, patterns: Iterable[str]) -> bool:
-    """Whether a file's tokenizer is excluded. A GGUF file is a tokenizer by itself."""
-    return is_excluded(file if is_gguf(file) else posixpath.dirname(file), patterns)
-
-
-def plan_folders(paths: Iterable[str]) -> list[FolderPlan]:
-    """Find the tokenizers among a target's file paths, the root's first."""
-    names: dict[str, list[str]] = defaultdict(list)
-    for path in filter(is_plain_path, paths):
-        prefix, name = posixpath.split(path)
-        parent, last = posixpath.split(prefix)
-        if last == NAMED_TEMPLATES_DIR:
-            prefix, name = parent, f"{last}/{name}"
-        names[prefix].append(name)
-        if last == ONNX_DIR and f"{last}/" not in names[parent]:
-            names[parent].append(f"{last}/")
-    plans = (_plan(prefix, sorted(found)) for prefix, found in sorted(names.items()))
-    return [plan for plan in plans if any(map(defines_tokenizer, plan.wanted))]
-
-
-def _plan(prefix: str, names: list[str]) -> FolderPlan:
-    # Beside a vocabulary that loaders find, one with a prefix is a leftover.
-    found = any(n in (TOKENIZER, VOCAB_JSON, VOCAB_TXT) or is_sentencepiece(n) for n in names)
-    wanted = {n for n in names if is_tokenizer_file(n) and not (found and unprefixed(n) != n)}
-    others = tuple(name for name in names if name not in wanted)
-    return FolderPlan(prefix, tuple(sorted(wanted)), others)
+    """Whether a file's tokenizer is excluded. A model file is a tokenizer by itself."""
+    return is_excluded(file if is_model_file(file) else posixpath.dirname(file), patterns)
 
 
 def blob_id(content: bytes) -> str:

@@ -23,9 +23,9 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     bases: dict[str, str] = {}
     # Why some part, such as a subfolder or the weights, could not be read.
     unread: tuple[tuple[Status, str], ...] = ()
-    # The whole GGUF files, by path. Those on the Hub are never fetched, and have no local path.
-    ggufs: dict[str, FileRef] = {}
-    # The GGUF files that were passed over, and why.
+    # The files that hold a tokenizer beside weights, by path. Those on the Hub have no local path.
+    model_files: dict[str, FileRef] = {}
+    # The model files that were passed over, and why.
     skipped: tuple[Skipped, ...] = ()
 
 

@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from tokmend.core.arguments import StrPath
 from tokmend.core.errors import TokmendError
-from tokmend.core.folders import is_excluded, is_gguf, is_tokenizer_file
 
 _NAME = re.compile(r"\w([\w.-]{0,94}\w)?", re.ASCII)
 _HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
@@ -30,15 +29,6 @@ class HubTarget(Struct, frozen=True):
     def label(self) -> str:
         """Its name in the database. A revision has its own, so main's findings are left alone."""
         return f"{self.name}@{self.revision}" if self.revision else self.name
-
-    def covers(self, prefix: str) -> bool:
-        """Whether the tokenizer in this folder of the repo is among those asked for."""
-        if is_excluded(prefix, self.excluded):
-            return False
-        parent, _, last = self.path.rpartition("/")
-        if is_tokenizer_file(last) or is_gguf(last):
-            return prefix == parent or (is_gguf(last) and prefix == self.path)
-        return not self.path or f"{prefix}/".startswith(f"{self.path}/")
 
 
 def parse_target(typed: StrPath) -> Path | HubTarget:

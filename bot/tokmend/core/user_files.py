@@ -1,8 +1,8 @@
 """Read the text files that users type: settings, repo lists and corpora."""
 
-import codecs
 from pathlib import Path
 
+from tokmend.core.encodings import is_utf16
 from tokmend.core.errors import TokmendError
 from tokmend.core.limits import MB
 
@@ -11,9 +11,8 @@ MAX_USER_FILE_BYTES = 64 * MB
 
 def decode_typed(content: bytes, origin: str) -> str:
     """Decode as editors and Windows shells save: UTF-8 or, after its BOM, UTF-16."""
-    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if utf16 else "utf-8-sig")
+        text = content.decode("utf-16" if is_utf16(content) else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise TokmendError(f"{origin}, line {line}: not UTF-8. Save the file as UTF-8.") from None

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 
-from tokmend.core.folders import is_gguf
+from tokmend.core.containers import is_model_file
 
 _WEIGHTS = re.compile(
     r".*\.(safetensors|bin|pth?|ckpt|h5|keras|msgpack|npz|onnx|onnx_data|ot|tflite|mlmodel|nemo"
@@ -27,7 +27,7 @@ def weights_for(prefix: str, paths: Iterable[str]) -> list[str]:
     anywhere. GGUF files bring their own tokenizer, so they count only where there is nothing else.
     """
     found = sorted(filter(is_weights, paths))
-    found = [path for path in found if not is_gguf(path)] or found
+    found = [path for path in found if not is_model_file(path)] or found
     parent, name = posixpath.split(prefix)
     places = [prefix, posixpath.join(parent, name.replace("tokenizer", "text_encoder")), parent]
     while parent:

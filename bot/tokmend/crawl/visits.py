@@ -10,16 +10,10 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from tokmend.analysis.jobs import AnalysisRequest
+from tokmend.core.containers import is_model_file
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status, TargetResult
-from tokmend.core.folders import (
-    GGUF,
-    SPECIAL_TOKENS_MAP,
-    TOKENIZER_CONFIG,
-    defines_tokenizer,
-    is_gguf,
-    is_unread_format,
-)
+from tokmend.core.folders import is_unread_format
 from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget
@@ -28,6 +22,7 @@ from tokmend.hub.manifest import Manifest
 from tokmend.lint.selection import LintPlan, extra_inputs, fingerprint, unselected
 from tokmend.targets.checking import check_snapshot
 from tokmend.targets.session import Session
+from tokmend.tokenizer.layout import defines_tokenizer, holds_vocabulary
 
 
 class Visitor:
@@ -133,7 +128,9 @@ class Visitor:
 
 
 def _may_hold_tokenizer(path: str) -> bool:
-    return is_unread_format(path) or defines_tokenizer(path.rpartition("/")[2]) or is_gguf(path)
+    return (
+        is_unread_format(path) or defines_tokenizer(path.rpartition("/")[2]) or is_model_file(path)
+    )
 
 
 class _VocabularyTurns:
@@ -152,8 +149,7 @@ class _VocabularyTurns:
             file.content_id
             for folder in snapshot.folders
             for name, file in folder.files.items()
-            if (defines_tokenizer(name) or name == GGUF)
-            and name not in (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP)
+            if holds_vocabulary(name)
         )
         if analysed := self._analysed.get(key):
             await make_way()

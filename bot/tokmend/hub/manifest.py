@@ -9,9 +9,10 @@ from functools import lru_cache
 import msgspec
 from msgspec import Struct
 
-from tokmend.core.folders import FolderPlan, plan_folders
+from tokmend.core.folders import FolderPlan
 from tokmend.core.neighbours import plan_without_tokenizer, with_neighbours
 from tokmend.core.weight_files import is_weights
+from tokmend.tokenizer.layout import plan_folders
 
 _CONTENT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 

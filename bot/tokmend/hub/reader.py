@@ -6,13 +6,15 @@ from urllib.parse import quote
 
 from yarl import URL
 
+from tokmend.core.containers import is_model_file
 from tokmend.core.findings import Status
 from tokmend.core.folders import (
     MODEL_CONFIG,
+    UNKNOWN_SIZE,
     FileRef,
     Folder,
     FolderPlan,
-    is_gguf,
+    is_excluded,
     is_unread_format,
 )
 from tokmend.core.limits import oversize_reason
@@ -27,6 +29,7 @@ from tokmend.hub.payloads import Model, TreeEntry
 from tokmend.hub.quota import DEFAULT_RESERVE, Quota
 from tokmend.hub.refusals import HubRefusalError
 from tokmend.hub.transport import Transport
+from tokmend.tokenizer.layout import is_tokenizer_file, model_files_among
 
 DEFAULT_CONCURRENCY = 32
 _TREE_PAGE = 1000
@@ -87,22 +90,22 @@ class HubReader:
         _require_readable(info)
         manifest = manifest or await self.list_files(info)
         plans = _covered(manifest, target)
-        ggufs = [path for path in manifest.paths if is_gguf(path) and target.covers(path)]
-        if info.gated and (plans or ggufs):
+        model_files = [path for path in model_files_among(manifest.paths) if covers(target, path)]
+        if info.gated and (plans or model_files):
             # The cache may hold the same files from another repo, which is no leave to read these.
-            await self.downloads.identify(self._url(info, [*ggufs, *wanted_paths(plans)][-1]))
+            await self.downloads.identify(self._url(info, [*model_files, *wanted_paths(plans)][-1]))
         with ExitStack() as held:
             local = await self._fetch(info, manifest, plans, held)
             snapshot = Snapshot(
                 folders=tuple(_folder(plan, local, info.name) for plan in plans),
                 repo=info.name,
                 revision=info.revision,
-                only_file=target.path if target.path in (*local, *ggufs) else None,
-                ggufs={path: _remote_ref(manifest.files.get(path)) for path in ggufs},
+                only_file=target.path if target.path in (*local, *model_files) else None,
+                model_files={path: _remote_ref(manifest.files.get(path)) for path in model_files},
                 foreign=next(filter(is_unread_format, manifest.paths), None),
             )
             files = {path: RemoteFile(file.content_id, file.size) for path, file in local.items()}
-            files |= {path: manifest.files[path] for path in ggufs if path in manifest.files}
+            files |= {path: manifest.files[path] for path in model_files if path in manifest.files}
             yield snapshot, Manifest(manifest.paths, files)
 
     async def identify(self, repo: str, revision: str, path: str) -> FileRef:
@@ -211,13 +214,22 @@ def _covered(manifest: Manifest, target: HubTarget) -> list[FolderPlan]:
     inside = f"{target.path}/"
     if target.path and not any(f"{path}/".startswith(inside) for path in manifest.paths):
         raise NotCheckedError(Status.NOT_FOUND, f"the repo has no {target.path}")
-    return [plan for plan in tokenizer_folders(manifest.paths) if target.covers(plan.prefix)]
+    return [plan for plan in tokenizer_folders(manifest.paths) if covers(target, plan.prefix)]
+
+
+def covers(target: HubTarget, prefix: str) -> bool:
+    """Whether the tokenizer in this folder or model file is among those that the target names."""
+    if is_excluded(prefix, target.excluded):
+        return False
+    parent, _, name = target.path.rpartition("/")
+    if is_tokenizer_file(name) or is_model_file(name):
+        return prefix in (parent, target.path)
+    return not target.path or f"{prefix}/".startswith(f"{target.path}/")
 
 
 def _remote_ref(file: RemoteFile | None) -> FileRef:
-    """A size that is not known is too large for any file."""
     file = file or RemoteFile()
-    return FileRef("", 2**63 if file.size is None else file.size, file.content_id)
+    return FileRef("", UNKNOWN_SIZE if file.size is None else file.size, file.content_id)
 
 
 def _folder(plan: FolderPlan, local: dict[str, FileRef], repo: str) -> Folder:

@@ -11,8 +11,8 @@ import huggingface_hub
 from huggingface_hub import CommitInfo, CommitOperationAdd, HfApi, constants, get_session
 from msgspec import Struct
 
+from tokmend.core.containers import is_model_file
 from tokmend.core.errors import TokmendError
-from tokmend.core.folders import is_gguf
 from tokmend.core.text import printable, shorten
 from tokmend.hub import environment
 
@@ -68,8 +68,8 @@ class HubWriter:
         """Send the large files ahead. Owners see nothing of this, and it is safe to repeat."""
         if reason := unwritable(repo):
             raise WriteError(Failure.REFUSED, reason)
-        if any(map(is_gguf, files)):
-            raise WriteError(Failure.REFUSED, "tokmend never uploads a GGUF file")
+        if any(map(is_model_file, files)):
+            raise WriteError(Failure.REFUSED, "tokmend never uploads a file that holds weights")
         self._ignored.clear()
         with self._calling() as token:
             operations = [CommitOperationAdd(path, content) for path, content in files.items()]

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from tokmend.core.encodings import is_utf16, recoded_from_utf16
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.jsonedit.spans import JsonSpans, Member
 
@@ -92,7 +93,7 @@ def _repeated_keys(content: bytes) -> tuple[RepeatedKey, ...]:
 def _diagnose(content: bytes) -> ParsedJson:
     if not content.strip():
         return ParsedJson(flaw=JsonFlaw("is empty", 0))
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if is_utf16(content):
         return ParsedJson(flaw=_utf16_flaw(content))
     try:
         data = json.loads(content.decode())
@@ -115,13 +116,8 @@ def _python_only_flaw(content: bytes) -> JsonFlaw:
 
 
 def _utf16_flaw(content: bytes) -> JsonFlaw:
-    repair: tuple[Replacement, ...] = ()
-    try:
-        recoded = content.decode("utf-16").encode()
-        json.loads(recoded)
-        repair = ((0, len(content), recoded),)
-    except ValueError:
-        pass
+    recoded = recoded_from_utf16(content)
+    repair = ((0, len(content), recoded),) if recoded and _parse(recoded).data is not None else ()
     return JsonFlaw("is UTF-16, not UTF-8", 0, repair=repair)
 
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tokmend.core.findings import Severity
-from tokmend.core.folders import SPECIAL_TOKENS_MAP, TOKENIZER_CONFIG, defines_tokenizer
 from tokmend.core.text import listed, quote
 from tokmend.jsonedit.edits import SetValue, WriteFile
 from tokmend.jsonedit.pointers import is_id
@@ -19,6 +18,7 @@ from tokmend.tokenizer.chat.rendering import default_chat
 from tokmend.tokenizer.chat.templates import DEFAULT, all_templates, templates_in_use
 from tokmend.tokenizer.formats import base_vocabulary
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
+from tokmend.tokenizer.layout import holds_vocabulary
 from tokmend.tokenizer.model_config import config_value
 from tokmend.tokenizer.operation import Aspect
 from tokmend.tokenizer.tokens import declared_tokens, token_table
@@ -73,7 +73,7 @@ def _template(bundle: Bundle, base: Bundle, problem: Problem, source: str) -> Fi
 
 
 def _lost_files(bundle: Bundle, base: Bundle, problem: Problem, source: str) -> Fix | None:
-    if not _holds_vocabulary(problem.file):
+    if not holds_vocabulary(problem.file):
         return None
     if bundle.has(problem.file):
         names = [problem.file] if base.has(problem.file) else []
@@ -81,7 +81,7 @@ def _lost_files(bundle: Bundle, base: Bundle, problem: Problem, source: str) -> 
         if not (certain or (names and wrong_format(bundle, problem.file))):
             return None
     else:
-        names = [name for name in base.names() if _holds_vocabulary(name) and not bundle.has(name)]
+        names = [name for name in base.names() if holds_vocabulary(name) and not bundle.has(name)]
         certain = False
     if not names or not (certain or _fits(bundle, base)):
         return None
@@ -94,10 +94,6 @@ def _lost_files(bundle: Bundle, base: Bundle, problem: Problem, source: str) -> 
         level=recommended_if(certain),
         ids_are_the_defect=True,
     )
-
-
-def _holds_vocabulary(name: str) -> bool:
-    return defines_tokenizer(name) and name not in (TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP)
 
 
 def _is_remnant(content: bytes, whole: bytes) -> bool:

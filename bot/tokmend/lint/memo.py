@@ -12,11 +12,12 @@ from tokmend.core import folders
 from tokmend.lint.saved import SavedResult
 from tokmend.lint.selection import fingerprint
 from tokmend.tokenizer.bundle import Bundle, Read
+from tokmend.tokenizer.layout import defines_tokenizer
 
 T = TypeVar("T")
 
 _MOST_VARIANTS = 12
-_ANCHORS = (folders.TOKENIZER, folders.VOCAB_JSON, folders.VOCAB_TXT, folders.GGUF)
+_ANCHORS = (folders.TOKENIZER, folders.VOCAB_JSON, folders.VOCAB_TXT)
 
 
 class _Variant(msgspec.Struct, frozen=True, array_like=True):
@@ -72,6 +73,6 @@ class Memo:
 def _table_name(bundle: Bundle) -> str:
     names = bundle.names()
     candidates = [name for name in _ANCHORS if name in names]
-    candidates += filter(folders.defines_tokenizer, names)
+    candidates += names if bundle.container else filter(defines_tokenizer, names)
     anchor = bundle.content_id(candidates[0]) if candidates else ""
     return hashlib.sha256(f"{anchor} {fingerprint(bundle.options)}".encode()).hexdigest()[:40]

@@ -11,10 +11,10 @@ from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.text import printable, shorten
 from tokmend.jsonedit.pointers import JsonPath, to_pointer
 from tokmend.lint.base_fixes import problems_of
-from tokmend.lint.gguf_help import workaround_for
 from tokmend.processes.guard import StepError, guarded
 from tokmend.rules.base import Fix, Prediction, Problem, Rule
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.formats import main_format
 
 _MOST_EVIDENCE = 6
 
@@ -125,7 +125,7 @@ def _record(rule: Rule, problem: Problem, bundle: Bundle) -> RecordedProblem:
 
 def _offer(fix: Fix, bundle: Bundle) -> FixOffer:
     # Edits that come from a function are too costly to work out for a hint.
-    workaround = "" if callable(fix.edits) else workaround_for(fix.edits)
+    workaround = "" if callable(fix.edits) else main_format(bundle).workaround(fix.edits)
     return FixOffer(fix.level, _clean(fix.summary), _clean(workaround), fix.conceal)
 
 

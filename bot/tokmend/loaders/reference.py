@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from tokmend.core.folders import GGUF
 from tokmend.core.loaders import AUTO_TOKENIZER, TRANSFORMERS, Runtime, Version, parse_version
 from tokmend.core.text import listed
 from tokmend.loaders.backends import backend_of, matching_of
@@ -56,9 +55,9 @@ def reference(bundle: Bundle, results: Sequence[LoaderResult] | None = None) -> 
             return Reference(reason=f"{reason}.", runtime=runtime, agreed=agreed, major=major)
         reason += ", but it gives no ids."
         return Reference(reason=reason, known=False, agreed=agreed, major=major)
-    if bundle.has(GGUF):
+    if (main := main_format(bundle)).is_export:
         known = bundle.base is not None
-        reason = "the GGUF's source" if known else "unknown, since the GGUF's source is"
+        reason = f"{main.label}'s source" if known else f"unknown, since {main.label}'s source is"
         return Reference(reason=f"The reference is {reason}.", known=known)
     return _from_files(bundle, comparable, agreed)
 
@@ -107,7 +106,7 @@ def is_training_loader(bundle: Bundle, runtime: Runtime) -> bool:
     """Whether the user or the files point at this loader, whether or not it works."""
     if bundle.options.reference:
         return runtime.spec == bundle.options.reference
-    if bundle.has(GGUF):
+    if main_format(bundle).is_export:
         return backend_of(runtime).could_train_a_model()
     stamps = _stamps(bundle)
     # An older release than the one that saved the files may well fail on them.

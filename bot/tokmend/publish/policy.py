@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from tokmend.core.arguments import option
+from tokmend.core.containers import is_model_file
 from tokmend.core.findings import FixLevel
-from tokmend.core.folders import is_gguf
 from tokmend.core.options import LintOptions
 from tokmend.core.repos import RepoInfo
 from tokmend.hub.threads import Account
@@ -156,7 +156,7 @@ def fix_hold(
         return Hold(Gate.IGNORED, "the rule is ignored or not selected", rule)
     if fix.severity < settings.min_severity:
         return Hold(Gate.MIN_SEVERITY, f"min-severity is {settings.min_severity}", rule)
-    if is_gguf(fix.file):
+    if is_model_file(fix.file):
         return Hold(Gate.GGUF, "a GGUF file is never uploaded; `tokmend fix` mends a copy", rule)
     if settings.fixes.includes(fix.level) or rule in settings.unsafe_rules:
         return None

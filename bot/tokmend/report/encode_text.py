@@ -9,8 +9,8 @@ from rich.cells import cell_len
 from typer import style
 
 from tokmend.compare.encodings import EncodeResult, Encoding, Token
+from tokmend.core.containers import is_model_file
 from tokmend.core.findings import Status
-from tokmend.core.folders import is_gguf
 from tokmend.core.text import counted, printable, quote
 from tokmend.report.check_text import status_line
 
@@ -24,7 +24,7 @@ def encode_text(result: EncodeResult) -> str:
     lines = [f"text {quote(result.text, 200)} ({counted(len(result.text), 'character')})"]
     for folder, encodings in groupby(result.encodings, lambda each: each.folder):
         if folder:
-            lines += ["", style(printable(folder) + "/" * (not is_gguf(folder)), bold=True)]
+            lines += ["", style(printable(folder) + "/" * (not is_model_file(folder)), bold=True)]
         lines += _folder_lines(result.text, list(encodings))
     if result.status is not Status.CHECKED:
         lines += ["", status_line(result.target, result.status, result.reason)]

@@ -4,6 +4,7 @@ from tokmend.core.findings import Evidence, FixLevel, Severity
 from tokmend.core.loaders import Loaders
 from tokmend.core.text import counted, quote
 from tokmend.rules.base import (
+    ANY_FORMAT,
     ENCODE_FAILURE,
     LOAD_FAILURE,
     Fix,
@@ -17,6 +18,7 @@ from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.operation import Aspect
 
 __all__ = [
+    "ANY_FORMAT",
     "ENCODE_FAILURE",
     "LOAD_FAILURE",
     "Aspect",

@@ -8,11 +8,14 @@ from inspect import cleandoc
 from tokmend.core.findings import Evidence, FixLevel, Severity
 from tokmend.core.loaders import Loaders
 from tokmend.jsonedit.pointers import JsonPath
+from tokmend.tokenizer.formats.base import FolderFile, Format
 from tokmend.tokenizer.operation import Aspect as Aspect
 from tokmend.tokenizer.operation import Operation
 
 LOAD_FAILURE = "load-failure"
 ENCODE_FAILURE = "encode-failure"
+# For `formats`: the rule reads only through the interface that every format has.
+ANY_FORMAT = (Format,)
 
 
 class Needs(Flag):
@@ -113,6 +116,11 @@ class Rule:
     fatal: bool
     # It runs after the other rules that need loaders, and takes whatever they leave.
     fallback: bool
+    # It runs on a tokenizer whose main file is in one of these formats.
+    formats: tuple[type[Format], ...]
+
+    def takes(self, main: Format) -> bool:
+        return isinstance(main, self.formats)
 
     @property
     def summary(self) -> str:
@@ -127,12 +135,13 @@ def rule(
     uses: Needs = Needs.NOTHING,
     fatal: bool = False,
     fallback: bool = False,
+    formats: tuple[type[Format], ...] = (FolderFile,),
 ) -> Callable[[Check], Rule]:
     """Declare a rule. The function, its file and the rule share one name."""
 
     def declare(check: Check) -> Rule:
         name, topic = check.__name__.replace("_", "-"), check.__module__.split(".")[-2]
         docs = cleandoc(check.__doc__ or "")
-        return Rule(name, topic, severity, fix, check, docs, needs, uses, fatal, fallback)
+        return Rule(name, topic, severity, fix, check, docs, needs, uses, fatal, fallback, formats)
 
     return declare

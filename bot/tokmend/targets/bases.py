@@ -86,7 +86,7 @@ class Bases:
         async def base_of(folder: Folder) -> Base | None:
             parent = _parent(snapshot, folder, info)
             relation = parent and parent.relation
-            # A GGUF has the tokenizer beside it for a base, unless it is a quant of another repo.
+            # A model file's base is the tokenizer beside it, unless it is a quant of another repo.
             if (folder.base and relation != "quantized") or (
                 only_adapters and relation != "adapter"
             ):

@@ -7,15 +7,16 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from tokmend.analysis.jobs import AnalysisRequest
-from tokmend.core.changes import IDS_CHANGED, decides_input
+from tokmend.core.changes import IDS_CHANGED
 from tokmend.core.findings import Skipped, Status, TargetResult
-from tokmend.core.folders import TOKENIZER, Earlier, FileRef, Folder, is_gguf
+from tokmend.core.folders import TOKENIZER, Earlier, FileRef, Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.targets.checking import check_snapshot
 from tokmend.targets.same_weights import are_same_weights, weight_files
 from tokmend.targets.session import Session
 from tokmend.targets.versions import Pair
+from tokmend.tokenizer.layout import decides_input
 
 
 def is_wanted(options: LintOptions) -> bool:
@@ -27,8 +28,8 @@ def with_earlier(pair: Pair) -> Folder | None:
     old, new = pair.old, pair.new
     if old is None or (new and _same_files(old, new)):
         return None
-    # A GGUF file holds its weights too, so no change leaves them the same file.
-    if any(is_gguf(side.prefix) for side in (old, new) if side):
+    # A model file holds its weights too, so no change leaves them the same file.
+    if any(side.container for side in (old, new) if side):
         return None
     new = new or Folder(prefix=old.prefix, files={}, repo=old.repo)
     if bool(old.alias) != bool(new.alias):

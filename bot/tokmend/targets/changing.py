@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tokmend.core.arguments import StrPath, option
 from tokmend.core.errors import RefusedError, TokmendError
-from tokmend.core.folders import Folder, is_gguf
+from tokmend.core.folders import Folder
 from tokmend.core.patches import Patch
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.targets import HubTarget, parse_target
@@ -41,19 +41,20 @@ class Destination:
             require_destination(snapshot, self._path)
 
     def for_operations(self, snapshot: Snapshot) -> Snapshot:
-        """The tokenizers that a rename or an edit changes. A GGUF file is converted anew."""
+        """The tokenizers that a rename or an edit changes. A model file is converted anew."""
         self.require_writable(snapshot)
         if not snapshot.folders:
             raise RefusedError("there is no tokenizer here")
         if not (folders := publishable(snapshot).folders):
+            kind = snapshot.folders[0].container
             raise RefusedError(
-                "there are only GGUF files: change their source, and convert it again"
+                f"there are only {kind} files: change their source, and convert it again"
             )
         return replace(snapshot, folders=folders)
 
     def takes_fixes(self, snapshot: Snapshot, folder: Folder) -> bool:
-        """Of a GGUF file on the Hub, only the header was read."""
-        return not (is_gguf(folder.prefix) and snapshot.repo) or (self.dry_run and not self.pr)
+        """Of a model file on the Hub, only the header was read."""
+        return not (folder.container and snapshot.repo) or (self.dry_run and not self.pr)
 
     def write(self, snapshot: Snapshot, patch: Patch) -> tuple[str, ...]:
         """Returns the paths that were written."""
@@ -65,8 +66,8 @@ class Destination:
 
 
 def publishable(snapshot: Snapshot) -> Snapshot:
-    """What a pull request may change and draw on: no GGUF, and no base that its readers lack."""
-    folders = (each for each in snapshot.folders if not is_gguf(each.prefix))
+    """Leave out what a pull request may not use: model files, and bases that its readers lack."""
+    folders = (folder for folder in snapshot.folders if not folder.container)
     return replace(snapshot, folders=tuple(map(withhold_confidential, folders)))
 
 

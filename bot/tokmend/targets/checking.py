@@ -31,7 +31,7 @@ async def check_snapshot(
     status, reason = Status.CHECKED if snapshot.folders else Status.NO_TOKENIZER, None
     if snapshot.foreign and not snapshot.folders:
         status, reason = Status.ERROR, in_unread_format(snapshot.foreign)
-    read = [] if snapshot.only_file in snapshot.ggufs else snapshot.folders
+    read = [] if snapshot.only_file in snapshot.model_files else snapshot.folders
     if status.is_verdict and (absent := loaders_not_run(request.options, read)):
         status, reason = Status.ERROR, absent
     if snapshot.unread:

@@ -5,7 +5,7 @@ from os import fspath
 from tokmend.compare.differences import DiffRequest, DiffResult, compare
 from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Status
-from tokmend.core.folders import GGUF, TOKENIZER, Folder
+from tokmend.core.folders import TOKENIZER, Folder
 from tokmend.core.options import LintOptions, loaders_not_run
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.targets.session import Session
@@ -43,11 +43,11 @@ def _read(session: Session, target: StrPath) -> Snapshot:
 def _pairs(before: Snapshot, after: Snapshot) -> list[tuple[Folder | None, Folder | None]]:
     """Tokenizers are matched by their folder; a target's only one is matched wherever it lies."""
     old, new = before.folders, after.folders
-    if any(all(GGUF in folder.files for folder in side) for side in (old, new)):
+    if any(all(folder.container for folder in side) for side in (old, new)):
         # Quants go by other names on each side, and are compared with their source's root.
-        if len(new) == 1 or GGUF not in new[0].files:
-            return [(each, new[0]) for each in (old if GGUF in old[0].files else old[:1])]
-        if len(old) == 1 or GGUF not in old[0].files:
+        if len(new) == 1 or not new[0].container:
+            return [(each, new[0]) for each in (old if old[0].container else old[:1])]
+        if len(old) == 1 or not old[0].container:
             return [(old[0], each) for each in new]
     elif any(each.only_file == TOKENIZER or each.folders[0].alias for each in (before, after)):
         return [(_alone(old[0]), _alone(new[0]))]

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from tokmend.core.embeddings import Embeddings
-from tokmend.core.folders import ADAPTER_WEIGHTS, GGUF, Base, Folder
+from tokmend.core.folders import ADAPTER_WEIGHTS, Base, Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.hub.weights import ChooseRows, read_embeddings
@@ -41,7 +41,7 @@ class Tables:
     async def _embeddings(
         self, snapshot: Snapshot, folder: Folder, options: LintOptions
     ) -> Embeddings | None:
-        if GGUF in folder.files:
+        if folder.container:
             return None
         base = folder.base if folder.base and folder.base.relation == "adapter" else None
         if options.weights:

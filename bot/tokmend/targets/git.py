@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from tokmend.core import folders
+from tokmend.core.containers import is_model_file
 from tokmend.core.findings import Status
 from tokmend.core.lfs import MAX_POINTER_BYTES, parse_pointer
 from tokmend.core.neighbours import PIPELINE_INDEX, SENTENCE_MODULES
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.text import printable
 from tokmend.core.weight_files import is_weights
+from tokmend.tokenizer.layout import is_tokenizer_file, plan_folders
 
 # A hook inherits these from the git that runs it. They would override the folder that we name.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
@@ -79,7 +81,7 @@ class GitRepository:
         """The target's tokenizers, their weights, and the configs that they borrow from above."""
         around = posixpath.dirname(self._directory)
         near = [path for path in entries if not around or path.startswith(f"{around}/")]
-        directories = {plan.prefix for plan in folders.plan_folders(near)}
+        directories = {plan.prefix for plan in plan_folders(near)}
         return [
             path
             for path in filter(folders.is_plain_path, near)
@@ -91,8 +93,8 @@ class GitRepository:
 
     def _is_read(self, path: str) -> bool:
         name = posixpath.basename(path)
-        known = folders.is_tokenizer_file(name) or folders.is_template(name)
-        return known or folders.is_gguf(name) or name in _CONTEXT_FILES or path == self._file
+        known = is_tokenizer_file(name) or folders.is_template(name)
+        return known or is_model_file(name) or name in _CONTEXT_FILES or path == self._file
 
     def _behind_link(self, path: str, entries: dict[str, _Entry]) -> str:
         """Follow a symbolic link to another tracked file, which may have changed by itself."""
@@ -132,7 +134,7 @@ class GitRepository:
         """Weights that are kept out of git are no part of the change."""
         untracked = self._paths("ls-files", "--others", "-z", "--", self._directory or ".")
         for path in filter(is_weights, untracked):
-            if not (folders.is_gguf(path) or os.path.lexists(scratch / path)):
+            if not (is_model_file(path) or os.path.lexists(scratch / path)):
                 (scratch / path).parent.mkdir(parents=True, exist_ok=True)
                 (scratch / path).symlink_to(self._top / path)
 

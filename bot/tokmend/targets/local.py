@@ -9,23 +9,25 @@ from pathlib import Path
 
 from tokmend.core import folders
 from tokmend.core.arguments import StrPath
+from tokmend.core.encodings import is_utf16
 from tokmend.core.findings import Status
-from tokmend.core.folders import FileRef, Folder, FolderPlan, plan_folders
+from tokmend.core.folders import FileRef, Folder, FolderPlan
 from tokmend.core.limits import oversize_reason
 from tokmend.core.neighbours import is_borrowed, plan_without_tokenizer, with_neighbours
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import parse_target
+from tokmend.targets.containers import container_of
 from tokmend.targets.writing import LEFTOVERS, recover
-from tokmend.tokenizer.formats.gguf.header import MAGIC
+from tokmend.tokenizer.layout import is_tokenizer_file, model_files_among, plan_folders
 
 # Besides hidden folders, which hold version control, environments and the Hub cache's markers.
 _NEVER_SEARCHED = frozenset({"node_modules", "site-packages", "__pycache__"})
 _HEAD = 1024
 _TOKENIZER_KEY = re.compile(
-    rb'\{\s*"(version|truncation|padding|added_tokens|normalizer|pre_tokenizer|decoder|model)"'
+    r'\{\s*"(version|truncation|padding|added_tokens|normalizer|pre_tokenizer|decoder|model)"'
 )
 # A table of tokens and ids, a list of tokens, or the opening of tekken.json.
-_OTHER_JSON = re.compile(rb'\{\s*"(\\.|[^"])*"\s*:\s*\d+\s*,|\[\s*[\["]|\{\s*"(config|vocab)"')
+_OTHER_JSON = re.compile(r'\{\s*"(\\.|[^"])*"\s*:\s*\d+\s*,|\[\s*[\["]|\{\s*"(config|vocab)"')
 
 
 def local_snapshot(path: Path, excluded: Sequence[str] = ()) -> Snapshot:
@@ -38,13 +40,13 @@ def local_snapshot(path: Path, excluded: Sequence[str] = ()) -> Snapshot:
 
 
 def may_hold_folders(targets: Iterable[StrPath]) -> bool:
-    """False if the targets are known to be GGUF files, lone files or nothing at all."""
+    """False if the targets are known to be model files, lone files or nothing at all."""
     for target in map(parse_target, targets):
         if not isinstance(target, Path):
             return True
         with suppress(NotCheckedError):
             snapshot = local_snapshot(target)
-            if snapshot.only_file not in snapshot.ggufs and any(
+            if snapshot.only_file not in snapshot.model_files and any(
                 not e.alias for e in snapshot.folders
             ):
                 return True
@@ -92,25 +94,30 @@ def _tree_snapshot(root: Path, excluded: Sequence[str]) -> Snapshot:
                 found.append(_folder(root, plan))
         except NotCheckedError as error:
             unread.append((error.status, str(error)))
-    ggufs = {}
-    for path in filter(folders.is_gguf, paths):
+    model_files = {}
+    for path in model_files_among(paths):
         try:
-            ggufs[path] = file_ref(root / path)
+            model_files[path] = file_ref(root / path)
         except OSError as error:
             unread.append(_failure(error))
     foreign = next(filter(folders.is_unread_format, paths), None)
     return Snapshot(
-        folders=tuple(found), root=str(root), unread=tuple(unread), ggufs=ggufs, foreign=foreign
+        folders=tuple(found),
+        root=str(root),
+        unread=tuple(unread),
+        model_files=model_files,
+        foreign=foreign,
     )
 
 
 def _file_snapshot(path: Path) -> Snapshot:
-    """A GGUF or a file with a known name is read with its neighbours; any other alone."""
+    """A model file or a file with a known name is read with its neighbours; any other alone."""
     root, name = path.parent, path.name
     if root.name == folders.NAMED_TEMPLATES_DIR and path.suffix == ".jinja":
         root, name = root.parent, f"{root.name}/{name}"
-    ggufs = {name: file_ref(path)} if folders.is_gguf(name) or _starts_as_gguf(path) else {}
-    if ggufs or folders.is_tokenizer_file(name):
+    is_model_file = not is_tokenizer_file(name) and container_of(name, str(path))
+    model_files = {name: file_ref(path)} if is_model_file else {}
+    if model_files or is_tokenizer_file(name):
         templates = (root / folders.NAMED_TEMPLATES_DIR).glob("*")
         near = [each.relative_to(root).as_posix() for each in (*root.iterdir(), *templates)]
         found = tuple(_folder(root, plan) for plan in plan_folders(near))
@@ -118,7 +125,7 @@ def _file_snapshot(path: Path) -> Snapshot:
             reason = f"{name} is not read, since loaders find another vocabulary beside it"
             raise NotCheckedError(Status.ERROR, reason)
         if found or not folders.is_template(name):
-            return Snapshot(folders=found, root=str(root), only_file=name, ggufs=ggufs)
+            return Snapshot(folders=found, root=str(root), only_file=name, model_files=model_files)
     lone = Folder(files=_sized({_read_as(name): path}), alias=name)
     if not (folders.is_template(name) or _may_be_tokenizer_json(path)):
         raise NotCheckedError(Status.ERROR, folders.in_unread_format(name))
@@ -131,18 +138,11 @@ def _read_as(name: str) -> str:
     return name if name == folders.CHAT_TEMPLATE_JSON else folders.CHAT_TEMPLATE
 
 
-def _starts_as_gguf(path: Path) -> bool:
-    """Ollama and the Hub's cache name a GGUF file by its hash."""
-    if folders.is_tokenizer_file(path.name) or not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        return stream.read(len(MAGIC)) == MAGIC
-
-
 def _may_be_tokenizer_json(path: Path) -> bool:
     """A broken one too, which its name or its first bytes give away."""
     with path.open("rb") as stream:
-        head = stream.read(_HEAD).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+        start = stream.read(_HEAD)
+    head = start.decode("utf-16" if is_utf16(start) else "utf-8-sig", "replace").lstrip()
     if _TOKENIZER_KEY.match(head):
         return True
     return path.suffix.lower() == ".json" and not _OTHER_JSON.match(head)

@@ -10,6 +10,7 @@ from tokmend.core import folders
 from tokmend.core.arguments import StrPath, option
 from tokmend.core.errors import RefusedError
 from tokmend.core.paths import results_dir
+from tokmend.tokenizer.layout import defines_tokenizer, is_tokenizer_file
 
 _WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".onnx", ".gguf")
 _SQLITE_HEADER = b"SQLite format 3\0"
@@ -40,9 +41,7 @@ def require_report_may_replace(path: Path, inputs: Iterable[StrPath] = ()) -> No
     names = {path.name, path.resolve().name}
     if any(os.path.exists(given) and path.samefile(given) for given in inputs):  # noqa: PTH110
         kind = "an input of this command"
-    elif any(
-        folders.is_tokenizer_file(n) or folders.is_template(n) or _is_weights(n) for n in names
-    ):
+    elif any(is_tokenizer_file(n) or folders.is_template(n) or _is_weights(n) for n in names):
         kind = "a model's file"
     elif _starts_with(path, _SQLITE_HEADER):
         kind = "a database"
@@ -90,7 +89,7 @@ class Copy:
         for folder in (self._folder / prefix for prefix in prefixes):
             present = (*folder.glob("*"), *(folder / folders.NAMED_TEMPLATES_DIR).glob("*.jinja"))
             for path in sorted(set(present) - own):
-                is_read = folders.defines_tokenizer(path.name) or path.name == folders.ADDED_TOKENS
+                is_read = defines_tokenizer(path.name) or path.name == folders.ADDED_TOKENS
                 is_template = path.name in (folders.CHAT_TEMPLATE, folders.CHAT_TEMPLATE_JSON)
                 if is_read or is_template or path.parent != folder:
                     raise RefusedError(

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tokmend.core.arguments import option
+from tokmend.core.containers import MODEL_FILE_SUFFIXES
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.neighbours import is_borrowed
 from tokmend.core.snapshots import Snapshot
-from tokmend.targets.gguf_saving import gguf_contents
+from tokmend.targets.containers.saving import repacked_files
 from tokmend.targets.local import file_ref
 from tokmend.targets.overwriting import Copy, require_outside_hub_cache
 from tokmend.targets.writing import STDOUT, Content, is_stream, write_files, write_output
@@ -55,16 +56,15 @@ def save(snapshot: Snapshot, changed: Mapping[str, bytes], output: Path | None) 
                 f"{others[0]} has to change too, so {option('output')} must be a folder"
             )
         content: Content = changed.get(name) or original_files(snapshot)[name].read_bytes()
-        if isinstance(content, bytes) and name in snapshot.ggufs:
-            content = gguf_contents(snapshot, {name: content}, output)[name]
+        if isinstance(content, bytes) and name in snapshot.model_files:
+            content = repacked_files(snapshot, {name: content}, output)[name]
         _save_one_file(snapshot, name, content, output)
         return (str(output),)
-    extracts = {name: changed[name] for name in changed.keys() & snapshot.ggufs.keys()}
-    contents = {**changed, **gguf_contents(snapshot, extracts, destination)}
+    contents = {**changed, **repacked_files(snapshot, changed, destination)}
     if snapshot.root is None or destination.resolve() != Path(snapshot.root).resolve():
-        # A GGUF file that needs no change is too large to copy for nothing.
+        # A model file that needs no change is too large to copy for nothing.
         known = original_files(snapshot).items()
-        unchanged = {name: p for name, p in known if name not in (*changed, *snapshot.ggufs)}
+        unchanged = {name: p for name, p in known if name not in (*changed, *snapshot.model_files)}
         contents |= {name: path.read_bytes() for name, path in unchanged.items()}
         _save_copy(snapshot, destination, contents)
     elif contents:
@@ -79,7 +79,9 @@ def _save_one_file(snapshot: Snapshot, name: str, content: Content, output: Path
         write_output(output, content)
         return
     copy, contents = Copy(f"{_source(snapshot)}/{name}", output.parent), {output.name: content}
-    originals = {} if name in snapshot.ggufs else {output.name: original_files(snapshot)[name]}
+    originals = (
+        {} if name in snapshot.model_files else {output.name: original_files(snapshot)[name]}
+    )
     if output.parent.resolve() / output.name != Path(_source(snapshot), name):
         copy.require_harmless(contents, originals)
     write_files(output.parent, contents, lambda: _require_unchanged(snapshot, []))
@@ -95,7 +97,7 @@ def _save_copy(snapshot: Snapshot, output: Path, contents: Mapping[str, Content]
         copy.require_harmless(contents, original_files(snapshot))
 
     if contents:
-        # A GGUF file takes long to stage, so look both before that and after it.
+        # A model file takes long to stage, so look both before that and after it.
         require_safe()
         write_files(output, contents, require_safe)
         copy.note_written(contents)
@@ -107,19 +109,19 @@ def _source(snapshot: Snapshot) -> str:
 
 def _file_to_copy(snapshot: Snapshot, output: Path) -> str | None:
     """The target's name, if the target is one file and `output` names a file too."""
-    lone = (each.alias for each in snapshot.folders if each.alias not in snapshot.ggufs)
+    lone = (each.alias for each in snapshot.folders if each.alias not in snapshot.model_files)
     name = snapshot.only_file or next(lone, None)
     if not name or output.is_dir():
         return None
-    suffix = ".gguf" if name in snapshot.ggufs else Path(name).suffix
-    is_file = output.exists() or str(output) == STDOUT or output.suffix == suffix != ""
+    suffixes = MODEL_FILE_SUFFIXES if name in snapshot.model_files else Path(name).suffixes[-1:]
+    is_file = output.exists() or str(output) == STDOUT or output.suffix in suffixes
     return name if is_file else None
 
 
 def _require_unchanged(snapshot: Snapshot, created: list[Path]) -> None:
     """The change was verified on the files as they were read."""
     read = [file for folder in snapshot.folders for file in folder.files.values() if file.stamp]
-    read += (file for file in snapshot.ggufs.values() if file.stamp)
+    read += (file for file in snapshot.model_files.values() if file.stamp)
     touched = [path for path in created if os.path.lexists(path)]
     for file in read:
         if not (path := Path(file.path)).exists() or file_ref(path).stamp != file.stamp:

@@ -25,8 +25,9 @@ from tokmend.rules.registry import all_rules
 from tokmend.settings import Settings
 from tokmend.store.file_cache import FileCache
 from tokmend.targets.bases import Bases, withhold_confidential
+from tokmend.targets.containers import CONTAINERS
+from tokmend.targets.containers.fetching import Extractor
 from tokmend.targets.embedding_rows import Tables
-from tokmend.targets.gguf import GgufReader
 from tokmend.targets.local import local_snapshot
 from tokmend.workers.pool import LocalWorkers, Workers
 
@@ -79,8 +80,8 @@ class Session:
         return reader
 
     @cached_property
-    def _ggufs(self) -> GgufReader:
-        return GgufReader(self.cache)
+    def _extractors(self) -> list[Extractor]:
+        return [Extractor(kind(), self.cache) for kind in CONTAINERS]
 
     def run(self, step: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine to its end. `stop` and Ctrl-C cancel it, and wait for its clean-up."""
@@ -167,8 +168,8 @@ class Session:
         held: ExitStack,
     ) -> Snapshot:
         """Attach what the rules need besides a tokenizer's files. Every snapshot passes here."""
-        if snapshot.ggufs:
-            snapshot = await self._ggufs.attach(snapshot, self.reader if info else None, held)
+        for extractor in self._extractors if snapshot.model_files else ():
+            snapshot = await extractor.attach(snapshot, self.reader if info else None, held)
         needs = _needs_of(options.select, options.ignore) if options else Needs.NOTHING
         if needs & (Needs.BASE | Needs.ADAPTED_MODEL):
             only_adapters = Needs.BASE not in needs

@@ -12,13 +12,14 @@ from tokmend.core.arguments import StrPath, option
 from tokmend.core.changes import commit_name
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
-from tokmend.core.folders import Folder, defines_tokenizer, is_gguf
+from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget, parse_target
 from tokmend.core.text import quote
 from tokmend.targets.git import GitRepository
 from tokmend.targets.session import Session
+from tokmend.tokenizer.layout import defines_tokenizer
 
 BASE = "base"
 
@@ -112,7 +113,7 @@ def pair_folders(
 
 
 def _of_kind(snapshot: Snapshot, like: Folder) -> list[Folder]:
-    return [folder for folder in snapshot.folders if is_gguf(folder.prefix) == is_gguf(like.prefix)]
+    return [folder for folder in snapshot.folders if folder.container == like.container]
 
 
 def _from_git(target: Path, revision: str, scratch: Path) -> tuple[str | None, Path | None]:

@@ -155,6 +155,11 @@ class Bundle:
         return self._ask(("unread", "", ()))
 
     @property
+    def container(self) -> str:
+        """The kind of model file that the tokenizer was taken out of; empty for a folder."""
+        return self._ask(("container", "", ()))
+
+    @property
     def is_lone_file(self) -> bool:
         """One file is being checked, so nothing can be said about what is missing beside it."""
         return bool(self._ask(("lone", "", ())))
@@ -245,6 +250,8 @@ class Bundle:
                 return "1" if fnmatchcase(self.folder.repo.lower(), name) else ""
             case "unread":
                 return next(filter(folders.is_unread_format, self.folder.others), "")
+            case "container":
+                return self.folder.container
             case "lone":
                 return "1" if self.folder.alias else ""
             case "embeddings":

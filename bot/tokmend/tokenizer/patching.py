@@ -5,35 +5,33 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import GGUF
 from tokmend.core.patches import Change
 from tokmend.core.text import counted, printable, shorten
-from tokmend.jsonedit.editor import JsonEditor
 from tokmend.jsonedit.edits import (
     AppendItem,
     Edit,
-    JsonEdit,
     RemoveValue,
     RenameKey,
     SetValue,
     Splice,
     WriteFile,
     by_key,
-    splice,
 )
 from tokmend.jsonedit.pointers import follow, to_pointer
 from tokmend.jsonedit.spans import line_and_column
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.formats.gguf.adapter import Gguf
+from tokmend.tokenizer.formats import format_of
 
 _ABSENT = object()
 _LONGEST_RUN_SHOWN = 4
 
 
 def apply_edits(bundle: Bundle, edits: Iterable[Edit]) -> Bundle:
-    """A new bundle with the edits made. Nothing is written to disk."""
+    """Return a new bundle with the edits made. Nothing is written to disk."""
     grouped = by_key(edits, lambda edit: edit.file)
-    return bundle.with_files({name: _edited(bundle, name, each) for name, each in grouped.items()})
+    return bundle.with_files(
+        {name: _edited(bundle, name, group) for name, group in grouped.items()}
+    )
 
 
 def _edited(bundle: Bundle, name: str, edits: list[Edit]) -> bytes:
@@ -43,19 +41,11 @@ def _edited(bundle: Bundle, name: str, edits: list[Edit]) -> bytes:
         return edits[0].content
     if any(isinstance(edit, WriteFile) for edit in edits):
         raise RefusedError(f"two edits overlap in {name}")
-    if name == GGUF:
-        return Gguf(bundle, name).edited(edits)
-    content = bundle.content(name) if bundle.has(name) else b"{}\n"
-    replacements = [(e.start, e.end, e.content) for e in edits if isinstance(e, Splice)]
-    if json_edits := [edit for edit in edits if isinstance(edit, JsonEdit)]:
-        if bundle.has(name) and not bundle.json(name).readable:
-            raise RefusedError(f"{name} would have to change too, and it is not valid JSON")
-        replacements += JsonEditor(content).replacements(json_edits)
-    return splice(name, content, replacements)
+    return format_of(bundle, name).edited(edits)
 
 
 def describe_edits(bundle: Bundle, edits: Iterable[Edit]) -> Iterator[Change]:
-    """`bundle` is the one before the edits. A long run of like edits becomes one change."""
+    """Describe edits that `bundle` does not have yet. Many similar ones become one change."""
     for run in by_key(edits, _run_key).values():
         if isinstance(run[0], WriteFile) and run[0].changes:
             yield from run[0].changes
@@ -84,8 +74,7 @@ def _describe(bundle: Bundle, edit: Edit, count: int) -> Change:
         return Change(
             file, place, _text(content[edit.start : edit.end]), _text(edit.content), count
         )
-    data = Gguf(bundle, GGUF).values() if edit.file == GGUF else bundle.json(edit.file).data
-    before = follow(data, edit.path, _ABSENT)
+    before = follow(format_of(bundle, edit.file).values(), edit.path, _ABSENT)
     pointer = printable(to_pointer(edit.path))
     match edit:
         case SetValue():

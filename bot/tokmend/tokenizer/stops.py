@@ -4,13 +4,12 @@ import json
 from collections.abc import Iterator
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import GENERATION_CONFIG, GGUF, MODEL_CONFIG
+from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG
 from tokmend.jsonedit.edits import AppendItem, Edit, SetValue, WriteFile
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.config_ids import IdSetting, id_settings
 from tokmend.tokenizer.formats import main_format
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
 from tokmend.tokenizer.model_config import is_adapter, may_draw_on
 from tokmend.tokenizer.tokens import roles_in, token_table
 
@@ -51,8 +50,8 @@ def stop_ids(bundle: Bundle) -> set[int]:
 
 def stop_edit(bundle: Bundle, setting: IdSetting, token_id: int) -> Edit:
     """Add an id to one stop list."""
-    if setting.file == GGUF and (keys := gguf_vocab(bundle).stopping_also_at([token_id])):
-        return SetValue(GGUF, tuple(keys), token_id)
+    if setting.file == (main := main_format(bundle)).file:
+        return main.stop_edit(token_id)
     if setting.inherited_from and bundle.base:
         inherited = bundle.base.generation_config
         if not may_draw_on(bundle, inherited):

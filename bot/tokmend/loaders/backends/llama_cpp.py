@@ -9,7 +9,6 @@ from itertools import groupby
 from typing import Any
 
 from tokmend.core.errors import TokmendError
-from tokmend.core.folders import GGUF
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import (
     Encoded,
@@ -26,7 +25,8 @@ from tokmend.loaders.backend import Backend, Spec
 from tokmend.loaders.llama_server import BYTES_ONLY, Server, running_server
 from tokmend.processes.child import child_environment
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.formats.gguf.adapter import parsed_vocab
+from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, parsed_vocab
 from tokmend.tokenizer.formats.gguf.vocab import CHAT_TEMPLATE, Vocab
 
 PROGRAM = "llama-server"
@@ -105,9 +105,9 @@ class LlamaCpp(Backend):
         return Runtime(spec=spec.typed, library=self.library, version=version, python=program)
 
     def files(self, bundle: Bundle, runtime: Runtime) -> list[str]:
-        if not bundle.has(GGUF):
+        if not isinstance(main := main_format(bundle), Gguf):
             raise NotApplicableError("it loads only GGUF files")
-        return [GGUF]
+        return [main.file]
 
     def render(self, runtime: Runtime, chats: Sequence[RenderRequest]) -> list[Rendered]:
         """The server takes its template when it starts."""
@@ -126,7 +126,7 @@ class LlamaCpp(Backend):
     def open(self, bundle: Bundle, runtime: Runtime) -> Iterator[Loader]:
         size = sum(len(bundle.content(name)) for name in self.files(bundle, runtime))
         if isinstance(vocab := parsed_vocab(bundle), str):
-            raise NotApplicableError("the GGUF's header is damaged")
+            raise NotApplicableError("the GGUF is damaged")
         with running_server(runtime.python, vocab, size) as server:
             yield _Loader(server, vocab)
 

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from tokmend.rules import Bundle, Problem, Severity, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Problem, Severity, rule
 from tokmend.rules.files._symptoms import broken_by, symptoms_of
 from tokmend.tokenizer.formats.wrong_formats import LFS_POINTER, wrong_format
 
 
-@rule(Severity.ERROR)
+@rule(Severity.ERROR, formats=ANY_FORMAT)
 def lfs_pointer(bundle: Bundle) -> Iterator[Problem]:
     """A file is a Git LFS pointer, a web page or an archive instead of its content.
 

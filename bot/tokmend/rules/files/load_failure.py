@@ -1,7 +1,6 @@
 import codecs
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from tokmend.core.folders import TOKENIZER, VOCAB_TXT, in_unread_format
@@ -11,6 +10,7 @@ from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError, guarded
 from tokmend.rules import Aspect, Bundle, Fix, FixLevel, Loaders, Problem, Severity, quote, rule
 from tokmend.rules._doubt import RULES_ON_IDS
+from tokmend.rules._recoding import recoding_fix
 from tokmend.rules.files._config_faults import added_token_failure, config_failures
 from tokmend.rules.files._symptoms import broken_by
 from tokmend.tokenizer.bundle import UnreadableError
@@ -157,18 +157,6 @@ def _sentencepiece_failure(bundle: Bundle, name: str) -> Iterator[Problem]:
         )
 
 
-def _recoding_fix(content: bytes) -> Fix | None:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        with suppress(UnicodeDecodeError):
-            return Fix(
-                title=f"Make {VOCAB_TXT} load",
-                summary=f"Save {VOCAB_TXT} as UTF-8.",
-                edits=[Splice(VOCAB_TXT, 0, len(content), content.decode("utf-16").encode())],
-                level=FixLevel.SAFE,
-            )
-    return None
-
-
 def _marked_vocabulary(bundle: Bundle) -> Iterator[Problem]:
     """Loaders take the mark for a part of the first token."""
     first = text_lines(bundle, VOCAB_TXT)[0][1:]
@@ -201,7 +189,7 @@ def _text_failure(bundle: Bundle) -> Iterator[Problem]:
             VOCAB_TXT,
             (),
             "the file is not UTF-8, so no loader reads it",
-            fix=_recoding_fix(bundle.content(VOCAB_TXT)),
+            fix=recoding_fix(VOCAB_TXT, bundle.content(VOCAB_TXT)),
             advice="Save the file as UTF-8.",
             breaks=broken_by(VOCAB_TXT),
             offset=error.start,

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from tokmend.core.containers import MODEL_FILE_SUFFIXES
 from tokmend.core.folders import (
     MERGES_TXT,
     TEKKEN,
@@ -39,7 +40,7 @@ _OTHER_VOCABULARIES = (
     "*.tiktoken",
     "*.model",
     "*.model.*",
-    "*.gguf",
+    *(f"*{suffix}" for suffix in MODEL_FILE_SUFFIXES),
     "*dict*.txt",
     "*.tokenizer",
     "*.bpe",

@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tokmend.core.folders import GGUF
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import Aspect, Evidence, Fix, FixLevel, Loaders, Prediction
-from tokmend.tokenizer.formats.gguf.vocab import TokenType
+from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab
 
 LLAMA_CPP = (Loaders("llama.cpp"),)
 CONVERT_AGAIN = "Convert the model again from its source, with a current llama.cpp."
@@ -25,12 +24,12 @@ def predicted(text: str, actual: tuple[int, ...] | str, expected: tuple[int, ...
     return Prediction.of(LLAMA_CPP[0], text, actual, expected)
 
 
-def set_keys(values: Mapping[str, Any]) -> list[Edit]:
-    return [SetValue(GGUF, (key,), value) for key, value in values.items()]
+def set_keys(vocab: Vocab, values: Mapping[str, Any]) -> list[Edit]:
+    return [SetValue(vocab.file, (key,), value) for key, value in values.items()]
 
 
-def set_items(key: str, items: Mapping[int, Any]) -> list[Edit]:
-    return [SetValue(GGUF, (key, index), value) for index, value in items.items()]
+def set_items(vocab: Vocab, key: str, items: Mapping[int, Any]) -> list[Edit]:
+    return [SetValue(vocab.file, (key, index), value) for index, value in items.items()]
 
 
 def gguf_fix(

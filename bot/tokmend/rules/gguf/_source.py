@@ -161,7 +161,7 @@ def source_chat(source: Source) -> Chat | None:
     return chat if chat and chat.renderer.samples() else None
 
 
-def copy_template(chat: Chat, level: FixLevel) -> Fix:
-    edits = set_keys({keys.CHAT_TEMPLATE: chat.template.text})
+def copy_template(vocab: Vocab, chat: Chat, level: FixLevel) -> Fix:
+    edits = set_keys(vocab, {keys.CHAT_TEMPLATE: chat.template.text})
     summary = "Copy the source's chat template, which changes prompts."
     return gguf_fix(summary, edits, Aspect.CHAT, level)

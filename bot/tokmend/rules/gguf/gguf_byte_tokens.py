@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import (
     ENCODE_FAILURE,
     Aspect,
@@ -16,12 +15,12 @@ from tokmend.rules.gguf._common import CONVERT_AGAIN, IDS_DIFFER, LLAMA_CPP, ggu
 from tokmend.tokenizer.byte_tokens import POSSIBLE_BYTES, SYMBOLS
 from tokmend.tokenizer.formats import working_pipeline
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.models import SPACE, byte_id
 from tokmend.tokenizer.probes import STANDARD_TEXTS
 
 
-@rule(Severity.ERROR, FixLevel.RECOMMENDED)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED, formats=(Gguf,))
 def gguf_byte_tokens(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF of the `llama` kind has no token for some bytes, or is really byte-level BPE.
 
@@ -49,11 +48,13 @@ def gguf_byte_tokens(bundle: Bundle) -> Iterator[Problem]:
         message = f'the vocabulary is byte-level BPE, but {keys.MODEL} is "llama"'
         if vocab.get(keys.MERGES):
             changes = Aspect.IDS | Aspect.DECODED | Aspect.FRAMING | Aspect.SETTINGS
-            fix = gguf_fix(f'Set {keys.MODEL} to "gpt2".', set_keys({keys.MODEL: "gpt2"}), changes)
+            fix = gguf_fix(
+                f'Set {keys.MODEL} to "gpt2".', set_keys(vocab, {keys.MODEL: "gpt2"}), changes
+            )
     loaded = working_pipeline(bundle)
     results = (Evidence(text, loaded.ids_or_error(text)) for text in STANDARD_TEXTS if loaded)
     yield Problem(
-        GGUF,
+        vocab.file,
         (keys.MODEL if "byte-level" in message else keys.TOKENS,),
         f"{message}, so llama.cpp aborts on some texts",
         evidence=[each for each in results if isinstance(each.actual, str)][:1],

@@ -1,17 +1,16 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import Aspect, Bundle, FixLevel, Needs, Problem, Severity, rule
 from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, predicted, set_keys
 from tokmend.rules.gguf._source import Source, compared_source, source_chat
 from tokmend.tokenizer.formats import working_pipeline
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import Vocab
 from tokmend.tokenizer.framing import TEXT, flag_conflicts, framing
 
 
-@rule(Severity.WARNING, FixLevel.RECOMMENDED, needs=Needs.BASE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, needs=Needs.BASE, formats=(Gguf,))
 def gguf_flag_differs(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF adds BOS or EOS to a text where its source does not, or the other way round.
 
@@ -51,12 +50,12 @@ def gguf_flag_differs(bundle: Bundle) -> Iterator[Problem]:
         verbs = ("does not add", "does") if wanted else ("adds", "does not")
         summary = f"Set {key} to {str(wanted).lower()}, as in the source."
         yield Problem(
-            GGUF,
+            vocab.file,
             (key,),
             f"llama.cpp {verbs[0]} {role.upper()} to a text, "
             f"and {source.name} {verbs[1]}{source.staleness}",
             evidence=evidence,
-            fix=gguf_fix(summary, set_keys({key: wanted}), Aspect.FRAMING | Aspect.CHAT),
+            fix=gguf_fix(summary, set_keys(vocab, {key: wanted}), Aspect.FRAMING | Aspect.CHAT),
             severity=Severity.NOTE if in_template else None,
             alters=LLAMA_CPP,
         )
@@ -66,11 +65,11 @@ def _ignored_flag(vocab: Vocab, source: Source) -> Iterator[Problem]:
     if vocab.get(keys.ADD_BOS) is False and _adds(source, "bos", vocab.role_id("bos")):
         summary = f"Set {keys.ADD_BOS} to true, as in the source."
         yield Problem(
-            GGUF,
+            vocab.file,
             (keys.ADD_BOS,),
             f"{keys.ADD_BOS} is false, though {source.name} adds BOS; llama.cpp adds it anyway, "
             "but a reader that obeys the flag does not",
-            fix=gguf_fix(summary, set_keys({keys.ADD_BOS: True}), Aspect.NOTHING),
+            fix=gguf_fix(summary, set_keys(vocab, {keys.ADD_BOS: True}), Aspect.NOTHING),
         )
 
 

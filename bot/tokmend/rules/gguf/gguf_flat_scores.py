@@ -1,15 +1,14 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import Bundle, FixLevel, Problem, Severity, rule
 from tokmend.rules.gguf._common import CONVERT_AGAIN, IDS_DIFFER, LLAMA_CPP, gguf_fix, set_keys
 from tokmend.rules.gguf._source import source_of, source_scores
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import TokenType
 
 
-@rule(Severity.WARNING, FixLevel.RECOMMENDED)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, formats=(Gguf,))
 def gguf_flat_scores(bundle: Bundle) -> Iterator[Problem]:
     """A sentencepiece GGUF gives all its tokens the same score.
 
@@ -38,10 +37,10 @@ def gguf_flat_scores(bundle: Bundle) -> Iterator[Problem]:
         return
     summary = "Take the scores from the source, so that words are cut as in training."
     yield Problem(
-        GGUF,
+        vocab.file,
         (keys.SCORES,),
         "all tokens have the same score, so llama.cpp joins pieces in the wrong order",
-        fix=gguf_fix(summary, set_keys({keys.SCORES: right})) if right else None,
+        fix=gguf_fix(summary, set_keys(vocab, {keys.SCORES: right})) if right else None,
         advice=CONVERT_AGAIN,
         explains=[IDS_DIFFER],
         alters=LLAMA_CPP,

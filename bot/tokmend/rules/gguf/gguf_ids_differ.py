@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import Bundle, Evidence, FixLevel, Needs, Problem, Severity, counted, rule
 from tokmend.rules.gguf._common import CONVERT_AGAIN, LLAMA_CPP, gguf_fix, set_keys
 from tokmend.rules.gguf._source import (
@@ -14,12 +13,12 @@ from tokmend.rules.gguf._source import (
 )
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import Vocab
 from tokmend.tokenizer.probes import PLAIN_TEXTS
 
 
-@rule(Severity.WARNING, FixLevel.RECOMMENDED, needs=Needs.BASE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, needs=Needs.BASE, formats=(Gguf,))
 def gguf_ids_differ(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF gives texts other ids than its source.
 
@@ -45,14 +44,16 @@ def gguf_ids_differ(bundle: Bundle) -> Iterator[Problem]:
     for key, value in _suspects(vocab, source) if wrong else ():
         left = source.differences(vocab.changed({key: value}), texts)
         if {each.text for each in left} < {each.text for each in wrong}:
-            yield _caused_by(key, value, source, [each for each in wrong if each not in left])
+            yield _caused_by(
+                vocab, key, value, source, [each for each in wrong if each not in left]
+            )
             return
     is_plain = any(each.text in PLAIN_TEXTS for each in wrong)
     if source.pipeline:
         wrong += source.differences(vocab, chat_probe_texts(source.bundle))
     if wrong:
         yield Problem(
-            GGUF,
+            vocab.file,
             (),
             f"llama.cpp gives {counted(len(wrong), 'probe text')} other ids than {source.name}",
             count=len(wrong),
@@ -76,17 +77,19 @@ def _suspects(vocab: Vocab, source: Source) -> Iterator[tuple[str, Any]]:
         yield keys.MERGES, merges
 
 
-def _caused_by(key: str, value: Any, source: Source, wrong: list[Evidence]) -> Problem:
+def _caused_by(
+    vocab: Vocab, key: str, value: Any, source: Source, wrong: list[Evidence]
+) -> Problem:
     is_flag = isinstance(value, bool)
     summary = f"Set {key} to {str(value).lower()}" if is_flag else f"Take {key} from the source"
     return Problem(
-        GGUF,
+        vocab.file,
         (key,),
         f"{key} makes llama.cpp give {counted(len(wrong), 'probe text')} other ids than "
         f"{source.name}{source.staleness}",
         count=len(wrong),
         evidence=wrong[:3],
-        fix=gguf_fix(f"{summary}, so that the ids agree.", set_keys({key: value})),
+        fix=gguf_fix(f"{summary}, so that the ids agree.", set_keys(vocab, {key: value})),
         alters=LLAMA_CPP,
     )
 

@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import Bundle, FixLevel, Problem, Severity, counted, rule
 from tokmend.rules.gguf._common import (
     CONVERT_AGAIN,
@@ -15,14 +14,14 @@ from tokmend.rules.gguf._source import source_merges, source_of
 from tokmend.tokenizer.byte_tokens import from_symbols
 from tokmend.tokenizer.formats import working_pipeline
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab
 
 # Sound vocabularies have a few tokens that were added without merges.
 _MOST_UNMADE = 0.05
 
 
-@rule(Severity.ERROR, FixLevel.RECOMMENDED)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED, formats=(Gguf,))
 def gguf_merges(bundle: Bundle) -> Iterator[Problem]:
     """A BPE GGUF has no merges, or far too few.
 
@@ -58,13 +57,13 @@ def gguf_merges(bundle: Bundle) -> Iterator[Problem]:
             evidence.append(predicted(text, loaded.ids_or_error(text), (index,)))
     summary = f"Copy the source's {counted(len(right or ()), 'merge')}."
     yield Problem(
-        GGUF,
+        vocab.file,
         (keys.MERGES,),
         f"{keys.MERGES} is missing, so llama.cpp refuses the file"
         if missing
         else f"no merge makes {len(unmade):,} of the {counted(len(vocab.tokens), 'token')}",
         evidence=[each for each in evidence if each.actual != each.expected],
-        fix=gguf_fix(summary, set_keys({keys.MERGES: right})) if right else None,
+        fix=gguf_fix(summary, set_keys(vocab, {keys.MERGES: right})) if right else None,
         advice=CONVERT_AGAIN,
         severity=None if missing or 2 * len(unmade) > len(vocab.tokens) else Severity.WARNING,
         explains=[IDS_DIFFER, "gguf-pre-tokenizer"],

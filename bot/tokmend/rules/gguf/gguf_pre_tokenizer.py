@@ -2,7 +2,6 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import Aspect, Bundle, Evidence, FixLevel, Problem, Severity, quote, rule
 from tokmend.rules.gguf._common import (
     CONVERT_AGAIN,
@@ -16,7 +15,7 @@ from tokmend.rules.gguf._source import Source, ordinary_texts, source_of
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.byte_tokens import from_symbols
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.encoder import Encoder
 from tokmend.tokenizer.formats.gguf.pretokenizers import CANDIDATES, DEFAULT, PRE_TOKENIZERS
 from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab
@@ -36,7 +35,7 @@ _SAMPLED_TOKENS = 5000
 _LEAST_CUT = 8
 
 
-@rule(Severity.ERROR, FixLevel.RECOMMENDED)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED, formats=(Gguf,))
 def gguf_pre_tokenizer(bundle: Bundle) -> Iterator[Problem]:
     """A BPE GGUF names no pre-tokenizer, or the wrong one.
 
@@ -148,11 +147,11 @@ def _problem(
     summary = f"Set {keys.PRE} to {quote(right)}, so that text is split as in training."
     changes = Aspect.IDS | Aspect.DECODED | Aspect.FRAMING
     return Problem(
-        GGUF,
+        vocab.file,
         (keys.PRE,),
         f"{keys.PRE} is {given}, {effect}",
         evidence=evidence[:3],
-        fix=gguf_fix(summary, set_keys({keys.PRE: right}), changes) if right else None,
+        fix=gguf_fix(summary, set_keys(vocab, {keys.PRE: right}), changes) if right else None,
         advice=f"{CONVERT_AGAIN} With the source's tokenizer beside the file, tokmend can set it.",
         severity=severity,
         explains=[IDS_DIFFER],

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import (
     Aspect,
     Bundle,
@@ -20,7 +19,7 @@ from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import Vocab
 
 _USUAL_TOKENS = {
@@ -30,7 +29,7 @@ _USUAL_TOKENS = {
 _ANYTHING = Aspect.FRAMING | Aspect.SETTINGS | Aspect.CHAT | Aspect.DECODED | Aspect.IDS
 
 
-@rule(Severity.ERROR, FixLevel.SAFE)
+@rule(Severity.ERROR, FixLevel.SAFE, formats=(Gguf,))
 def gguf_role_id(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF's id for EOS, BOS or another role is missing, out of range or mistyped.
 
@@ -71,9 +70,11 @@ def _is_needed(vocab: Vocab, role: str) -> bool:
 
 def _mistyped(bundle: Bundle, vocab: Vocab, role: str) -> Problem:
     key, declared = keys.ROLE_KEYS[role], vocab.declared_id(role)
-    fix = gguf_fix(f"Store {key} as u32.", set_keys({key: declared}), Aspect.NOTHING, FixLevel.SAFE)
+    fix = gguf_fix(
+        f"Store {key} as u32.", set_keys(vocab, {key: declared}), Aspect.NOTHING, FixLevel.SAFE
+    )
     return Problem(
-        GGUF,
+        vocab.file,
         (key,),
         f"{key} is stored as {vocab.values[key].type_name}, not as u32, "
         "so llama.cpp refuses the file",
@@ -98,7 +99,7 @@ def _absent(bundle: Bundle, vocab: Vocab, role: str) -> Problem:
     else:
         severity = Severity.WARNING
     return Problem(
-        GGUF,
+        vocab.file,
         (key,),
         f"{key} is {state}, so llama.cpp {effect}",
         evidence=evidence if used not in vocab.matched.values() else [],
@@ -113,11 +114,13 @@ def _fix(bundle: Bundle, vocab: Vocab, role: str) -> Fix | None:
     key = keys.ROLE_KEYS[role]
     if token := next(filter(vocab.ids.__contains__, _candidates(bundle, vocab, role)), None):
         summary = f"Set {key} to {vocab.ids[token]}, {quote(token)}."
-        edits, is_known = set_keys({key: vocab.ids[token]}), source_of(bundle) is not None
+        edits, is_known = set_keys(vocab, {key: vocab.ids[token]}), source_of(bundle) is not None
         return gguf_fix(summary, edits, _ANYTHING, level=recommended_if(is_known))
     if role == "bos" and vocab.adds_bos and key not in vocab.values:
         summary = f"Set {keys.ADD_BOS} to false, so that no text starts with a stray token."
-        return gguf_fix(summary, set_keys({keys.ADD_BOS: False}), _ANYTHING, level=FixLevel.UNSAFE)
+        return gguf_fix(
+            summary, set_keys(vocab, {keys.ADD_BOS: False}), _ANYTHING, level=FixLevel.UNSAFE
+        )
     return None
 
 

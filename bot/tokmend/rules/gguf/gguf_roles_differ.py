@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import Aspect, Bundle, Evidence, FixLevel, Needs, Problem, Severity, quote, rule
 from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, set_keys
 from tokmend.rules.gguf._source import Source, compared_source, source_chat
@@ -8,14 +7,14 @@ from tokmend.tokenizer.chat.conversations import ASKED, QUESTION
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import Vocab
 from tokmend.tokenizer.stops import eos_id, stop_settings
 
 _CHANGES = Aspect.FRAMING | Aspect.SETTINGS | Aspect.CHAT | Aspect.DECODED | Aspect.IDS
 
 
-@rule(Severity.WARNING, FixLevel.UNSAFE, needs=Needs.BASE)
+@rule(Severity.WARNING, FixLevel.UNSAFE, needs=Needs.BASE, formats=(Gguf,))
 def gguf_roles_differ(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF has other special tokens than its source, or does not stop where the source stops.
 
@@ -67,12 +66,12 @@ def _other_role(vocab: Vocab, source: Source, role: str, given: int, wanted: int
     }[role]
     summary = f"Set {key} to {wanted}, {quote(vocab.tokens[wanted])}."
     return Problem(
-        GGUF,
+        vocab.file,
         (key,),
         f"{role.upper()} is {quote(vocab.tokens[given])}, but {quote(vocab.tokens[wanted])} "
         f"in {source.name}{source.staleness}",
         evidence=[Evidence(key, (given,), (wanted,))],
-        fix=gguf_fix(summary, set_keys({key: wanted}), _CHANGES, level=FixLevel.UNSAFE),
+        fix=gguf_fix(summary, set_keys(vocab, {key: wanted}), _CHANGES, level=FixLevel.UNSAFE),
         severity=None if matters else Severity.NOTE,
         alters=LLAMA_CPP if matters else (),
     )
@@ -86,12 +85,12 @@ def _other_stops(vocab: Vocab, source: Source, passed: list[int]) -> Problem:
     last_line = prompt.rpartition(QUESTION)[2].strip().rpartition("\n")[2]
     opens_a_turn = all(vocab.tokens[each] in last_line for each in passed)
     return Problem(
-        GGUF,
+        vocab.file,
         (keys.ROLE_KEYS["eot"],),
         f"llama.cpp does not stop at {token}, where {source.name} stops{source.staleness}",
         count=len(passed),
         evidence=[Evidence(token, f"stops on {list(vocab.stop_ids)}", f"stops on {wanted}")],
-        fix=gguf_fix(summary, set_keys(values), Aspect.SETTINGS) if values else None,
+        fix=gguf_fix(summary, set_keys(vocab, values), Aspect.SETTINGS) if values else None,
         advice="GGUF has no key left for it; give it to the server as a stop string.",
         severity=Severity.NOTE if opens_a_turn and not source.staleness else None,
     )

@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import GGUF
 from tokmend.jsonedit.edits import Edit
 from tokmend.rules import (
     Aspect,
@@ -24,14 +23,14 @@ from tokmend.rules.gguf._common import (
 from tokmend.rules.gguf._source import source_of, source_scores
 from tokmend.tokenizer.byte_tokens import BYTE_PIECES
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.extract import EMBEDDING_ROWS, EMBEDDINGS
 from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab, placeholder
 
 _MOST_PADDING = 10_000
 
 
-@rule(Severity.ERROR, FixLevel.RECOMMENDED)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED, formats=(Gguf,))
 def gguf_size_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF has another number of tokens than of embedding rows, types or scores.
 
@@ -54,15 +53,15 @@ def gguf_size_mismatch(bundle: Bundle) -> Iterator[Problem]:
     count, rows = len(vocab.tokens), vocab.get(EMBEDDING_ROWS)
     for key in (keys.TOKEN_TYPES, keys.SCORES):
         if (length := len(vocab.get(key, vocab.tokens))) < count:
-            yield _problem(key, f"{key} has {length:,} entries", count, _fill(bundle, key, length))
+            yield _problem(vocab, key, f"{key} has {length:,} entries", _fill(bundle, key, length))
     if rows not in (None, count):
         fix = _pad(vocab, range(count, rows)) if 0 < rows - count <= _MOST_PADDING else None
-        yield _problem(keys.TOKENS, f"{EMBEDDINGS} has {counted(rows, 'row')}", count, fix)
+        yield _problem(vocab, keys.TOKENS, f"{EMBEDDINGS} has {counted(rows, 'row')}", fix)
 
 
-def _problem(key: str, size: str, count: int, fix: Fix | None) -> Problem:
-    message = f"{size} for {counted(count, 'token')}, so llama.cpp refuses the file"
-    return Problem(GGUF, (key,), message, fix=fix, advice=CONVERT_AGAIN, breaks=LLAMA_CPP)
+def _problem(vocab: Vocab, key: str, size: str, fix: Fix | None) -> Problem:
+    message = f"{size} for {counted(len(vocab.tokens), 'token')}, so llama.cpp refuses the file"
+    return Problem(vocab.file, (key,), message, fix=fix, advice=CONVERT_AGAIN, breaks=LLAMA_CPP)
 
 
 def _fill(bundle: Bundle, key: str, length: int) -> Fix | None:
@@ -72,10 +71,12 @@ def _fill(bundle: Bundle, key: str, length: int) -> Fix | None:
         special = source.special if source else {}
         items = {i: _likely_type(vocab.tokens[i], i, special) for i in lacking}
         summary = f"Give {counted(len(items), 'token')} a type."
-        return gguf_fix(summary, set_items(key, items), level=recommended_if(source is not None))
+        return gguf_fix(
+            summary, set_items(vocab, key, items), level=recommended_if(source is not None)
+        )
     if not source or not (scores := source_scores(source, vocab)):
         return None
-    edits = set_items(key, {i: _as_stored(vocab, scores[i]) for i in lacking})
+    edits = set_items(vocab, key, {i: _as_stored(vocab, scores[i]) for i in lacking})
     return gguf_fix(f"Give {counted(len(edits), 'token')} the source's score.", edits)
 
 
@@ -94,9 +95,9 @@ def _as_stored(vocab: Vocab, score: float) -> float:
 
 
 def _pad(vocab: Vocab, spare: range) -> Fix:
-    edits: list[Edit] = set_items(keys.TOKENS, {i: placeholder(i) for i in spare})
+    edits: list[Edit] = set_items(vocab, keys.TOKENS, {i: placeholder(i) for i in spare})
     for key, value in ((keys.TOKEN_TYPES, int(TokenType.UNUSED)), (keys.SCORES, -10_000)):
         if len(vocab.get(key, ())) >= spare.start:
-            edits += set_items(key, dict.fromkeys(spare, value))
+            edits += set_items(vocab, key, dict.fromkeys(spare, value))
     summary = f"Add {counted(len(spare), 'unused token')}, one for each spare row."
     return gguf_fix(summary, edits, Aspect.SIZE)

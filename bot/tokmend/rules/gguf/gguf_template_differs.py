@@ -1,17 +1,16 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import GGUF
 from tokmend.core.text import shared_length, shorten
 from tokmend.rules import Bundle, Evidence, FixLevel, Needs, Problem, Severity, recommended_if, rule
 from tokmend.rules.gguf._source import Source, compared_source, copy_template, source_chat
 from tokmend.tokenizer.chat.conversations import Feature
 from tokmend.tokenizer.chat.rendering import Chat, chat_with, default_chat
 from tokmend.tokenizer.chat.templates import all_templates
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import Vocab
 
 
-@rule(Severity.WARNING, FixLevel.RECOMMENDED, needs=Needs.BASE)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, needs=Needs.BASE, formats=(Gguf,))
 def gguf_template_differs(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF's chat template renders a chat otherwise than its source's.
 
@@ -42,12 +41,13 @@ def gguf_template_differs(bundle: Bundle) -> Iterator[Problem]:
     copies = (each for each in all_templates(source.bundle) if each.text == ours.template.text)
     if copy := next(copies, None):
         message += f"; it is the copy in its {copy.file}, which transformers passes over"
+    vocab = gguf_vocab(bundle)
     yield Problem(
-        GGUF,
+        vocab.file,
         ours.template.path,
         message + source.staleness,
         evidence=[evidence for _, evidence in found[:2]],
-        fix=copy_template(theirs, level=recommended_if(not ours.renderer.samples())),
+        fix=copy_template(vocab, theirs, level=recommended_if(not ours.renderer.samples())),
         severity=None if matters else Severity.NOTE,
     )
 

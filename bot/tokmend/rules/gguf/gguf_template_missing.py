@@ -1,17 +1,16 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import Bundle, FixLevel, Problem, Severity, quote, rule
 from tokmend.rules.gguf._source import copy_template, source_chat, source_of
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.extract import IS_EMBEDDER
 
 _ENDS_A_TURN = re.compile(r"im_end|eot|turn|<\|end\|>|<\|return\|>", re.I)
 
 
-@rule(Severity.WARNING, FixLevel.RECOMMENDED)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, formats=(Gguf,))
 def gguf_template_missing(bundle: Bundle) -> Iterator[Problem]:
     """A chat model's GGUF has no chat template.
 
@@ -35,13 +34,13 @@ def gguf_template_missing(bundle: Bundle) -> Iterator[Problem]:
         return
     fix, eos = None, vocab.declared_id("eos")
     if (source := source_of(bundle)) and (chat := source_chat(source)):
-        sign, fix = f"{source.name} has one", copy_template(chat, level=FixLevel.RECOMMENDED)
+        sign, fix = f"{source.name} has one", copy_template(vocab, chat, level=FixLevel.RECOMMENDED)
     elif not source and eos is not None and _ENDS_A_TURN.search(vocab.tokens[eos]):
         sign = f"its EOS, {quote(vocab.tokens[eos])}, is a chat model's"
     else:
         return
     yield Problem(
-        GGUF,
+        vocab.file,
         (keys.CHAT_TEMPLATE,),
         f"the file has no chat template, though {sign}{source.staleness if source else ''}",
         fix=fix,

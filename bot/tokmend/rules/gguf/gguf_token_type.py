@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import Bundle, FixLevel, Problem, Severity, counted, quote, rule
 from tokmend.rules.gguf._common import (
     IDS_DIFFER,
@@ -16,13 +15,13 @@ from tokmend.rules.gguf._source import source_of
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.vocab import TokenType
 
 _MOST_JUDGED = 2000
 
 
-@rule(Severity.ERROR, FixLevel.RECOMMENDED)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED, formats=(Gguf,))
 def gguf_token_type(bundle: Bundle) -> Iterator[Problem]:
     """A marker is in a GGUF's vocabulary, but is typed so that text never matches it.
 
@@ -64,13 +63,15 @@ def gguf_token_type(bundle: Bundle) -> Iterator[Problem]:
     retyped = [*(each.text for each in split), *filter(vocab.matched.__contains__, mistyped)]
     types = {mistyped[token]: marker_type(token, special.get(token)) for token in retyped}
     if keys.TOKEN_TYPES in vocab.values:
-        edits = set_items(keys.TOKEN_TYPES, types)
+        edits = set_items(vocab, keys.TOKEN_TYPES, types)
     else:
-        edits = set_keys({keys.TOKEN_TYPES: [types.get(i, 1) for i in range(len(vocab.tokens))]})
+        edits = set_keys(
+            vocab, {keys.TOKEN_TYPES: [types.get(i, 1) for i in range(len(vocab.tokens))]}
+        )
     first = split[0].text
     others = f", like {counted(len(split) - 1, 'other')}" if split[1:] else ""
     yield Problem(
-        GGUF,
+        vocab.file,
         (keys.TOKEN_TYPES, mistyped[first]),
         f"the marker {quote(first)} is typed as ordinary text, so it is split{others}",
         count=len(split),

@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import (
     Bundle,
     Evidence,
@@ -25,13 +24,13 @@ from tokmend.rules.gguf._source import Source, compared_source
 from tokmend.tokenizer.byte_tokens import BYTE_PIECES
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import gguf_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.models import SPACE
 from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab, placeholder
 from tokmend.tokenizer.tokens import token_table
 
 
-@rule(Severity.ERROR, FixLevel.RECOMMENDED, needs=Needs.BASE)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED, needs=Needs.BASE, formats=(Gguf,))
 def gguf_tokens_differ(bundle: Bundle) -> Iterator[Problem]:
     """A GGUF has another token than its source at some id.
 
@@ -69,7 +68,7 @@ def gguf_tokens_differ(bundle: Bundle) -> Iterator[Problem]:
     shown = list(dict.fromkeys([*written, *lost, *differing]))
     others = f", and so for {counted(len(shown) - 1, 'other id')}" if shown[1:] else ""
     yield Problem(
-        GGUF,
+        vocab.file,
         (keys.TOKENS, shown[0]),
         f"id {shown[0]} is {quote(vocab.tokens[shown[0]])}, but {quote(differing[shown[0]])} "
         f"in {source.name}{others}{source.staleness}",
@@ -103,7 +102,7 @@ def _restore(vocab: Vocab, source: Source, lost: dict[int, str]) -> Fix:
             return token
         return token[2:] if token.startswith("##") else SPACE + token
 
-    edits = set_items(keys.TOKENS, {index: spelt(token) for index, token in lost.items()})
+    edits = set_items(vocab, keys.TOKENS, {index: spelt(token) for index, token in lost.items()})
     typed = len(vocab.get(keys.TOKEN_TYPES, ()))
-    edits += set_items(keys.TOKEN_TYPES, {i: kind(lost[i]) for i in lost if i < typed})
+    edits += set_items(vocab, keys.TOKEN_TYPES, {i: kind(lost[i]) for i in lost if i < typed})
     return gguf_fix(f"Restore {counted(len(lost), 'token')} from the source.", edits)

@@ -1,22 +1,23 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import GGUF
 from tokmend.rules import Aspect, Bundle, FixLevel, Problem, Severity, quote, rule
 from tokmend.rules.gguf._common import CONVERT_AGAIN, LLAMA_CPP, gguf_fix, set_keys
 from tokmend.tokenizer.bundle import UnreadableError
+from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.formats.gguf import vocab as keys
-from tokmend.tokenizer.formats.gguf.adapter import parsed_vocab
+from tokmend.tokenizer.formats.gguf.adapter import Gguf, parsed_vocab
 from tokmend.tokenizer.formats.gguf.encoder import can_encode
 from tokmend.tokenizer.formats.gguf.vocab import Vocab
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 
 
-@rule(Severity.ERROR, FixLevel.SAFE)
+@rule(Severity.ERROR, FixLevel.SAFE, formats=(Gguf,))
 def invalid_gguf(bundle: Bundle) -> Iterator[Problem]:
-    """A GGUF's header is damaged, or a tokenizer key is missing or has the wrong type.
+    """A GGUF is damaged, or a tokenizer key is missing or has the wrong type.
 
     ## What it finds
-    A header that is cut short or has impossible counts. A tokenizer without `model` or `tokens`.
+    A file that is cut short, in its header or in its tensors, or has impossible counts.
+    A tokenizer without `model` or `tokens`.
     A key that is not stored as the type that llama.cpp asks for. A `model` that llama.cpp did not
     know at build 9222 is a warning, since it may be newer.
 
@@ -29,12 +30,13 @@ def invalid_gguf(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     Safe: stores a flag that is 0 or 1, or a list of numbers, with the right type.
     """
-    if wrong_format(bundle, GGUF):
+    file = main_format(bundle).file
+    if wrong_format(bundle, file):
         return
     vocab = parsed_vocab(bundle)
     if isinstance(vocab, str):
         message, advice = f"the file is no valid GGUF: {vocab}", "Download or copy it again."
-        yield Problem(GGUF, (), message, advice=advice, breaks=LLAMA_CPP)
+        yield Problem(file, (), message, advice=advice, breaks=LLAMA_CPP)
         return
     for key in filter(vocab.is_mistyped, vocab.values):
         if key not in keys.ROLE_KEYS.values():
@@ -42,10 +44,10 @@ def invalid_gguf(bundle: Bundle) -> Iterator[Problem]:
     for key in (keys.MODEL, keys.TOKENS):
         if not vocab.get(key) and not vocab.is_mistyped(key):
             message = f"{key} is missing or empty, so llama.cpp refuses the file"
-            yield Problem(GGUF, (key,), message, advice=CONVERT_AGAIN, breaks=LLAMA_CPP)
+            yield Problem(vocab.file, (key,), message, advice=CONVERT_AGAIN, breaks=LLAMA_CPP)
     if vocab.model and vocab.model not in keys.MODELS:
         yield Problem(
-            GGUF,
+            vocab.file,
             (keys.MODEL,),
             f"llama.cpp refuses the tokenizer model {quote(vocab.model)}, unless it is a new one",
             advice="Check the spelling, and try the file with `--runtime llama.cpp`.",
@@ -67,10 +69,10 @@ def _mistyped(vocab: Vocab, key: str) -> Problem:
             right = list(map(float, value))
         elif key == keys.TOKEN_TYPES and all(each in range(7) for each in value):
             right = list(map(int, value))
-    edits = set_keys({key: right})
+    edits = set_keys(vocab, {key: right})
     fix = gguf_fix(f"Store {key} as {wanted}.", edits, Aspect.NOTHING, FixLevel.SAFE)
     return Problem(
-        GGUF,
+        vocab.file,
         (key,),
         f"{key} is stored as {found}, not as {wanted}, so llama.cpp refuses the file",
         fix=None if right is None else fix,

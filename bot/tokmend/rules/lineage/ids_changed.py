@@ -1,8 +1,6 @@
 from collections.abc import Iterator, Sequence
 
-from tokmend.compare.definition import merges_of, pipeline_of, scores_of
 from tokmend.compare.harm import Harm, harm_of
-from tokmend.core.changes import decides_input
 from tokmend.core.folders import SPECIAL_TOKENS_MAP, TOKENIZER, TOKENIZER_CONFIG, is_template
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import Edit, SetValue, WriteFile
@@ -24,7 +22,10 @@ from tokmend.rules.lineage._cures import without_cures
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.chat.templates import DEFAULT, all_templates, templates_in_use
 from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.formats.comparing import merge_changes
+from tokmend.tokenizer.formats.tokenizer_json import TokenizerJson
 from tokmend.tokenizer.formats.wrong_formats import LFS_POINTER, wrong_format
+from tokmend.tokenizer.layout import decides_input
 from tokmend.tokenizer.tokens import token_table, unread_file
 
 _SAME_WEIGHTS = "while the weights are the same"
@@ -124,10 +125,12 @@ def _text_problem(bundle: Bundle, old: Bundle, harm: Harm, name: str) -> Problem
 def _changed_step(old: Bundle, new: Bundle) -> JsonPath:
     if not (old.has(TOKENIZER) and new.has(TOKENIZER)):
         return ()
-    was, now = pipeline_of(old), pipeline_of(new)
+    before, after = TokenizerJson(old, TOKENIZER), TokenizerJson(new, TOKENIZER)
+    was, now = before.steps(), after.steps()
     if step := next((step for step in _STEPS if was[step] != now[step]), None):
         return (step,)
-    same_model = (merges_of(old), scores_of(old)) == (merges_of(new), scores_of(new))
+    merges_differ = any(merge_changes(TOKENIZER, (), before.merges(), after.merges()))
+    same_model = not merges_differ and before.scores() == after.scores()
     return () if same_model else ("model",)
 
 

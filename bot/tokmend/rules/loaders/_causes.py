@@ -14,6 +14,7 @@ from tokmend.tokenizer.classes import GENERIC
 from tokmend.tokenizer.config_values import is_respelling
 from tokmend.tokenizer.declaring import is_replaceable
 from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.layout import defines_tokenizer
 
 _MOST_NAMED = 8
 
@@ -91,6 +92,6 @@ def _change(reset: Reset) -> str:
 
 def _main_file(bundle: Bundle) -> str:
     """A place that does not move keeps the finding's history whole."""
-    defining = filter(folders.defines_tokenizer, bundle.names())
+    defining = filter(defines_tokenizer, bundle.names())
     candidates = (folders.TOKENIZER, folders.TOKENIZER_CONFIG, *defining, *bundle.names())
     return next(filter(bundle.has, candidates))

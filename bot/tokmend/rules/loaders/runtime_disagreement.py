@@ -5,12 +5,18 @@ from tokmend.core.text import listed
 from tokmend.loaders.reference import reference
 from tokmend.loaders.results import LoaderResult
 from tokmend.loaders.search import Cure, find_cures
-from tokmend.rules import Bundle, FixLevel, Needs, Problem, Severity, counted, rule
+from tokmend.rules import ANY_FORMAT, Bundle, FixLevel, Needs, Problem, Severity, counted, rule
 from tokmend.rules.loaders._causes import problem_of
 from tokmend.tokenizer.formats import main_format, pipeline
 
 
-@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED, needs=Needs.LOADERS, fallback=True)
+@rule(
+    Severity.WARNING,
+    fix=FixLevel.RECOMMENDED,
+    needs=Needs.LOADERS,
+    fallback=True,
+    formats=ANY_FORMAT,
+)
 def runtime_disagreement(bundle: Bundle, results: Sequence[LoaderResult]) -> Iterator[Problem]:
     """A real loader gives other ids than tokenizer.json, and no other rule explains why.
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 from tokmend.core.text import listed, shorten
 from tokmend.loaders.results import LoaderResult
 from tokmend.loaders.search import Cure, find_cures
-from tokmend.rules import Bundle, FixLevel, Needs, Problem, Severity, rule
+from tokmend.rules import ANY_FORMAT, Bundle, FixLevel, Needs, Problem, Severity, rule
 from tokmend.rules.loaders._causes import problem_of
 from tokmend.tokenizer.classes import architecture_needs_v5, supports_v4
 
 
-@rule(Severity.WARNING, fix=FixLevel.SAFE, needs=Needs.LOADERS, fallback=True)
+@rule(Severity.WARNING, fix=FixLevel.SAFE, needs=Needs.LOADERS, fallback=True, formats=ANY_FORMAT)
 def runtime_load_failure(bundle: Bundle, results: Sequence[LoaderResult]) -> Iterator[Problem]:
     """A real loader fails on the files, and no other rule explains why.
 

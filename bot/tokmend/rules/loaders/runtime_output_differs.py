@@ -12,7 +12,7 @@ from tokmend.loaders.compare import Difference, Kind, differences
 from tokmend.loaders.observing import observe
 from tokmend.loaders.reference import opens_folder, trained_major
 from tokmend.loaders.results import LoaderResult, loader_results
-from tokmend.rules import Bundle, Evidence, Needs, Problem, Severity, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Needs, Problem, Severity, rule
 from tokmend.tokenizer.chat.templates import templates_in_use
 from tokmend.tokenizer.probes import CODE_TEXTS, PLAIN_TEXTS, SCRIPT_TEXTS
 
@@ -26,7 +26,7 @@ _EFFECTS = {
 _CLEANED = re.compile(r" (?=[.?!,']|n't)|(?<=') ")
 
 
-@rule(Severity.WARNING, needs=Needs.LOADERS)
+@rule(Severity.WARNING, needs=Needs.LOADERS, formats=ANY_FORMAT)
 def runtime_output_differs(
     bundle: Bundle, unexplained: Sequence[LoaderResult]
 ) -> Iterator[Problem]:

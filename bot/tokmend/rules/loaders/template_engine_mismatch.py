@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 from tokmend.core.text import shared_length, shorten
 from tokmend.loaders.engines import Mismatch, find_mismatch, has_engine
-from tokmend.rules import Bundle, Evidence, Problem, Severity, quote, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, quote, rule
 from tokmend.rules.templates._usable import rendered_chats
 
 _CONTEXT = 40
 
 
-@rule(Severity.WARNING)
+@rule(Severity.WARNING, formats=ANY_FORMAT)
 def template_engine_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """A server's template engine fails on the chat template, or renders it differently.
 

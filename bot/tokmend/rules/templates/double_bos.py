@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from tokmend.rules import Bundle, Evidence, Problem, Severity, quote, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, quote, rule
 from tokmend.rules.templates._usable import usable_chat
 from tokmend.tokenizer.chat.conversations import ASKED
 from tokmend.tokenizer.chat.markers import markers_in
@@ -9,7 +9,7 @@ from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.tokens import token_table
 
 
-@rule(Severity.NOTE)
+@rule(Severity.NOTE, formats=ANY_FORMAT)
 def double_bos(bundle: Bundle) -> Iterator[Problem]:
     """A rendered chat starts with two BOS tokens once it is encoded.
 

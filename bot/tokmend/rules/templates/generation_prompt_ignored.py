@@ -3,7 +3,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tokmend.rules import Bundle, Evidence, Fix, FixLevel, Problem, Severity, quote, rule
+from tokmend.rules import (
+    ANY_FORMAT,
+    Bundle,
+    Evidence,
+    Fix,
+    FixLevel,
+    Problem,
+    Severity,
+    quote,
+    rule,
+)
 from tokmend.rules.templates._rewriting import Insertions, body, edits_to_copies, rewritten
 from tokmend.rules.templates._usable import usable_chats
 from tokmend.tokenizer.chat.conversations import (
@@ -29,7 +39,7 @@ _LONGEST_HEADER = 120
 _IF_ASKED = "{% if add_generation_prompt %}"
 
 
-@rule(Severity.WARNING, FixLevel.RECOMMENDED)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, formats=ANY_FORMAT)
 def generation_prompt_ignored(bundle: Bundle) -> Iterator[Problem]:
     """The chat template ignores `add_generation_prompt`, or opens no reply with it.
 

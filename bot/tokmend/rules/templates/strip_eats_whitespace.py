@@ -1,7 +1,17 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, counted, quote, rule
+from tokmend.rules import (
+    ANY_FORMAT,
+    Bundle,
+    Evidence,
+    Loaders,
+    Problem,
+    Severity,
+    counted,
+    quote,
+    rule,
+)
 from tokmend.rules.templates._usable import usable_chat
 from tokmend.tokenizer.chat.markers import find_markers
 from tokmend.tokenizer.entries import TokenEntry
@@ -11,7 +21,7 @@ from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens
 _MOST_SHOWN = 2
 
 
-@rule(Severity.NOTE)
+@rule(Severity.NOTE, formats=ANY_FORMAT)
 def strip_eats_whitespace(bundle: Bundle) -> Iterator[Problem]:
     """A chat marker's `lstrip` or `rstrip` swallows whitespace that the template writes.
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tokmend.core.text import listed
-from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, rule
 from tokmend.rules.templates._usable import rendered_chats
 from tokmend.tokenizer.chat.conversations import (
     ASKED,
@@ -30,7 +30,7 @@ class _Fault(NamedTuple):
     evidence: Evidence
 
 
-@rule(Severity.WARNING)
+@rule(Severity.WARNING, formats=ANY_FORMAT)
 def template_drops_message(bundle: Bundle) -> Iterator[Problem]:
     """The chat template drops, repeats or reorders a message without saying so.
 

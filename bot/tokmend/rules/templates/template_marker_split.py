@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.rules import Bundle, Evidence, Problem, Severity, counted, quote, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, counted, quote, rule
 from tokmend.rules.templates._usable import usable_chats
 from tokmend.tokenizer.chat.conversations import ANSWER, ANSWERED, MEDIA, asked_about
 from tokmend.tokenizer.chat.markers import (
@@ -22,7 +22,7 @@ _DECORATION = re.compile(r"[^a-z0-9/]")
 _MOST_JUDGED = 32
 
 
-@rule(Severity.WARNING)
+@rule(Severity.WARNING, formats=ANY_FORMAT)
 def template_marker_split(bundle: Bundle) -> Iterator[Problem]:
     """A marker of the chat template is not one token.
 

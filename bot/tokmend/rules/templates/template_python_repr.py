@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator
 
 from tokmend.core.text import shared_length
-from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, rule
 from tokmend.rules.templates._usable import rendered_chats
 from tokmend.tokenizer.chat.conversations import CALL, RETURNED, TOOL_NAME, Feature
 from tokmend.tokenizer.chat.rendering import CallForm, Renderer
@@ -19,7 +19,7 @@ _REPRS = {
 _CONTEXT = 40
 
 
-@rule(Severity.WARNING)
+@rule(Severity.WARNING, formats=ANY_FORMAT)
 def template_python_repr(bundle: Bundle) -> Iterator[Problem]:
     """The chat template prints a Python value instead of text or JSON.
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.text import shared_length
-from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, rule
 from tokmend.rules.templates._usable import rendered_chats
 from tokmend.tokenizer.architecture import generates
 from tokmend.tokenizer.chat.conversations import Conversation
@@ -10,7 +10,7 @@ from tokmend.tokenizer.chat.rendering import Renderer
 _CONTEXT = 40
 
 
-@rule(Severity.NOTE)
+@rule(Severity.NOTE, formats=ANY_FORMAT)
 def template_rewrites_history(bundle: Bundle) -> Iterator[Problem]:
     """A longer chat does not begin with the prompt of the shorter one.
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tokmend.core.text import shorten
-from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, quote, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Loaders, Problem, Severity, quote, rule
 from tokmend.tokenizer.chat.conversations import ASKED, QUESTION, SAMPLE_CHATS
 from tokmend.tokenizer.chat.rendering import Renderer, chat_with
 from tokmend.tokenizer.chat.sandbox import Cause, Failure, program
@@ -37,7 +37,7 @@ _SYMPTOMS = (
 )
 
 
-@rule(Severity.ERROR)
+@rule(Severity.ERROR, formats=ANY_FORMAT)
 def template_syntax(bundle: Bundle) -> Iterator[Problem]:
     """The chat template does not parse, does not run, or is not portable.
 

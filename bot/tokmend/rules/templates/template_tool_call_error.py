@@ -1,7 +1,7 @@
 import json
 from collections.abc import Iterator
 
-from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, rule
 from tokmend.tokenizer.chat.conversations import ASKED, CALL, RETURNED, Feature
 from tokmend.tokenizer.chat.rendering import CALL_FORMS, Renderer, tool_chat
 from tokmend.tokenizer.chat.sandbox import Cause, Failure
@@ -15,7 +15,7 @@ _AS_STRING = "a tool call's arguments are a string"
 _HARMLESS = {_TWICE, f"fails when {_AS_STRING}"}
 
 
-@rule(Severity.WARNING)
+@rule(Severity.WARNING, formats=ANY_FORMAT)
 def template_tool_call_error(bundle: Bundle) -> Iterator[Problem]:
     """The chat template crashes on a tool call, or encodes its arguments twice.
 

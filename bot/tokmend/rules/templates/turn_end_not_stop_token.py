@@ -7,6 +7,7 @@ from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG, TOKENIZER_CONF
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import (
+    ANY_FORMAT,
     Bundle,
     Evidence,
     Fix,
@@ -42,7 +43,7 @@ _LLAMA_TURN_END = "<|eot_id|>"
 _END_OF_TEXT = re.compile(r"</s>|eos|end.?of.?(text|sentence)|im_end|eo[tm]_id", re.IGNORECASE)
 
 
-@rule(Severity.WARNING, FixLevel.RECOMMENDED, uses=Needs.ADAPTED_MODEL)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, uses=Needs.ADAPTED_MODEL, formats=ANY_FORMAT)
 def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     """Some reader does not stop on the token that ends the assistant's turn.
 

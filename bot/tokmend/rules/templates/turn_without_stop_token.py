@@ -2,7 +2,17 @@ import re
 from collections.abc import Iterator
 from itertools import islice, product, zip_longest
 
-from tokmend.rules import Bundle, Evidence, Fix, FixLevel, Problem, Severity, quote, rule
+from tokmend.rules import (
+    ANY_FORMAT,
+    Bundle,
+    Evidence,
+    Fix,
+    FixLevel,
+    Problem,
+    Severity,
+    quote,
+    rule,
+)
 from tokmend.rules.templates._rewriting import edits_to_copies, rewritten
 from tokmend.rules.templates._usable import rendered_chats
 from tokmend.tokenizer.architecture import generates
@@ -26,7 +36,7 @@ _LOOP = re.compile(r"\bfor\s+(\w+)\s+in\s+\w*messages\b")
 _MOST_TRIALS = 24
 
 
-@rule(Severity.WARNING, FixLevel.UNSAFE)
+@rule(Severity.WARNING, FixLevel.UNSAFE, formats=ANY_FORMAT)
 def turn_without_stop_token(bundle: Bundle) -> Iterator[Problem]:
     """The chat template writes no stop token after an assistant's turn.
 

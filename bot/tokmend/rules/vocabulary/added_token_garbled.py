@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.rules import Bundle, Evidence, Problem, Severity, quote, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, quote, rule
 from tokmend.tokenizer.byte_tokens import SYMBOLS
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.steps import step_types
@@ -12,7 +12,7 @@ _ALPHABET = frozenset(SYMBOLS)
 _DAMAGE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffd]")
 
 
-@rule(Severity.WARNING)
+@rule(Severity.WARNING, formats=ANY_FORMAT)
 def added_token_garbled(bundle: Bundle) -> Iterator[Problem]:
     """The ByteLevel decoder turns the accented letters of an added token into junk.
 

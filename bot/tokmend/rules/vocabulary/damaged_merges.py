@@ -1,7 +1,6 @@
 import codecs
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from tokmend.core.folders import MERGES_TXT, VOCAB_JSON
@@ -18,6 +17,7 @@ from tokmend.rules import (
     quote,
     rule,
 )
+from tokmend.rules._recoding import recoding_fix
 from tokmend.tokenizer.classes import resolved_class
 from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.formats.vocab_files import text_merges
@@ -66,16 +66,8 @@ def damaged_merges(bundle: Bundle) -> Iterator[Problem]:
 
 
 def _unreadable(content: bytes) -> Problem | None:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        with suppress(UnicodeDecodeError):
-            recoded = Splice(MERGES_TXT, 0, len(content), _tidy(content.decode("utf-16").encode()))
-            fix = Fix(
-                title="Make merges.txt load",
-                summary="Save merges.txt as UTF-8.",
-                edits=[recoded],
-                level=FixLevel.SAFE,
-            )
-            return _problem("the file is UTF-16, which no loader reads", fix=fix, breaks=[_ALL])
+    if fix := recoding_fix(MERGES_TXT, content, _tidy):
+        return _problem("the file is UTF-16, which no loader reads", fix=fix, breaks=[_ALL])
     try:
         content.decode()
     except UnicodeDecodeError as error:

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import is_sentencepiece
-from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, quote, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Loaders, Problem, Severity, quote, rule
 from tokmend.tokenizer.formats import formats_in, main_format
 from tokmend.tokenizer.tokens import assigned_ids, pipeline_added_tokens
 from tokmend.tokenizer.vocabulary import Vocabulary
@@ -12,7 +12,7 @@ _ADVICE = (
 )
 
 
-@rule(Severity.ERROR)
+@rule(Severity.ERROR, formats=ANY_FORMAT)
 def duplicate_token(bundle: Bundle) -> Iterator[Problem]:
     """A token is listed twice, or two tokens share an id.
 

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from tokmend.processes.guard import StepError
-from tokmend.rules import Bundle, Evidence, Loaders, Problem, Severity, counted, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Loaders, Problem, Severity, counted, rule
 from tokmend.tokenizer.byte_tokens import BYTE_PIECES, POSSIBLE_BYTES, SYMBOLS
 from tokmend.tokenizer.formats import base_vocabulary, front_end, main_format, working_pipeline
 from tokmend.tokenizer.pipeline import Pipeline
@@ -15,7 +15,7 @@ _RARE = _CONTROL | {*range(0xDC, 0xE0), 0xEE, *range(0xF1, 0xF5)}
 _BYTES_SHOWN = 6
 
 
-@rule(Severity.WARNING)
+@rule(Severity.WARNING, formats=ANY_FORMAT)
 def incomplete_byte_alphabet(bundle: Bundle) -> Iterator[Problem]:
     """Some bytes have no token, so the characters that hold them are lost.
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from tokmend.core.folders import is_sentencepiece
+from tokmend.core.folders import SENTENCEPIECE_NAMES, is_sentencepiece
 from tokmend.processes.guard import StepError, guarded
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
-from tokmend.tokenizer.formats.base import Format
+from tokmend.tokenizer.formats.base import FolderFile
 from tokmend.tokenizer.vocabulary import Vocabulary
 
 # Every model opens with its first piece: field 1, whose own field 1 is the text.
@@ -23,8 +23,13 @@ def sentencepiece_names(bundle: Bundle) -> list[str]:
     return sorted(names, key=lambda name: name not in USUAL_NAMES)
 
 
-class SentencepieceFile(Format):
-    files = staticmethod(sentencepiece_names)
+class SentencepieceFile(FolderFile):
+    file_names = SENTENCEPIECE_NAMES
+    library = encoder_name = "sentencepiece"
+
+    @classmethod
+    def files(cls, bundle: Bundle) -> list[str]:
+        return sentencepiece_names(bundle)
 
     def vocabulary(self) -> Vocabulary | None:
         """None for a file in another format, such as a tiktoken table named tokenizer.model."""

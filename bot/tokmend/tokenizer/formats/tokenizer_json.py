@@ -1,27 +1,41 @@
 """tokenizer.json, the file of the tokenizers library."""
 
-from collections.abc import Iterable
+import json
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import Any, Self
 
 from tokmend.core.folders import TOKENIZER
+from tokmend.core.patches import Change
+from tokmend.jsonedit.pointers import is_id
 from tokmend.processes.guard import StepError, guarded
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.byte_tokens import BYTE_PIECES, SYMBOLS
 from tokmend.tokenizer.entries import TokenEntry, token_entry
-from tokmend.tokenizer.formats.base import Format
+from tokmend.tokenizer.formats.base import FolderFile
+from tokmend.tokenizer.formats.comparing import (
+    change,
+    flag_changes,
+    flags_by_token,
+    merge_changes,
+    value_changes,
+)
 from tokmend.tokenizer.merges import Merges
-from tokmend.tokenizer.pipeline import Pipeline, load_native
-from tokmend.tokenizer.steps import is_byte_level, model_type
+from tokmend.tokenizer.pipeline import Pipeline, load_native, load_parts
+from tokmend.tokenizer.steps import SEQUENCE_KEYS, is_byte_level, model_type
 from tokmend.tokenizer.vocabulary import Vocabulary, is_id_table
 
 _VOCABULARY, _MERGES = ("model", "vocab"), ("model", "merges")
+_STEPS = (*SEQUENCE_KEYS, "truncation", "padding")
 
 
-class TokenizerJson(Format):
+class TokenizerJson(FolderFile):
+    file_names = r"tokenizer\.json"
     standalone = True
 
-    @staticmethod
-    def files(bundle: Bundle) -> Iterable[str]:
+    @classmethod
+    def files(cls, bundle: Bundle) -> Iterable[str]:
         return filter(bundle.has, [TOKENIZER])
 
     def vocabulary(self) -> Vocabulary:
@@ -46,9 +60,9 @@ class TokenizerJson(Format):
         def read() -> list[TokenEntry]:
             listed = self.bundle.tokenizer.get("added_tokens")
             entries = (
-                token_entry(each, TOKENIZER, ("added_tokens", index), each.get("id"))
-                for index, each in enumerate(listed if isinstance(listed, list) else ())
-                if isinstance(each, dict)
+                token_entry(item, TOKENIZER, ("added_tokens", index), item.get("id"))
+                for index, item in enumerate(listed if isinstance(listed, list) else ())
+                if isinstance(item, dict)
             )
             return [entry for entry in entries if entry]
 
@@ -56,6 +70,50 @@ class TokenizerJson(Format):
 
     def load(self) -> Pipeline | StepError:
         return self.bundle.fact(TOKENIZER, _load, lambda: _load(self.bundle))
+
+    def changes_from(self, old: Self) -> Iterator[Change]:
+        if old.bundle.content_id(TOKENIZER) == self.bundle.content_id(TOKENIZER):
+            return
+        yield from value_changes(TOKENIZER, (), old.steps(), self.steps())
+        yield from merge_changes(TOKENIZER, _MERGES, old.merges(), self.merges())
+        yield from _score_changes(old.scores(), self.scores())
+        before, after = flags_by_token(old.added_tokens()), flags_by_token(self.added_tokens())
+        # An added token that enters or leaves the model's vocabulary changes `vocab_size`.
+        was, now = old.vocabulary().ids, self.vocabulary().ids
+        kept = [token for token in before if token and token in after]
+        if moved := [token for token in kept if (token in was) != (token in now)]:
+            first = moved[0]
+            yield change(
+                TOKENIZER, (*_VOCABULARY, first), was.get(first), now.get(first), len(moved)
+            )
+        yield from flag_changes(TOKENIZER, "added_tokens", before, after)
+
+    def steps(self) -> dict[str, Any]:
+        """Return the file without its tokens and merges, and with every default filled in."""
+        steps = {key: self.bundle.tokenizer.get(key) for key in _STEPS}
+        with suppress(StepError):
+            saved = json.loads(load_parts(steps).native.to_str())
+            steps = {key: saved.get(key) for key in _STEPS}
+        model = self.bundle.tokenizer.get("model")
+        options = {
+            key: value
+            for key, value in (model.items() if isinstance(model, dict) else ())
+            if key not in ("vocab", "merges") and (value or is_id(value))
+        }
+        return steps | {"model": options | {"type": model_type(self.bundle)}}
+
+    def scores(self) -> dict[str, float]:
+        listed = self.bundle.tokenizer.get(*_VOCABULARY)
+        pieces = listed if isinstance(listed, list) else ()
+        return {piece: score for piece, score in pieces if isinstance(score, int | float)}
+
+
+def _score_changes(old: dict[str, float], new: dict[str, float]) -> Iterator[Change]:
+    # Saving a file can move a score's last digits.
+    shared = filter(new.__contains__, old)
+    if changed := [key for key in shared if not math.isclose(old[key], new[key], rel_tol=1e-9)]:
+        piece = changed[0]
+        yield change(TOKENIZER, _VOCABULARY, [piece, old[piece]], [piece, new[piece]], len(changed))
 
 
 def tokenizer_vocabulary(bundle: Bundle) -> Vocabulary:

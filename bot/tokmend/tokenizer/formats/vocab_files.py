@@ -5,15 +5,17 @@ from collections.abc import Iterable
 from tokmend.core.folders import MERGES_TXT, VOCAB_JSON, VOCAB_TXT, unprefixed
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.byte_tokens import SYMBOLS
-from tokmend.tokenizer.formats.base import Format
+from tokmend.tokenizer.formats.base import FolderFile
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 from tokmend.tokenizer.merges import Merges
 from tokmend.tokenizer.vocabulary import Vocabulary, is_id_table
 
 
-class VocabJson(Format):
-    @staticmethod
-    def files(bundle: Bundle) -> Iterable[str]:
+class VocabJson(FolderFile):
+    file_names = r"([^/]+-)?(vocab\.json|merges\.txt)"
+
+    @classmethod
+    def files(cls, bundle: Bundle) -> Iterable[str]:
         return _named(bundle, VOCAB_JSON)
 
     def vocabulary(self) -> Vocabulary | None:
@@ -39,9 +41,11 @@ class VocabJson(Format):
         return self.file.removesuffix(VOCAB_JSON) + MERGES_TXT
 
 
-class VocabTxt(Format):
-    @staticmethod
-    def files(bundle: Bundle) -> Iterable[str]:
+class VocabTxt(FolderFile):
+    file_names = r"([^/]+-)?vocab\.txt"
+
+    @classmethod
+    def files(cls, bundle: Bundle) -> Iterable[str]:
         return _named(bundle, VOCAB_TXT)
 
     def vocabulary(self) -> Vocabulary:

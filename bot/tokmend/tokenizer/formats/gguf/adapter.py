@@ -1,10 +1,12 @@
-"""A GGUF file behind the interface of a format. Its paths are a key, and an index in an array."""
+"""The tokenizer in a GGUF file as a format. A path is a key, and then an index in its array."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+from typing import Any, Self
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import GGUF
+from tokmend.core.folders import blob_id
+from tokmend.core.patches import Change
 from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue, by_key
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError
@@ -12,6 +14,7 @@ from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.byte_tokens import SYMBOLS
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.formats.base import Format
+from tokmend.tokenizer.formats.comparing import change, merge_changes
 from tokmend.tokenizer.formats.gguf import vocab as keys
 from tokmend.tokenizer.formats.gguf.encoder import Encoder, can_encode
 from tokmend.tokenizer.formats.gguf.extract import FAULT
@@ -21,50 +24,46 @@ from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab
 from tokmend.tokenizer.merges import Merges
 from tokmend.tokenizer.vocabulary import Vocabulary
 
+CONTAINER = "GGUF"
 # The roles that transformers has too.
 _SHARED_ROLES = ("bos", "eos", "unk", "sep", "pad", "mask")
-# Of the rules about vocabularies, the others compare tables of which a GGUF has only one.
-_SHARED_RULES = (
-    "duplicate-token",
-    "incomplete-byte-alphabet",
-    "added-token-garbled",
-    "lfs-pointer",
-)
 
 
 def gguf_vocab(bundle: Bundle) -> Vocab:
-    """The tokenizer of a GGUF's bundle."""
+    """Return the tokenizer of a GGUF's bundle, or raise UnreadableError."""
     parsed = parsed_vocab(bundle)
     if isinstance(parsed, str):
-        raise UnreadableError("the GGUF's header is damaged")
+        raise UnreadableError("the GGUF is damaged")
     if not parsed.tokens:
         raise UnreadableError("the GGUF has no tokens")
     return parsed
 
 
 def parsed_vocab(bundle: Bundle) -> Vocab | str:
-    """The tokenizer, or why the file's header cannot be parsed."""
+    """Return the tokenizer of a GGUF's bundle, or a clause that says how the file is damaged."""
+    (file,) = bundle.names()
 
     def parse() -> Vocab | str:
         try:
-            vocab = Vocab(parse_header(bundle.content(GGUF)).values)
+            vocab = Vocab(parse_header(bundle.content(file)).values, file=file)
         except HeaderError as error:
             return str(error)
         return vocab.get(FAULT) or vocab
 
-    return bundle.fact(GGUF, parsed_vocab, parse)
+    return bundle.fact(file, parsed_vocab, parse)
 
 
 class Gguf(Format):
-    standalone = True
+    standalone = is_export = True
+    library, encoder_name = "llama.cpp", "tokmend's GGUF encoder"
 
-    @staticmethod
-    def files(bundle: Bundle) -> Iterable[str]:
-        return filter(bundle.has, [GGUF])
+    @classmethod
+    def files(cls, bundle: Bundle) -> Iterable[str]:
+        return bundle.names() if bundle.container == CONTAINER else ()
 
-    def is_checked_by(self, topic: str, rule: str) -> bool:
-        """The other rules are about files and classes that llama.cpp never sees."""
-        return topic in ("gguf", "templates", "loaders") or rule in _SHARED_RULES
+    @property
+    def label(self) -> str:
+        return "the GGUF"
 
     @property
     def vocab(self) -> Vocab:
@@ -80,13 +79,16 @@ class Gguf(Format):
         def read() -> Vocabulary:
             tokens = self.vocab.tokens
             listed = list(map(respelt, tokens)) if self.vocab.model == "bert" else tokens
-            return Vocabulary(GGUF, (keys.TOKENS,), listed)
+            return Vocabulary(self.file, (keys.TOKENS,), listed)
 
-        return self.bundle.fact(GGUF, Vocabulary, read)
+        return self.bundle.fact(self.file, Vocabulary, read)
+
+    def is_filler(self, token: str, token_id: int) -> bool:
+        return token == keys.placeholder(token_id)
 
     def merges(self) -> Merges | None:
         listed = self.vocab.get(keys.MERGES) if self.vocab.model in keys.BPE_MODELS else None
-        return None if listed is None else Merges(GGUF, (keys.MERGES,), listed)
+        return None if listed is None else Merges(self.file, (keys.MERGES,), listed)
 
     def byte_tokens(self) -> tuple[str, ...] | None:
         return SYMBOLS if self.load() and self.vocab.pre and self.vocab.pre.byte_level else None
@@ -94,10 +96,10 @@ class Gguf(Format):
     def added_tokens(self) -> list[TokenEntry]:
         def entry(token: str, token_id: int) -> TokenEntry:
             flags = {"special": self.vocab.types[token_id] != TokenType.USER_DEFINED}
-            return TokenEntry(token, GGUF, (keys.TOKENS, token_id), token_id, flags)
+            return TokenEntry(token, self.file, (keys.TOKENS, token_id), token_id, flags)
 
         matched = self.vocab.matched.items()
-        return self.bundle.fact(GGUF, TokenEntry, lambda: [entry(*each) for each in matched])
+        return self.bundle.fact(self.file, TokenEntry, lambda: [entry(*item) for item in matched])
 
     def load(self) -> Encoder | StepError | None:
         def load() -> Encoder | StepError | None:
@@ -107,17 +109,19 @@ class Gguf(Format):
                 refusal = str(error)
             if refusal:
                 return StepError(refusal)
-            name = self.bundle.content_id(GGUF)
+            name = self.bundle.content_id(self.file)
             return Encoder(self.vocab, name) if can_encode(self.vocab) else None
 
-        return self.bundle.fact(GGUF, Encoder, load)
+        return self.bundle.fact(self.file, Encoder, load)
 
     def roles(self) -> dict[str, TokenEntry]:
         """A default id that stands in for a missing one names no token."""
         vocab = self.vocab
         role_id = vocab.declared_id if vocab.model in keys.BPE_MODELS else vocab.role_id
         return {
-            f"{role}_token": TokenEntry(vocab.tokens[found], GGUF, (keys.ROLE_KEYS[role],), found)
+            f"{role}_token": TokenEntry(
+                vocab.tokens[found], self.file, (keys.ROLE_KEYS[role],), found
+            )
             for role in _SHARED_ROLES
             if (found := role_id(role)) is not None
         }
@@ -147,6 +151,52 @@ class Gguf(Format):
                     del values[key]
                 case _:
                     raise RefusedError("a GGUF file cannot take this edit")
-        for key, each in by_key(items, lambda edit: edit.path[0]).items():
-            values[key] = values[key].with_items({edit.path[1]: edit.value for edit in each})
+        for key, group in by_key(items, lambda edit: edit.path[0]).items():
+            values[key] = values[key].with_items({edit.path[1]: edit.value for edit in group})
         return write_header(dict(sorted(values.items())))
+
+    def stop_edit(self, token_id: int) -> Edit:
+        if free_keys := self.vocab.stopping_also_at([token_id]):
+            return SetValue(self.file, tuple(free_keys), token_id)
+        return super().stop_edit(token_id)
+
+    def workaround(self, edits: Sequence[Edit]) -> str:
+        flags = []
+        for edit in edits:
+            match edit:
+                case SetValue(path=(key,), value=bool(value)):
+                    flags.append(f"--override-kv {key}=bool:{str(value).lower()}")
+                case SetValue(path=(key,), value=int(value)):
+                    flags.append(f"--override-kv {key}=int:{value}")
+                case SetValue(path=(key,), value=str(value)) if key == keys.PRE:
+                    flags.append(f"--override-kv {key}=str:{value}")
+                case _:
+                    return ""
+        advice = f"Or leave the file as it is, and give llama.cpp `{' '.join(flags)}`."
+        return advice if flags else ""
+
+    def changes_from(self, old: Self) -> Iterator[Change]:
+        file, before, after = self.bundle.folder.path_of(self.file), old.vocab, self.vocab
+        for key in {**before.values, **after.values}:
+            is_same = before.values.get(key) == after.values.get(key)
+            if not is_same and key not in (keys.TOKENS, keys.MERGES):
+                yield from _key_changes(file, key, before, after)
+        yield from merge_changes(file, (keys.MERGES,), old.merges(), self.merges())
+
+
+def _key_changes(file: str, key: str, old: Vocab, new: Vocab) -> Iterator[Change]:
+    was, now = old.stored(key), new.stored(key)
+    if was == now:
+        yield change(file, (key,), old.values[key].type_name, new.values[key].type_name)
+    elif isinstance(was, list) and isinstance(now, list):
+        unequal = [
+            (at, pair) for at, pair in enumerate(zip_longest(was, now)) if pair[0] != pair[1]
+        ]
+        for index, (before, after) in unequal[:1]:
+            yield change(file, (key, index), before, after, len(unequal))
+    else:
+        before, after = (
+            f"content {blob_id(value)[:12]}" if isinstance(value, bytes) else value
+            for value in (was, now)
+        )
+        yield change(file, (key,), before, after)

@@ -6,6 +6,7 @@ quants of one model, so they share its content id, and with that their results.
 
 from collections.abc import Awaitable, Callable
 
+from tokmend.core.folders import UNKNOWN_SIZE
 from tokmend.tokenizer.formats.gguf import vocab as keys
 from tokmend.tokenizer.formats.gguf.header import (
     MAGIC,
@@ -59,7 +60,16 @@ async def read_extract(read: ReadRange, file_size: int, latest: dict[str, Value]
         else:
             latest.clear()
             latest.update(header.values)
+            if await _is_cut_off(read, file_size, header.file_size):
+                fault = f"it is cut off before the {header.file_size:,} bytes that its tensors need"
+                return write_header({FAULT: Value.of(fault)})
             return extract(header)
+
+
+async def _is_cut_off(read: ReadRange, file_size: int, needed: int) -> bool:
+    if file_size == UNKNOWN_SIZE > needed:
+        return not await read(needed - 1, 1)
+    return file_size < needed
 
 
 def extract(header: Header) -> bytes:

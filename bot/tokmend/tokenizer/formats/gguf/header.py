@@ -1,5 +1,6 @@
 """Parse and write the header of a GGUF file: its keys and its table of tensors."""
 
+import math
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +19,19 @@ MAX_STRINGS = 4_000_000
 _MAX_NAME_BYTES = 65_535
 _MAX_DIMENSIONS = 4
 _ALIGNMENT = "general.alignment"
+
+# For each ggml type: how many weights a block holds, and its size in bytes.
+_BLOCKS = {
+    **{kind: (1, size) for kind, size in {0: 4, 1: 2, 24: 1, 25: 2, 26: 4, 27: 8, 28: 8}.items()},
+    **{kind: (32, size) for kind, size in {2: 18, 3: 20, 6: 22, 7: 24, 8: 34, 20: 18}.items()},
+    **{kind: (256, size) for kind, size in enumerate((84, 110, 144, 176, 210, 292, 66), start=10)},
+    **{kind: (256, size) for kind, size in {17: 74, 18: 98, 19: 50, 21: 110, 22: 82}.items()},
+    **{kind: (256, size) for kind, size in {23: 136, 29: 56, 34: 54, 35: 66}.items()},
+    30: (1, 2),
+    39: (32, 17),
+    40: (64, 36),
+    41: (128, 18),
+}
 
 _U32, _U64 = struct.Struct("<I"), struct.Struct("<Q")
 _ARRAY_HEAD = struct.Struct("<IQ")
@@ -114,6 +128,8 @@ class Header:
     tensor_table: bytes
     version: int
     size: int
+    # The length of the tensor data, as far as the table tells it.
+    data_size: int
 
     @property
     def alignment(self) -> int:
@@ -122,6 +138,11 @@ class Header:
     @property
     def data_offset(self) -> int:
         return self.size + -self.size % self.alignment
+
+    @property
+    def file_size(self) -> int:
+        """The least length of the whole file."""
+        return self.data_offset + self.data_size if self.data_size else self.size
 
     def rewritten(self, values: Mapping[str, Value]) -> bytes:
         """The bytes that go before the same tensor data, when the keys are `values`."""
@@ -157,6 +178,7 @@ def parse_header(
     keys = cursor.count("keys", MAX_KEYS, each=13)
     values: dict[str, Value] = {}
     shapes: dict[str, tuple[int, ...]] = {}
+    data_size = 0
     try:
         for _ in range(keys):
             key = cursor.name(values, "key")
@@ -164,11 +186,12 @@ def parse_header(
         start = cursor.at
         for _ in range(tensors):
             name = cursor.name(shapes, "tensor")
-            shapes[name] = cursor.shape()
+            shapes[name], end = cursor.tensor()
+            data_size = max(data_size, end)
     except IncompleteError as error:
         error.values = values
         raise
-    header = Header(values, shapes, content[start : cursor.at], version, cursor.at)
+    header = Header(values, shapes, content[start : cursor.at], version, cursor.at, data_size)
     if _ALIGNMENT in values and (
         values[_ALIGNMENT].type is not Type.U32
         or header.alignment.bit_count() != 1
@@ -235,12 +258,16 @@ class _Cursor:
             count = self.count("items", MAX_HEADER_BYTES, each=1)
         return Value(kind, self.content[start : self.at] + self.items(item, count))
 
-    def shape(self) -> tuple[int, ...]:
+    def tensor(self) -> tuple[tuple[int, ...], int]:
+        """Read a tensor's shape, and work out where its data ends."""
         rank = self.number(_U32)
         if rank > _MAX_DIMENSIONS:
             raise HeaderError(f"a tensor has {rank:,} dimensions")
-        # Its type and offset follow.
-        return struct.unpack_from(f"<{rank}Q", self.take(8 * rank + 12))
+        *shape, kind, offset = struct.unpack(f"<{rank}QIQ", self.take(8 * rank + 12))
+        weights = math.prod(shape)
+        # Of a type that is newer than this table, only the first byte is known to exist.
+        per_block, block_size = _BLOCKS.get(kind, (weights or 1, 1))
+        return tuple(shape), offset + weights // per_block * block_size
 
     def items(self, item: int, count: int) -> bytes:
         if item != Type.STRING:

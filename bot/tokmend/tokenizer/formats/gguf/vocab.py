@@ -94,8 +94,12 @@ def placeholder(token_id: int) -> str:
 class Vocab:
     """Reads past whatever llama.cpp refuses, so that one defect hides no other."""
 
-    def __init__(self, values: Mapping[str, Value], like: "Vocab | None" = None) -> None:
+    def __init__(
+        self, values: Mapping[str, Value], like: "Vocab | None" = None, *, file: str = ""
+    ) -> None:
         self.values = values
+        # The name of the GGUF file, for findings and edits.
+        self.file: str = like.file if like else file
         self._decoded: dict[object, Any] = like._decoded if like else {}
 
     def changed(self, changes: Mapping[str, Any]) -> "Vocab":
