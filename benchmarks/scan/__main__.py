@@ -12,9 +12,11 @@ from benchmarks.scan import checks, costs, gguf, previews, speed, volume
 from benchmarks.scan.harness import Bench, warm_up
 
 PARTS = {
+    "real": checks.real_folders,
+    "families": checks.big_families,
     "fine-tunes": speed.fine_tunes,
     "distinct": speed.distinct,
-    "check": checks.one_folder,
+    "check": checks.small_models,
     "further": costs.further_fine_tune,
     "new": costs.new_tokenizer,
     "gguf": gguf.header,
@@ -31,6 +33,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--json", type=Path, help="write the JSON here instead of printing it")
     parser.add_argument("--size", type=float, default=1, help="multiplies the number of repos")
+    parser.add_argument("--folders", type=Path, help="real tokenizers for `real`, one a subfolder")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - PARTS.keys():
         parser.error(f"unknown part: {', '.join(unknown)}")
@@ -39,7 +42,7 @@ def main():
     print("| Measure | Result | Target | Met |\n|---|---|---|---|")
     for name in arguments.parts or PARTS:
         with tempfile.TemporaryDirectory() as scratch:
-            for row in PARTS[name](Bench(Path(scratch), arguments.size)):
+            for row in PARTS[name](Bench(Path(scratch), arguments.size, arguments.folders)):
                 met = {True: "yes", False: "**no**", None: ""}[row.met]
                 print(f"| {row.measure} | {row.result} | {row.target} | {met} |", flush=True)
                 rows.append(row)

@@ -1,8 +1,9 @@
-"""`check` of one folder, against a process that only loads it."""
+"""`check` of local folders, against processes that only load them."""
 
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from benchmarks.scan import corpora
 from benchmarks.scan.harness import Row, environment, loader_pythons
@@ -12,21 +13,69 @@ _REPEATS = 2
 _LOAD = "import sys, transformers; transformers.AutoTokenizer.from_pretrained(sys.argv[1])"
 
 
-def one_folder(bench):
+def real_folders(bench):
+    """One cold call on many distinct folders, against loading each under 4 and 5."""
+    if not bench.folders:
+        return [Row("Cold `check` of real folders", "not measured: give --folders")]
+    folders = sorted(path.absolute() for path in bench.folders.iterdir() if path.is_dir())
+    baseline = _load_side_by_side(folders, bench.home("baseline"))
+    run = bench.command(None, "state", "check", *folders, sample_every=0.25, gaps_allowed=True)
+    measure = f"Cold `check` of {len(folders)} real, distinct folders, against loading each"
+    memory = f"{run.total_mb:,.0f} MB"
+    return [
+        _row(measure, run.seconds, baseline, 2),
+        Row("Peak memory of that call", memory, "under 4,000 MB", run.total_mb < 4000),
+    ]
+
+
+def big_families(bench):
+    folders = {name: corpora.big_family(name, bench.scratch) for name in corpora.BIG_FAMILIES}
+    return _one_by_one(bench, folders)[:-1]
+
+
+def small_models(bench):
+    folders = {
+        name: write_tree(bench.scratch / name, corpora.real_files(name)) for name in corpora.BASES
+    }
+    return _one_by_one(bench, folders)
+
+
+def _one_by_one(bench, folders):
+    """A row for each folder's cold check, and a last one for the slowest repeated check."""
     first, again = {}, {}
-    for base in corpora.BASES:
-        folder = write_tree(bench.scratch / base, corpora.real_files(base))
+    for name, folder in folders.items():
         load = [loader_pythons()[-1], "-I", "-c", _LOAD, folder]
         check = [sys.executable, "-m", "tokmend", "check", folder]
         rounds = []
         for number in range(_REPEATS):
-            home = bench.home(f"{base}-{number}")
+            home = bench.home(f"{name}-{number}")
             rounds.append([_seconds(command, home) for command in (load, check, check)])
         baseline, cold, warm = map(min, zip(*rounds, strict=True))
-        first[base], again[base] = (cold, baseline), (warm, baseline)
-    rows = [_row(f"`check` of {base}, against loading it", *first[base], 1.3) for base in first]
-    worst = max(again, key=lambda base: again[base][0] / again[base][1])
+        first[name], again[name] = (cold, baseline), (warm, baseline)
+    rows = [_row(f"`check` of {name}, against loading it", *first[name], 1.3) for name in first]
+    worst = max(again, key=lambda name: again[name][0] / again[name][1])
     return [*rows, _row(f"The same again, unchanged; the worst is {worst}", *again[worst], 0.3)]
+
+
+def _load_side_by_side(folders, home):
+    """The seconds until both releases have loaded every folder, without their imports."""
+    script = Path(__file__).with_name("load_each.py")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    loaders = [
+        subprocess.Popen([python, "-I", script, *folders], env=environment(home), **pipes)
+        for python in loader_pythons()
+    ]
+    for loader in loaders:
+        loader.stdout.readline()
+    started = time.monotonic()
+    for loader in loaders:
+        loader.stdin.write(b"\n")
+        loader.stdin.flush()
+    for loader in loaders:
+        loader.communicate()
+    if any(loader.returncode for loader in loaders):
+        sys.exit("the baseline died on one of the folders")
+    return time.monotonic() - started
 
 
 def _row(measure, ours, baseline, most):
@@ -37,5 +86,8 @@ def _row(measure, ours, baseline, most):
 
 def _seconds(command, home):
     started = time.monotonic()
-    subprocess.run(command, env=environment(home), cwd=home, check=True, capture_output=True)
+    ended = subprocess.run(command, env=environment(home), cwd=home, capture_output=True, text=True)
+    # `check` exits with 1 on a finding, and so does Python on an exception.
+    if ended.returncode not in (0, 1) or "Traceback" in ended.stderr:
+        sys.exit(f"{command} failed:\n{ended.stderr}")
     return time.monotonic() - started

@@ -63,6 +63,8 @@ class Run:
 class Bench:
     scratch: Path
     size: float
+    # A folder with a real tokenizer in each subfolder.
+    folders: Path | None = None
 
     def scaled(self, repos):
         return max(6, round(repos * self.size))
@@ -78,11 +80,12 @@ class Bench:
     def scan(self, hub, state, *arguments, **options):
         return self.command(hub, state, "scan", *arguments, **options)
 
-    def command(self, hub, state, *arguments, sample_every=None):
+    def command(self, hub, state, *arguments, sample_every=None, gaps_allowed=False):
         """Run with the cache and database called `state`, which are empty at first."""
         home = self.home(state)
         command = [sys.executable, "-c", _MEASURED, home / "usage.json", *arguments]
-        hub.counts.clear()
+        counts = hub.counts if hub else {}
+        counts.clear()
         cpu, started, peak = _children_cpu(), time.monotonic(), 0
         with (home / "output").open("w") as output:
             streams = {"stdout": output, "stderr": output}
@@ -93,10 +96,10 @@ class Bench:
             except subprocess.TimeoutExpired:
                 peak = max(peak, resident_mb())
         seconds, cpu = time.monotonic() - started, _children_cpu() - cpu
-        if process.returncode not in (0, 1):
+        if process.returncode not in ((0, 1, 3) if gaps_allowed else (0, 1)):
             sys.exit(f"the scan did not check every repo:\n{(home / 'output').read_text()}")
         usage = json.loads((home / "usage.json").read_text())
-        return Run(seconds, cpu, *usage, peak, dict(hub.counts))
+        return Run(seconds, cpu, *usage, peak, dict(counts))
 
 
 @cache

@@ -28,7 +28,7 @@ def fine_tunes(bench):
     each = cold.requests / len(names)
     traffic = f"{cold.counts['bytes'] / len(names) / 1000:.0f} kB"
     rows = [
-        _against(f"Cold scan of {len(names):,} fine-tunes, against the loop", cold, loop, 60),
+        _against(f"Cold scan of {len(names):,} fine-tunes, against the loop", cold, loop, 80),
         _against("The same with `--runtime none`", static, loop, 100),
         Row("Requests for a cold repo", f"{each:.2f}, {traffic}", "at most 3.2", each <= 3.2),
     ]
