@@ -18,7 +18,8 @@ def test_every_rule_is_documented_and_has_cases(rule):
     assert rule.summary.endswith(".")
     assert re.findall(r"(?m)^## (.*)", rule.docs) == SECTIONS
     if rule.topic not in TOPICS_WITHOUT_CASES and Needs.LOADERS not in rule.needs:
-        assert {case.fires for case in all_cases() if case.rule == rule.name} == {True, False}
+        cases = [*all_cases(), *all_cases(loaders=True)]
+        assert {case.fires for case in cases if case.rule == rule.name} == {True, False}
 
 
 def test_every_case_belongs_to_a_rule():

@@ -4,10 +4,8 @@ Run it with the interpreter of a transformers 4 or 5 environment that has senten
 the output as bot/tokmend/tokenizer/transformers4.json or transformers5.json.
 """
 
-import base64
 import contextlib
 import inspect
-import itertools
 import json
 import re
 import sys
@@ -21,16 +19,9 @@ MAJOR = int(transformers.__version__.partition(".")[0])
 ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
 FLAGS = ["add_bos_token", "add_eos_token", "add_prefix_space", "legacy", "do_lower_case"]
 FLAGS += ["strip_accents", "tokenize_chinese_chars", "clean_up_tokenization_spaces"]
-# The classes that use the vocabulary as it is, so that their ids can be predicted.
-PREDICTED = ["Bert", "CLIP", "CodeGen", "CodeLlama", "Cohere", "Deberta", "DistilBert", "Gemma"]
-PREDICTED += ["GPT2", "GPTNeoX", "Llama", "MPNet", "Qwen2", "Qwen3_5", "Roberta", "T5", "Whisper"]
-PREDICTED += ["XLMRoberta"]
 # Transformers 5 answers to these names without listing them.
 UNLISTED = ["Bloom", "Electra", "LayoutLM", "Longformer", "MT5"]
 GENERIC = "PreTrainedTokenizerFast"
-CHARSMAP = "_spm_precompiled_charsmap"
-# A character map that changes nothing. It stands for that of the repo.
-IDLE_MAP = (1024).to_bytes(4, "little") + bytes(1024)
 
 
 def family(name):
@@ -72,35 +63,7 @@ def describe(name, cls):
         facts["obeys_flags"] = hasattr(cls, "update_post_processor")
     elif family(cls.__name__) != name:
         return {"alias_of": family(cls.__name__)}
-    elif name.removesuffix("Tokenizer") in PREDICTED:
-        facts["recipes"] = recipes(cls)
-        facts["framing"] = cls().backend_tokenizer.encode("").tokens
     return {key: value for key, value in facts.items() if value}
-
-
-def build(cls, options):
-    charsmap = {CHARSMAP: IDLE_MAP if options[CHARSMAP] else None} if CHARSMAP in options else {}
-    text = cls(**options | charsmap).backend_tokenizer.to_str()
-    built = json.loads(text.replace(base64.b64encode(IDLE_MAP).decode(), ""))
-    model = {k: v for k, v in built["model"].items() if v and k not in ("vocab", "merges")}
-    if model["type"] == "Unigram":
-        model["unk_id"] = built["model"]["unk_id"]
-    return {key: built[key] for key in ("normalizer", "pre_tokenizer", "decoder")} | {
-        "model": model
-    }
-
-
-def recipes(cls):
-    """What the class builds for each mix of the options that matter, its defaults first."""
-    choices = {}
-    plain = build(cls, {})
-    for name, default in parameters(cls).items():
-        if isinstance(default, bool) or (default is None and name in (*FLAGS, CHARSMAP)):
-            values = [False, True] if name == CHARSMAP else [default, True, False]
-            if any(build(cls, {name: value}) != plain for value in values):
-                choices[name] = list(dict.fromkeys(values))
-    mixes = (dict(zip(choices, mix, strict=True)) for mix in itertools.product(*choices.values()))
-    return [{"options": options} | build(cls, options) for options in mixes]
 
 
 def model_types():

@@ -64,14 +64,23 @@ def other_ids(
 ) -> Iterator[Evidence]:
     """Yield each text to which a loader gives ids that none of the references gives.
 
-    The evidence wants the first reference's ids, and calls the loader `label`. A text on which a
-    reference fails is left out.
+    The tokens around a text do not count, nor does a text on which a reference fails. The evidence
+    wants the first reference's ids, and calls the loader `label`.
     """
-    for text in texts:
-        got, *wanted = (side.encode([text])[0] for side in (loader, *references))
-        found = [_ids(text, reference, got) for reference in wanted]
-        if found[0] and all(difference and not difference.mended for difference in found):
-            yield Evidence(text, found[0].after, found[0].before, label)
+    for batch in _growing_batches(list(texts)):
+        answers = (side.encode(batch) for side in (loader, *references))
+        for text, got, *wanted in zip(batch, *answers, strict=True):
+            actual = got.shown if got.ids is None else got.bare
+            if all(other.ids is not None and other.bare != actual for other in wanted):
+                yield Evidence(text, actual, wanted[0].bare, label)
+
+
+def _growing_batches(texts: list[str]) -> Iterator[list[str]]:
+    """A caller that wants only the first difference pays for few texts."""
+    start = 0
+    while start < len(texts):
+        yield texts[start : 2 * start + 8]
+        start = 2 * start + 8
 
 
 def _ids(text: str, was: Encoded, now: Encoded) -> Difference | None:

@@ -48,7 +48,7 @@ class TransformersDriver(Driver):
 
     @staticmethod
     def explain(error: BaseException) -> Json:
-        """The class, if it came to one, and the files that it looks for, by argument name."""
+        """Name the class, if it came to one, its type of model, and the files that it wants."""
         import re
         import traceback
 
@@ -59,7 +59,8 @@ class TransformersDriver(Driver):
             chosen: Any = frame.f_locals.get("cls")
             if names := getattr(chosen, "vocab_files_names", None):
                 wanted = {key: name for key, name in names.items() if isinstance(name, str)}
-                return {"chosen": chosen.__name__, "wanted": wanted}
+                model = getattr(getattr(chosen, "model", None), "__name__", None)
+                return {"chosen": chosen.__name__, "wanted": wanted, "model": model}
         return {}
 
     @staticmethod

@@ -6,7 +6,7 @@ transformers4.json and transformers5.json, which tests/tokenizer/survey_classes.
 
 from functools import cache
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -28,17 +28,6 @@ LLAMA = "LlamaTokenizer"
 V5_GENERIC_NAMES = ("TokenizersBackend", "TokenizersBackendFast")
 
 
-class Recipe(Struct, frozen=True):
-    """The pipeline that a class of transformers 5 builds around the vocabulary."""
-
-    options: dict[str, bool | None]
-    normalizer: dict[str, Any] | None
-    pre_tokenizer: dict[str, Any] | None
-    decoder: dict[str, Any] | None
-    # Without the vocabulary, the merges and whatever is off or empty.
-    model: dict[str, Any]
-
-
 class TokenizerClass(Struct, frozen=True):
     # Without `Fast`, except in GENERIC.
     name: str = ""
@@ -51,10 +40,6 @@ class TokenizerClass(Struct, frozen=True):
     pads_left: bool = False
     # Transformers 4: it replaces the post-processor, following `add_bos_token` and `add_eos_token`.
     obeys_flags: bool = False
-    # Transformers 5: one for each mix of options. Empty if what it builds is not known.
-    recipes: tuple[Recipe, ...] = ()
-    # Beside recipes: the tokens that it puts around a text, whatever the post-processor says.
-    framing: tuple[str, ...] = ()
     alias_of: str | None = None
 
     @property
@@ -115,7 +100,7 @@ def config_text(bundle: Bundle, key: str) -> str | None:
 
 @derived
 def resolved_class(bundle: Bundle, major: Major) -> TokenizerClass | None:
-    """The class that AutoTokenizer uses; None if it is the repo's own, or if none is found."""
+    """Return the class that AutoTokenizer uses; None for the repo's own, or if there is none."""
     if has_remote_tokenizer(bundle):
         return None
     declared = class_name(bundle)
@@ -127,12 +112,12 @@ def resolved_class(bundle: Bundle, major: Major) -> TokenizerClass | None:
 
 
 def loaded_class(bundle: Bundle) -> TokenizerClass | None:
-    """That of transformers 4 or, where it has none, of 5."""
+    """Return the class that transformers 4 uses or, where it has none, the one that 5 uses."""
     return resolved_class(bundle, 4) or resolved_class(bundle, 5)
 
 
 def resolve_v5(bundle: Bundle, declared: str | None) -> TokenizerClass | None:
-    """The class that transformers 5 would use if the folder declared this one."""
+    """Return the class that transformers 5 would use if the folder declared this one."""
     registered = GENERIC if is_generic_by_name(bundle) else registered_class(bundle, 5)
     if registered == GENERIC or is_distrusted(bundle) or not declared:
         return release(5).find(registered or GENERIC)
@@ -141,12 +126,12 @@ def resolve_v5(bundle: Bundle, declared: str | None) -> TokenizerClass | None:
 
 
 def registered_class(bundle: Bundle, major: Major) -> str | None:
-    """The class that goes with the model type."""
+    """Name the class that transformers has registered for the model type."""
     return release(major).model_types.get(config_text(bundle, "model_type") or "")
 
 
 def class_name(bundle: Bundle) -> str | None:
-    """The declared class, for callers that can do without a broken config.json."""
+    """Name the declared class. A broken config.json counts as declaring none."""
     name = bundle.tokenizer_config.get("tokenizer_class")
     return name if isinstance(name, str) and name else config_text(bundle, "tokenizer_class")
 
@@ -168,19 +153,14 @@ def is_llama_over_bytes(bundle: Bundle, declared: str | None) -> bool:
     return "ByteLevel" in step_types(bundle, "pre_tokenizer") + step_types(bundle, "decoder")
 
 
-def class_option(bundle: Bundle, tokenizer_class: TokenizerClass, key: str) -> Any:
-    """A setting from tokenizer_config.json, or else the class's default."""
-    return bundle.tokenizer_config.get(key, default=tokenizer_class.defaults.get(key))
-
-
 def default_roles(bundle: Bundle) -> dict[str, str]:
-    """The role tokens that the class supplies because no file sets them, not even to null."""
+    """Return the role tokens that the class supplies since no file sets them, even to null."""
     found = loaded_class(bundle)
     return unset_roles(bundle, found) if found else {}
 
 
 def unset_roles(bundle: Bundle, tokenizer_class: TokenizerClass) -> dict[str, str]:
-    """The role tokens that a given class would supply."""
+    """Return the role tokens that a given class would supply."""
     read = special_token_files(bundle)
     assumed = tokenizer_class.roles.items()
     return {role: token for role, token in assumed if not any(file.has(role) for file in read)}
@@ -188,7 +168,7 @@ def unset_roles(bundle: Bundle, tokenizer_class: TokenizerClass) -> dict[str, st
 
 @derived
 def effective_roles(bundle: Bundle) -> dict[str, str]:
-    """The text of each role token after loading, by key such as `eos_token`."""
+    """Return the text of each role token after loading, by key such as `eos_token`."""
     named = {role: entry.content for role, entry in role_tokens(bundle).items()}
     return default_roles(bundle) | named
 
@@ -203,7 +183,7 @@ def wordpiece_unknown(bundle: Bundle) -> str | None:
 
 
 def class_place(bundle: Bundle) -> tuple[str, JsonPath]:
-    """The value that decides the class."""
+    """Return the file and the path of the value that decides the class."""
     if bundle.tokenizer_config.get(CLASS_KEY):
         return TOKENIZER_CONFIG, (CLASS_KEY,)
     return MODEL_CONFIG, (CLASS_KEY if config_text(bundle, CLASS_KEY) else "model_type",)

@@ -18,7 +18,7 @@ EARLY_5 = "early transformers 5"
 
 def aligning_fix(bundle: Bundle, loader: str) -> Fix | None:
     """Towards the ids that the model was trained with: a class's, or else the file's."""
-    if any(map(opens_folder, bundle.options.runtimes)):
+    if loader != EARLY_5 and any(map(opens_folder, bundle.options.runtimes)):
         wanted = reference(bundle).runtime
         results = dict(zip(bundle.options.runtimes, loader_results(bundle), strict=True))
         if wanted and results[wanted].departures and opens_folder(wanted):

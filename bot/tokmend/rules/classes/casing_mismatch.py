@@ -5,6 +5,7 @@ from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import TRANSFORMERS
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.jsonedit.pointers import JsonPath
+from tokmend.loaders.built_in import with_parts
 from tokmend.rules import (
     Aspect,
     Bundle,
@@ -17,7 +18,7 @@ from tokmend.rules import (
     Severity,
     rule,
 )
-from tokmend.rules.classes._variants import differences, variant
+from tokmend.rules.classes._departures import variant_departures
 from tokmend.tokenizer.casing import is_cased
 from tokmend.tokenizer.classes import class_name, class_place, resolved_class
 from tokmend.tokenizer.formats import pipeline
@@ -63,7 +64,7 @@ def casing_mismatch(bundle: Bundle) -> Iterator[Problem]:
 
 
 def _options(bundle: Bundle) -> dict[str, Any] | None:
-    """The normalizer's settings after loading; None if the class leaves the file alone."""
+    """Return the normalizer's settings after loading; None if the class leaves the file alone."""
     config, found = bundle.tokenizer_config, resolved_class(bundle, 4)
     if found and found.fast and _CHINESE in found.defaults:
         return {
@@ -96,7 +97,7 @@ def _with_options(bundle: Bundle, options: dict[str, Any]) -> Pipeline:
         "strip_accents": None if accents is None else bool(accents),
         "lowercase": bool(options[_LOWER]),
     }
-    return variant(bundle, normalizer=normalizer)
+    return with_parts(bundle, normalizer=normalizer, post_processor=None)
 
 
 def _casing_problem(bundle: Bundle, options: dict[str, Any], file_lowers: bool) -> Problem:
@@ -185,5 +186,5 @@ def _following_file(key: str, value: Any) -> Fix:
 
 
 def _predictions(bundle: Bundle, built: Pipeline, texts: Sequence[str]) -> list[Evidence]:
-    found = differences(bundle, built, texts, TRANSFORMERS.name)
+    found = variant_departures(bundle, built, texts, TRANSFORMERS.name)
     return [Prediction.of(TRANSFORMERS, item.text, item.actual, item.expected) for item in found]

@@ -4,9 +4,7 @@ from tokmend.core.folders import MERGES_TXT, TOKENIZER_CONFIG
 from tokmend.core.loaders import TRANSFORMERS_4
 from tokmend.jsonedit.edits import SetValue
 from tokmend.rules import Bundle, Fix, FixLevel, Prediction, Problem, Severity, rule
-from tokmend.rules.classes._variants import builds_byte_level
-from tokmend.tokenizer.classes import resolved_class
-from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.formats import base_vocabulary, pipeline
 from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
 from tokmend.tokenizer.steps import step_types
 
@@ -54,8 +52,8 @@ def _is_lossless(bundle: Bundle) -> bool:
             return False
         return loaded.decode(loaded.encode(_TEXT, special=False)).lstrip() == _TEXT
     if bundle.has(MERGES_TXT):
-        found = resolved_class(bundle, 5)
-        recipes = found.recipes if found else ()
-        return any(builds_byte_level(r) and "end_of_word_suffix" not in r.model for r in recipes)
+        # CLIP's vocabulary is byte-level too, but marks the ends of words and drops the spaces.
+        vocabulary = base_vocabulary(bundle)
+        return bool(vocabulary and "Ġ" in vocabulary.ids and "a</w>" not in vocabulary.ids)
     model = bundle.has("tokenizer.model") and sentencepiece_model(bundle, "tokenizer.model")
     return bool(model and model.trainer_spec.byte_fallback)

@@ -1,17 +1,35 @@
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import SetValue
+from tokmend.loaders.built_in import with_parts
 from tokmend.loaders.disagreement import Reach
-from tokmend.loaders.results import loader_results
-from tokmend.rules import Aspect, Bundle, Evidence, Fix, FixLevel, Loaders, Problem, Severity, rule
+from tokmend.loaders.results import loader_results, result_of
+from tokmend.rules import (
+    Aspect,
+    Bundle,
+    Evidence,
+    Fix,
+    FixLevel,
+    Loaders,
+    Needs,
+    Problem,
+    Severity,
+    rule,
+)
 from tokmend.rules.classes._aligning import aligning_fix
-from tokmend.rules.classes._variants import differences, possible_recipes, rebuilt, variant
-from tokmend.tokenizer.classes import LLAMA, TokenizerClass, class_place, resolved_class
+from tokmend.rules.classes._departures import (
+    PREFIX_SCHEMES,
+    class_departures,
+    departs_whatever_the_settings,
+    model_class,
+    prefix_scheme,
+    variant_departures,
+)
+from tokmend.tokenizer.classes import LLAMA, class_place, resolved_class
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.pipeline import Pipeline
@@ -20,23 +38,19 @@ from tokmend.tokenizer.steps import sequence, steps
 from tokmend.tokenizer.tokens import pipeline_added_tokens
 
 _FLAG = "add_prefix_space"
+_V5 = Loaders("transformers", since=(5,))
 _WORD = "the"
-_SCHEMES = {
-    "always": "adds a space at the start and after special tokens",
-    "first": "adds a space only at the start",
-    "never": "adds no space",
-}
 _ADVICE = "Find out which form the model was trained on, and make both files say so."
 
 
-@rule(Severity.NOTE, fix=FixLevel.RECOMMENDED)
+@rule(Severity.NOTE, fix=FixLevel.RECOMMENDED, uses=Needs.LOADERS)
 def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
     """Loaders disagree about the space before a text, or after a special token.
 
     ## What it finds
     `add_prefix_space` or `legacy`, as written or as the class assumes it, contradicts the Prepend,
-    Metaspace or ByteLevel step of tokenizer.json. It also finds the classic Llama file, which
-    transformers 5 rebuilds with another treatment of a leading space.
+    Metaspace or ByteLevel step of tokenizer.json. With the real loaders it also finds the classic
+    Llama file, which transformers 5 rebuilds with another treatment of a leading space.
 
     ## Who is hurt
     Anyone who trains with one loader and serves with another: the first word of a text or turn
@@ -52,42 +66,43 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
     """
     if not bundle.has(TOKENIZER) or has_remote_tokenizer(bundle):
         return
-    in_file = _scheme_in_file(bundle)
+    in_file = prefix_scheme(bundle)
     if in_file is None or not pipeline(bundle):
         return
     key, wanted = _scheme_in_config(bundle, in_file)
-    rebuilding = resolved_class(bundle, 5)
-    in_v5 = _in_v5(bundle, rebuilding) if rebuilding and rebuilding.recipes else []
+    class_in_v5, in_v5 = _in_v5(bundle)
     if wanted != in_file:
         config = bundle.tokenizer_config
         setting = f"is {str(config.get(key)).lower()}" if config.has(key) else "is off by default"
         obeying = _with_scheme(bundle, wanted)
-        evidence = in_v5 or list(differences(bundle, obeying, _texts(bundle), f"a loader of {key}"))
+        evidence = in_v5 or variant_departures(
+            bundle, obeying, _texts(bundle), f"a loader of {key}"
+        )
         yield Problem(
             *((TOKENIZER_CONFIG, (key,)) if config.exists else (TOKENIZER, ("pre_tokenizer",))),
-            f"{key} {setting}, but tokenizer.json {_SCHEMES[in_file]}",
+            f"{key} {setting}, but tokenizer.json {PREFIX_SCHEMES[in_file]}",
             evidence=evidence[:2],
             fix=_fix(bundle, in_file, is_rebuilt=bool(in_v5)),
             advice=_ADVICE,
             alters=[Loaders("transformers")],
             predicted=True,
         )
-    elif rebuilding and in_v5:
+    elif in_v5:
         yield Problem(
             *class_place(bundle),
-            f"in transformers 5, {rebuilding.name} places the prefix space otherwise than "
-            f"tokenizer.json, which {_SCHEMES[in_file]}",
+            f"in transformers 5, {class_in_v5} places the prefix space otherwise than "
+            f"tokenizer.json, which {PREFIX_SCHEMES[in_file]}",
             evidence=in_v5[:2],
             fix=_fix(bundle, in_file, is_rebuilt=True),
             advice=_ADVICE,
-            alters=[Loaders("transformers", since=(5,))],
+            alters=[_V5],
             predicted=True,
         )
 
 
 def _fix(bundle: Bundle, in_file: str, *, is_rebuilt: bool) -> Fix | None:
-    found = (each.disagreement for each in loader_results(bundle))
-    if not any(each and not each.generic and each.reach is not Reach.EDGE for each in found):
+    found = filter(None, (result.disagreement for result in loader_results(bundle)))
+    if all(apart.generic or apart.reach is Reach.EDGE for apart in found):
         return None
     aligned = aligning_fix(bundle, "transformers 5")
     if aligned and Aspect.IDS in aligned.may_change:
@@ -103,7 +118,7 @@ def _fix(bundle: Bundle, in_file: str, *, is_rebuilt: bool) -> Fix | None:
         return replace(
             aligned,
             summary=f"{aligned.summary} {told}".strip(),
-            edits=lambda: [*edits, *(each for each in aligned.list_edits() if each not in edits)],
+            edits=lambda: [*edits, *(edit for edit in aligned.list_edits() if edit not in edits)],
         )
     title = "Place the prefix space alike in every loader"
     return (
@@ -111,22 +126,8 @@ def _fix(bundle: Bundle, in_file: str, *, is_rebuilt: bool) -> Fix | None:
     )
 
 
-def _scheme_in_file(bundle: Bundle) -> str | None:
-    """None for a tokenizer that does not mark spaces."""
-    normalizers = [step for _, step in steps(bundle, "normalizer")]
-    if any(step.get("type") == "Prepend" for step in normalizers):
-        return "always"
-    for _, step in steps(bundle, "pre_tokenizer"):
-        if step.get("type") == "ByteLevel":
-            return "always" if step.get(_FLAG) else "never"
-        if step.get("type") == "Metaspace":
-            scheme = "never" if step.get(_FLAG) is False else step.get("prepend_scheme", "always")
-            return scheme if scheme in tuple(_SCHEMES) else None
-    return "never" if any(step.get("content") == "▁" for step in normalizers) else None
-
-
 def _scheme_in_config(bundle: Bundle, in_file: str) -> tuple[str, str]:
-    """The deciding key of tokenizer_config.json, and the scheme that it asks for."""
+    """Return the deciding key of tokenizer_config.json, and the scheme that it asks for."""
     flag, legacy = bundle.tokenizer_config.get(_FLAG), bundle.tokenizer_config.get("legacy")
     if isinstance(flag, bool) and flag != (in_file != "never"):
         return _FLAG, "always" if flag else "never"
@@ -142,20 +143,20 @@ def _scheme_in_config(bundle: Bundle, in_file: str) -> tuple[str, str]:
 
 
 def _texts(bundle: Bundle) -> list[str]:
-    special = [e.content for e in pipeline_added_tokens(bundle) if e.flag("special")]
+    special = [token.content for token in pipeline_added_tokens(bundle) if token.flag("special")]
     return [_WORD, *(token + _WORD for token in special[1:2] or special)]
 
 
-def _in_v5(bundle: Bundle, rebuilding: TokenizerClass) -> list[Evidence]:
-    """Only what the class's options could set right: the rest is another rule's."""
-    built = (rebuilt(bundle, recipe) for recipe in possible_recipes(bundle, rebuilding))
-    if (chosen := next(built)) is None:
-        return []
-    texts = [*_texts(bundle), *([f" {_WORD}"] if rebuilding.name == LLAMA else [])]
-    evidence = list(differences(bundle, chosen, texts, "transformers 5"))
-    candidates = filter(None, chain([chosen], built))
-    is_option = (not any(differences(bundle, each, PLAIN_TEXTS, "")) for each in candidates)
-    return evidence if evidence and any(is_option) else []
+def _in_v5(bundle: Bundle) -> tuple[str | None, list[Evidence]]:
+    """Return the class that transformers 5 picks, and the texts whose prefix space it moves."""
+    for runtime in filter(_V5.covers, bundle.options.runtimes):
+        if result_of(bundle, runtime).disagreement and (name := model_class(bundle, runtime)):
+            texts = [*_texts(bundle), *([f" {_WORD}"] if name == LLAMA else [])]
+            evidence = class_departures(bundle, runtime, texts, "transformers 5")
+            # A class that splits plain text otherwise is for `class-rebuilds-pipeline`.
+            if evidence and not departs_whatever_the_settings(bundle, runtime, PLAIN_TEXTS):
+                return name, evidence
+    return None, []
 
 
 def _with_scheme(bundle: Bundle, scheme: str) -> Pipeline:
@@ -168,7 +169,7 @@ def _with_scheme(bundle: Bundle, scheme: str) -> Pipeline:
     if not any(step.get("type") in ("Metaspace", "ByteLevel") for step in splitters):
         splitters.append({"type": "Metaspace", "replacement": "▁", "split": False})
     normalizers = (step for _, step in steps(bundle, "normalizer") if step.get("type") != "Prepend")
-    return variant(
+    return with_parts(
         bundle,
         normalizer=sequence("normalizer", normalizers),
         pre_tokenizer=sequence("pre_tokenizer", map(adjusted, splitters)),

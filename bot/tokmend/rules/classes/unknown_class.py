@@ -1,17 +1,16 @@
-import json
 from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
 
+from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import TRANSFORMERS_4
+from tokmend.loaders.following import built_by
 from tokmend.processes.guard import StepError
 from tokmend.rules import Bundle, Fix, FixLevel, Loaders, Problem, Severity, quote, rule
-from tokmend.rules.classes._variants import possible_recipes, rebuilt
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.classes import (
     GENERIC,
-    TokenizerClass,
     class_name,
     class_place,
     is_known_class,
@@ -24,13 +23,11 @@ from tokmend.tokenizer.classes import (
 from tokmend.tokenizer.declaring import declare
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import Pipeline
-from tokmend.tokenizer.probes import probe_texts
+from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.steps import flatten_steps
 from tokmend.tokenizer.tokens import pipeline_added_tokens
 
-_TEXT_STEPS = ("normalizer", "pre_tokenizer", "decoder")
-_WORD_LIMIT = "max_input_chars_per_word"
+_V5 = Loaders("transformers", since=(5,))
 
 
 @rule(Severity.WARNING, fix=FixLevel.SAFE)
@@ -57,7 +54,7 @@ def unknown_class(bundle: Bundle) -> Iterator[Problem]:
     name = class_name(bundle)
     if not name or is_known_class(name, 4) or has_remote_tokenizer(bundle):
         return
-    known = {each.lower(): each for each in sorted(release(4).names)}
+    known = {known.lower(): known for known in sorted(release(4).names)}
     typed = name.strip().lower()
     stem = typed.removesuffix("fast")
     meant = known.get(typed) or known.get(f"{stem}fast") or known.get(stem)
@@ -108,7 +105,7 @@ def _fix(bundle: Bundle, meant: str) -> Fix:
     summary = f"Spell the class {meant}, so that transformers 4 loads it"
     try:
         is_safe = _same_in_v5(bundle, meant)
-    except (UnreadableError, StepError):
+    except (UnreadableError, StepError, RefusedError):
         is_safe = False
     loaded = release(4).find(meant)
     if loaded and loaded.pads_left and not bundle.tokenizer_config.has("padding_side"):
@@ -129,43 +126,29 @@ def _fix(bundle: Bundle, meant: str) -> Fix:
 
 
 def _same_in_v5(bundle: Bundle, meant: str) -> bool:
+    """Tell whether transformers 5 builds the same tokenizer with that class as with its fallback.
+
+    A step that the class drops may act on any text, so the probe texts of a proof cannot tell.
+    """
     new = resolve_v5(bundle, meant)
-    if new is None or new == resolved_class(bundle, 5):
+    if new is None or new == resolved_class(bundle, 5) or not _generic_can_load(bundle):
         return True
-    original = pipeline(bundle)
-    if original is None:
-        return not _generic_can_load(bundle)
-    special = {each.content for each in pipeline_added_tokens(bundle) if each.flag("special")}
-    gained = set(unset_roles(bundle, new).values())
-    return gained <= special and _builds_the_same(bundle, original, new)
+    special = {token.content for token in pipeline_added_tokens(bundle) if token.flag("special")}
+    if not (pipeline(bundle) and set(unset_roles(bundle, new).values()) <= special):
+        return False
+    sides = bundle, apply_edits(bundle, list(declare(bundle, meant)))
+    for runtime in filter(_V5.covers, bundle.options.runtimes):
+        before, after = (built_by(files, runtime) for files in sides)
+        return bool(before and after and _acting_parts(before) == _acting_parts(after))
+    return False
 
 
-def _builds_the_same(bundle: Bundle, original: Pipeline, new: TokenizerClass) -> bool:
-    if not new.recipes or (new.framing and tuple(original.encoding("").tokens) != new.framing):
-        return False
-    recipe = possible_recipes(bundle, new)[0]
-    if (built := rebuilt(bundle, recipe)) is None:
-        return False
-    # A step that the class drops may act on any text, so probes alone cannot clear it.
-    if any(_acting_steps(original, key) != _acting_steps(built, key) for key in _TEXT_STEPS):
-        return False
-    if bundle.tokenizer.get("model", _WORD_LIMIT) not in (None, recipe.model.get(_WORD_LIMIT, 100)):
-        return False
-    return all(
-        (ids := original.encode(text, special=False)) == built.encode(text, special=False)
-        and original.decode(ids) == built.decode(ids)
-        for text in probe_texts(bundle)
-    )
-
-
-def _acting_steps(loaded: Pipeline, component: str) -> list[dict[str, Any]]:
-    """A component's steps as the library spells them, without the options that move no id."""
-    native = getattr(loaded.native, component)
-    saved = json.loads(native.__getstate__()) if native else None
-    found = [step for _, step in flatten_steps((component,), saved)]
-    idle = (
-        ("trim_offsets", "use_regex", "add_prefix_space")
-        if component == "decoder"
-        else ("trim_offsets",)
-    )
-    return [{key: value for key, value in step.items() if key not in idle} for step in found]
+def _acting_parts(built: dict[str, Any]) -> list[dict[str, Any]]:
+    """List a tokenizer's steps and its model's options, without those that move no id."""
+    idle = {"trim_offsets", "vocab", "merges"}
+    if built["model"].get("byte_fallback"):
+        idle.add("unk_token")
+    parts = [built["model"]]
+    for component in ("normalizer", "pre_tokenizer"):
+        parts += (step for _, step in flatten_steps((component,), built[component]))
+    return [{key: part[key] for key in part.keys() - idle if part[key]} for part in parts]

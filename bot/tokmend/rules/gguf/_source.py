@@ -1,18 +1,20 @@
 """The tokenizer that a GGUF was converted from, and how the GGUF's ids compare with its."""
 
 from base64 import b64decode
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
+from tokmend.loaders.answers import Loader
+from tokmend.loaders.built_in import BuiltIn, BuiltInPieces, runnable
+from tokmend.loaders.compare import other_ids
 from tokmend.processes.guard import StepError
-from tokmend.rules import Aspect, Bundle, Evidence, Fix, FixLevel, quote
-from tokmend.rules.gguf._common import gguf_fix, predicted, set_keys
+from tokmend.rules import Aspect, Bundle, Evidence, Fix, FixLevel, Prediction, quote
+from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, set_keys
 from tokmend.tokenizer.bundle import UnreadableError, derived
 from tokmend.tokenizer.chat.rendering import Chat, default_chat
-from tokmend.tokenizer.conversion import with_tokenizer_json
 from tokmend.tokenizer.formats import main_format, working_pipeline
 from tokmend.tokenizer.formats.gguf import vocab as keys
 from tokmend.tokenizer.formats.gguf.encoder import Encoder, can_encode
@@ -31,8 +33,6 @@ from tokmend.tokenizer.tokens import (
     pipeline_added_tokens,
     token_table,
 )
-
-Ids = tuple[int, ...]
 
 # Where pre-tokenizers part ways.
 _SPLIT_TEXTS = (
@@ -69,32 +69,25 @@ class Source:
 
     @cached_property
     def pipeline(self) -> Pipeline | None:
-        if main_format(self.bundle).standalone:
-            return working_pipeline(self.bundle)
-        return working_pipeline(with_tokenizer_json(self.bundle) or self.bundle)
+        return working_pipeline(runnable(self.bundle) or self.bundle)
 
     @cached_property
-    def _encoders(self) -> list[Callable[[str], Ids]]:
+    def _loaders(self) -> list[Loader]:
         """A converter may have read either file, and they differ at spaces on sound repos."""
-        found: list[Callable[[str], Ids]] = []
-        if self.pipeline:
-            found.append(partial(self.pipeline.encode, special=False))
+        found: list[Loader] = [BuiltIn(self.pipeline, special=False)] if self.pipeline else []
         for name in sentencepiece_names(self.bundle)[:1]:
             with suppress(StepError):
-                found.append(load_sentencepiece(self.bundle, name).encode)
+                found.append(BuiltInPieces(load_sentencepiece(self.bundle, name)))
         return found
 
     def differences(self, vocab: Vocab, texts: Iterable[str]) -> list[Evidence]:
-        """The texts to which the GGUF gives ids that none of the source's files gives."""
-        if not (self._encoders and can_encode(vocab)):
+        """List the texts to which the GGUF gives ids that none of the source's files gives."""
+        if not (self._loaders and can_encode(vocab)):
             raise UnreadableError(f"tokmend cannot encode with both the GGUF and {self.name}")
-        encoder, found = Encoder(vocab, "trial"), []
-        for text in texts:
-            with suppress(StepError):
-                wanted = [encode(text) for encode in self._encoders]
-                if (ids := encoder.ids_or_error(text)) not in wanted:
-                    found.append(predicted(text, ids, wanted[0]))
-        return found
+        found = other_ids(BuiltIn(Encoder(vocab, "trial"), special=False), self._loaders, texts)
+        return [
+            Prediction.of(LLAMA_CPP[0], shown.text, shown.actual, shown.expected) for shown in found
+        ]
 
 
 @derived

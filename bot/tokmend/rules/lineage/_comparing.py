@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from tokmend.loaders.built_in import BuiltIn, runnable
+from tokmend.loaders.compare import other_ids
 from tokmend.processes.guard import StepError
 from tokmend.rules import Bundle, Evidence
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.classes import resolved_class
-from tokmend.tokenizer.conversion import conversion
 from tokmend.tokenizer.formats import main_format, working_pipeline
 from tokmend.tokenizer.framing import flag_conflicts, obeying_edits
 from tokmend.tokenizer.patching import apply_edits
@@ -35,26 +36,25 @@ def shares_vocabulary(own: Vocabulary, base: Vocabulary) -> bool:
 
 
 def renumbered(own: dict[str, int], base: dict[str, int]) -> list[Evidence]:
-    """The shared tokens that have another id, by that id."""
+    """List the shared tokens that have another id, by that id."""
     moved = sorted((i, token) for token, i in own.items() if base.get(token, i) != i)
     return [Evidence(token, (i,), (base[token],)) for i, token in moved]
 
 
-def runnable(bundle: Bundle) -> Bundle:
-    """The folder with the tokenizer.json that it has or stands for, and its flags obeyed."""
-    if not main_format(bundle).standalone:
-        if not (found := conversion(bundle)):
-            raise UnreadableError("only a class knows how its files encode text")
-        return apply_edits(bundle, found.edits())
+def as_loaded(bundle: Bundle) -> Bundle:
+    """Return the folder's stand-in, with the BOS and EOS that its class would add."""
+    if not (files := runnable(bundle)):
+        raise UnreadableError("only a class knows how its files encode text")
     loader = resolved_class(bundle, 4)
-    if loader and loader.obeys_flags and working_pipeline(bundle):
-        edits = obeying_edits(bundle, [each for each in flag_conflicts(bundle) if each.written])
-        return apply_edits(bundle, edits) if edits else bundle
-    return bundle
+    if files is bundle and loader and loader.obeys_flags and working_pipeline(bundle):
+        written = [conflict for conflict in flag_conflicts(bundle) if conflict.written]
+        if edits := obeying_edits(bundle, written):
+            return apply_edits(bundle, edits)
+    return files
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BaseProbes:
     """Texts on which a tokenizer should agree with its base."""
 
     base: Pipeline
@@ -65,7 +65,7 @@ class Comparison:
     chat: str
 
     @classmethod
-    def of(cls, own: Bundle, base: Bundle, loaded: Pipeline) -> "Comparison":
+    def of(cls, own: Bundle, base: Bundle, loaded: Pipeline) -> "BaseProbes":
         ours, theirs = token_table(own), token_table(base)
         unshared = (ours.base.ids.keys() | ours.added) ^ (theirs.base.ids.keys() | theirs.added)
         # An added token cuts a text in two, even one that the vocabulary had before.
@@ -78,25 +78,23 @@ class Comparison:
         return cls(loaded, kept, unshared, "".join(chat_probe_texts(own)[:1]))
 
     def differences(self, own: Pipeline) -> Iterator[Evidence]:
-        for text in self.texts:
-            got, wanted = own.ids_or_error(text), self.base.ids_or_error(text)
-            if got == wanted or isinstance(wanted, str):
-                continue
-            tokens = {*map(self.base.token_of, wanted)}
-            tokens.update(() if isinstance(got, str) else map(own.token_of, got))
-            if tokens.isdisjoint(self.unshared):
-                yield Evidence(text, got, wanted)
+        loader, base = BuiltIn(own, special=False), BuiltIn(self.base, special=False)
+        for found in other_ids(loader, [base], self.texts):
+            if self.unshared.isdisjoint(
+                (*_tokens(own, found.actual), *_tokens(self.base, found.expected))
+            ):
+                yield found
         yield from self._lost_framing(own)
 
     def _lost_framing(self, own: Pipeline) -> Iterator[Evidence]:
         """A fine-tune may add tokens around a text, such as EOS, but hardly drops any."""
         try:
-            wanted, got = (each.encode(PLAIN_TEXTS[0]) for each in (self.base, own))
+            wanted, got = (side.encode(PLAIN_TEXTS[0]) for side in (self.base, own))
             around = {*wanted} - {*self.base.encode(PLAIN_TEXTS[0], special=False)}
             own_around = {*got} - {*own.encode(PLAIN_TEXTS[0], special=False)}
         except StepError:
             return
-        lost = [self.base.token_of(each) or "" for each in around - own_around]
+        lost = [self.base.token_of(token_id) or "" for token_id in around - own_around]
         if len(own_around) < len(around) and not all(map(self._is_excused, lost)):
             yield Evidence(PLAIN_TEXTS[0], got, wanted)
 
@@ -104,8 +102,12 @@ class Comparison:
         return token in self.unshared or self.chat.startswith(token)
 
 
+def _tokens(loaded: Pipeline, ids: tuple[int, ...] | str | None) -> list[str | None]:
+    return list(map(loaded.token_of, ids)) if isinstance(ids, tuple) else []
+
+
 def _telling_ids(own: Bundle, base: Bundle) -> list[int]:
-    """Tokens from all over the base's vocabulary, and those whose merges the folder lacks."""
+    """Pick tokens from all over the base's vocabulary, and those whose merges the folder lacks."""
     ids = token_table(base).base.ids
     telling = spread(list(ids), _WORDS_TRIED)
     ours, theirs = main_format(own).merges(), main_format(base).merges()

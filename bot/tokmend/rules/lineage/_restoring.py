@@ -9,7 +9,7 @@ from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, VOCAB_JSON
 from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.processes.guard import StepError, renew_allowance
 from tokmend.rules import Bundle, Evidence
-from tokmend.rules.lineage._comparing import Comparison
+from tokmend.rules.lineage._comparing import BaseProbes
 from tokmend.tokenizer.formats import formats_in, main_format, working_pipeline
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.pipeline import Pipeline
@@ -28,7 +28,7 @@ _MODEL_OPTIONS = (
 
 
 def differing_parts(own: Bundle, base: Bundle) -> list[SetValue]:
-    """For each part of tokenizer.json that differs, the edit that restores the base's."""
+    """Return, for each part of tokenizer.json that differs, the edit that restores the base's."""
     paths = [*((step,) for step in _STEPS), *(("model", option) for option in _MODEL_OPTIONS)]
     found = []
     for path in paths:
@@ -41,12 +41,12 @@ def differing_parts(own: Bundle, base: Bundle) -> list[SetValue]:
     return [*found, *_merges(own, base), *_scores(own, base)]
 
 
-def cure(own: Bundle, parts: list[SetValue], comparison: Comparison) -> list[SetValue]:
-    """The fewest of the parts that remove every difference; none if even all of them do not."""
+def cure(own: Bundle, parts: list[SetValue], probes: BaseProbes) -> list[SetValue]:
+    """Find the fewest parts that remove every difference; none if even all of them do not."""
 
     def cures(edits: list[SetValue]) -> bool:
         loaded = _with(own, edits)
-        return loaded is not None and not any(comparison.differences(loaded))
+        return loaded is not None and not any(probes.differences(loaded))
 
     if alone := next(filter(cures, ([part] for part in parts)), None):
         return alone
@@ -54,19 +54,19 @@ def cure(own: Bundle, parts: list[SetValue], comparison: Comparison) -> list[Set
 
 
 def matching_decoder(
-    own: Bundle, base: Bundle, edits: list[SetValue], comparison: Comparison, shown: list[Evidence]
+    own: Bundle, base: Bundle, edits: list[SetValue], probes: BaseProbes, shown: list[Evidence]
 ) -> Iterator[SetValue]:
-    """The base's decoder, if the restored ids would not decode as they do in the base."""
+    """Take the base's decoder, if the restored ids would not decode as they do in the base."""
     decoder = base.tokenizer.get("decoder")
     if decoder != own.tokenizer.get("decoder") and (loaded := _with(own, edits)):
-        wanted = [each.expected for each in shown if isinstance(each.expected, tuple)]
+        wanted = [found.expected for found in shown if isinstance(found.expected, tuple)]
         with suppress(StepError):
-            if any(loaded.decode(ids) != comparison.base.decode(ids) for ids in wanted):
+            if any(loaded.decode(ids) != probes.base.decode(ids) for ids in wanted):
                 yield SetValue(TOKENIZER, ("decoder",), decoder)
 
 
 def matching_flags(own: Bundle, base: Bundle, edits: list[SetValue]) -> Iterator[Edit]:
-    """The base's settings for the restored steps, since classes build those steps from them."""
+    """Take the base's settings for the restored steps, since classes build the steps from them."""
     for key in dict.fromkeys(key for edit in edits for key in _FLAGS.get(edit.path[0], ())):
         ours, theirs = own.tokenizer_config.get(key), base.tokenizer_config.get(key)
         if ours is not None and theirs is None:
@@ -78,10 +78,10 @@ def matching_flags(own: Bundle, base: Bundle, edits: list[SetValue]) -> Iterator
 def renumbering(own: Bundle, moved: list[Evidence]) -> list[Edit]:
     """Give ordinary tokens the base's ids again, if they only changed places among themselves."""
     table = token_table(own)
-    wanted = {each.text: each.expected[0] for each in moved if each.expected}
-    if {each.actual for each in moved} != {each.expected for each in moved}:
+    wanted = {token.text: token.expected[0] for token in moved if token.expected}
+    if {token.actual for token in moved} != {token.expected for token in moved}:
         return []
-    copies = [each.vocabulary() for each in formats_in(own) if each.file in (TOKENIZER, VOCAB_JSON)]
+    copies = [held.vocabulary() for held in formats_in(own) if held.file in (TOKENIZER, VOCAB_JSON)]
     if table.base.listed is not None or not wanted.keys().isdisjoint(table.added):
         return []
     return [
@@ -94,7 +94,7 @@ def renumbering(own: Bundle, moved: list[Evidence]) -> list[Edit]:
 
 def _fewest(parts: list[SetValue], cures: Callable[[list[SetValue]], bool]) -> list[SetValue]:
     for part in list(parts):
-        others = [each for each in parts if each is not part]
+        others = [other for other in parts if other is not part]
         if len(others) > 1 and cures(others):
             parts = others
     return parts
@@ -109,7 +109,7 @@ def _with(own: Bundle, edits: list[SetValue]) -> Pipeline | None:
 
 
 def _merges(own: Bundle, base: Bundle) -> Iterator[SetValue]:
-    """The base's merges, and after them those that make the folder's own tokens."""
+    """Take the base's merges, and after them those that make the folder's own tokens."""
     ours, theirs = main_format(own).merges(), main_format(base).merges()
     if not (ours and theirs) or ours.entries == theirs.entries:
         return
@@ -125,7 +125,7 @@ def _merges(own: Bundle, base: Bundle) -> Iterator[SetValue]:
 
 
 def _scores(own: Bundle, base: Bundle) -> Iterator[SetValue]:
-    ours, theirs = (each.tokenizer.get("model", "vocab") for each in (own, base))
-    pieces, of_base = (token_table(each).base.listed for each in (own, base))
+    ours, theirs = (side.tokenizer.get("model", "vocab") for side in (own, base))
+    pieces, of_base = (token_table(side).base.listed for side in (own, base))
     if pieces and of_base and pieces[: len(of_base)] == of_base and ours[: len(theirs)] != theirs:
         yield SetValue(TOKENIZER, ("model", "vocab"), [*theirs, *ours[len(theirs) :]])

@@ -6,6 +6,8 @@ from tokmend.core.folders import TOKENIZER, Base
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import Edit
 from tokmend.jsonedit.pointers import JsonPath
+from tokmend.loaders.built_in import BuiltInPieces
+from tokmend.loaders.compare import other_ids
 from tokmend.processes.guard import StepError
 from tokmend.rules import (
     LOAD_FAILURE,
@@ -22,9 +24,9 @@ from tokmend.rules import (
     rule,
 )
 from tokmend.rules.lineage._comparing import (
-    Comparison,
+    BaseProbes,
+    as_loaded,
     renumbered,
-    runnable,
     shares_vocabulary,
 )
 from tokmend.rules.lineage._restoring import (
@@ -92,8 +94,10 @@ def differs_from_base(bundle: Bundle) -> Iterator[Problem]:
     with _in_base(base):
         if not base_vocabulary(base):
             raise UnreadableError("there is no vocabulary that tokmend can read")
-    by_pieces = any(isinstance(main_format(each), SentencepieceFile) for each in (bundle, base))
-    problem = (_by_pieces if by_pieces else _by_pipeline)(bundle, base, origin)
+    if any(isinstance(main_format(side), SentencepieceFile) for side in (bundle, base)):
+        problem = _compare_piece_models(bundle, base, origin)
+    else:
+        problem = _compare_pipelines(bundle, base, origin)
     if problem:
         yield replace(problem, fix=None if origin.confidential else problem.fix, advice=_ADVICE)
 
@@ -106,30 +110,29 @@ def _in_base(base: Bundle) -> Iterator[None]:
         raise UnreadableError(f"in the base, {str(error).removeprefix(base.whose)}") from None
 
 
-def _by_pieces(bundle: Bundle, base: Bundle, origin: Base) -> Problem | None:
+def _compare_piece_models(bundle: Bundle, base: Bundle, origin: Base) -> Problem | None:
     """A class may shift a sentencepiece model's ids, so it is compared only with its like."""
-    names = [sentencepiece_names(each) for each in (bundle, base)]
+    names = [sentencepiece_names(side) for side in (bundle, base)]
     if not all(names):
         raise UnreadableError("only one of it and its base has a sentencepiece model")
     files = SentencepieceFile(bundle, names[0][0]), SentencepieceFile(base, names[1][0])
-    ours, theirs = (each.vocabulary() for each in files)
+    ours, theirs = (file.vocabulary() for file in files)
     if not (ours and theirs and shares_vocabulary(ours, theirs)):
         return None
     if moved := renumbered(ours.ids, theirs.ids):
         return Problem(ours.file, (), _moved(moved, origin), len(moved), moved[:3])
-    own, original = (load_sentencepiece(each.bundle, each.file) for each in files)
+    own, original = (BuiltInPieces(load_sentencepiece(file.bundle, file.file)) for file in files)
     shared = min(ours.count, theirs.count)
     shown = [
-        Evidence(text, got, wanted)
-        for text in (*ORDINARY_TEXTS, *bundle.options.corpus)
-        if (got := own.encode(text)) != (wanted := original.encode(text))
-        and max(*got, *wanted, 0) < shared
+        found
+        for found in other_ids(own, [original], (*ORDINARY_TEXTS, *bundle.options.corpus))
+        if all(isinstance(i, int) and i < shared for i in (*found.actual, *(found.expected or ())))
     ]
     message = f"it differs from {_named(origin)}, so text gets other ids"
     return Problem(ours.file, (), message, evidence=shown[:2]) if shown else None
 
 
-def _by_pipeline(bundle: Bundle, base: Bundle, origin: Base) -> Problem | None:
+def _compare_pipelines(bundle: Bundle, base: Bundle, origin: Base) -> Problem | None:
     ours = token_table(bundle)
     with _in_base(base):
         theirs = token_table(base)
@@ -145,25 +148,25 @@ def _by_pipeline(bundle: Bundle, base: Bundle, origin: Base) -> Problem | None:
 
 
 def _encoding_problem(bundle: Bundle, base: Bundle, origin: Base) -> Problem | None:
-    own = runnable(bundle)
+    own = as_loaded(bundle)
     with _in_base(base):
-        original = runnable(base)
+        original = as_loaded(base)
         if not (wanted := pipeline(original)):
             return None
-    comparison, loaded = Comparison.of(own, original, wanted), working_pipeline(own)
-    shown = list(comparison.differences(loaded)) if loaded else []
+    probes, loaded = BaseProbes.of(own, original, wanted), working_pipeline(own)
+    shown = list(probes.differences(loaded)) if loaded else []
     if loaded and not shown:
         return None
     parts = differing_parts(own, original)
-    needed = cure(own, parts, comparison) if main_format(bundle).standalone else []
+    needed = cure(own, parts, probes) if main_format(bundle).standalone else []
     if not (loaded or needed):
         raise UnreadableError(f"{TOKENIZER} does not load")
-    shown = sorted(shown, key=lambda each: (each.text not in ORDINARY_TEXTS, len(each.text)))[:2]
-    what = listed([str(each.path[-1]) for each in needed])
+    shown = sorted(shown, key=lambda found: (found.text not in ORDINARY_TEXTS, len(found.text)))[:2]
+    what = listed([str(edit.path[-1]) for edit in needed])
     effect = "text gets other ids" if loaded else "it does not load"
     cause = f"it differs from {_named(origin)}" + (f" in its {what}" if what else "")
     path: JsonPath = needed[0].path if needed else ()
-    decoder = matching_decoder(own, original, needed, comparison, shown) if needed else ()
+    decoder = matching_decoder(own, original, needed, probes, shown) if needed else ()
     edits = [*needed, *decoder, *matching_flags(bundle, base, needed)]
     problem = Problem(
         main_format(bundle).file,
@@ -174,7 +177,7 @@ def _encoding_problem(bundle: Bundle, base: Bundle, origin: Base) -> Problem | N
         severity=None if loaded else Severity.ERROR,
         explains=() if loaded else (LOAD_FAILURE,),
     )
-    steps = [str(each.path[0]) for each in needed or parts]
+    steps = [str(edit.path[0]) for edit in needed or parts]
     return None if _has_other_cause(bundle, base, steps, problem) else problem
 
 
@@ -186,7 +189,12 @@ def _has_other_cause(bundle: Bundle, base: Bundle, parts: Sequence[str], found: 
         if of_base and not own:
             return True
         is_reported = options.select is None or name in options.select
-        if own and not of_base and is_reported and (any(each.fix for each in own) or not found.fix):
+        if (
+            own
+            and not of_base
+            and is_reported
+            and (any(other.fix for other in own) or not found.fix)
+        ):
             return True
     return False
 
