@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
-from tokmend.jsonedit.edits import RemoveValue
-from tokmend.rules import Bundle, Fix, FixLevel, Loaders, Problem, Severity, rule
+from tokmend.rules import Bundle, Fix, FixLevel, Loaders, Problem, RemoveValue, Severity, rule
 from tokmend.tokenizer.classes import release
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER
-from tokmend.rules import LOAD_FAILURE, Bundle, Loaders, Problem, Severity, rule
+from tokmend.rules import LOAD_FAILURE, TOKENIZER, Bundle, Loaders, Problem, Severity, rule
 
 
 @rule(Severity.ERROR)

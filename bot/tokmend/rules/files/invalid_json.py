@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER, VOCAB_JSON
+from tokmend.core.folders import VOCAB_JSON
 from tokmend.jsonedit.edits import Splice
 from tokmend.jsonedit.parsing import JsonFlaw, RepeatedKey
 from tokmend.jsonedit.spans import line_and_column
-from tokmend.rules import Bundle, Fix, FixLevel, Problem, Severity, quote, rule
+from tokmend.rules import TOKENIZER, Bundle, Fix, FixLevel, Problem, Severity, quote, rule
 from tokmend.rules.files._slips import slip_repair
 from tokmend.rules.files._symptoms import broken_by, symptoms_of
 from tokmend.tokenizer.bundle import JsonFile

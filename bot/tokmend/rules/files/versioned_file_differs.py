@@ -1,15 +1,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, VERSIONED
-from tokmend.jsonedit.edits import RemoveValue
+from tokmend.core.folders import VERSIONED
 from tokmend.rules import (
+    TOKENIZER,
+    TOKENIZER_CONFIG,
     Aspect,
     Bundle,
     Fix,
     FixLevel,
     Loaders,
     Problem,
+    RemoveValue,
     Severity,
     quote,
     recommended_if,

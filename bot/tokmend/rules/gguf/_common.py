@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.rules import Aspect, Evidence, Fix, FixLevel, Loaders, Prediction
+from tokmend.rules import Aspect, Edit, Evidence, Fix, FixLevel, Loaders, Prediction, SetValue
 from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab
 
 LLAMA_CPP = (Loaders("llama.cpp"),)

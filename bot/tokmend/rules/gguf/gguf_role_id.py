@@ -9,13 +9,13 @@ from tokmend.rules import (
     FixLevel,
     Problem,
     Severity,
+    UnreadableError,
     quote,
     recommended_if,
     rule,
 )
 from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, set_keys
 from tokmend.rules.gguf._source import source_of
-from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats.gguf import vocab as keys

@@ -1,9 +1,9 @@
 from collections.abc import Iterator
 
-from tokmend.jsonedit.edits import Edit
 from tokmend.rules import (
     Aspect,
     Bundle,
+    Edit,
     Fix,
     FixLevel,
     Problem,

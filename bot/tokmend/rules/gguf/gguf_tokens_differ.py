@@ -11,6 +11,7 @@ from tokmend.rules import (
     counted,
     quote,
     rule,
+    token_table,
 )
 from tokmend.rules.gguf._common import (
     CONVERT_AGAIN,
@@ -27,7 +28,6 @@ from tokmend.tokenizer.formats.gguf import vocab as keys
 from tokmend.tokenizer.formats.gguf.adapter import Gguf, gguf_vocab
 from tokmend.tokenizer.formats.gguf.models import SPACE
 from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab, placeholder
-from tokmend.tokenizer.tokens import token_table
 
 
 @rule(Severity.ERROR, FixLevel.RECOMMENDED, needs=Needs.BASE, formats=(Gguf,))

@@ -1,10 +1,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tokmend.core.text import listed, shorten
+from tokmend.core.text import shorten
 from tokmend.loaders.results import LoaderResult
 from tokmend.loaders.search import Cure, find_cures
-from tokmend.rules import ANY_FORMAT, Bundle, FixLevel, Needs, Problem, Severity, rule
+from tokmend.rules import ANY_FORMAT, Bundle, FixLevel, Needs, Problem, Severity, listed, rule
 from tokmend.rules.loaders._causes import problem_of
 from tokmend.tokenizer.classes import architecture_needs_v5, supports_v4
 

@@ -1,17 +1,18 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.jsonedit.edits import SetValue
 from tokmend.rules import (
     Bundle,
     Evidence,
     Fix,
     FixLevel,
     Problem,
+    SetValue,
     Severity,
     quote,
     recommended_if,
     rule,
+    token_table,
 )
 from tokmend.tokenizer.chat.conversations import MEDIA
 from tokmend.tokenizer.formats import base_vocabulary
@@ -24,7 +25,6 @@ from tokmend.tokenizer.processor import (
     media_tokens,
     processor_class,
 )
-from tokmend.tokenizer.tokens import token_table
 
 # Some processors expand the placeholder into another token, and the model looks for that one.
 _FILLER = re.compile(r"patch|context|soft|atom", re.IGNORECASE)

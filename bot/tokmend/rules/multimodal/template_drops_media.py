@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from tokmend.rules import Bundle, Evidence, Needs, Problem, Severity, quote, rule
+from tokmend.rules import Bundle, Evidence, Needs, Problem, Severity, quote, rule, token_table
 from tokmend.tokenizer.chat.conversations import MEDIA, QUESTION, Turn, asked_about
 from tokmend.tokenizer.chat.rendering import Chat, default_chat, processor_chat
 from tokmend.tokenizer.chat.sandbox import Cause, Failure, program
@@ -14,7 +14,6 @@ from tokmend.tokenizer.processor import (
     named_media_tokens,
     processor_class,
 )
-from tokmend.tokenizer.tokens import token_table
 
 _TEXT_ALONE = (Turn("user", QUESTION, parts=("text",)),)
 

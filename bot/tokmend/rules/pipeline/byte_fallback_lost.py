@@ -1,19 +1,20 @@
 from collections.abc import Iterator
 from functools import partial
 
-from tokmend.core.errors import RefusedError
-from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import show_value
-from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import (
     ENCODE_FAILURE,
+    TOKENIZER,
     Aspect,
     Bundle,
+    Edit,
     Evidence,
     Fix,
     FixLevel,
     Loaders,
     Problem,
+    RefusedError,
+    SetValue,
     Severity,
     counted,
     quote,

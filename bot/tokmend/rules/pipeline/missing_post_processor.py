@@ -1,9 +1,8 @@
 import re
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER
-from tokmend.jsonedit.edits import SetValue
 from tokmend.rules import (
+    TOKENIZER,
     Aspect,
     Bundle,
     Evidence,
@@ -11,6 +10,7 @@ from tokmend.rules import (
     FixLevel,
     Loaders,
     Problem,
+    SetValue,
     Severity,
     quote,
     rule,

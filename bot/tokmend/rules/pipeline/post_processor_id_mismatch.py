@@ -2,17 +2,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tokmend.core.folders import TOKENIZER
-from tokmend.jsonedit.edits import SetValue
-from tokmend.jsonedit.pointers import JsonPath, follow
+from tokmend.jsonedit.pointers import follow
 from tokmend.rules import (
+    TOKENIZER,
     Aspect,
     Bundle,
     Evidence,
     Fix,
     FixLevel,
+    JsonPath,
     Loaders,
     Problem,
+    SetValue,
     Severity,
     counted,
     quote,

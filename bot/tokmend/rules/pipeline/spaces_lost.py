@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 
-from tokmend.processes.guard import StepError
-from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
-from tokmend.tokenizer.formats import main_format, pipeline
+from tokmend.rules import Bundle, Evidence, Problem, Severity, StepError, main_format, rule
+from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.pipeline import Pipeline
 
 _TEXT = "the quick brown fox jumps over the lazy dog"

@@ -1,11 +1,8 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import TRANSFORMERS
-from tokmend.core.text import listed
-from tokmend.jsonedit.edits import SetValue
-from tokmend.jsonedit.pointers import is_id
 from tokmend.rules import (
+    TOKENIZER,
+    TRANSFORMERS,
     Aspect,
     Bundle,
     Fix,
@@ -13,10 +10,15 @@ from tokmend.rules import (
     Loaders,
     Prediction,
     Problem,
+    SetValue,
     Severity,
     counted,
+    is_id,
+    listed,
+    main_format,
     quote,
     rule,
+    token_table,
 )
 from tokmend.rules._listing import listing_fix
 from tokmend.tokenizer.chat.templates import all_templates
@@ -29,7 +31,6 @@ from tokmend.tokenizer.classes import (
 )
 from tokmend.tokenizer.embedding_size import row_count
 from tokmend.tokenizer.entries import TokenEntry
-from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import config_value, has_remote_tokenizer
 from tokmend.tokenizer.names import contested_names, known_vocabulary
 from tokmend.tokenizer.steps import model_type
@@ -40,7 +41,6 @@ from tokmend.tokenizer.tokens import (
     extra_special_tokens,
     role_tokens,
     roles_in,
-    token_table,
 )
 
 _ADVICE = "Name a token that the vocabulary has, or give a reserved one this name with `rename`."

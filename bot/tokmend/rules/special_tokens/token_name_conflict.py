@@ -1,19 +1,22 @@
 from collections.abc import Iterator
 
 from tokmend.core.folders import ADDED_TOKENS
-from tokmend.jsonedit.edits import Edit, RenameKey, SetValue, by_key
-from tokmend.jsonedit.pointers import JsonPath
+from tokmend.jsonedit.edits import RenameKey, by_key
 from tokmend.rules import (
     Aspect,
     Bundle,
+    Edit,
     Fix,
     FixLevel,
+    JsonPath,
     Loaders,
     Problem,
+    SetValue,
     Severity,
     counted,
     quote,
     rule,
+    token_table,
 )
 from tokmend.rules._doubt import RULES_ON_IDS
 from tokmend.tokenizer.chat.templates import all_templates
@@ -26,7 +29,6 @@ from tokmend.tokenizer.tokens import (
     legacy_added_tokens,
     pipeline_added_tokens,
     roles_in,
-    token_table,
 )
 
 _MOST_MENDED = 50

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tokmend.jsonedit.edits import Edit, SetValue, Splice
-from tokmend.rules import Bundle
+from tokmend.jsonedit.edits import Splice
+from tokmend.rules import Bundle, Edit, SetValue
 from tokmend.tokenizer.chat.rendering import Chat, Renderer, chat_with
 from tokmend.tokenizer.chat.templates import ChatTemplate, all_templates
 

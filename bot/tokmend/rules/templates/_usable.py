@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from tokmend.rules import Bundle
-from tokmend.tokenizer.bundle import UnreadableError
+from tokmend.rules import Bundle, UnreadableError
 from tokmend.tokenizer.chat.conversations import ASKED, Conversation
 from tokmend.tokenizer.chat.rendering import Chat, default_chat, processor_chat, tool_chat
 from tokmend.tokenizer.chat.sandbox import Cause, Failure

@@ -1,12 +1,11 @@
 from collections.abc import Iterator
 
-from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, quote, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, quote, rule, token_table
 from tokmend.rules.templates._usable import usable_chat
 from tokmend.tokenizer.chat.conversations import ASKED
 from tokmend.tokenizer.chat.markers import markers_in
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats import pipeline
-from tokmend.tokenizer.tokens import token_table
 
 
 @rule(Severity.NOTE, formats=ANY_FORMAT)

@@ -9,13 +9,14 @@ from tokmend.rules import (
     Problem,
     Severity,
     counted,
+    main_format,
     quote,
     rule,
 )
 from tokmend.rules.templates._usable import usable_chat
 from tokmend.tokenizer.chat.markers import find_markers
 from tokmend.tokenizer.entries import TokenEntry
-from tokmend.tokenizer.formats import main_format, pipeline
+from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens
 
 _MOST_SHOWN = 2

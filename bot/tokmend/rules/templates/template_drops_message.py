@@ -2,8 +2,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from tokmend.core.text import listed
-from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, rule
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, listed, rule
 from tokmend.rules.templates._usable import rendered_chats
 from tokmend.tokenizer.chat.conversations import (
     ASKED,

@@ -12,6 +12,7 @@ from tokmend.rules import (
     Severity,
     quote,
     rule,
+    token_table,
 )
 from tokmend.rules.templates._rewriting import edits_to_copies, rewritten
 from tokmend.rules.templates._usable import rendered_chats
@@ -29,7 +30,6 @@ from tokmend.tokenizer.chat.rendering import Chat, Renderer
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats import base_vocabulary
 from tokmend.tokenizer.stops import eos_id, stop_ids, stop_settings
-from tokmend.tokenizer.tokens import token_table
 
 _ANSWER = "an answer"
 _LOOP = re.compile(r"\bfor\s+(\w+)\s+in\s+\w*messages\b")

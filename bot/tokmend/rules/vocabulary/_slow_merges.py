@@ -1,9 +1,9 @@
 """Compare the merges of tokenizer.json with merges.txt."""
 
 from tokmend.core.folders import MERGES_TXT
-from tokmend.processes.guard import StepError, guarded
-from tokmend.rules import Bundle, Evidence
-from tokmend.tokenizer.formats import main_format, pipeline
+from tokmend.processes.guard import guarded
+from tokmend.rules import Bundle, Evidence, StepError, main_format
+from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.formats.vocab_files import text_merges
 from tokmend.tokenizer.merges import Merges, Pair, is_header

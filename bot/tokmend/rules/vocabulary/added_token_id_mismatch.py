@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER
 from tokmend.loaders.observing import observed_ids
 from tokmend.rules import (
+    TOKENIZER,
     Bundle,
     Evidence,
     FixLevel,
@@ -10,22 +10,18 @@ from tokmend.rules import (
     Problem,
     Severity,
     counted,
+    main_format,
     quote,
     rule,
+    token_table,
 )
 from tokmend.rules._doubt import RULES_ON_IDS
 from tokmend.rules._listing import listing_fix
 from tokmend.rules.vocabulary._copying import copying_fix, obstacle
 from tokmend.tokenizer.entries import TokenEntry
-from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.names import contested_names, known_vocabulary
-from tokmend.tokenizer.tokens import (
-    assigned_ids,
-    declared_tokens,
-    pipeline_added_tokens,
-    token_table,
-)
+from tokmend.tokenizer.tokens import assigned_ids, declared_tokens, pipeline_added_tokens
 
 _TRANSFORMERS = Loaders("transformers")
 

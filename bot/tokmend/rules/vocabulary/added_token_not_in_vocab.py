@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER
-from tokmend.rules import Bundle, FixLevel, Problem, Severity, counted, quote, rule
+from tokmend.rules import TOKENIZER, Bundle, FixLevel, Problem, Severity, counted, quote, rule
 from tokmend.rules.vocabulary._copying import copying_fix, obstacle, outside_tokens
 
 

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER
 from tokmend.rules import (
+    TOKENIZER,
     Bundle,
     Evidence,
     FixLevel,

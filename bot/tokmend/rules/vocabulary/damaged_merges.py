@@ -14,12 +14,13 @@ from tokmend.rules import (
     Problem,
     Severity,
     counted,
+    main_format,
     quote,
     rule,
 )
 from tokmend.rules._recoding import recoding_fix
 from tokmend.tokenizer.classes import resolved_class
-from tokmend.tokenizer.formats import base_vocabulary, main_format
+from tokmend.tokenizer.formats import base_vocabulary
 from tokmend.tokenizer.formats.vocab_files import text_merges
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
 from tokmend.tokenizer.merges import unmade_tokens

@@ -1,15 +1,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.folders import TOKENIZER
-from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.rules import (
     LOAD_FAILURE,
+    TOKENIZER,
     Bundle,
+    Edit,
     Fix,
     FixLevel,
     Loaders,
     Problem,
+    RemoveValue,
+    SetValue,
     Severity,
     counted,
     quote,

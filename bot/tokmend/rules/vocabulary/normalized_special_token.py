@@ -1,17 +1,18 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import TRANSFORMERS_4
-from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import (
+    TOKENIZER,
+    TRANSFORMERS_4,
     Aspect,
     Bundle,
+    Edit,
     Evidence,
     Fix,
     FixLevel,
     Loaders,
     Prediction,
     Problem,
+    SetValue,
     Severity,
     counted,
     quote,

@@ -2,14 +2,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tokmend.core.folders import TOKENIZER, VOCAB_TXT
+from tokmend.core.folders import VOCAB_TXT
 from tokmend.core.text import printable
-from tokmend.jsonedit.edits import SetValue
-from tokmend.jsonedit.pointers import is_id
-from tokmend.processes.guard import StepError
 from tokmend.rules import (
     ENCODE_FAILURE,
     LOAD_FAILURE,
+    TOKENIZER,
     Aspect,
     Bundle,
     Evidence,
@@ -17,9 +15,13 @@ from tokmend.rules import (
     FixLevel,
     Loaders,
     Problem,
+    SetValue,
     Severity,
+    StepError,
+    is_id,
     quote,
     rule,
+    token_table,
 )
 from tokmend.rules.vocabulary._copying import copying_fix, outside_tokens
 from tokmend.tokenizer.classes import wordpiece_unknown
@@ -31,7 +33,7 @@ from tokmend.tokenizer.model_config import config_value
 from tokmend.tokenizer.piece_conversion import piece_roles
 from tokmend.tokenizer.probes import CONTROL_TEXTS, RARE_TEXTS
 from tokmend.tokenizer.steps import is_byte_level, model_type
-from tokmend.tokenizer.tokens import role_tokens, roles_in, token_table
+from tokmend.tokenizer.tokens import role_tokens, roles_in
 
 _UNKNOWN = re.compile(r"[<\[]\|?unk(nown)?\|?[>\]]", re.IGNORECASE)
 _UNSEEN_TEXTS = ("\u4000", "\ua66e", *RARE_TEXTS, *CONTROL_TEXTS, "a" * 200)

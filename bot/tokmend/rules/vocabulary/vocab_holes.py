@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tokmend.rules import Bundle, Problem, Severity, counted, rule
-from tokmend.tokenizer.formats import base_vocabulary, main_format
+from tokmend.rules import Bundle, Problem, Severity, counted, main_format, rule
+from tokmend.tokenizer.formats import base_vocabulary
 from tokmend.tokenizer.tokens import config_added_tokens, legacy_added_tokens, pipeline_added_tokens
 
 

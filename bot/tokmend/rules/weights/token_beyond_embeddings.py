@@ -1,9 +1,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokmend.core.folders import GENERATION_CONFIG
-from tokmend.jsonedit.pointers import is_id
 from tokmend.rules import (
+    GENERATION_CONFIG,
     Aspect,
     Bundle,
     Evidence,
@@ -13,9 +12,11 @@ from tokmend.rules import (
     Problem,
     Severity,
     counted,
+    is_id,
     quote,
     recommended_if,
     rule,
+    token_table,
 )
 from tokmend.tokenizer.chat.templates import all_templates
 from tokmend.tokenizer.classes import effective_roles
@@ -31,7 +32,6 @@ from tokmend.tokenizer.tokens import (
     declared_tokens,
     extra_special_tokens,
     place_of,
-    token_table,
 )
 
 _MOST_STRAYS = 8
