@@ -1,5 +1,6 @@
 # A daily run on GitHub Actions. Save it as .github/workflows/tokmend.yml in a repository that
-# has your tokmend.toml at its root. Keep that repository private if you scan private models.
+# has your tokmend.toml at its root. Its logs and report name private models and quote their
+# files, so it refuses a public repository, unless the variable TOKMEND_PUBLIC is true.
 #
 # State: the SQLite database goes from run to run in the Actions cache, which drops an entry that
 # is unused for 7 days. Each run also uploads it, beside the report. A lost database costs the
@@ -27,6 +28,15 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
+      - name: Refuse to publish the results
+        env:
+          IS_PRIVATE: ${{ github.event.repository.private }}
+          TOKMEND_PUBLIC: ${{ vars.TOKMEND_PUBLIC }}
+        run: |
+          if [ "$IS_PRIVATE" = false ] && [ "$TOKMEND_PUBLIC" != true ]; then
+            echo "::error::Anyone could read the results here. Use a private repository, or set TOKMEND_PUBLIC."
+            exit 1
+          fi
       - uses: actions/checkout@v7
         with:
           persist-credentials: false

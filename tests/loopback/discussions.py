@@ -67,7 +67,22 @@ def _item(repo, pr):
     }
 
 
-def _event(event):
+def members(hub, request):
+    found = [account for account in hub.accounts.values() if request.repo in account.orgs]
+    if not found:
+        raise refuse(404, "This organization does not exist")
+    return json_reply([{"user": account.name} for account in found])
+
+
+def _author(hub, repo, name):
+    if not hub.switches.author_roles:
+        return {"name": name}
+    accounts = (account for account in hub.accounts.values() if account.name == name)
+    is_member = any(repo.owner in account.orgs for account in accounts)
+    return {"name": name, "isOwner": name == repo.owner, "isOrgMember": is_member}
+
+
+def _event(hub, repo, event):
     data = {
         "comment": {"edited": False, "hidden": False, "latest": {"raw": event.text}},
         "commit": {"subject": event.text, "oid": event.oid},
@@ -78,7 +93,7 @@ def _event(event):
         "type": event.type,
         "createdAt": date(event.at),
         "data": data[event.type],
-    } | ({"author": {"name": event.author}} if event.author else {})
+    } | ({"author": _author(hub, repo, event.author)} if event.author else {})
 
 
 def details(hub, request):
@@ -89,7 +104,7 @@ def details(hub, request):
     return json_reply(
         {
             **_item(repo, pr),
-            "events": list(map(_event, pr.events)),
+            "events": [_event(hub, repo, event) for event in pr.events],
             "changes": {"base": "refs/heads/main", **merged},
             "filesWithConflicts": True
             if conflicts and hub.switches.unlisted_conflicts
@@ -107,7 +122,7 @@ def comment(hub, request):
     repo, pr, account = _act_on(hub, request)
     text = json.loads(request.body)["comment"]
     event = hub.comment(repo.name, pr.num, text, author=account.name)
-    return json_reply({"newMessage": _event(event)}, 201)
+    return json_reply({"newMessage": _event(hub, repo, event)}, 201)
 
 
 def status(hub, request):
@@ -120,7 +135,7 @@ def status(hub, request):
     event = hub.set_status(
         repo.name, pr.num, body["status"], body.get("comment"), author=account.name
     )
-    return json_reply({"newStatus": _event(event)})
+    return json_reply({"newStatus": _event(hub, repo, event)})
 
 
 def merge(hub, request):

@@ -40,6 +40,8 @@ class Switches:
     description_is_comment: bool = True
     closed_includes_merged: bool = True
     unlisted_conflicts: bool = False
+    # Whether an event says if its author is the owner or a member.
+    author_roles: bool = True
     # Seconds of the Hub's clock for which a new PR is missing from the listing.
     listing_lag: float = 0.0
 

@@ -4,7 +4,7 @@ import math
 import re
 from urllib.parse import unquote
 
-from tests.loopback import commits, discussions, downloads, metadata
+from tests.loopback import commits, discussions, downloads, history, metadata
 from tests.loopback.protocol import WRITES, Refusal, Reply, Request, error_reply
 
 _REPO = r"(?P<repo>[^/]+(?:/[^/]+)?)"
@@ -21,8 +21,10 @@ _ROUTES = [
     ("tree", _READ, rf"{_API}/tree/{_REVISION}(?:/(?P<file>.*))?", metadata.tree),
     ("discussions", _READ, rf"{_API}/discussions", discussions.listing),
     ("discussion", _READ, _PR, discussions.details),
+    ("commits", _READ, rf"{_API}/commits/{_REVISION}", history.commits),
     ("info", _READ, rf"{_API}(?:/revision/{_REVISION})?", metadata.info),
     ("whoami", _READ, r"/api/whoami-v2", discussions.whoami),
+    ("members", _READ, r"/api/organizations/(?P<repo>[^/]+)/members", discussions.members),
     ("paths-info", "POST", rf"{_API}/paths-info/{_REVISION}", metadata.paths_info),
     ("preupload", "POST", rf"{_API}/preupload/{_REVISION}", commits.preupload),
     ("commit", "POST", rf"{_API}/commit/{_REVISION}", commits.commit),
@@ -43,7 +45,15 @@ _PATTERNS = {
 }
 _HANDLERS = {kind: handler for kind, _, _, handler in _ROUTES + _CDN_ROUTES}
 _ON_CDN = {kind for kind, *_ in _CDN_ROUTES}
-_NOT_MIRRORED = WRITES | {"list", "whoami", "discussions", "discussion", "unknown"}
+_NOT_MIRRORED = WRITES | {
+    "list",
+    "commits",
+    "members",
+    "whoami",
+    "discussions",
+    "discussion",
+    "unknown",
+}
 KINDS = frozenset({*_HANDLERS, "unknown"})
 _UNLIMITED = 10**9
 

@@ -84,7 +84,8 @@ class Stage:
 
     def scan(self, *targets):
         owners = sorted({repo.owner for repo in self.hub.repos.values()})
-        scan(self.database, targets or owners, self.settings, LintPlan.resolve(self.settings))
+        plan = LintPlan.resolve(self.settings)
+        return scan(self.database, targets or owners, self.settings, plan)
 
     @property
     def database(self):

@@ -5,7 +5,15 @@ import threading
 import pytest
 from tokenizers import Tokenizer
 
-from tests.publish.stage import DAY, JSON_RULE, MERGE_RULE, config_json, repo_files, results
+from tests.publish.stage import (
+    DAY,
+    JSON_RULE,
+    MERGE_RULE,
+    WITH_DROPOUT,
+    config_json,
+    repo_files,
+    results,
+)
 from tests.support import FOUNDING, read_tree
 from tokmend.core.errors import TokmendError
 from tokmend.publish.preview import Preview
@@ -159,7 +167,7 @@ def test_after_a_lost_database_a_repo_that_cannot_be_listed_may_hold_several(sta
     stage.edit(["acme/two"], {"chat_template.jinja": b"{{ 1 }}"})
     stage.lose_database()
     stage.add("acme/new")
-    hub.fail("discussions", repo="acme/two", status=500, times=None)
+    hub.fail(("discussions", "discussion"), repo="acme/two", status=500, times=None)
     [held] = [event for event in stage.open(max_per_day=3) if event.repo == "acme/new"]
     assert held.gate == "count-unknown"
     assert "acme/two" in held.reason
@@ -168,11 +176,45 @@ def test_after_a_lost_database_a_repo_that_cannot_be_listed_may_hold_several(sta
     assert results(stage.open(max_per_day=4)).count("opened") == 1
 
 
-def test_nothing_opens_while_a_count_is_unknown(stage, hub):
+@pytest.mark.parametrize(
+    ("kinds", "status", "gate"),
+    [
+        (("discussions", "discussion"), 500, "count-unknown"),
+        ("discussions", 403, "count-unknown"),
+        ("discussions", 500, "day-cap"),
+    ],
+)
+def test_caps_hold_when_every_lost_pull_request_is_on_a_repo_that_cannot_be_listed(
+    stage, hub, empty_database, kinds, status, gate
+):
+    stage.add("acme/one")
+    stage.open()
+    stage.edit(["acme/one"], {"chat_template.jinja": b"{{ 1 }}"})
+    stage.lose_database(empty_database)
+    stage.add("acme/new")
+    hub.fail(kinds, repo="acme/one", status=status, times=None)
+    assert [e.gate for e in stage.open(max_per_day=2) if e.repo == "acme/new"] == [gate]
+    assert len(hub.prs()) == 2
+
+
+def test_one_broken_listing_does_not_stop_a_first_run(stage, hub):
     stage.add("acme/one", "acme/two")
     hub.fail("discussions", repo="acme/two", status=500, times=None)
-    assert results(stage.open(max_open_per_owner=1)) == ["count-unknown"] * 2
     assert results(stage.open()) == ["opened", "not-checked"]
+
+
+def test_a_lost_pull_request_is_looked_for_where_it_would_have_gone(
+    stage, hub, empty_database, monkeypatch
+):
+    monkeypatch.setattr("tokmend.publish.following._LIKELY_REPOS", 2)
+    for name in ("acme/big", "acme/bigger"):
+        hub.add_repo(name, repo_files() | WITH_DROPOUT, downloads=10**6)
+    stage.add("acme/small")
+    stage.open()
+    stage.lose_database(empty_database)
+    hub.add_repo("acme/new", repo_files(JSON_RULE), downloads=5000)
+    stage.scan()
+    assert "day-cap" in results(stage.open(max_per_day=1))
 
 
 @pytest.mark.parametrize("marker", ["file", "file in an odd answer", "tag"])
@@ -258,6 +300,16 @@ def test_a_token_without_the_right_fails_before_any_work(stage, hub, monkeypatch
     with pytest.raises(TokmendError, match=cause):
         stage.open()
     assert [request.kind for request in hub.log] == ["whoami"]
+
+
+@pytest.mark.parametrize("permission", ["repo.content.write", "repo.write", "discussion.write"])
+def test_a_fine_grained_token_that_may_write_is_left_to_the_hub(
+    stage, hub, monkeypatch, permission
+):
+    grants = {"scoped": [{"permissions": ["repo.content.read", permission]}]}
+    monkeypatch.setenv("HF_TOKEN", hub.add_account("fine", fine_grained=grants))
+    stage.add("acme/one")
+    assert results(stage.open()) == ["opened"]
 
 
 def test_a_stop_lets_the_commit_end_and_begins_no_other(stage, hub):

@@ -5,6 +5,7 @@ import json
 import pytest
 from sqlalchemy import text
 
+import tokmend
 from tests.publish.stage import repo_files, results
 from tests.rules.weights import TABLE, random_rows, safetensors
 from tokmend.settings import Settings
@@ -57,3 +58,24 @@ def test_sync_judges_a_pull_request_with_the_options_that_verified_it(stage, hub
     hub.push(REPO, config(9, note="by hand"))
     stage.sync()
     assert "fixed another way" in hub.prs()[0].comments[-1]
+
+
+@pytest.mark.parametrize("database", ["kept", "lost"])
+def test_a_scan_without_weights_neither_confirms_nor_denies_a_merged_fix(any_stage, hub, database):
+    stage = any_stage
+    if database == "lost" and "://" in str(stage.location):
+        pytest.skip("only a file can be lost here")
+    scan_with_weights(stage, hub, rows=9, declared=7)
+    stage.open()
+    hub.merge(REPO, 1)
+    with_weights, stage.settings = stage.settings, Settings()
+    if database == "lost":
+        stage.lose_database()
+    assert not any(stage.scan().severities.values())
+    stage.sync()
+    assert [row["confirmed"] for row in stage.rows()] == [None]
+    standings = [finding.standing for finding in tokmend.Database(stage.location).findings()]
+    assert standings == (["merged"] if database == "kept" else [])
+    stage.settings = with_weights
+    stage.scan()
+    assert [row["confirmed"] for row in stage.rows()] == [True]

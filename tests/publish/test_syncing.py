@@ -2,6 +2,7 @@ import pytest
 
 import tokmend
 from tests.publish.stage import (
+    DAY,
     JSON_RULE,
     MERGE_RULE,
     config_json,
@@ -193,6 +194,41 @@ def test_an_owner_opts_out_in_a_late_reply(stage, hub, opened, reply, first, sec
     assert results(stage.open()) == [first, second]
 
 
+@pytest.mark.parametrize("author_roles", [True, False], ids=["roles given", "members listed"])
+@pytest.mark.parametrize(
+    ("owner", "author", "expected"),
+    [
+        ("acme", "member", ["opted-out", "opted-out"]),
+        ("acme", "passer-by", ["opened", "opened"]),
+        ("other", "member", ["opted-out", "opted-out"]),
+        ("other", "passer-by", ["opted-out", "opened"]),
+    ],
+)
+def test_only_a_member_stops_a_whole_owner(stage, hub, author_roles, owner, author, expected):
+    hub.switches.author_roles = author_roles
+    hub.add_account("member", orgs=[owner])
+    stage.add(first := f"{owner}/one")
+    stage.open()
+    hub.comment(first, 1, "tokmend stop all", author=author)
+    hub.merge(first, 1)
+    assert results(stage.sync()) == ["merged", "replied"]
+    hub.push(first, repo_files(MERGE_RULE))
+    stage.add(f"{owner}/two")
+    assert results(stage.open()) == expected
+
+
+def test_a_stop_that_an_earlier_release_took_from_a_passer_by_is_lifted(stage, hub, opened):
+    hub.comment(REPO, 1, "tokmend stop all", author="passer-by")
+    hub.merge(REPO, 1)
+    stage.sync()
+    with stage.database.write() as connection:
+        connection.exec_driver_sql("UPDATE pulls SET opt_out = 'owner'")
+    stage.wait(100 * DAY)
+    stage.add("acme/two")
+    stage.sync()
+    assert results(stage.open()) == ["opened"]
+
+
 def test_a_recalled_rule_stays_back_until_it_is_asked_for(stage, hub):
     stage.add(REPO, rules=(JSON_RULE, MERGE_RULE))
     stage.add("acme/two", rules=(MERGE_RULE,))
@@ -247,6 +283,17 @@ def test_an_owner_s_opt_out_is_heard_without_a_sync(stage, hub, opened):
     stage.scan()
     assert set(results(stage.open())) == {"replied", "opted-out"}
     assert len(hub.prs()) == 1
+
+
+def test_a_stranger_s_opt_out_is_heard_however_old_the_pull_request(stage, hub):
+    stage.add("other/one")
+    stage.open()
+    hub.merge("other/one", 1)
+    stage.sync()
+    stage.wait(100 * DAY)
+    hub.comment("other/one", 1, "tokmend stop all")
+    stage.add("other/two")
+    assert results(stage.open()) == ["replied", "opted-out"]
 
 
 def test_an_excluded_repo_gets_no_replacement(stage, hub, opened):

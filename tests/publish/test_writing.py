@@ -56,6 +56,20 @@ def test_a_member_who_only_reads_starts_slowly(stage, hub, monkeypatch, role, op
     assert results(stage.open(slow_start=1)).count("opened") == opened
 
 
+@pytest.mark.parametrize("remedy", ["role contributor", "`slow-start`"])
+def test_each_remedy_that_the_slow_start_names_works(stage, hub, monkeypatch, remedy):
+    token = hub.add_account("member", orgs=["acme"], org_role="read")
+    monkeypatch.setenv("HF_TOKEN", token)
+    stage.add(*(f"acme/m{number}" for number in range(4)))
+    reason = stage.open()[-1].reason
+    assert "member may only read in acme" in reason and remedy in reason
+    if "role" in remedy:
+        hub.accounts[token].org_role = "contributor"
+    else:
+        stage.terms["slow_start"] = 25
+    assert results(stage.open()).count("opened") == 1
+
+
 def test_an_id_with_two_hyphens_is_refused_by_name(stage, hub):
     stage.add("acme/one--two", "acme/three")
     refused, opened = stage.open()

@@ -16,6 +16,7 @@ from msgspec import inspect
 from tests.schedule.support import FIXABLE, invoke
 from tests.support import ROOT, write_tree
 from tokmend.lint.selection import rule_names
+from tokmend.loaders.installer import uv_environment
 from tokmend.settings import Settings, load_settings
 
 CONFIG = ROOT / "config"
@@ -100,6 +101,9 @@ def test_systemd(owner, monkeypatch):
     unit.read_string(re.sub(r"/(etc|var)/", rf"{Path.cwd()}/\1/", text))
     for assignment in unit["Service"]["Environment"].split():
         monkeypatch.setenv(*assignment.split("="))
+    # The service may write to its own two folders alone.
+    for name in ("UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR"):
+        assert Path(uv_environment()[name]).is_relative_to(Path.cwd() / "var/cache/tokmend")
     write_tree(".", {"etc/tokmend/tokmend.toml": EXAMPLE})
     result = invoke(*shlex.split(unit["Service"]["ExecStart"])[1:])
     assert result.exit_code == 0 and PREVIEW in result.stdout
@@ -129,6 +133,15 @@ def test_github_actions_keeps_its_database(owner, monkeypatch):
         assert f"Scan {day}: 1 repo" in output
     for report in (Path("a.md"), Path(steps[-1]["with"]["path"], "tokmend-report.html")):
         assert "your-org/model" in report.read_text()
+
+
+def test_github_actions_refuses_a_public_repository():
+    workflow = yaml.safe_load((CONFIG / "github-actions.yml").read_text())
+    first = workflow["jobs"]["run"]["steps"][0]["run"]
+    with pytest.raises(AssertionError):
+        shell(first, IS_PRIVATE="false")
+    assert shell(first, IS_PRIVATE="true") == ""
+    assert shell(first, IS_PRIVATE="false", TOKMEND_PUBLIC="true") == ""
 
 
 @pytest.mark.slow

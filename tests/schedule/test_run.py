@@ -11,10 +11,12 @@ from pathlib import Path
 import pytest
 
 import tokmend
+from tests.loaders.test_defaults import no_index  # noqa: F401
 from tests.schedule.support import ALLOWING, CLEAN, FIXABLE, MINIMAL, configure, invoke, run, sql
 from tests.store.databases import database_url  # noqa: F401
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Severity
+from tokmend.core.options import LOADERS_NOT_RUN
 from tokmend.report.slack import slack_text
 from tokmend.schedule import run as running
 from tokmend.settings import load_settings
@@ -199,6 +201,35 @@ def test_a_private_repo_is_not_gone_for_want_of_a_token(acme, token, monkeypatch
     monkeypatch.setenv("HF_TOKEN", token)
     code, summary = run()
     assert (code, summary["scan"]["new"]) == (1, 0)
+
+
+def test_without_the_default_loaders_a_run_fails_says_so_and_opens_nothing(
+    acme,
+    webhook,
+    no_index,  # noqa: F811
+):
+    for _ in range(2):
+        code, summary = run("--submit", "--exit-zero")
+        assert (code, summary["scan"]["repos"]["checked"]) == (3, 0)
+        assert summary["scan"]["findings"]["error"] == 1
+        assert [LOADERS_NOT_RUN in problem for problem in summary["problems"]] == [True]
+    [posted] = webhook.texts
+    assert LOADERS_NOT_RUN in posted and "2 repos not checked" in posted
+    assert "could not be checked" in Path("tokmend-report.html").read_text()
+    assert invoke("scan").exit_code == 3
+    opening = invoke("pr", "open", "--submit")
+    assert opening.exit_code == 3 and "[loaders-missing]" in opening.stdout
+    assert not acme.writes
+    code, summary = run("--submit", "--runtime", "none")
+    assert (code, summary["pull_requests"], summary["scan"]["new"]) == (1, {"opened": 1}, 0)
+
+
+def test_the_webhook_hears_once_of_a_repo_that_cannot_be_checked(acme, webhook):
+    run()
+    acme.add_repo("acme/gated", CLEAN, gated=True, granted=())
+    acme.fail("resolve", repo="acme/gated", status=403, code="GatedRepo", times=None)
+    assert [run()[1]["webhook"] for _ in range(2)] == ["posted", "nothing-new"]
+    assert "1 repo not checked" in webhook.texts[-1]
 
 
 def test_an_unreachable_webhook_is_not_named(acme, webhook):

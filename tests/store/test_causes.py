@@ -53,7 +53,8 @@ def test_an_unchecked_base_is_suspected_only_when_siblings_agree(database):
 
 def test_a_deleted_repo_is_not_what_to_fix_first(database):
     scan(database, outcome("acme/gone", MERGE, downloads=99), outcome("acme/here", HOLES))
-    scan(database, outcome("acme/gone", status="not-found"))
+    for _ in range(2):
+        scan(database, outcome("acme/gone", status="not-found"))
     assert causes(database) == [("acme/here", "own", 1, 0)]
 
 

@@ -100,6 +100,9 @@ def test_repos_leave_the_counts_come_back_and_can_be_forgotten(database, databas
     assert (db.show("gone").left_out, len(db.show("gone").findings)) == ("gone", 1)
 
     assert scan(database, outcome("acme/scratch", status=None)).new == 0
+    assert prune_repos(database) == 0
+    recorder = ScanRecorder.start(database, "acme")
+    recorder.mark_missing("acme", lambda name: name in ("acme/gone", "acme/declined"))
     assert [prune_repos(database), prune_repos(database)] == [2, 0]
     assert sorted(query(database, "SELECT repo, left_out FROM coverage")) == [
         ("acme/declined", "forgotten"),

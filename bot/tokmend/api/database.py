@@ -20,7 +20,7 @@ from tokmend.store.details import RepoDetails, repo_details
 from tokmend.store.file_cache import FileCache
 from tokmend.store.filters import STANDINGS, FindingFilter, Names, Since, When
 from tokmend.store.groups import Group, group_findings
-from tokmend.store.pruning import prune_repos, prune_scans
+from tokmend.store.pruning import count_gone, prune_repos, prune_scans
 from tokmend.store.queries import StoredFinding
 from tokmend.store.readonly import Result, run_query
 
@@ -48,6 +48,8 @@ class PruneResult(Struct, frozen=True):
     scans: int | None
     repos: int | None
     freed_bytes: int
+    # Gone repos that stay until a second scan has found them missing.
+    waiting: int = 0
 
 
 class Database:
@@ -178,9 +180,11 @@ def prune(
     """Open the database only to forget something: the cache can be shrunk without one."""
     limits = settings.scan.overridden(keep_scans=keep_scans, cache_size=cache_size)
     scans = repos = None
+    waiting = 0
     if limits.keep_scans or gone:
         with open_database(settings.database(db), create=False) as store:
             scans = limits.keep_scans and prune_scans(store, limits.keep_scans)
-            repos = prune_repos(store) if gone else None
+            if gone:
+                repos, waiting = prune_repos(store), count_gone(store)
     with closing(FileCache()) as cache:
-        return PruneResult(scans, repos, cache.trim(limits.cache_bytes))
+        return PruneResult(scans, repos, cache.trim(limits.cache_bytes), waiting)

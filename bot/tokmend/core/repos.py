@@ -38,12 +38,27 @@ class RepoInfo(Struct, frozen=True, kw_only=True):
     paths: tuple[str, ...] | None = None
 
 
+class Viewer(Struct, frozen=True, kw_only=True):
+    """Whose token a scan has. It decides which repos the scan can find gone."""
+
+    # None without a token, or if the Hub does not say whose it is.
+    account: str | None = None
+    # The account and its organisations, in lower case.
+    owners: tuple[str, ...] = ()
+    # A digest of what a fine-grained token is limited to.
+    token_reach: str = ""
+    # A clause that says why it may be missing a repo.
+    handicap: str = "no token is set"
+
+
 class RepoOutcome(Struct, frozen=True, kw_only=True):
     """What one scan learnt about one repo."""
 
     info: RepoInfo
     # None when neither the repo nor the rules changed, so the stored result stands.
     result: TargetResult | None
+    # True when the default loaders could not run: the result is no verdict, but its findings hold.
+    partial: bool = False
     # The name that was asked for, when the repo has since been renamed.
     former_name: str | None = None
     # Of the rules and settings that gave the result.
@@ -58,6 +73,11 @@ class RepoOutcome(Struct, frozen=True, kw_only=True):
     # The crawler's record of the files at this commit, which spares requests on a rescan.
     manifest: bytes | None = None
 
+    @property
+    def is_analysed(self) -> bool:
+        """Whether this scan ran rules on the repo's files."""
+        return bool(self.result and (self.result.status.is_verdict or self.partial))
+
 
 class KnownRepo(Struct, frozen=True):
     """The basis of a repo's stored verdict."""
@@ -67,3 +87,5 @@ class KnownRepo(Struct, frozen=True):
     manifest: bytes | None
     # False when the latest attempt ended without a verdict, so it has to be made again.
     settled: bool
+    # Why it proves nothing if this scan cannot find the repo.
+    out_of_reach: str | None = None

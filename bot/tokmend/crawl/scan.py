@@ -4,12 +4,13 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from msgspec.structs import asdict
 
 from tokmend.core.findings import Status
-from tokmend.core.repos import RepoInfo
+from tokmend.core.repos import RepoInfo, Viewer
+from tokmend.core.snapshots import NotCheckedError
 from tokmend.crawl.crawler import Crawler
 from tokmend.crawl.progress import Progress, progress_display
 from tokmend.crawl.scope import Scope
@@ -18,6 +19,9 @@ from tokmend.crawl.summary import ScanResult
 from tokmend.crawl.visits import Visitor
 from tokmend.crawl.writer import BatchWriter
 from tokmend.hub import environment
+from tokmend.hub.discussions import whoami
+from tokmend.hub.threads import Account
+from tokmend.hub.transport import Transport
 from tokmend.lint.selection import LintPlan, fingerprint
 from tokmend.loaders.environments import warn_of_absent
 from tokmend.settings.model import Settings
@@ -38,17 +42,19 @@ def scan(
     plan: LintPlan,
     *,
     stop: threading.Event | None = None,
+    account: Account | None = None,
 ) -> ScanResult:
     """Scan `targets` or, without any, those of the settings. An unfinished scan is resumed.
 
-    Setting `stop` ends the scan early, with all finished work stored.
+    Setting `stop` ends the scan early, with all finished work stored. A caller that knows the
+    token's `account` spares a request.
     """
     scope = Scope(targets, settings)
     with ExitStack() as stack:
         stop = stop or threading.Event()
         cluster, plan = _cluster(settings, plan, stack)
         session = stack.enter_context(open_session(settings, cluster))
-        result = session.run(_scan(database, scope, plan, session, stop))
+        result = session.run(_scan(database, scope, plan, session, stop, account))
         if not stop.is_set():
             session.cache.trim(settings.scan.cache_bytes)
     if result.complete and settings.scan.keep_scans:
@@ -62,11 +68,14 @@ async def _scan(
     plan: LintPlan,
     session: Session,
     stop: threading.Event,
+    account: Account | None,
 ) -> ScanResult:
     started, options = time.monotonic(), scope.settings
     reader = session.reader
     loaders = [runtime.spec for runtime in plan.options.runtimes]
+    viewer = await _viewer(reader.transport, account)
     recorder = ScanRecorder.start(database, scope.describe(), loaders)
+    recorder.viewer = viewer
     if recorder.checkpoint:
         logging.getLogger(__name__).info("Resuming scan %d.", recorder.scan_id)
     writer = BatchWriter(recorder)
@@ -80,19 +89,19 @@ async def _scan(
     ended = ended and not sources.outage
     if ended and scope.lists_all:
         for owner in sources.listed_owners:
-            if reader.transport.is_anonymous:
-                # Such a listing cannot show that a private repo is gone.
-                hidden = filter(scope.admits, recorder.missed_private(owner))
-                reason = f"the repo is private, and {environment.why_no_token()}"
-                denied = [visitor.failure(RepoInfo(name=n), Status.DENIED, reason) for n in hidden]
-                recorder.record(denied)
-                for outcome in denied:
-                    crawler.keep_failure(outcome)
+            denied = [
+                visitor.failure(RepoInfo(name=name), Status.DENIED, reason)
+                for name, reason in recorder.out_of_reach(owner).items()
+                if scope.admits(name)
+            ]
+            recorder.record(denied)
+            for outcome in denied:
+                crawler.keep_failure(outcome)
             recorder.mark_missing(owner, scope.admits)
     if options.exclude:
         recorder.mark_excluded(scope.excludes)
     summary = recorder.finish(ended and sources.exhausted)
-    problems = [*filter(None, [sources.outage]), *sources.problems]
+    problems = [*filter(None, [sources.outage, visitor.missing_loaders]), *sources.problems]
     if summary.complete and not summary.repos and not problems:
         problems = ["no repo matches the targets and filters"]
     return ScanResult(
@@ -105,6 +114,22 @@ async def _scan(
         downloads=reader.downloads.count,
         downloaded_bytes=reader.downloads.bytes,
         seconds=time.monotonic() - started,
+    )
+
+
+async def _viewer(transport: Transport, account: Account | None) -> Viewer:
+    if transport.is_anonymous:
+        return Viewer(handicap=environment.why_no_token())
+    # A mirror tells nobody who they are.
+    with suppress(NotCheckedError):
+        account = account or await whoami(transport)
+    if account is None:
+        return Viewer(handicap="the Hub does not say whose token this is")
+    return Viewer(
+        account=account.name,
+        owners=account.owners,
+        token_reach=account.token_reach,
+        handicap=f"this token of {account.name} cannot see it",
     )
 
 

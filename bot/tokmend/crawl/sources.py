@@ -8,6 +8,7 @@ from cachetools import LRUCache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tokmend.core.findings import Status
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.targets import HubTarget, parse_hub_target
@@ -153,12 +154,17 @@ class Sources:
             if spelling != owner:
                 pages = self._reader.pages(replace(query, owner=spelling))
                 page = await anext(pages)
+        count = 0
         while True:
             # A server that ignores `author` must not widen the scan.
-            yield Page([r for r in page.repos if _same(_owner_of(r), owner)], page.cursor)
+            own = [repo for repo in page.repos if _same(_owner_of(repo), owner)]
+            count += len(own)
+            yield Page(own, page.cursor)
             if not page.cursor:
-                return
+                break
             page = await anext(pages)
+        if not (count or query.search or query.tags):
+            raise NotCheckedError(Status.ERROR, "the Hub's listing is empty")
 
     async def _spelling(self, query: Query) -> str:
         """The Hub may match `author` by letter case, but its search does not."""

@@ -6,7 +6,7 @@ from tokmend.store.scan_counts import ScanSummary
 
 
 class ScanResult(ScanSummary, frozen=True, kw_only=True):
-    # Why a listing failed, or why nothing was scanned.
+    # Why a listing failed, the default loaders did not run, or nothing was scanned.
     problems: tuple[str, ...]
     # The first few repos that this run could not check.
     failures: tuple[TargetResult, ...]
@@ -33,7 +33,7 @@ class ScanResult(ScanSummary, frozen=True, kw_only=True):
         lines = [f"Scan {self.scan_id}: {counted(self.repos, 'repo')}{unchanged}."]
         if statuses:
             lines.append(f"Repos: {statuses}.")
-        if self.repos > self.not_checked:
+        if self.repos > self.not_checked or any(self.severities.values()):
             severities = ", ".join(counted(n, str(name)) for name, n in self.severities.items())
             lines.append(f"Findings: {severities} ({self._changes()}).")
         lines.append(
@@ -44,7 +44,7 @@ class ScanResult(ScanSummary, frozen=True, kw_only=True):
 
     def _shortfall(self) -> list[str]:
         count = self.not_checked + self.not_reached
-        parts = [counted(count, "repo")] * bool(count)
+        parts = [counted(count, "repo")] if count else []
         if self.unlisted:
             parts.append("the repos that were not listed")
         return [f"Not checked: {listed(parts)}."] if parts else []
@@ -53,7 +53,9 @@ class ScanResult(ScanSummary, frozen=True, kw_only=True):
         change = f"{self.new:,} new, {self.resolved:,} resolved"
         returned = f", {self.returned:,} returned" if self.returned else ""
         accepted = f"; {self.accepted:,} accepted, not counted" if self.accepted else ""
-        return ("first scan" if self.is_first else change) + returned + accepted
+        stale = f"; {self.unconfirmed:,} of an earlier commit, whose rules did not run"
+        start = "first scan" if self.is_first else change
+        return start + returned + accepted + (stale if self.unconfirmed else "")
 
     def gaps(self) -> list[str]:
         """What was not checked, and why."""

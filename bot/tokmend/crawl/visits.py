@@ -14,6 +14,7 @@ from tokmend.core.containers import is_model_file
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status, TargetResult
 from tokmend.core.folders import is_unread_format
+from tokmend.core.options import LOADERS_NOT_RUN
 from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget
@@ -29,6 +30,8 @@ class Visitor:
     def __init__(
         self, session: Session, plan: LintPlan, writer: BatchWriter, concurrency: int
     ) -> None:
+        # Why the default loaders did not run, once a repo has needed them.
+        self.missing_loaders: str | None = None
         self._session = session
         self._plan = plan
         self._writer = writer
@@ -73,11 +76,18 @@ class Visitor:
         try:
             info, manifest = await self._session.reader.describe(target.name, target.revision)
         except NotCheckedError as error:
-            return self.failure(RepoInfo(name=asked), error.status, str(error))
+            return await self._unanswered(asked, error)
         name = HubTarget(info.name, target.revision).label
         known = (await self._writer.known([name])).get(name.lower())
         outcome = await self._check(info, name, known, manifest, fetching)
         return outcome if name.lower() == asked.lower() else replace(outcome, former_name=asked)
+
+    async def _unanswered(self, name: str, error: NotCheckedError) -> RepoOutcome:
+        if error.status is Status.NOT_FOUND:
+            known = (await self._writer.known([name])).get(name.lower())
+            if known and known.out_of_reach:
+                return self.failure(RepoInfo(name=name), Status.DENIED, known.out_of_reach)
+        return self.failure(RepoInfo(name=name), error.status, str(error))
 
     async def _check(
         self,
@@ -101,6 +111,8 @@ class Visitor:
             ):
                 result, tokenizers = await check_snapshot(self._session, name, snapshot, request)
         except NotCheckedError as error:
+            if error.status is Status.NOT_FOUND:
+                return self.failure(recorded, Status.ERROR, "the Hub names it but has no files")
             return self.failure(recorded, error.status, str(error))
         except Exception as error:
             if isinstance(error, TokmendError) or os.environ.get("TOKMEND_DEBUG"):
@@ -108,8 +120,10 @@ class Visitor:
             # Otherwise one odd repo would end every attempt at a long scan.
             reason = f"a bug in tokmend ({type(error).__name__}: {error})"
             return self.failure(recorded, Status.ERROR, reason)
+        if partial := (result.reason or "").startswith(LOADERS_NOT_RUN):
+            self.missing_loaders = result.reason
         outcome = self._outcome(recorded, result)
-        return replace(outcome, tokenizers=tokenizers, manifest=manifest.encode())
+        return replace(outcome, partial=partial, tokenizers=tokenizers, manifest=manifest.encode())
 
     def _bases_if_same(self, info: RepoInfo, known: KnownRepo | None) -> dict[str, str] | None:
         """If only a change of its bases could change the repo's result: their former versions."""

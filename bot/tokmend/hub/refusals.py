@@ -11,6 +11,14 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.snapshots import NotCheckedError
 
+# The Hub's wording differs by kind of token: 'User Access Token "x" is expired' is one.
+_BAD_TOKEN = re.compile(
+    r"invalid (credentials|username or password)"
+    r"|token\b.*\b(expired|revoked|invalid|disabled|verification failed)"
+    r"|(expired|revoked|invalid)\b.*\btoken",
+    re.IGNORECASE,
+)
+
 
 class HubRefusalError(NotCheckedError):
     """A final answer that is not a success."""
@@ -38,10 +46,9 @@ def refusal(http_status: int, code: str, message: str, *, no_token: str | None) 
     A plain TokmendError ends the run, because every other repo would fail in the same way.
     """
     said = f"HTTP {http_status}: {message}" if message else f"HTTP {http_status}"
-    if http_status == 401 and not no_token and message.startswith("Invalid credentials"):
-        return TokmendError(
-            f"the Hub rejects the token ({said}). Correct HF_TOKEN, or run `hf auth login`."
-        )
+    is_about_repo = code in ("GatedRepo", "RepoNotFound")
+    if http_status == 401 and not no_token and not is_about_repo and _BAD_TOKEN.search(message):
+        return rejected_token(said)
     if http_status == 402:
         return TokmendError(f"the account's download allowance is spent ({said})")
     if code == "GatedRepo":
@@ -57,6 +64,12 @@ def refusal(http_status: int, code: str, message: str, *, no_token: str | None) 
     else:
         status, reason = Status.ERROR, f"the Hub answers {said}"
     return HubRefusalError(status, reason, http_status)
+
+
+def rejected_token(said: str) -> TokmendError:
+    return TokmendError(
+        f"the Hub rejects the token ({said}). Correct HF_TOKEN, or run `hf auth login`."
+    )
 
 
 def describe_failure(error: Exception) -> str:

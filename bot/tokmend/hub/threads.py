@@ -5,19 +5,27 @@ from datetime import datetime
 from msgspec import Struct
 
 
-class Account(Struct, frozen=True):
+class Account(Struct, frozen=True, kw_only=True):
     """Whom the token speaks for."""
 
     name: str
     # The organisations in which it may do more than read.
     orgs: tuple[str, ...] = ()
+    read_only_orgs: tuple[str, ...] = ()
     may_open_pulls: bool = True
+    # A digest of what a fine-grained token is limited to; empty for any other token.
+    token_reach: str = ""
 
     def is_named(self, name: str) -> bool:
         return name.lower() == self.name.lower()
 
     def looks_after(self, owner: str) -> bool:
         return owner.lower() in map(str.lower, (self.name, *self.orgs))
+
+    @property
+    def owners(self) -> tuple[str, ...]:
+        """Itself and its organisations, whatever its role there, in lower case."""
+        return tuple(map(str.lower, (self.name, *self.orgs, *self.read_only_orgs)))
 
 
 class ThreadEvent(Struct, frozen=True):
@@ -27,6 +35,13 @@ class ThreadEvent(Struct, frozen=True):
     # A comment's text, a commit's subject, or the new status.
     text: str = ""
     at: datetime | None = None
+    # Whether its author is the repo's owner, or a member of that organisation.
+    by_owner: bool = False
+    id: str = ""
+    # The id of the commit that a commit event stands for.
+    commit: str = ""
+    # A hidden comment has lost its text, and can never be edited.
+    hidden: bool = False
 
 
 class Thread(Struct, frozen=True, kw_only=True):
@@ -41,6 +56,9 @@ class Thread(Struct, frozen=True, kw_only=True):
     created_at: datetime
     status_changed_at: datetime | None = None
     conflicted: bool = False
+    # The branch that it would be merged into.
+    base: str = "main"
+    merge_commit: str | None = None
     events: tuple[ThreadEvent, ...] = ()
 
     @property

@@ -85,7 +85,7 @@ def amend(
         # The owner, or another publisher, may have acted while the fixes were verified.
         thread = publisher.hub.listed_thread(repo.name, number)
         seen = _record(publisher, repo, pull, thread)
-        require(policy.reply_hold([seen], owner_opted_out=False))
+        require(policy.reply_hold(repo.name, publisher.account, [seen], owner_opted_out=False))
         _require_ours(publisher, pull, thread)
         if seen.digest != pull.digest or not (upload or seen.unexplained):
             raise HeldError(policy.already_open(pull))

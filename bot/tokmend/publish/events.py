@@ -9,7 +9,13 @@ from msgspec import Struct
 from tokmend.core.text import printable
 from tokmend.publish.policy import Gate, Hold
 
-_FAILURES = (Gate.NOT_CHECKED, Gate.HUB_FAILURE, Gate.COUNT_UNKNOWN, Gate.MARKER_MISSING)
+_FAILURES = (
+    Gate.NOT_CHECKED,
+    Gate.HUB_FAILURE,
+    Gate.COUNT_UNKNOWN,
+    Gate.MARKER_MISSING,
+    Gate.LOADERS_MISSING,
+)
 
 
 class Action(StrEnum):

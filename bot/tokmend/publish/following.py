@@ -1,7 +1,7 @@
 """Bring the records of a repo's pull requests up to date with the Hub."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
 
 from msgspec import Struct
@@ -46,20 +46,24 @@ class Listing(Struct, frozen=True):
     unmarked: tuple[Thread, ...] = ()
 
 
-def refresh(publisher: Publisher, repo: ScannedRepo) -> Listing:
-    """Raises NotCheckedError unless the listing is complete."""
+def refresh(publisher: Publisher, repo: ScannedRepo, *, by_number: bool = False) -> Listing:
+    """Raises NotCheckedError unless the listing is complete. `by_number` does without it."""
     began, account = publisher.clock(), publisher.account
     # Read first: a record that is made during the listing must not be judged by it.
     with publisher.records() as records:
         stored = records.pulls(repo)
-    threads = _read_threads(publisher, repo, stored)
+    threads = (
+        publisher.hub.threads_by_number(repo.name)
+        if by_number
+        else _read_threads(publisher, repo, stored)
+    )
     settle = timedelta(minutes=publisher.settings.settle_minutes)
     news = []
     with publisher.records(write=True) as records:
         for before, after in lifecycle.reconcile(stored, threads, account, began, settle):
             if records.advance(repo, before, after) and (not before or before.state != after.state):
                 news.append(news_of(repo, after))
-        if account:
+        if account and not by_number:
             records.mark_listed(repo)
         stored = records.pulls(repo)
         paired = [(p, thread) for thread in threads if (p := lifecycle.record_of(thread, stored))]
@@ -68,7 +72,8 @@ def refresh(publisher: Publisher, repo: ScannedRepo) -> Listing:
                 said = shorten(f"{reply.author}: {' '.join(reply.text.split())}", _LONGEST_REPLY)
                 news.append(PullEvent(repo.name, Action.REPLIED, url=pull.url, reason=said))
     publisher.unlisted.pop(repo.id, None)
-    publisher.refreshed.add(repo.id)
+    if not by_number:
+        publisher.refreshed.add(repo.id)
     live = [(pull, thread) for pull, thread in paired if thread.is_live]
     own = (each for each in threads if account and account.is_named(each.author))
     unmarked = tuple(each for each in own if each.is_live and not lifecycle.record_of(each, stored))
@@ -77,18 +82,22 @@ def refresh(publisher: Publisher, repo: ScannedRepo) -> Listing:
 
 def hear_owner(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:
     """Read the owner's other pull requests once a run: a reply on any of them can opt it out."""
-    owner = owner_of(repo.name)
-    for other in watched_repos(publisher):
+    owner, account = owner_of(repo.name), publisher.account
+    # The operator's own repos may have thousands, and their people can change the settings.
+    is_own = account and account.looks_after(owner)
+    database = publisher.database
+    others = watched_repos(publisher) if is_own else pull_queries.repos_with_pulls(database, owner)
+    for other in others:
         if (
             other.id != repo.id
             and owner_of(other.name) == owner
             and other.id not in publisher.refreshed
         ):
             try:
-                yield from refresh(publisher, other).news
+                yield from _refresh_somehow(publisher, other).news
             except NotCheckedError as error:
-                publisher.refreshed.add(other.id)
                 _log.warning("Cannot read the replies on %s: %s", other.name, error)
+            publisher.refreshed.add(other.id)
 
 
 def watched_repos(publisher: Publisher) -> list[ScannedRepo]:
@@ -107,18 +116,22 @@ def unreadable(publisher: Publisher, repo: ScannedRepo, error: NotCheckedError) 
     return held(repo.name, Hold(Gate.NOT_CHECKED, str(error)))
 
 
-def recover_pulls(publisher: Publisher, owners: Collection[str | None]) -> Iterator[PullEvent]:
+def recover_pulls(
+    publisher: Publisher, owners: Collection[str | None], in_turn: Sequence[ScannedRepo] = ()
+) -> Iterator[PullEvent]:
     """Look once for pull requests that the database lacks, so that caps survive its loss.
 
-    One such find makes it list all of that owner's repos. An owner of None stands for any.
+    It lists each owner's most downloaded repos, and the first of those that are `in_turn` for a
+    pull request. One find makes it list all of that owner's. An owner of None stands for any.
     """
     database = publisher.database
     tried: set[int] = set()
     for owner in owners:
         repos = pull_queries.unlisted_repos(database, owner, _LIKELY_REPOS)
         yield from _list_once(publisher, repos, tried)
+    first = pull_queries.never_listed(database, in_turn[:_LIKELY_REPOS])
+    yield from _list_once(publisher, first, tried)
     for owner in sorted(pull_queries.owners_with_pulls(database, recovered=True)):
-        publisher.rebuilding = True
         yield from _list_once(publisher, pull_queries.unlisted_repos(database, owner, None), tried)
 
 
@@ -141,16 +154,28 @@ def _list_once(
         if publisher.halted:
             continue
         try:
-            yield from refresh(publisher, repo).news
-        except NotCheckedError as error:
-            if error.status is Status.ERROR:
-                publisher.note_failure(error)
-                continue
+            yield from _refresh_somehow(publisher, repo).news
+        except DiscussionsOffError:
             # What is out of everyone's reach does not count against a cap.
             del publisher.unlisted[repo.id]
             with publisher.records(write=True) as records:
                 records.mark_listed(repo)
+        except NotCheckedError as error:
+            if error.status is not Status.NOT_FOUND:
+                publisher.note_failure(error)
+                continue
+            del publisher.unlisted[repo.id]
         publisher.failures_in_a_row = 0
+
+
+def _refresh_somehow(publisher: Publisher, repo: ScannedRepo) -> Listing:
+    """Refresh a repo, so that one broken listing does not hold every other repo back."""
+    try:
+        return refresh(publisher, repo)
+    except NotCheckedError as error:
+        if error.status is not Status.ERROR:
+            raise
+        return refresh(publisher, repo, by_number=True)
 
 
 def _read_threads(publisher: Publisher, repo: ScannedRepo, stored: list[Pull]) -> list[Thread]:

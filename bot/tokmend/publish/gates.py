@@ -1,4 +1,4 @@
-"""Put a repo's stored facts to the policy."""
+"""Decide, from the database's records, whether a repo may get a pull request."""
 
 from collections.abc import Sequence
 
@@ -87,13 +87,16 @@ def judge(
     name_fault = unwritable(repo.name)
     candidates = (
         policy.operator_hold(repo.name, offer.settings),
-        policy.reply_hold(pulls, history.owner_opted_out),
+        policy.reply_hold(repo.name, publisher.account, pulls, history.owner_opted_out),
         Hold(Gate.UNWRITABLE, name_fault) if name_fault else None,
         policy.history_hold([p for p in alike if p is not to_amend], is_edit=bool(offer.edit)),
     )
     holds = [hold for hold in candidates if hold]
     nothing = Hold(Gate.NOTHING_TO_FIX, "no finding has a fix, or the settings accept them")
     lacking = () if permitted or offer.edit else (*held_rules.values(), nothing)
+    # A patch that the operator made by name has been through the loaders that it needs.
+    if not (lacking or offer.given) and (unverifiable := policy.loaders_hold(options)):
+        holds.append(unverifiable)
     first = next(iter((*holds, *lacking)), None)
     return Clearance(holds, permitted, held_rules, barred, to_amend, first)
 
@@ -124,24 +127,21 @@ def caps(
 ) -> Hold | None:
     """The cap that one more pull request would pass, or one `replacing` an open one."""
     owner, usage = owner_of(repo.name), history.usage
-
-    def hold_with(owners: Sequence[str]) -> Hold | None:
-        now_open = usage.open + owners.count(owner) - replacing
-        more = replace(usage, last_day=usage.last_day + len(owners), open=now_open)
-        return policy.cap_hold(
-            owner, publisher.account, publisher.settings, more, publisher.submitted
-        )
-
-    if hold := hold_with(publisher.previewed):
+    usage = replace(
+        usage,
+        last_day=usage.last_day + len(publisher.previewed),
+        open=usage.open + publisher.previewed.count(owner) - replacing,
+    )
+    account, settings = publisher.account, publisher.settings
+    if hold := policy.cap_hold(owner, account, settings, usage, publisher.submitted):
         return hold
-    # A repo whose listing failed counts as one pull request, so that it does not stop a first run.
-    # Once an earlier database is known to have been lost, it may hold any number.
-    unlisted = publisher.unlisted.values()
-    if unlisted and (
-        publisher.rebuilding or hold_with([*publisher.previewed, *map(owner_of, unlisted)])
-    ):
-        reason = f"the pull requests of {min(unlisted)} cannot be listed, so a cap may be met"
-        return Hold(Gate.COUNT_UNKNOWN, reason)
+    # If an earlier database was lost, such a repo may hold any number of them, or an opt-out.
+    if unlisted := publisher.unlisted.values():
+        return Hold(
+            Gate.COUNT_UNKNOWN,
+            f"the pull requests of {min(unlisted)} cannot be read, so a cap may be met; "
+            "if that lasts, `exclude` the repo under [scan]",
+        )
     return None
 
 

@@ -98,7 +98,10 @@ def of_other_operators(
 
 def update_record(pull: Pull, thread: Thread, now: datetime) -> Pull:
     seen = replace(
-        _with_contents(pull, thread), number=thread.number, url=thread.url, opt_out=_opt_out(thread)
+        _with_contents(pull, thread),
+        number=thread.number,
+        url=thread.url,
+        opt_out=opt_out_of(thread),
     )
     seen = replace(seen, reason=None, withdrawal=None, recalled_rules=())
     if thread.is_live:
@@ -215,9 +218,16 @@ def _our_withdrawal(pull: Pull, thread: Thread) -> tuple[Withdrawal, tuple[str, 
     return (pull.withdrawal, pull.recalled_rules) if pull.withdrawal and never_reopened else None
 
 
-def _opt_out(thread: Thread) -> OptOut | None:
-    replies = (event.text for event in thread.events if event.kind == "comment")
-    asked = [match[1] for reply in replies for match in _STOP.finditer(reply)]
-    if not asked:
+def requests_to_stop(thread: Thread) -> list[ThreadEvent]:
+    comments = (event for event in thread.events if event.kind == "comment")
+    return [comment for comment in comments if _STOP.search(comment.text)]
+
+
+def opt_out_of(thread: Thread) -> OptOut | None:
+    """Return the widest request to stop that the replies make with authority."""
+    if not (asked := requests_to_stop(thread)):
         return None
-    return OptOut.OWNER if any(asked) else OptOut.REPO
+    owners = [match for reply in asked if reply.by_owner for match in _STOP.finditer(reply.text)]
+    if not owners:
+        return OptOut.BYSTANDER
+    return OptOut.OWNER if any(match[1] for match in owners) else OptOut.REPO

@@ -41,8 +41,9 @@ def open_pulls(
     note_outsiders(database, settings.allow, Gate.NOT_ALLOWED, "the owner is not allowed")
     with suppress(StoppedError):
         if publisher.writer and offers:
-            yield from recover_pulls(publisher, sorted(set(map(owner_of, settings.allow))))
-        offers.sort(key=lambda offer: _worst(publisher, offer), reverse=True)
+            ready = [offer.repo for offer in _in_turn(publisher, offers, only_permitted=True)]
+            yield from recover_pulls(publisher, sorted(set(map(owner_of, settings.allow))), ready)
+        offers = _in_turn(publisher, offers)
         yield from make_offers(publisher, offers, preview)
 
 
@@ -95,12 +96,18 @@ def make_offers(
         preview.finish()
 
 
-def _worst(publisher: Publisher, offer: Offer) -> Severity:
-    """The severity of the worst finding that the offer would newly mend, if it has any."""
-    clearance = gates.judge(publisher, publisher.history(offer.repo), offer)
-    pull = clearance.to_amend
-    new = (fix for fix in clearance.permitted if not (pull and pull.offers(fix.rule, fix.level)))
-    return max(fix.severity for fix in list(new) or offer.repo.fixes)
+def _in_turn(
+    publisher: Publisher, offers: Sequence[Offer], *, only_permitted: bool = False
+) -> list[Offer]:
+    """Sort the offers by the worst finding that each would newly mend."""
+    ranked = []
+    for offer in offers:
+        clearance = gates.judge(publisher, publisher.history(offer.repo), offer)
+        pull, fixes = clearance.to_amend, clearance.permitted
+        new = [fix for fix in fixes if not (pull and pull.offers(fix.rule, fix.level))]
+        if fixes or not only_permitted:
+            ranked.append((max(fix.severity for fix in new or offer.repo.fixes), offer))
+    return [offer for _, offer in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
 def _offer_of(publisher: Publisher, proposal: Proposal) -> Offer:

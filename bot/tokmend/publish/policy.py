@@ -11,12 +11,14 @@ from tokmend.core.containers import is_model_file
 from tokmend.core.findings import FixLevel
 from tokmend.core.options import LintOptions
 from tokmend.core.repos import RepoInfo
+from tokmend.core.text import listed
 from tokmend.hub.threads import Account
 from tokmend.rules.registry import all_rules
 from tokmend.settings.publish import PublishSettings
 from tokmend.store.pull_records import (
     UNKNOWN_RULES,
     Fixable,
+    OptOut,
     Pull,
     PullState,
     Usage,
@@ -47,6 +49,7 @@ class Gate(StrEnum):
     RECALLED = "recalled"
     CONFLICTS = "conflicts"
     NOT_VERIFIED = "not-verified"
+    LOADERS_MISSING = "loaders-missing"
     RUN_CAP = "run-cap"
     DAY_CAP = "day-cap"
     OWNER_CAP = "owner-cap"
@@ -80,6 +83,16 @@ def operator_hold(repo: str, settings: PublishSettings) -> Hold | None:
     return None
 
 
+def loaders_hold(options: LintOptions) -> Hold | None:
+    if not options.absent_runtimes:
+        return None
+    return Hold(
+        Gate.LOADERS_MISSING,
+        f"nothing can be verified on {listed(options.absent_runtimes)}, which could not run; "
+        f"`tokmend runtimes install` says why, and {option('runtimes', 'none')} asks for less",
+    )
+
+
 def marker_hold(info: RepoInfo) -> Hold | None:
     if OPT_OUT_FILE in (info.paths or ()):
         return Hold(Gate.OPTED_OUT, f"the owner opted out with the file {OPT_OUT_FILE}")
@@ -88,9 +101,19 @@ def marker_hold(info: RepoInfo) -> Hold | None:
     return None
 
 
-def reply_hold(pulls: Sequence[Pull], owner_opted_out: bool) -> Hold | None:
-    if asked := next((pull for pull in pulls if pull.opt_out), None):
-        return Hold(Gate.OPTED_OUT, f"the owner opted out in a reply on {asked.url}")
+def stops_repo(opt_out: OptOut | None, repo: str, account: Account | None) -> bool:
+    """Whether a reply stops the repo. A bystander has no say in the operator's own repos."""
+    is_own = account is not None and owner_of(repo) in account.owners
+    return opt_out is not None and not (opt_out is OptOut.BYSTANDER and is_own)
+
+
+def reply_hold(
+    repo: str, account: Account | None, pulls: Sequence[Pull], owner_opted_out: bool
+) -> Hold | None:
+    for pull in pulls:
+        if stops_repo(pull.opt_out, repo, account):
+            who = "someone" if pull.opt_out is OptOut.BYSTANDER else "the owner"
+            return Hold(Gate.OPTED_OUT, f"{who} opted out in a reply on {pull.url}")
     if owner_opted_out:
         return Hold(Gate.OPTED_OUT, "the owner opted out for all its repos in a reply")
     return None
@@ -194,9 +217,15 @@ def cap_hold(
         return Hold(Gate.OWNER_CAP, f"the cap of {cap} open pull requests an owner is reached")
     earned = settings.slow_start + _EARNED_BY_A_MERGE * usage.merged
     if account and not account.looks_after(owner) and usage.open + usage.declined >= earned:
-        return Hold(
-            Gate.SLOW_START,
-            f"{owner} is not this account or its organisation, and has reached its cap of "
-            f"{earned} open or declined pull requests; each merge earns {_EARNED_BY_A_MERGE} more",
-        )
+        return _slow_start_hold(owner, account, earned)
     return None
+
+
+def _slow_start_hold(owner: str, account: Account, room: int) -> Hold:
+    standing = "may only read in" if owner in account.owners else "is no member of"
+    return Hold(
+        Gate.SLOW_START,
+        f"{account.name} {standing} {owner}, so it stops at {room} open or declined pull requests, "
+        f"and each merge earns {_EARNED_BY_A_MERGE} more. If {owner} is yours, give {account.name} "
+        "the role contributor or write there, or raise `slow-start` under [publish]",
+    )

@@ -45,8 +45,6 @@ class Publisher:
     previewed: list[str] = field(default_factory=list)
     # The name of each repo, by id, that may hold pull requests which the database lacks.
     unlisted: dict[int, str] = field(default_factory=dict)
-    # Whether the database holds pull requests that it found on the Hub, and so may lack others.
-    rebuilding: bool = False
     # The ids of the repos whose pull requests this run has read.
     refreshed: set[int] = field(default_factory=set)
     # Why this run leaves the Hub alone from now on.

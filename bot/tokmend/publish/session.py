@@ -16,7 +16,9 @@ from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.hub import discussions, environment
 from tokmend.hub.manifest import Manifest
 from tokmend.hub.threads import Account, Thread
+from tokmend.publish.lifecycle import requests_to_stop
 from tokmend.settings import Settings
+from tokmend.store.pull_records import owner_of
 from tokmend.targets.session import open_session
 from tokmend.workers.pool import Workers
 
@@ -30,6 +32,7 @@ class HubSession:
         self._opened = open_session(Settings(), workers, stop)
         # The file lists that came with the last few answers, by repo and commit.
         self._manifests = LRUCache[tuple[str, str | None], Manifest | None](64)
+        self._members: dict[str, set[str]] = {}
 
     def __enter__(self) -> Self:
         self.session = session = self._opened.__enter__()
@@ -103,4 +106,25 @@ class HubSession:
         return thread
 
     def thread(self, repo: str, number: int) -> Thread | None:
-        return self.run(discussions.read_thread(self.reader.transport, repo, number))
+        thread = self.run(discussions.read_thread(self.reader.transport, repo, number))
+        return thread and self._with_members(repo, thread)
+
+    def threads_by_number(self, repo: str) -> list[Thread]:
+        """Read every pull request without the listing, at a request for each discussion."""
+        threads = self.run(discussions.count_up_threads(self.reader.transport, repo))
+        return [self._with_members(repo, thread) for thread in threads]
+
+    def _with_members(self, repo: str, thread: Thread) -> Thread:
+        """Look up who asks to stop, unless the Hub has said that they speak for the owner."""
+        if not (unsure := [reply for reply in requests_to_stop(thread) if not reply.by_owner]):
+            return thread
+        if (owner := owner_of(repo)) not in self._members:
+            spelling = repo.partition("/")[0]
+            listing = discussions.list_members(self.reader.transport, spelling)
+            self._members[owner] = self.run(listing)
+        members = self._members[owner]
+        events = (
+            replace(event, by_owner=event.author.lower() in members) if event in unsure else event
+            for event in thread.events
+        )
+        return replace(thread, events=tuple(events))

@@ -125,14 +125,13 @@ def _replacement(publisher: Publisher, repo: ScannedRepo) -> Offer | None:
 def _drop_stale_plans(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:
     with publisher.records() as records:
         pulls = records.pulls(repo)
+    asked_to_stop = policy.reply_hold(repo.name, publisher.account, pulls, owner_opted_out=False)
     for pull in pulls:
         if pull.state is not PullState.PLANNED or pull.request:
             continue
         if not set(pull.rules) & {fix.rule for fix in repo.fixes if not fix.accepted}:
             yield from _drop(publisher, repo, pull, "the finding is gone")
-        elif any(other.opt_out for other in pulls) or policy.marker_hold(
-            publisher.hub.info(repo.name)
-        ):
+        elif asked_to_stop or policy.marker_hold(publisher.hub.info(repo.name)):
             yield from _drop(publisher, repo, pull, "the owner opted out")
 
 

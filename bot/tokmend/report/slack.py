@@ -7,11 +7,13 @@ from tokmend.core.text import counted, printable, shorten
 from tokmend.report.links import pull_url, repo_url
 from tokmend.report.wording import one_line
 from tokmend.store.pull_records import PullState
-from tokmend.store.run_news import News, RuleNews
+from tokmend.store.run_news import Gaps, News, RuleNews
 
 _MOST_RULES = 12
 _MOST_PULLS = 8
 _MOST_REPLIES = 10
+_MOST_PROBLEMS = 5
+_MOST_UNCHECKED = 3
 _LONGEST_REPLY = 300
 _VERBS = {
     PullState.OPEN: "opened",
@@ -37,7 +39,19 @@ def slack_text(news: News) -> str:
         lines.append(f"• Reply on {link} from {_code(reply.author)}: {_code(reply.text)}")
     if (more := len(news.replies) - _MOST_REPLIES) > 0:
         lines.append(f"• {counted(more, 'more reply', 'more replies')}; `tokmend pr list` has them")
-    return "\n".join(["*tokmend*", *lines]) if lines else ""
+    if not lines and not news.gaps.is_new:
+        return ""
+    return "\n".join(["*tokmend*", *_gaps(news.gaps), *lines])
+
+
+def _gaps(gaps: Gaps) -> Iterator[str]:
+    for problem in gaps.problems[:_MOST_PROBLEMS]:
+        yield f"• Problem: {_code(problem)}"
+    if (more := len(gaps.problems) - _MOST_PROBLEMS) > 0:
+        yield f"• {counted(more, 'more problem')}; the log lists them"
+    if repos := gaps.unchecked_repos:
+        links = [_link(repo_url(name), name) for name in repos[:_MOST_UNCHECKED]]
+        yield f"• {counted(len(repos), 'repo')} not checked: {_some(links, len(repos))}"
 
 
 def _rules(label: str, rules: Sequence[RuleNews]) -> Iterator[str]:

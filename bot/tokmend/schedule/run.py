@@ -140,7 +140,8 @@ class _Run:
             runs.reset_cut_short(self._database)
             self._publish(plan)
         stop = self._until(_SCAN_SHARE if publishing else 1)
-        scanned = self._result.scan = scan(self._database, (), self._settings, plan, stop=stop)
+        scanned = scan(self._database, (), self._settings, plan, stop=stop, account=self._account)
+        self._result.scan = scanned
         self._result.requests += scanned.requests
         self._result.repos = repos_behind(self._database, scanned.scan_id)
         for gap in scanned.gaps():
@@ -190,7 +191,8 @@ class _Run:
     def _announce(self) -> None:
         if not self._webhook:
             return
-        news = run_news.unannounced(self._database, self._settings.run.webhook_severity)
+        least = self._settings.run.webhook_severity
+        news = run_news.unannounced(self._database, least, self._result.all_problems)
         try:
             if text := slack_text(news):
                 self._webhook.post(text)

@@ -65,6 +65,10 @@ class RunResult:
             or any(outcome.action is Action.FAILED for outcome in self.outcomes)
         )
 
+    @property
+    def all_problems(self) -> list[str]:
+        return [*(self.scan.problems if self.scan else ()), *self.problems]
+
     def forget_decisions(self) -> None:
         self.outcomes = [each for each in self.outcomes if each.action not in _DECISIONS]
 
@@ -102,6 +106,7 @@ class RunResult:
             "resolved": self.scan.resolved,
             "accepted": self.scan.accepted,
             "returned": self.scan.returned,
+            "unconfirmed": self.scan.unconfirmed,
         }
         return {
             "event": "summary",
@@ -123,7 +128,7 @@ class RunResult:
             "requests": self.requests,
             "reports": self.reports,
             "webhook": self.webhook,
-            "problems": [*(self.scan.problems if self.scan else ()), *self.problems],
+            "problems": self.all_problems,
         }
 
     def _by_action(self) -> dict[str, list[str]]:

@@ -16,7 +16,11 @@ from tokmend.store.totals import keeping_totals
 
 
 def store_findings(
-    connection: Connection, checked: dict[int, RepoOutcome], scan: int, moment: datetime
+    connection: Connection,
+    checked: dict[int, RepoOutcome],
+    former_revisions: dict[int, str | None],
+    scan: int,
+    moment: datetime,
 ) -> None:
     """`checked` holds, by repo id, the outcomes of the repos that were really checked."""
     stored: dict[tuple[object, ...], list[Values]] = {}
@@ -36,8 +40,11 @@ def store_findings(
             added.append(fresh | {"first_scan": scan, "first_seen_at": moment})
     for rows in stored.values():
         for row in rows:
-            if _was_looked_for(row, checked[row["repo_id"]]):
+            outcome = checked[row["repo_id"]]
+            if _was_looked_for(row, outcome):
                 changes[row["id"]] = {"resolved_scan": scan, "resolved_at": moment}
+            elif former_revisions.get(row["repo_id"]) != outcome.info.revision:
+                changes[row["id"]] = differences(row, {"unconfirmed": True})
 
     with keeping_totals(connection, checked):
         update_rows(connection, findings, changes)
@@ -70,6 +77,7 @@ def _columns(finding: Finding) -> Values:
         "message": storable(finding.message),
         "runtimes": list(finding.runtimes),
         "count": finding.count,
+        "unconfirmed": False,
         "help": storable(finding.help),
         # As it reads back, with lists for tuples, so that an unchanged row is not rewritten.
         "evidence": json.loads(json.dumps(list(map(asdict, finding.evidence)))),

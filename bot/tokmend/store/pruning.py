@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import Connection, Select, func, select
 
 from tokmend.core.repos import LeftOut
 from tokmend.store.database import Store
@@ -19,6 +19,10 @@ from tokmend.store.schema import (
     tokenizers,
 )
 from tokmend.store.upgrading import declared_schema
+
+# One listing may have been incomplete, and one 404 a mistake.
+_MISSED_TWICE = func.coalesce(repos.c.last_missed_scan - repos.c.first_missed_scan, 0) != 0
+_FORGETTABLE = (repos.c.left_out != LeftOut.GONE) | (repos.c.left_out.is_not(None) & _MISSED_TWICE)
 
 
 def prune_scans(database: Store, keep: int) -> int:
@@ -40,23 +44,27 @@ def prune_scans(database: Store, keep: int) -> int:
 
 
 def prune_repos(database: Store) -> int:
-    """Forget the repos that are left out. Returns how many went.
+    """Forget the repos that are excluded, or that two scans found gone. Returns how many went.
 
     One that had a pull request keeps that record and its name, because a decline is final.
     """
-    left_out = select(repos.c.id).where(repos.c.left_out.is_not(None))
+    left_out = select(repos.c.id).where(_FORGETTABLE)
     unknown = dict.fromkeys(("revision", "fingerprint", "skipped", "tokenizer_id"))
     with database.write() as connection:
         _drop_all_but_pulls(connection, left_out)
-        forgotten = repos.c.left_out.is_not(None)
         without_pulls = repos.c.id.not_in(select(pulls.c.repo_id))
-        count = connection.execute(repos.delete().where(forgotten, without_pulls)).rowcount
-        remembered = repos.update().where(forgotten, repos.c.left_out != LeftOut.FORGOTTEN)
+        count = connection.execute(repos.delete().where(_FORGETTABLE, without_pulls)).rowcount
+        remembered = repos.update().where(_FORGETTABLE, repos.c.left_out != LeftOut.FORGOTTEN)
         count += connection.execute(
             remembered.values(left_out=LeftOut.FORGOTTEN, **unknown)
         ).rowcount
         _drop_unused_tokenizers(connection)
         return count
+
+
+def count_gone(database: Store) -> int:
+    with database.read() as connection:
+        return connection.scalar(select(func.count()).where(repos.c.left_out == LeftOut.GONE)) or 0
 
 
 def forget_unscanned(database: Store, ids: Collection[int]) -> None:

@@ -1,6 +1,6 @@
 """Which repos the publisher has to look at, and the list of its pull requests."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from itertools import groupby
 from typing import Any
@@ -14,7 +14,7 @@ from tokmend.core.repos import RepoInfo, RepoOutcome
 from tokmend.core.targets import parse_hub_target
 from tokmend.store.columns import JsonText, Timestamp, now
 from tokmend.store.database import Store
-from tokmend.store.pull_records import Fixable, PullState, ScannedRepo
+from tokmend.store.pull_records import Fixable, OptOut, PullState, ScannedRepo
 from tokmend.store.pull_tables import pull_replies, pull_repos, pulls, standings
 from tokmend.store.repo_rows import repo_key, store_repos
 from tokmend.store.schema import IS_ACCEPTED, IS_COUNTED, findings, manifests, repos, scans
@@ -39,6 +39,7 @@ _FIXABLE = _HAS_FIX & ~IS_ACCEPTED
 _PUBLISHABLE = (
     IS_COUNTED & ~repos.c.key.contains("@") & repos.c.status.in_([Status.CHECKED, Status.ERROR])
 )
+_LISTED = select(pull_repos.c.repo_id).where(pull_repos.c.listed_at.is_not(None))
 _MOST_DOWNLOADED = (func.coalesce(repos.c.downloads, 0).desc(), repos.c.key)
 
 
@@ -76,7 +77,7 @@ def enter_repo(database: Store, info: RepoInfo) -> ScannedRepo:
     named = RepoOutcome(info=replace(info, revision=None), result=None)
     with database.write() as connection:
         last_scan = connection.scalar(select(func.max(scans.c.id))) or 0
-        [row_id] = store_repos(connection, [named], last_scan, now(), scanned=False)
+        [row_id] = store_repos(connection, [named], last_scan, now())
     return _scanned(database, repos.c.id == row_id)[0]
 
 
@@ -87,10 +88,23 @@ def scan_status(database: Store, repo: ScannedRepo) -> tuple[Status, str | None]
 
 
 def followed_repos(database: Store, closed_since: datetime) -> list[ScannedRepo]:
-    """Repos with a pull request that is unfinished, or that may still get a reply."""
+    """Repos with a pull request that is unfinished, may still get a reply, or stops an owner."""
     unfinished = pulls.c.state.in_([PullState.PLANNED, PullState.SUBMITTING, PullState.OPEN])
-    watched = select(pulls.c.repo_id).where(or_(unfinished, pulls.c.closed_at > closed_since))
-    return _scanned(database, repos.c.id.in_(watched))
+    reasons = unfinished, pulls.c.closed_at > closed_since, pulls.c.opt_out == OptOut.OWNER
+    return _scanned(database, repos.c.id.in_(select(pulls.c.repo_id).where(or_(*reasons))))
+
+
+def repos_with_pulls(database: Store, owner: str) -> list[ScannedRepo]:
+    opened = select(pulls.c.repo_id).where(pulls.c.number.is_not(None))
+    return _scanned(database, repos.c.owner_key == owner, repos.c.id.in_(opened))
+
+
+def never_listed(database: Store, among: Sequence[ScannedRepo]) -> list[ScannedRepo]:
+    """Return those of a few hundred repos whose pull requests have never been listed."""
+    query = _LISTED.where(pull_repos.c.repo_id.in_([repo.id for repo in among]))
+    with database.read() as connection:
+        listed = set(connection.scalars(query))
+    return [repo for repo in among if repo.id not in listed]
 
 
 def owners_with_pulls(database: Store, *, recovered: bool = False) -> set[str]:
@@ -108,9 +122,8 @@ def unlisted_repos(database: Store, owner: str | None, first: int | None) -> lis
     likely = select(repos.c.id).where(_PUBLISHABLE).order_by(has_fix.desc(), *_MOST_DOWNLOADED)
     if owner is not None:
         likely = likely.where(repos.c.owner_key == owner)
-    listed = select(pull_repos.c.repo_id).where(pull_repos.c.listed_at.is_not(None))
     among = repos.c.id.in_(likely.limit(first).correlate(None))
-    return _scanned(database, among, repos.c.id.not_in(listed))
+    return _scanned(database, among, repos.c.id.not_in(_LISTED))
 
 
 def note_outsiders(database: Store, allowed: Collection[str], gate: str, reason: str) -> None:

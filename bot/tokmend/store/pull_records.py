@@ -32,8 +32,12 @@ class Withdrawal(StrEnum):
 
 
 class OptOut(StrEnum):
+    """What a reply asked tokmend to leave alone."""
+
     REPO = "repo"
     OWNER = "owner"
+    # Either of those, from someone who does not speak for the owner.
+    BYSTANDER = "bystander"
 
 
 class VerifiedWith(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Self
 
-from sqlalchemy import ColumnElement, Connection, exists, select
+from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from tokmend import __version__
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
-from tokmend.core.repos import KnownRepo, LeftOut, RepoOutcome
+from tokmend.core.repos import KnownRepo, LeftOut, RepoOutcome, Viewer
 from tokmend.store import drift
 from tokmend.store.accepting import apply_acceptances, expire_acceptances
 from tokmend.store.columns import batches, now
@@ -19,6 +19,7 @@ from tokmend.store.leaving import leave_out
 from tokmend.store.repo_rows import hub_id, repo_key, store_repos
 from tokmend.store.scan_counts import ScanSummary, summarise
 from tokmend.store.schema import IS_COUNTED, manifests, repos, scan_repos, scans
+from tokmend.store.sightings import SIGHTING_COLUMNS, why_out_of_reach
 
 _BATCH = 500
 
@@ -29,6 +30,7 @@ class ScanRecorder:
         self.scan_id = scan_id
         # The crawler's own resume state.
         self.checkpoint = checkpoint
+        self.viewer = Viewer()
 
     @classmethod
     def start(cls, database: Store, targets: str, loaders: Sequence[str] | None = None) -> Self:
@@ -48,16 +50,19 @@ class ScanRecorder:
 
     def known(self, names: Sequence[str]) -> dict[str, KnownRepo]:
         """The basis of each stored verdict, by lower-cased name."""
-        query = select(
-            repos.c.key, repos.c.revision, repos.c.fingerprint, manifests.c.manifest, repos.c.status
-        ).outerjoin_from(repos, manifests)
+        columns = repos.c["key", "revision", "fingerprint", "status", *SIGHTING_COLUMNS]
+        query = select(*columns, manifests.c.manifest).outerjoin_from(repos, manifests)
         with self._database.read() as connection:
             return {
-                key: KnownRepo(revision, fingerprint or "", manifest, Status(status).is_verdict)
-                for keys in batches(map(repo_key, names))
-                for key, revision, fingerprint, manifest, status in connection.execute(
-                    query.where(repos.c.key.in_(keys))
+                row.key: KnownRepo(
+                    row.revision,
+                    row.fingerprint or "",
+                    row.manifest,
+                    Status(row.status).is_verdict,
+                    why_out_of_reach(row._asdict(), self.viewer),
                 )
+                for keys in batches(map(repo_key, names))
+                for row in connection.execute(query.where(repos.c.key.in_(keys)))
             }
 
     def record(self, outcomes: Sequence[RepoOutcome], checkpoint: str | None = None) -> None:
@@ -73,15 +78,24 @@ class ScanRecorder:
             self.checkpoint = checkpoint
 
     def mark_missing(self, owner: str, admits: Callable[[str], bool] = bool) -> int:
-        """After an owner's whole listing: the admitted repos that this scan missed are gone."""
+        """After an owner's whole listing: mark as gone what it lacks and would have shown."""
         with self._database.write() as connection:
-            return leave_out(connection, LeftOut.GONE, admits, self.scan_id, *self._missed(owner))
+            missed = self._missed(connection, owner)
+            ids = [row_id for row_id, name, hidden in missed if admits(name) and not hidden]
+            count = 0
+            for batch in batches(ids):
+                among = repos.c.id.in_(batch)
+                first = func.coalesce(repos.c.first_missed_scan, self.scan_id)
+                miss = {"first_missed_scan": first, "last_missed_scan": self.scan_id}
+                connection.execute(repos.update().where(among).values(miss))
+                count += leave_out(connection, LeftOut.GONE, bool, self.scan_id, among)
+            return count
 
-    def missed_private(self, owner: str) -> list[str]:
-        """The owner's stored private repos that this scan has not reached."""
-        query = select(repos.c.name).where(IS_COUNTED, repos.c.private, *self._missed(owner))
+    def out_of_reach(self, owner: str) -> dict[str, str]:
+        """After an owner's whole listing: the repos that it lacks and may be hiding, with why."""
         with self._database.read() as connection:
-            return list(connection.scalars(query))
+            missed = self._missed(connection, owner, IS_COUNTED)
+        return {name: hidden for _, name, hidden in missed if hidden}
 
     def mark_excluded(self, excludes: Callable[[str], bool]) -> int:
         """Leave out the stored repos that this scan would have covered, but for `exclude`."""
@@ -98,13 +112,22 @@ class ScanRecorder:
                 self._update_scan(connection, finished_at=now(), checkpoint=None)
             return summarise(connection, self.scan_id, complete)
 
-    def _missed(self, owner: str) -> tuple[ColumnElement[bool], ...]:
-        return (
+    def _missed(
+        self, connection: Connection, owner: str, *among: ColumnElement[bool]
+    ) -> list[tuple[int, str, str | None]]:
+        """The id and name of each repo that was not listed, and why it may be out of reach."""
+        was_seen = func.coalesce(repos.c.revision, repos.c.hub_id).is_not(None)
+        query = select(*repos.c["id", "name", *SIGHTING_COLUMNS]).where(
             repos.c.owner_key == repo_key(owner),
-            repos.c.status != Status.NOT_FOUND,
+            (repos.c.status != Status.NOT_FOUND) | was_seen | ~IS_COUNTED,
             ~repos.c.key.contains("@"),
             self._unreached(),
+            *among,
         )
+        return [
+            (row.id, row.name, why_out_of_reach(row._asdict(), self.viewer))
+            for row in connection.execute(query)
+        ]
 
     def _reached(self) -> ColumnElement[bool]:
         return scan_repos.c.scan_id == self.scan_id
@@ -118,18 +141,15 @@ class ScanRecorder:
         connection.execute(scans.update().where(scans.c.id == self.scan_id).values(values))
 
     def _store(self, connection: Connection, batch: list[RepoOutcome], moment: datetime) -> None:
-        ids = store_repos(connection, batch, self.scan_id, moment)
+        former_revisions = _revisions(connection, batch)
+        ids = store_repos(connection, batch, self.scan_id, moment, self.viewer)
         outcomes = dict(zip(ids, batch, strict=True))
         self._note_reached(connection, outcomes)
-        checked = {
-            repo_id: outcome
-            for repo_id, outcome in outcomes.items()
-            if outcome.result and outcome.result.status.is_verdict
-        }
+        checked = {repo_id: outcome for repo_id, outcome in outcomes.items() if outcome.is_analysed}
         if checked:
             mains = (drift.main_tokenizer(outcome.tokenizers) for outcome in checked.values())
             drift.store_tokenizers(connection, filter(None, mains))
-            store_findings(connection, checked, self.scan_id, moment)
+            store_findings(connection, checked, former_revisions, self.scan_id, moment)
         acceptances = {repo_id: outcome.acceptances for repo_id, outcome in outcomes.items()}
         apply_acceptances(connection, acceptances, self.scan_id, moment)
         # A manifest belongs to the stored revision, which a failed attempt leaves as it is.
@@ -161,6 +181,13 @@ def _distinct_batches(outcomes: Sequence[RepoOutcome]) -> Iterator[list[RepoOutc
         seen |= marks
     if batch:
         yield batch
+
+
+def _revisions(connection: Connection, batch: list[RepoOutcome]) -> dict[int, str | None]:
+    """The stored commit of each analysed repo, by row. One that is renamed may be missed."""
+    keys = [repo_key(outcome.info.name) for outcome in batch if outcome.is_analysed]
+    query = select(repos.c.id, repos.c.revision).where(repos.c.key.in_(keys))
+    return {row.id: row.revision for row in connection.execute(query)} if keys else {}
 
 
 def _store_manifests(connection: Connection, outcomes: dict[int, RepoOutcome]) -> None:

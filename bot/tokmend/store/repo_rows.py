@@ -7,10 +7,11 @@ from typing import Any
 from sqlalchemy import Connection, Table, bindparam, or_, select
 
 from tokmend.core.findings import Status
-from tokmend.core.repos import LeftOut, RepoInfo, RepoOutcome
+from tokmend.core.repos import LeftOut, RepoInfo, RepoOutcome, Viewer
 from tokmend.store.columns import storable
 from tokmend.store.drift import main_tokenizer, tokenizer_id
 from tokmend.store.schema import repo_history, repos
+from tokmend.store.sightings import seen_by
 from tokmend.store.totals import keeping_totals
 
 Values = dict[str, Any]
@@ -48,17 +49,21 @@ def store_repos(
     outcomes: Sequence[RepoOutcome],
     scan: int,
     moment: datetime,
-    *,
-    scanned: bool = True,
+    viewer: Viewer | None = None,
 ) -> list[int]:
     """The id of each outcome's row. No two outcomes may be of the same repo.
 
-    A repo that was left out counts again only if it was `scanned`.
+    A scan gives its `viewer`. Only then does a repo that was left out count again.
     """
     candidates = _candidates(connection, outcomes)
     rows = _match(outcomes, candidates)
     _update_repos(connection, _released_names(outcomes, rows, candidates))
-    wanted = [_wanted(*pair, moment, scanned) for pair in zip(outcomes, rows, strict=True)]
+    wanted = []
+    for outcome, row in zip(outcomes, rows, strict=True):
+        values = _wanted(outcome, row, moment)
+        if viewer:
+            values |= _whereabouts(outcome, row or _BLANK, values, scan, viewer)
+        wanted.append(values)
     pairs = list(zip(rows, wanted, strict=True))
     _update_repos(connection, {row["id"]: differences(row, new) for row, new in pairs if row})
     if fresh := [new for row, new in pairs if not row]:
@@ -141,8 +146,8 @@ def _released_names(
     return changes
 
 
-def _wanted(outcome: RepoOutcome, row: Values | None, moment: datetime, scanned: bool) -> Values:
-    values = (row or _BLANK) | _listed(outcome.info) | ({"left_out": None} if scanned else {})
+def _wanted(outcome: RepoOutcome, row: Values | None, moment: datetime) -> Values:
+    values = (row or _BLANK) | _listed(outcome.info)
     if row and row["key"] != values["key"]:
         values["former_name"] = row["name"]
     elif _former_key(outcome) not in (None, values["key"]):
@@ -151,13 +156,10 @@ def _wanted(outcome: RepoOutcome, row: Values | None, moment: datetime, scanned:
     if result is None:
         return values | {"revision": outcome.info.revision or values["revision"]}
     values |= {"status": result.status.value, "reason": result.reason}
-    if not result.status.is_verdict:
+    if not outcome.is_analysed:
         # Without an answer from the Hub, the name is only as the user typed it.
         if row and row["key"] == values["key"] and not outcome.info.revision:
             values |= {"name": row["name"], "owner": row["owner"]}
-        # A name that never led anywhere is a gap in coverage, and may be mistyped.
-        if result.status is Status.NOT_FOUND and row and (row["checked_at"] or row["hub_id"]):
-            values["left_out"] = LeftOut.GONE.value
         return values
     main = main_tokenizer(outcome.tokenizers)
     return values | {
@@ -170,6 +172,40 @@ def _wanted(outcome: RepoOutcome, row: Values | None, moment: datetime, scanned:
         ]
         or None,
         "tokenizer_id": tokenizer_id(main) if main else None,
+        "unchecked": _unchecked(outcome),
+    }
+
+
+def _unchecked(outcome: RepoOutcome) -> list[str]:
+    skips = outcome.result.skipped if outcome.result else ()
+    names = {*outcome.unselected, *(skip.rule for skip in skips)}
+    if not any("weights" in read for read in outcome.inputs.values()):
+        names.add("weights")
+    return sorted(names)
+
+
+def _whereabouts(
+    outcome: RepoOutcome, before: Values, after: Values, scan: int, viewer: Viewer
+) -> Values:
+    """Note that a scan has seen the repo, or has asked for it by name in vain."""
+    if outcome.info.revision or outcome.info.hub_id:
+        turned_private = bool(after["private"] and not before["private"])
+        return {
+            "left_out": None,
+            "seen_by": seen_by(after, viewer, turned_private=turned_private),
+            "first_missed_scan": None,
+            "last_missed_scan": None,
+        }
+    # A name that never led anywhere is a gap in coverage, and may be mistyped.
+    if after["status"] != Status.NOT_FOUND or not (before["checked_at"] or before["hub_id"]):
+        return {"left_out": None}
+    # One 404 may be the Hub's mistake.
+    first = before["first_missed_scan"] or scan
+    is_gone = first != scan or before["left_out"] == LeftOut.GONE
+    return {
+        "left_out": LeftOut.GONE.value if is_gone else None,
+        "first_missed_scan": first,
+        "last_missed_scan": scan,
     }
 
 

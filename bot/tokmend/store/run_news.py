@@ -1,11 +1,13 @@
 """What the webhook has not been told yet. It stays new until a post has been accepted."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from tokmend.core.findings import Severity
+from tokmend.store import coverage
 from tokmend.store.columns import batches
 from tokmend.store.database import Store
 from tokmend.store.filters import has_returned
@@ -41,6 +43,15 @@ class ReplyNews(Struct, frozen=True):
     text: str
 
 
+class Gaps(Struct, frozen=True):
+    """What a run could not do. It is news once, and is repeated in each message while it lasts."""
+
+    problems: tuple[str, ...] = ()
+    # The most downloaded first.
+    unchecked_repos: tuple[str, ...] = ()
+    is_new: bool = False
+
+
 class News(Struct, frozen=True):
     # The worst and most widespread first.
     rules: tuple[RuleNews, ...]
@@ -51,9 +62,10 @@ class News(Struct, frozen=True):
     last_finding: int
     last_seen_at: datetime | None
     last_decision: int
+    gaps: Gaps = Gaps()
 
 
-def unannounced(database: Store, least: Severity) -> News:
+def unannounced(database: Store, least: Severity, problems: Sequence[str]) -> News:
     with database.read() as connection:
         state = connection.execute(select(run_state)).one()
         new: ColumnElement[bool] = findings.c.id > state.announced_id
@@ -70,11 +82,16 @@ def unannounced(database: Store, least: Severity) -> News:
             last_finding or 0,
             last_seen_at,
             connection.scalar(select(func.max(finding_history.c.id))) or 0,
+            _gaps(connection, problems, state.announced_gaps or ()),
         )
 
 
 def mark_announced(database: Store, news: News) -> None:
-    mark = {"announced_id": news.last_finding, "announced_at": news.last_seen_at}
+    mark = {
+        "announced_id": news.last_finding,
+        "announced_at": news.last_seen_at,
+        "announced_gaps": [*news.gaps.problems, *news.gaps.unchecked_repos],
+    }
     if news.replies:
         mark["announced_reply"] = news.replies[-1].id
     with database.write() as connection:
@@ -86,6 +103,11 @@ def mark_announced(database: Store, news: News) -> None:
             connection.execute(announced_pulls.delete().where(earlier))
             rows = [{"pull_id": pull.id, "state": pull.state} for pull in batch]
             connection.execute(announced_pulls.insert(), rows)
+
+
+def _gaps(connection: Connection, problems: Sequence[str], announced: Sequence[str]) -> Gaps:
+    unchecked = tuple(row["repo"] for row in coverage.not_checked(connection))
+    return Gaps(tuple(problems), unchecked, is_new=bool({*problems, *unchecked} - {*announced}))
 
 
 def _rules(

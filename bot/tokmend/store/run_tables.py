@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, ForeignKey, Table
 
-from tokmend.store.columns import AnyText, Count, RowId, Timestamp
+from tokmend.store.columns import AnyText, Count, JsonText, RowId, Timestamp
 from tokmend.store.pull_tables import pulls
 from tokmend.store.schema import metadata
 
@@ -18,6 +18,8 @@ run_state = Table(
     Column("announced_id", RowId, nullable=False),
     Column("announced_at", Timestamp),
     Column("announced_reply", RowId),
+    # What could not be checked when the webhook was last brought up to date.
+    Column("announced_gaps", JsonText),
 )
 
 # The state in which the webhook was last told of each pull request.

@@ -32,7 +32,7 @@ class ScanSummary(Struct, frozen=True, kw_only=True):
     complete: bool
     # The repos that the scan reached. Both dictionaries have every key.
     statuses: dict[Status, int]
-    # The current findings of those repos.
+    # The current findings of those repos, but for the unconfirmed ones.
     severities: dict[Severity, int]
     # Repos whose stored result stood.
     unchanged: int
@@ -41,6 +41,8 @@ class ScanSummary(Struct, frozen=True, kw_only=True):
     # Findings that the settings accept, and those whose acceptance ended in this scan.
     accepted: int
     returned: int
+    # Findings of an earlier commit, whose rule has not run on the latest.
+    unconfirmed: int
     # Whether no repo of it was scanned before, so that `new` is simply all that was found.
     is_first: bool
 
@@ -99,11 +101,10 @@ def _reached(scan: int) -> Select[Any]:
 def _findings(scan: int) -> dict[str, Condition]:
     """The findings that each count stands for."""
     reached = findings.c.repo_id.in_(_reached(scan))
+    confirmed = reached & IS_CURRENT & ~findings.c.unconfirmed
     return {
-        **{
-            each.value: reached & IS_CURRENT & (findings.c.severity == each.value)
-            for each in Severity
-        },
+        **{level.value: confirmed & (findings.c.severity == level.value) for level in Severity},
+        "unconfirmed": reached & IS_CURRENT & findings.c.unconfirmed,
         "new": (findings.c.first_scan == scan) & IS_CURRENT,
         "resolved": (findings.c.resolved_scan == scan) & IN_COUNTED_REPO,
         "returned": has_returned(finding_history.c.scan == scan) & IS_CURRENT,

@@ -100,6 +100,13 @@ repos = Table(
     # A LeftOut, or null for a repo that counts.
     Column("left_out", AnyText),
     Column("first_scan", RowId, nullable=False, server_default="0"),
+    # The accounts that have seen it, as sightings.py spells them.
+    Column("seen_by", JsonText),
+    # The first and the latest scan that found it missing, since it was last seen.
+    Column("first_missed_scan", RowId),
+    Column("last_missed_scan", RowId),
+    # Of the latest verdict: the rules that did not run everywhere, and `weights` if none were read.
+    Column("unchecked", JsonText),
     Index("ix_repos_status", "status", "left_out"),
     Index("ix_repos_left_out", "left_out", sqlite_where=_LEFT_OUT, postgresql_where=_LEFT_OUT),
 )
@@ -171,6 +178,8 @@ findings = Table(
     # Both are null unless the settings accept it.
     Column("accepted_reason", AnyText),
     Column("accepted_until", Date),
+    # True while its rule has not run on the repo's latest commit.
+    Column("unconfirmed", Boolean, nullable=False, server_default=false()),
     Index("ix_findings_repo", "repo_id", "rule"),
     Index("ix_findings_accepted", "repo_id", sqlite_where=_ACCEPTED, postgresql_where=_ACCEPTED),
     # Summaries read this index alone.

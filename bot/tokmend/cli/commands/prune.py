@@ -18,7 +18,8 @@ def prune(
         ),
     ] = None,
     gone: Annotated[
-        bool, typer.Option("--gone", help="Forget the repos that are gone or excluded.")
+        bool,
+        typer.Option("--gone", help="Forget excluded repos, and those that two scans found gone."),
     ] = False,
     cache_size: Annotated[
         str | None,
@@ -39,4 +40,6 @@ def prune(
         print(f"Forgot {counted(result.scans, 'scan')}.")
     if result.repos is not None:
         print(f"Forgot {counted(result.repos, 'repo')}.")
+    if result.waiting:
+        print(f"Kept {counted(result.waiting, 'repo')} that a second scan has yet to find gone.")
     print(f"Freed {result.freed_bytes / 2**20:,.1f} MB of the file cache.")
