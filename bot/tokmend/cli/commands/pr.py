@@ -21,7 +21,6 @@ from tokmend.cli.options import (
 )
 from tokmend.cli.publishing import publish_and_print
 from tokmend.cli.stored import Format
-from tokmend.core.errors import TokmendError
 
 Allow = Annotated[
     list[str] | None,
@@ -144,17 +143,11 @@ def withdraw(
         list[str] | None,
         typer.Option("--rule", metavar="RULE", help="Those that fix this rule. Repeatable."),
     ] = None,
-    repo_flag: Annotated[
-        str | None, typer.Option("--repo", metavar="REPO", help="The same as the argument.")
-    ] = None,
     db: Database = None,
     submit: Submit = False,
     config: Config = None,
 ) -> None:
     """Recall the open pull requests of a repo or a rule. A preview unless --submit."""
-    if repo and repo_flag:
-        raise TokmendError("name one repo, as the argument or with --repo")
-    named = repo or repo_flag
     publish_and_print(
-        tokmend.withdraw_pull_requests, submit, repo=named, rules=rule, db=db, config=config
+        tokmend.withdraw_pull_requests, submit, repo=repo, rules=rule, db=db, config=config
     )
