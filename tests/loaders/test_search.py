@@ -27,7 +27,7 @@ def flagged(real_runtimes):
     def run(directory, **options):
         bundle = bundle_of(directory, real_runtimes[V4], real_runtimes[V5], **options)
         diagnosis = diagnose(bundle)
-        assert not diagnosis.failed
+        assert not diagnosis.runner.failed
         return [finding for finding in findings_in(diagnosis) if finding.severity != "note"]
 
     return run

@@ -23,7 +23,7 @@ BOTH = ("runtime-load-failure", "runtime-disagreement")
 
 def findings(directory, *runtimes, **options):
     diagnosis = diagnose(bundle_of(directory, *runtimes, **options))
-    assert not diagnosis.failed
+    assert not diagnosis.runner.failed
     return {finding.rule: finding for finding in findings_in(diagnosis)}
 
 
