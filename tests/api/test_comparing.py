@@ -5,7 +5,7 @@ from tokenizers import Tokenizer
 from typer.testing import CliRunner
 
 import tokmend
-from tests.loaders.fixtures import OLD, part, repo
+from tests.loaders.fixtures import OLD, corpus_of, part, repo
 from tests.rules.cases import BASES, folder_of
 from tests.support import FOUNDING, read_tree, write_tree
 from tokmend.cli.app import app
@@ -15,7 +15,9 @@ from tokmend.core.options import LintOptions
 
 def compared(before, after, **options):
     old, new = folder_of(before), folder_of(after)
-    request = DiffRequest(before=old, after=new, targets=("a", "b"), options=LintOptions(**options))
+    request = DiffRequest(
+        before=old, after=new, targets=("a", "b"), options=LintOptions(**options), quote_corpus=True
+    )
     return compare(new, request)
 
 
@@ -102,9 +104,27 @@ def test_unigram_scores_and_slow_files_count(tmp_path):
     assert places(compared(BASES / "bert", path.parent)) == ["vocab.txt"]
 
 
+def test_a_setting_is_compared_by_its_value_whatever_the_class(tmp_path):
+    def named(name, **settings):
+        config = {"tokenizer_class": name, **settings}
+        return repo(tmp_path / f"{name}{settings}", "byte-bpe", tokenizer_config=config)
+
+    generic = named("PreTrainedTokenizerFast", add_prefix_space=False)
+    for before in (named("GPT2Tokenizer", add_prefix_space=False), named("GPT2Tokenizer")):
+        assert "tokenizer_config.json/add_prefix_space" not in places(compared(before, generic))
+    (change,) = compared(
+        named("GPT2Tokenizer"), named("GPT2Tokenizer", add_prefix_space=True)
+    ).changes
+    assert (change.before, change.after) == ("false", "true")
+
+
 def test_decoding_and_the_corpus_are_compared(tmp_path):
     repo(tmp_path, "byte-bpe", tokenizer={"decoder": None})
-    texts = compared(BASES / "byte-bpe", tmp_path, corpus=("my own",)).loaders[0].texts
+    texts = (
+        compared(BASES / "byte-bpe", tmp_path, corpus=corpus_of(tmp_path, "my own"))
+        .loaders[0]
+        .texts
+    )
     assert {each.kind for each in texts} == {"decoded"}
     assert [each.before for each in texts if each.text == "my own"] == ["my own"]
 

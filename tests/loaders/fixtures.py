@@ -10,6 +10,7 @@ import pytest
 from tests.rules.cases import BASES, folder_of
 from tests.support import read_tree, write_tree
 from tokmend.analysis.finding import build_finding
+from tokmend.core.corpus_files import open_corpus
 from tokmend.core.options import LintOptions
 from tokmend.core.paths import cache_dir
 from tokmend.jsonedit.pointers import follow
@@ -82,6 +83,11 @@ def bundle_of(directory, *runtimes, **options):
 def findings_in(diagnosis):
     """The findings, with the levels that their rules claim."""
     return [build_finding(diagnosis, cause) for cause in diagnosis.causes]
+
+
+def corpus_of(directory, *lines):
+    path = write_tree(directory, {"corpus.txt": "\n".join(lines)}) / "corpus.txt"
+    return open_corpus(path)
 
 
 def repo(directory, base, **edits):

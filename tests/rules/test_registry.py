@@ -9,8 +9,8 @@ from tokmend.rules.base import Needs
 from tokmend.rules.registry import all_rules
 
 SECTIONS = ["What it finds", "Who is hurt", "Example", "Fix"]
-# These need installed loaders or binary files, so they have tests of their own instead of cases.
-TOPICS_WITHOUT_CASES = {"gguf", "loaders"}
+# These need loaders, binary files or a corpus, so they have tests of their own instead of cases.
+TOPICS_WITHOUT_CASES = {"corpus", "gguf", "loaders"}
 
 
 @pytest.mark.parametrize("rule", all_rules().values(), ids=lambda rule: rule.name)

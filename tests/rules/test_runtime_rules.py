@@ -7,7 +7,18 @@ from msgspec.structs import replace
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import tokmend
-from tests.loaders.fixtures import NEW, OLD, SLOW, V4, V5, bundle_of, findings_in, part, repo
+from tests.loaders.fixtures import (
+    NEW,
+    OLD,
+    SLOW,
+    V4,
+    V5,
+    bundle_of,
+    corpus_of,
+    findings_in,
+    part,
+    repo,
+)
 from tests.rules.cases import BASES
 from tests.support import FOUNDING
 from tokmend.analysis.diagnose import diagnose
@@ -89,7 +100,9 @@ def test_the_corpus_is_probed_too(tmp_path):
     normalizer = {"type": "Replace", "pattern": {"String": "zqx"}, "content": "z"}
     repo(tmp_path, "llama", tokenizer={"normalizer": normalizer})
     assert observed(tmp_path, PIECES, select=BOTH)["runtime-disagreement"][0] == "note"
-    found = findings(tmp_path, PIECES, select=BOTH, corpus=("a product named zqx sells well",))
+    found = findings(
+        tmp_path, PIECES, select=BOTH, corpus=corpus_of(tmp_path, "a product named zqx sells well")
+    )
     assert found["runtime-disagreement"].evidence[0].text == "zqx"
 
 
@@ -132,9 +145,11 @@ class TestOnRealLoaders:
         chosen = {"select": ("pair-merges",), "oldest_tokenizers": (0, 19, 1)}
         assert observed(BASES / "chat", *four, **chosen) == {"pair-merges": ("warning", OLD)}
 
-    def test_a_sound_bert_has_no_warning(self, real_runtimes):
+    def test_a_sound_bert_has_no_warning(self, real_runtimes, tmp_path):
         found = observed(
-            BASES / "bert", *real_runtimes.values(), corpus=("a\u061db\u166dc\u2e43d",)
+            BASES / "bert",
+            *real_runtimes.values(),
+            corpus=corpus_of(tmp_path, "a\u061db\u166dc\u2e43d"),
         )
         assert found == {"runtime-disagreement": ("note", NEW, SLOW)}
 
@@ -194,7 +209,7 @@ class TestOnRealLoaders:
         def result(name, config):
             directory = repo(tmp_path / name, "bert", config=config)
             return results.loader_results(
-                bundle_of(directory, real_runtimes[V5], corpus=("unique",))
+                bundle_of(directory, real_runtimes[V5], corpus=corpus_of(tmp_path, "unique"))
             )[0]
 
         assert not result("base", {}).failure

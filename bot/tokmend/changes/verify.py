@@ -12,10 +12,11 @@ from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.patches import Proof, Verified
 from tokmend.core.proofs import worded
 from tokmend.core.text import printable
+from tokmend.loaders.corpus.examples import changed_examples
 from tokmend.processes.guard import StepError, guarded, renew_allowance
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.formats import main_format, working_pipeline
-from tokmend.tokenizer.operation import Operation
+from tokmend.tokenizer.operation import Aspect, Operation
 from tokmend.tokenizer.patching import apply_edits, describe_edits
 from tokmend.tokenizer.probes import in_context, probe_texts
 
@@ -52,7 +53,9 @@ def verify(
     renew_allowance()
     edits = operation.list_edits()
     after = apply_edits(before, edits)
-    texts = _texts(before, operation, defect)
+    texts = list(
+        dict.fromkeys([*_texts(before, operation, defect), *_own_texts(before, after, operation)])
+    )
     start_trials(before, after, texts)
     if (failure := load_failure(after)) and not load_failure(before):
         raise RefusedError(f"the result would not load: {failure}")
@@ -128,6 +131,14 @@ def _texts(bundle: Bundle, operation: Operation, defect: Defect | None) -> list[
     placed = [text for token in tokens for text in in_context(token)]
     shown = defect.texts if defect else ()
     return list(dict.fromkeys([*shown, *placed, *operation.list_probes(), *probe_texts(bundle)]))
+
+
+def _own_texts(before: Bundle, after: Bundle, operation: Operation) -> Sequence[str]:
+    """Return examples of what the edits change in the user's corpus."""
+    examples = changed_examples(before, after)
+    if examples.incomplete and not operation.may_change & (Aspect.IDS | Aspect.DECODED):
+        raise RefusedError("texts of the corpus would change")
+    return examples.texts
 
 
 def _check(trial: Trial, operation: Operation, *, strict: bool = True) -> str:

@@ -55,18 +55,17 @@ def flags_of(bundle: Bundle) -> dict[str, list[str]]:
     return flags_by_token([*pipeline_added_tokens(bundle), *config_added_tokens(bundle)])
 
 
-def settings_of(bundle: Bundle) -> Json:
-    """What transformers takes from tokenizer_config.json and the files that can stand in for it."""
+def settings_of(bundle: Bundle, other: Bundle) -> Json:
+    """Return what transformers takes from tokenizer_config.json and the files beside it.
+
+    Where only the `other` side writes a setting out, this side has its class's default.
+    """
     found = loaded_class(bundle)
     assumed = _DEFAULTS | (found.defaults if found else {})
-    settings = {
-        key: value
-        for key, value in bundle.tokenizer_config.data.items()
-        if key not in _NOT_SETTINGS and not key.endswith("_file")
-        if value not in (None, {}, []) and value != assumed.get(key)
-    }
+    written = _written_settings(bundle)
+    settings = {key: assumed.get(key) for key in _written_settings(other)} | written
     older = settings.pop("max_len", None)
-    limit = settings.get("model_max_length", older)
+    limit = written.get("model_max_length", older or settings.get("model_max_length"))
     return settings | {
         "model_max_length": None
         if isinstance(limit, int | float) and limit >= _NO_LIMIT
@@ -75,6 +74,14 @@ def settings_of(bundle: Bundle) -> Json:
         **effective_roles(bundle),
         "additional_special_tokens": sorted({e.content for e in extra_special_tokens(bundle)}),
         "chat_template": {name: each.text for name, each in templates_in_use(bundle).items()},
+    }
+
+
+def _written_settings(bundle: Bundle) -> Json:
+    return {
+        key: value
+        for key, value in bundle.tokenizer_config.data.items()
+        if key not in _NOT_SETTINGS and not key.endswith("_file") and value not in (None, {}, [])
     }
 
 

@@ -49,7 +49,8 @@ def _config_changes(old: Bundle, new: Bundle) -> Iterator[Change]:
         return list(value_changes(file, (), read(old), read(new)))
 
     sides = (old, new)
-    yield from compare(folders.TOKENIZER_CONFIG, definition.settings_of)
+    settings = definition.settings_of(old, new), definition.settings_of(new, old)
+    yield from value_changes(folders.TOKENIZER_CONFIG, (), *settings)
     in_pipeline = [flags_by_token(pipeline_added_tokens(side)) for side in sides]
     if (flags := [definition.flags_of(side) for side in sides]) != in_pipeline:
         yield from flag_changes(folders.TOKENIZER_CONFIG, "added_tokens_decoder", *flags)

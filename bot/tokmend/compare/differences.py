@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tokmend.compare.chats import ChatChange, chat_changes
 from tokmend.compare.definition_changes import definition_changes
 from tokmend.compare.reworked_words import reworked_words
+from tokmend.core.corpus import CorpusChange
 from tokmend.core.findings import Status
 from tokmend.core.folders import TOKENIZER, Folder
 from tokmend.core.loaders import Runtime
@@ -18,6 +19,9 @@ from tokmend.core.snapshots import NotCheckedError
 from tokmend.loaders.answers import Observation
 from tokmend.loaders.built_in import stand_in
 from tokmend.loaders.compare import Kind, differences
+from tokmend.loaders.corpus.examples import changed_examples
+from tokmend.loaders.corpus.figures import count_changes
+from tokmend.loaders.corpus.quoting import quote_changed_texts
 from tokmend.loaders.observing import observe, observe_both
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
@@ -73,11 +77,18 @@ class TokenizerDiff(Struct, frozen=True, kw_only=True):
     loaders: tuple[LoaderDiff, ...] = ()
     # The ordinary chats that rendered before, and now render otherwise or not at all.
     chats: tuple[ChatChange, ...] = ()
+    # With a corpus: how many of its texts change, under each loader that opens both sides.
+    corpus: tuple[CorpusChange, ...] = ()
 
     @property
     def same(self) -> bool:
         edited = self.added or self.removed or self.renumbered or self.changes
-        return not edited and None not in self.sizes and all(each.same for each in self.loaders)
+        touched = any(counted.changed for counted in self.corpus)
+        return (
+            not (edited or touched)
+            and None not in self.sizes
+            and all(each.same for each in self.loaders)
+        )
 
 
 class DiffResult(Struct, frozen=True):
@@ -97,6 +108,8 @@ class DiffRequest(Struct, frozen=True, kw_only=True):
     # The two targets as typed, for errors.
     targets: tuple[str, str]
     options: LintOptions
+    # Show texts of the corpus itself. The result must then never be published.
+    quote_corpus: bool = False
 
 
 def compare(larger: Folder, request: DiffRequest) -> TokenizerDiff:
@@ -110,8 +123,16 @@ def compare(larger: Folder, request: DiffRequest) -> TokenizerDiff:
     tokens = token_changes(new.folder.prefix, _ids(old, first), _ids(new, second))
     changes = tuple(_changes(old, new))
     texts = [*probe_texts(old), *probe_texts(new), *token_texts(tokens), *reworked_words(old, new)]
-    loaders = tuple(loader_diffs(old, new, list(dict.fromkeys(texts))))
-    return replace(tokens, changes=changes, loaders=loaders, chats=chat_changes(old, new))
+    own = (
+        quote_changed_texts(old, new) if request.quote_corpus else changed_examples(old, new).texts
+    )
+    return replace(
+        tokens,
+        changes=changes,
+        loaders=tuple(loader_diffs(old, new, list(dict.fromkeys([*own, *texts])))),
+        chats=chat_changes(old, new),
+        corpus=tuple(count_changes(old, new)),
+    )
 
 
 def token_changes(folder: str, was: dict[str, int], now: dict[str, int]) -> TokenizerDiff:

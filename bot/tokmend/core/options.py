@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
+from tokmend.core.corpus import DEFAULT_LOSS_THRESHOLD, Corpus
 from tokmend.core.findings import Severity, Status
 from tokmend.core.folders import Folder
 from tokmend.core.loaders import Runtime, Version
@@ -32,8 +33,9 @@ class LintOptions(Struct, frozen=True, kw_only=True):
     # The specs of default runtimes that could not be installed, and why.
     absent_runtimes: tuple[str, ...] = ()
     absent_reason: str = ""
-    # The user's own probe texts.
-    corpus: tuple[str, ...] = ()
+    # The user's own texts. Only `loaders.corpus` reads them.
+    corpus: Corpus | None = None
+    corpus_loss_threshold: float = DEFAULT_LOSS_THRESHOLD
     weights: bool = False
 
 

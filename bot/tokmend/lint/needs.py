@@ -14,7 +14,8 @@ from tokmend.tokenizer.model_config import is_adapter
 def asked_for(options: LintOptions) -> Needs:
     weights = Needs.WEIGHTS if options.weights else Needs.NOTHING
     loaders = Needs.LOADERS if options.runtimes or options.absent_runtimes else Needs.NOTHING
-    return weights | loaders | Needs.BASE | Needs.ADAPTED_MODEL
+    corpus = Needs.CORPUS if options.corpus else Needs.NOTHING
+    return weights | loaders | corpus | Needs.BASE | Needs.ADAPTED_MODEL
 
 
 def missing(bundle: Bundle, needs: Needs, results: Sequence[LoaderResult]) -> str | None:

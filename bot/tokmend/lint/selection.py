@@ -13,10 +13,11 @@ import msgspec
 import tokmend
 from tokmend.core.acceptance import Acceptance, today
 from tokmend.core.arguments import StrPath, as_list, option
+from tokmend.core.corpus_files import open_corpus
 from tokmend.core.errors import TokmendError, unknown_name
+from tokmend.core.folders import FileRef
 from tokmend.core.loaders import Runtime, Version, parse_version
 from tokmend.core.options import LintOptions
-from tokmend.core.user_files import read_typed
 from tokmend.lint.needs import asked_for
 from tokmend.loaders.environments import choose_runtimes, prepare_runtimes
 from tokmend.loaders.specs import lasting_name, parse_specs
@@ -69,7 +70,7 @@ class LintPlan:
             if each.until is None or each.until >= today()
         )
         corpus = corpus or (settings.path(lint.corpus) if lint.corpus else None)
-        texts = tuple(filter(str.strip, read_typed(Path(corpus)).split("\n"))) if corpus else ()
+        texts = open_corpus(Path(corpus)) if corpus else None
         named = lint.runtimes if runtimes is None else as_list(runtimes)
         ready, absent, absent_reason = choose_runtimes(named, worth_installing)
         ready, reference = _with_reference(
@@ -88,6 +89,7 @@ class LintPlan:
             absent_reason=absent_reason,
             reference=reference,
             corpus=texts,
+            corpus_loss_threshold=lint.corpus_loss_threshold,
             weights=weights or lint.weights,
         )
         return cls(options, repo_ignores)
@@ -187,7 +189,9 @@ def extra_inputs(options: LintOptions) -> dict[str, dict[str, str]]:
 def fingerprint(options: LintOptions) -> str:
     """Changes whenever the same files could give other findings."""
     portable = [msgspec.structs.replace(runtime, python="") for runtime in options.runtimes]
-    choices = msgspec.structs.replace(options, runtimes=tuple(portable))
+    if corpus := options.corpus:
+        corpus = msgspec.structs.replace(corpus, file=FileRef("", 0, corpus.file.content_id))
+    choices = msgspec.structs.replace(options, runtimes=tuple(portable), corpus=corpus)
     encoded = msgspec.json.encode(choices, order="sorted")
     return hashlib.sha256(_code_digest() + encoded).hexdigest()[:24]
 

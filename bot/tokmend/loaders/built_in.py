@@ -123,13 +123,13 @@ class BuiltIn(Loader):
     def __init__(
         self, loaded: Pipeline, *, special: bool = True, files: Bundle | None = None
     ) -> None:
-        self._loaded, self._special, self._files = loaded, special, files
+        self.loaded, self._special, self._files = loaded, special, files
 
     def encode(self, texts: Sequence[str], *parts: Part) -> list[Encoded]:
         return [self._encode(text, parts) for text in texts]
 
     def _encode(self, text: str, parts: Sequence[Part]) -> Encoded:
-        loaded, found = self._loaded, Encoded()
+        loaded, found = self.loaded, Encoded()
         try:
             bare = loaded.encode(text, special=False)
             ids = loaded.encode(text) if self._special else bare
@@ -150,11 +150,11 @@ class BuiltIn(Loader):
         return found
 
     def traits(self) -> dict[str, str]:
-        base, whole = self._loaded.sizes()
+        base, whole = self.loaded.sizes()
         found = {"vocab_size": str(base), "len(tokenizer)": str(whole)}
         with suppress(StepError):
-            found[BARE_PAIR] = str(self._loaded.encoding(*PAIR_TEXTS, special=False).ids)
-            pair = self._loaded.encoding(*PAIR_TEXTS)
+            found[BARE_PAIR] = str(self.loaded.encoding(*PAIR_TEXTS, special=False).ids)
+            pair = self.loaded.encoding(*PAIR_TEXTS)
             found[PAIR] = f"ids {pair.ids}, type ids {pair.type_ids}"
         return found
 
@@ -164,11 +164,11 @@ class BuiltIn(Loader):
             return None
         saved = {key: self._files.tokenizer.get(key) for key in ("padding", "truncation")}
         try:
-            loaded = with_parts(self._files, **saved) if any(saved.values()) else self._loaded
+            loaded = with_parts(self._files, **saved) if any(saved.values()) else self.loaded
             with guarded(f"encode a batch:{loaded.name}"):
                 rows = loaded.native.encode_batch(list(BATCH_TEXTS))
-            pair = self._loaded.encoding(*PAIR_TEXTS)
-            bare_pair = self._loaded.encoding(*PAIR_TEXTS, special=False)
+            pair = self.loaded.encoding(*PAIR_TEXTS)
+            bare_pair = self.loaded.encoding(*PAIR_TEXTS, special=False)
         except StepError as error:
             return Usage(batch_error=str(error))
         padding, truncation = loaded.native.padding or {}, loaded.native.truncation or {}
@@ -187,16 +187,16 @@ class BuiltInPieces(Loader):
     """A loaded sentencepiece model."""
 
     def __init__(self, loaded: Sentencepiece) -> None:
-        self._loaded = loaded
+        self.loaded = loaded
         self.identity = Identity(unknown_id=loaded.native.unk_id())
 
     def encode(self, texts: Sequence[str], *parts: Part) -> list[Encoded]:
         return [self._encode(text, parts) for text in texts]
 
     def _encode(self, text: str, parts: Sequence[Part]) -> Encoded:
-        native = self._loaded.native
+        native = self.loaded.native
         try:
-            ids = self._loaded.encode(text)
+            ids = self.loaded.encode(text)
             with guarded("describe pieces", text):
                 spans = native.encode_as_offset_mapping(text)["offsets"] if "spans" in parts else ()
                 return Encoded(
@@ -205,10 +205,11 @@ class BuiltInPieces(Loader):
                     tokens=tuple(map(native.id_to_piece, ids)) if "tokens" in parts else (),
                     spans=tuple(spans) or None,
                     decoded=(native.decode(list(ids)),) if "decoded" in parts else (),
+                    round_trip=native.decode(list(ids)) if "round_trip" in parts else None,
                 )
         except StepError as error:
             return Encoded(error=str(error))
 
     def traits(self) -> dict[str, str]:
         names = ("vocab_size", "unk_id", "bos_id", "eos_id", "pad_id")
-        return {name: str(getattr(self._loaded.native, name)()) for name in names}
+        return {name: str(getattr(self.loaded.native, name)()) for name in names}

@@ -61,6 +61,11 @@ class Comparison:
     def agree_on(self, text: str) -> bool:
         return self._reference.encode([text])[0].ids is not None and not self._differing([text])
 
+    def differ_on(self, texts: Sequence[str]) -> list[bool]:
+        fair = self._matching.fair_texts(texts, self._tokens)
+        apart = {evidence.text for evidence in self._differing(fair)}
+        return [text in apart for text in texts]
+
     def repeats(self, shown: Evidence) -> bool:
         """Whether both sides still give the ids of this evidence."""
         return self._differing([shown.text]) == [shown]

@@ -9,6 +9,7 @@ from tokmend.core.loaders import TRANSFORMERS, Runtime
 from tokmend.loaders.answers import Ids, Loader, LoaderError, NotApplicableError
 from tokmend.loaders.backends import matching_of
 from tokmend.loaders.built_in import BuiltIn
+from tokmend.loaders.corpus.examples import loader_examples
 from tokmend.loaders.disagreement import Comparison, Disagreement
 from tokmend.loaders.observing import open_loader
 from tokmend.tokenizer.bundle import Bundle, derived
@@ -108,7 +109,9 @@ def _compare(
             if baseline is None:
                 return LoaderResult(spec=runtime.spec)
             comparison = Comparison(loader, baseline, (runtime, against), named_tokens(bundle))
-            found = comparison.disagreement(probe_texts(bundle), chat_probe_texts(bundle))
+            sides = (runtime, loader), (against, baseline)
+            texts = (*probe_texts(bundle), *loader_examples(bundle, sides, comparison.differ_on))
+            found = comparison.disagreement(texts, chat_probe_texts(bundle))
     except LoaderError as error:
         return LoaderResult(spec=runtime.spec, failure=str(error), loaded=loaded)
     return LoaderResult(

@@ -116,6 +116,10 @@ class ChildProcess(ABC):
     def launch(self) -> Process:
         """Start the child, with `errors` as its standard error."""
 
+    def take_note(self, frame: bytes) -> bool:
+        """Handle a frame that comes ahead of the answer. Return False if it is the answer."""
+        return False
+
     def tell(self, payload: bytes) -> None:
         """Send a request that gets no answer."""
         write_frame(self.start().stdin, payload)
@@ -135,11 +139,13 @@ class ChildProcess(ABC):
         return answer
 
     def _exchange(self, process: Process, payload: bytes, wall_seconds: float) -> bytes:
-        deadline = time.monotonic() + wall_seconds
         try:
             write_frame(process.stdin, payload)
-            (length,) = _LENGTH.unpack(_read(process.stdout.fileno(), _LENGTH.size, deadline))
-            return _read(process.stdout.fileno(), length, deadline)
+            while True:
+                deadline = time.monotonic() + wall_seconds
+                (length,) = _LENGTH.unpack(_read(process.stdout.fileno(), _LENGTH.size, deadline))
+                if not self.take_note(frame := _read(process.stdout.fileno(), length, deadline)):
+                    return frame
         except TimeoutError:
             self.stop()
             reason = f"gives no answer within {wall_seconds:.0f} s"

@@ -30,9 +30,12 @@ class Supervision:
 
     note: Callable[[str, str], None] = lambda step, detail: None
     renew: Callable[[], None] = lambda: None
+    progress: Callable[[int, int], None] = lambda done, total: None
     # The reason and the detail of each step that ended an earlier attempt.
     fatal_steps: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     steps: list[tuple[str, str]] = field(default_factory=lambda: [("", "")])
+    # What the steps work on is private, so no detail of it is noted.
+    is_confidential: bool = False
     clean_ups: list[Callable[[], None]] = field(default_factory=list)
 
 
@@ -61,12 +64,28 @@ def renew_allowance() -> None:
     _current.renew()
 
 
+def report_progress(done: int, total: int) -> None:
+    """Say how far a long pass has got. This also restarts the job's wall clock."""
+    _current.progress(done, total)
+
+
+@contextmanager
+def confidential() -> Iterator[None]:
+    """Keep what the steps in the block work on out of their errors, also after a death."""
+    was, _current.is_confidential = _current.is_confidential, True
+    try:
+        yield
+    finally:
+        _current.is_confidential = was
+
+
 @contextmanager
 def guarded(step: str, detail: str = "") -> Iterator[None]:
     """Turn any failure of the block into StepError. `step` must be the same on a retry."""
     if step in _current.fatal_steps:
         reason, detail = _current.fatal_steps[step]
         raise StepError(reason, fatal=True, detail=detail)
+    detail = "" if _current.is_confidential else detail
     _current.steps.append((step, detail))
     _current.note(step, detail)
     try:

@@ -10,8 +10,9 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
 from tokmend.processes.child import read_frame, write_frame
 
@@ -24,9 +25,7 @@ def serve(
     answer: Callable[[bytes], bytes | None], tidy: Callable[[], None] = lambda: None
 ) -> NoReturn:
     """Answer each request on the standard input, until it ends."""
-    # Whatever a library prints must not get mixed up with the answers.
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    answers = _answers()
     _set_limit(resource.RLIMIT_CORE, 0)
     while request := read_frame(sys.stdin.buffer):
         if (reply := answer(request)) is not None:
@@ -34,6 +33,19 @@ def serve(
         tidy()
     # Freeing every parsed file would only delay the exit.
     os._exit(0)
+
+
+def send_note(frame: bytes) -> None:
+    """Send the parent a frame ahead of the answer, for `ChildProcess.take_note`."""
+    write_frame(_answers(), frame)
+
+
+@cache
+def _answers() -> BinaryIO:
+    # Whatever a library prints must not get mixed up with the answers.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    return answers
 
 
 def allow_cpu(seconds: int) -> None:

@@ -29,6 +29,8 @@ class Needs(Flag):
     BASE = auto()
     # The same, but only for an adapter, which has no model of its own.
     ADAPTED_MODEL = auto()
+    # The user's own texts, which `loaders.corpus` measures.
+    CORPUS = auto()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from msgspec import field
 
+from tokmend.core.corpus import DEFAULT_LOSS_THRESHOLD
 from tokmend.core.findings import Severity
 from tokmend.core.loaders import parse_version
 from tokmend.settings.section import Section
@@ -39,9 +40,12 @@ class LintSettings(Section, frozen=True, kw_only=True):
     runtimes: tuple[str, ...] | None = None
     reference: str | None = None
     corpus: str | None = None
+    corpus_loss_threshold: float = DEFAULT_LOSS_THRESHOLD
     weights: bool = False
 
     def __post_init__(self) -> None:
+        if not 0 <= self.corpus_loss_threshold <= 1:
+            raise ValueError("corpus-loss-threshold is a share from 0 to 1, such as 0.01 for 1%")
         for version in (self.oldest_tokenizers, self.oldest_transformers):
             if version is not None and parse_version(version) is None:
                 raise ValueError(f"'{version}' is not a version such as 0.19.1")

@@ -18,7 +18,9 @@ def diff_targets(
     try:
         pairs = _pairs(_read(session, before), _read(session, after))
         for old, new in pairs:
-            request = DiffRequest(before=old, after=new, targets=targets, options=options)
+            request = DiffRequest(
+                before=old, after=new, targets=targets, options=options, quote_corpus=True
+            )
             found += session.map(compare, [max(filter(None, (old, new)), key=Folder.size)], request)
     except NotCheckedError as error:
         return DiffResult(*targets, error.status, reason=str(error))

@@ -103,7 +103,7 @@ def named_tokens(bundle: Bundle) -> tuple[str, ...]:
 
 @derived
 def probe_texts(bundle: Bundle) -> tuple[str, ...]:
-    """The standard texts, some from the tokenizer's tokens and chats, and the user's corpus."""
+    """Return the standard texts, and some made from the tokenizer's tokens and chats."""
     texts = list(STANDARD_TEXTS)
     for token in spread(named_tokens(bundle), 12):
         texts += in_context(token)
@@ -112,4 +112,4 @@ def probe_texts(bundle: Bundle) -> tuple[str, ...]:
             sample = islice(vocabulary.ids, 0, None, max(1, len(vocabulary.ids) // 96))
             words = [token.removeprefix("##").lstrip("Ġ▁")[:40] for token in sample]
             texts += [" ".join(words[start : start + 8]) for start in range(0, len(words), 8)]
-    return tuple(dict.fromkeys([*texts, *chat_probe_texts(bundle), *bundle.options.corpus]))
+    return tuple(dict.fromkeys([*texts, *chat_probe_texts(bundle)]))

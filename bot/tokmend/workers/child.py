@@ -10,9 +10,17 @@ import msgspec
 
 from tokmend.loaders.on_demand import RuntimeNeeded, provided, with_needed_runtimes
 from tokmend.processes.guard import Supervision, supervised
-from tokmend.processes.serving import allow_cpu, allow_memory, end_with_parent, serve
+from tokmend.processes.serving import allow_cpu, allow_memory, end_with_parent, send_note, serve
 from tokmend.tokenizer.bundle import release_bundles
-from tokmend.workers.protocol import STEP_BYTES, Answer, Order, find_job, job_types, write_step
+from tokmend.workers.protocol import (
+    PROGRESS,
+    STEP_BYTES,
+    Answer,
+    Order,
+    find_job,
+    job_types,
+    write_step,
+)
 
 _SECONDS_BETWEEN_COLLECTIONS = 5
 
@@ -42,7 +50,9 @@ def _run(frame: bytes, shared: mmap.mmap) -> Answer:
         request = msgspec.msgpack.decode(order.request, type=job_types(job)[0])
         renew()
         allow_memory(order.limits.memory_bytes)
-        supervision = Supervision(partial(write_step, shared), renew, order.fatal_steps)
+        supervision = Supervision(
+            partial(write_step, shared), renew, _send_progress, order.fatal_steps
+        )
         with supervised(supervision), provided(order.installed):
             request = with_needed_runtimes(order.folder, request)
             return Answer(msgspec.msgpack.encode(job(order.folder, request)))
@@ -50,6 +60,10 @@ def _run(frame: bytes, shared: mmap.mmap) -> Answer:
         return Answer(needs=str(need))
     except BaseException as error:
         return Answer.of_error(error)
+
+
+def _send_progress(done: int, total: int) -> None:
+    send_note(PROGRESS.pack(done, total))
 
 
 if __name__ == "__main__":

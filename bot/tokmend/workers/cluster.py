@@ -17,7 +17,7 @@ from tokmend.core.snapshots import NotCheckedError
 from tokmend.workers import cluster_node
 from tokmend.workers.cluster_files import ShippedFiles
 from tokmend.workers.pool import Request, Result
-from tokmend.workers.protocol import Answer, Job, job_name
+from tokmend.workers.protocol import Answer, Job, corpus_of, job_name, job_types
 
 # How long the scheduler may take to answer, and a cluster may be without workers.
 PATIENCE_SECONDS = 20.0
@@ -73,7 +73,8 @@ class ClusterWorkers:
         raise NotCheckedError(Status.ERROR, f"the cluster lost the job ({reason})")
 
     def _attempt(self, job: Job, folder: Folder, request: bytes) -> Answer:
-        with self._files.pack(folder) as (portable, contents):
+        corpus = corpus_of(msgspec.msgpack.decode(request, type=job_types(job)[0]))
+        with self._files.pack(folder, corpus) as (portable, contents):
             order = cluster_node.Shipment(cluster_node.build(), job_name(job), portable, request)
             task = self._client.submit(
                 cluster_node.run, msgspec.msgpack.encode(order), contents, pure=False

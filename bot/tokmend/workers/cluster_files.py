@@ -8,6 +8,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from tokmend.core.corpus import Corpus
 from tokmend.core.findings import Status
 from tokmend.core.folders import FileRef, Folder, blob_id
 from tokmend.core.limits import MB
@@ -29,8 +30,10 @@ class ShippedFiles:
         self._sending = threading.Lock()
 
     @contextmanager
-    def pack(self, folder: Folder) -> Iterator[tuple[Folder, dict[str, Any]]]:
-        """The folder without this machine's paths, and its contents by content id."""
+    def pack(
+        self, folder: Folder, corpus: Corpus | None
+    ) -> Iterator[tuple[Folder, dict[str, Any]]]:
+        """Yield the folder without this machine's paths, and every content by its id."""
         contents = {}
 
         def pack(name: str, file: FileRef) -> FileRef:
@@ -42,6 +45,8 @@ class ShippedFiles:
             return FileRef("", file.size, content_id)
 
         packed = folder.map_files(pack)
+        if corpus:
+            pack("the corpus", corpus.file)
         try:
             yield packed, contents
         except Exception:

@@ -23,7 +23,7 @@ from tokmend.lint.selection import fingerprint
 from tokmend.loaders.backends import backend_of
 from tokmend.loaders.environments import prepare_like
 from tokmend.processes.forking import ForkServers
-from tokmend.workers.protocol import Answer, find_job, job_types, runtimes_for
+from tokmend.workers.protocol import Answer, corpus_of, find_job, job_types, runtimes_for
 from tokmend.workers.worker import Worker
 
 
@@ -52,6 +52,13 @@ class _Slot:
             partial.write_bytes(contents[name])
             partial.replace(self._directory / name)
         return folder.map_files(lambda _, f: replace(f, path=str(self._directory / f.content_id)))
+
+    def with_corpus(self, request: Any) -> Any:
+        """Return the request with the unpacked copy of its corpus, if it has one."""
+        if not (corpus := corpus_of(request)):
+            return request
+        file = replace(corpus.file, path=str(self._directory / corpus.file.content_id), stamp="")
+        return replace(request, options=replace(request.options, corpus=replace(corpus, file=file)))
 
 
 class _Node:
@@ -121,6 +128,7 @@ def run(shipment: bytes, contents: Mapping[str, bytes]) -> bytes:
         request = _localised(request)
         with _node.slot(runtimes_for(order.folder, request)) as slot:
             folder = slot.unpack(order.folder, contents)
+            request = slot.with_corpus(request)
             answer = slot.worker.run(order.job, folder, msgspec.msgpack.encode(request))
     except (TokmendError, OSError) as error:
         answer = Answer.of_error(error)

@@ -15,6 +15,7 @@ from tokmend.core.limits import MB
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.backends import backend_of
 from tokmend.processes.forking import ForkServers
+from tokmend.workers.progress import CorpusProgress
 from tokmend.workers.protocol import Job, job_name, runtimes_for
 from tokmend.workers.worker import Worker
 
@@ -53,7 +54,8 @@ class LocalWorkers:
         self.size = size or min(_cores(), _MOST_BY_DEFAULT)
         self._servers = ForkServers()
         self._warm: set[Runtime] = set()
-        self._workers = [Worker(self._servers) for _ in range(self.size)]
+        progress = CorpusProgress()
+        self._workers = [Worker(self._servers, progress) for _ in range(self.size)]
         # The worker that was used last is the likeliest to have the next job's files parsed.
         self._idle: LifoQueue[Worker] = LifoQueue()
         for worker in self._workers:

@@ -2,6 +2,7 @@
 
 import importlib
 import mmap
+import struct
 import typing
 from collections.abc import Callable
 from functools import cache
@@ -9,16 +10,20 @@ from typing import Any
 
 import msgspec
 
+from tokmend.core.corpus import Corpus
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.folders import Folder
 from tokmend.core.limits import Limits
 from tokmend.core.loaders import Runtime
+from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError
 
 Job = Callable[[Folder, Any], Any]
 
 STEP_BYTES = 1024
+# A note of progress: the texts done, and their total. No answer starts with a zero byte.
+PROGRESS = struct.Struct("<xQQ")
 
 
 class Order(msgspec.Struct, frozen=True):
@@ -63,6 +68,11 @@ def runtimes_for(folder: Folder, request: object) -> tuple[Runtime, ...]:
     """The real loaders that are worth starting ahead of this job. Few can read a lone file."""
     named = getattr(getattr(request, "options", request), "runtimes", ())
     return () if folder.alias else named
+
+
+def corpus_of(request: object) -> Corpus | None:
+    options = getattr(request, "options", None)
+    return options.corpus if isinstance(options, LintOptions) else None
 
 
 def job_name(job: Job) -> str:

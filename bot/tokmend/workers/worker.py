@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 
 import msgspec
 
@@ -15,7 +16,7 @@ from tokmend.core.loaders import Runtime
 from tokmend.loaders import on_demand
 from tokmend.processes.child import ChildProcess, Process, ProcessLostError, child_environment
 from tokmend.processes.forking import ForkServers
-from tokmend.workers.protocol import STEP_BYTES, Answer, Order, read_step, write_step
+from tokmend.workers.protocol import PROGRESS, STEP_BYTES, Answer, Order, read_step, write_step
 
 _MOST_ATTEMPTS = 6
 # A process keeps much of the memory that a large file took, so it is replaced afterwards.
@@ -23,9 +24,11 @@ _LARGE_INPUT = 24 * MB
 
 
 class Worker(ChildProcess):
-    def __init__(self, servers: ForkServers) -> None:
+    def __init__(
+        self, servers: ForkServers, on_progress: Callable[[int, int], None] | None = None
+    ) -> None:
         super().__init__()
-        self._servers = servers
+        self._servers, self._on_progress = servers, on_progress
         self._step_file = tempfile.TemporaryFile()  # noqa: SIM115
         self._step_file.truncate(STEP_BYTES)
         self._step = mmap.mmap(self._step_file.fileno(), STEP_BYTES)
@@ -47,6 +50,11 @@ class Worker(ChildProcess):
             pass_fds=[step, *descriptors],
             start_new_session=True,
         )
+
+    def take_note(self, frame: bytes) -> bool:
+        if (is_progress := frame.startswith(b"\0")) and self._on_progress:
+            self._on_progress(*PROGRESS.unpack(frame))
+        return is_progress
 
     def run(self, job: str, folder: Folder, request: bytes) -> Answer:
         size = folder.size()

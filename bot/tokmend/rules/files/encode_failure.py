@@ -2,6 +2,8 @@ from collections.abc import Iterator
 
 from tokmend.core.text import shorten
 from tokmend.jsonedit.pointers import JsonPath
+from tokmend.loaders.built_in import BuiltIn
+from tokmend.loaders.corpus.examples import failing_examples
 from tokmend.processes.guard import StepError, guarded
 from tokmend.rules import Bundle, Evidence, Problem, Severity, rule
 from tokmend.tokenizer.formats import main_format, pipeline
@@ -33,8 +35,7 @@ def encode_failure(bundle: Bundle) -> Iterator[Problem]:
     """
     if not (loaded := pipeline(bundle)):
         return
-    added = " ".join(entry.content for entry in pipeline_added_tokens(bundle)[:8])
-    for text in (*STANDARD_TEXTS, *_RUNS, added, *bundle.options.corpus):
+    for text in _texts(bundle, loaded):
         if failure := _failure(loaded, text):
             yield _problem(bundle, loaded, *failure)
             return
@@ -49,6 +50,12 @@ def encode_failure(bundle: Bundle) -> Iterator[Problem]:
     elif saved := loaded.saved_settings_failure:
         path = ("padding",) if saved.fatal and bundle.tokenizer.get("padding") else ("truncation",)
         yield _problem(bundle, loaded, f"encoding with the saved {path[0]}", saved, path)
+
+
+def _texts(bundle: Bundle, loaded: Pipeline) -> Iterator[str]:
+    yield from (*STANDARD_TEXTS, *_RUNS)
+    yield " ".join(entry.content for entry in pipeline_added_tokens(bundle)[:8])
+    yield from failing_examples(bundle, BuiltIn(loaded))
 
 
 def _failure(loaded: Pipeline, text: str) -> tuple[str, StepError] | None:

@@ -10,6 +10,7 @@ from typing import Any
 from tokmend.loaders.answers import Loader
 from tokmend.loaders.built_in import BuiltIn, BuiltInPieces, runnable
 from tokmend.loaders.compare import other_ids
+from tokmend.loaders.corpus.examples import built_in_examples
 from tokmend.processes.guard import StepError
 from tokmend.rules import Aspect, Bundle, Evidence, Fix, FixLevel, Prediction, quote
 from tokmend.rules.gguf._common import LLAMA_CPP, gguf_fix, set_keys
@@ -113,8 +114,14 @@ def compared_source(bundle: Bundle) -> Source | None:
     return source
 
 
+@derived
 def ordinary_texts(bundle: Bundle) -> tuple[str, ...]:
-    return (*STANDARD_TEXTS, *_SPLIT_TEXTS, *bundle.options.corpus)
+    """Return the probe texts, and examples of what only the corpus shows against the source."""
+    texts = (*STANDARD_TEXTS, *_SPLIT_TEXTS)
+    source = source_of(bundle) if bundle.options.corpus else None
+    if source and source.pipeline and (own := working_pipeline(bundle)):
+        return *texts, *built_in_examples(bundle, BuiltIn(own), BuiltIn(source.pipeline))
+    return texts
 
 
 def source_merges(source: Source) -> list[str] | None:

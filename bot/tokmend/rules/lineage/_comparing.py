@@ -6,6 +6,7 @@ from itertools import islice
 
 from tokmend.loaders.built_in import BuiltIn, runnable
 from tokmend.loaders.compare import other_ids
+from tokmend.loaders.corpus.examples import built_in_examples
 from tokmend.processes.guard import StepError
 from tokmend.rules import Bundle, Evidence
 from tokmend.tokenizer.bundle import UnreadableError
@@ -71,9 +72,9 @@ class BaseProbes:
         # An added token cuts a text in two, even one that the vocabulary had before.
         cutting = [token.lower() for token in ours.added.keys() ^ theirs.added.keys() if token]
         words = [loaded.decode([i]).strip() for i in _telling_ids(own, base)]
-        texts = dict.fromkeys(
-            [*ORDINARY_TEXTS, *own.options.corpus, *_in_sentences(words, theirs.added)]
-        )
+        tuned = working_pipeline(own)
+        own_texts = built_in_examples(own, BuiltIn(tuned), BuiltIn(loaded)) if tuned else ()
+        texts = dict.fromkeys([*ORDINARY_TEXTS, *own_texts, *_in_sentences(words, theirs.added)])
         kept = [text for text in texts if not any(token in text.lower() for token in cutting)]
         return cls(loaded, kept, unshared, "".join(chat_probe_texts(own)[:1]))
 

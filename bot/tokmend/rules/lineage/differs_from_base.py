@@ -8,6 +8,7 @@ from tokmend.jsonedit.edits import Edit
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.loaders.built_in import BuiltInPieces
 from tokmend.loaders.compare import other_ids
+from tokmend.loaders.corpus.examples import built_in_examples
 from tokmend.processes.guard import StepError
 from tokmend.rules import (
     LOAD_FAILURE,
@@ -122,10 +123,11 @@ def _compare_piece_models(bundle: Bundle, base: Bundle, origin: Base) -> Problem
     if moved := renumbered(ours.ids, theirs.ids):
         return Problem(ours.file, (), _moved(moved, origin), len(moved), moved[:3])
     own, original = (BuiltInPieces(load_sentencepiece(file.bundle, file.file)) for file in files)
+    own_texts = built_in_examples(bundle, own, original)
     shared = min(ours.count, theirs.count)
     shown = [
         found
-        for found in other_ids(own, [original], (*ORDINARY_TEXTS, *bundle.options.corpus))
+        for found in other_ids(own, [original], (*ORDINARY_TEXTS, *own_texts))
         if all(isinstance(i, int) and i < shared for i in (*found.actual, *(found.expected or ())))
     ]
     message = f"it differs from {_named(origin)}, so text gets other ids"

@@ -1,0 +1,1 @@
+"""Rules on what a tokenizer does to the user's own texts."""
