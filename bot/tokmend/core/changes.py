@@ -3,6 +3,9 @@
 import posixpath
 import re
 from collections.abc import Callable, Hashable, Sequence
+from enum import StrEnum
+
+from msgspec import Struct
 
 from tokmend.core.findings import Finding, TargetResult
 
@@ -23,8 +26,32 @@ class ChangeResult(TargetResult, frozen=True, kw_only=True):
     inherited: tuple[Finding, ...] = ()
 
 
+class Impact(StrEnum):
+    """What a change does to a model's input."""
+
+    HARMLESS = "harmless"
+    # It brought an `ids-changed` finding.
+    HARMFUL = "harmful"
+    UNKNOWN = "unknown"
+
+
+class TokenizerChange(Struct, frozen=True):
+    """A difference in one tokenizer's files between two scans."""
+
+    folder: str
+    former_revision: str
+    revision: str
+    impact: Impact
+    summary: str
+
+
 def commit_name(sha: str | None) -> str:
     return f"commit {sha[:12]}" if sha else "the empty repository"
+
+
+def earlier_commit(message: str) -> str | None:
+    """Read from a message of `ids-changed` the commit that it compares with, which comes last."""
+    return next(reversed(re.findall(r"\bcommit ([0-9a-f]{12})\b", message)), None)
 
 
 def split_findings(

@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from tokmend.core.acceptance import Acceptance
+from tokmend.core.changes import TokenizerChange
 from tokmend.core.findings import TargetResult, TokenizerIdentity
 
 
@@ -72,6 +73,10 @@ class RepoOutcome(Struct, frozen=True, kw_only=True):
     tokenizers: tuple[TokenizerIdentity, ...] = ()
     # The crawler's record of the files at this commit, which spares requests on a rescan.
     manifest: bytes | None = None
+    # How its tokenizers differ from the last scan's.
+    changes: tuple[TokenizerChange, ...] = ()
+    # The versions that the next scan compares with, where those are not today's.
+    trusted: bytes | None = None
 
     @property
     def is_analysed(self) -> bool:

@@ -17,6 +17,7 @@ from tokmend.crawl.scope import Scope
 from tokmend.crawl.sources import Sources
 from tokmend.crawl.summary import ScanResult
 from tokmend.crawl.visits import Visitor
+from tokmend.crawl.watching import ChangeWatcher
 from tokmend.crawl.writer import BatchWriter
 from tokmend.hub import environment
 from tokmend.hub.discussions import whoami
@@ -25,6 +26,7 @@ from tokmend.hub.transport import Transport
 from tokmend.lint.selection import LintPlan, fingerprint
 from tokmend.loaders.environments import warn_of_absent
 from tokmend.settings.model import Settings
+from tokmend.store.changes import ChangeRecords
 from tokmend.store.database import Store
 from tokmend.store.pruning import prune_scans
 from tokmend.store.recording import ScanRecorder
@@ -80,7 +82,8 @@ async def _scan(
         logging.getLogger(__name__).info("Resuming scan %d.", recorder.scan_id)
     writer = BatchWriter(recorder)
     sources = Sources(scope, reader, writer.start_position(fingerprint(plan.options)))
-    visitor = Visitor(session, plan, writer, options.concurrency)
+    watcher = ChangeWatcher(session, ChangeRecords(database), options.accepted_commits)
+    visitor = Visitor(session, plan, writer, watcher, options.concurrency)
     width = options.concurrency + 2 * session.workers.size + _WAITING_REPOS
     progress = Progress(reader.quota)
     crawler = Crawler(sources, visitor, writer, progress, width)

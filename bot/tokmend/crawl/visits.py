@@ -18,6 +18,7 @@ from tokmend.core.options import LOADERS_NOT_RUN
 from tokmend.core.repos import KnownRepo, RepoInfo, RepoOutcome
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget
+from tokmend.crawl.watching import ChangeWatcher
 from tokmend.crawl.writer import BatchWriter
 from tokmend.hub.manifest import Manifest
 from tokmend.lint.selection import LintPlan, extra_inputs, fingerprint, unselected
@@ -28,13 +29,19 @@ from tokmend.tokenizer.layout import defines_tokenizer, holds_vocabulary
 
 class Visitor:
     def __init__(
-        self, session: Session, plan: LintPlan, writer: BatchWriter, concurrency: int
+        self,
+        session: Session,
+        plan: LintPlan,
+        writer: BatchWriter,
+        watcher: ChangeWatcher,
+        concurrency: int,
     ) -> None:
         # Why the default loaders did not run, once a repo has needed them.
         self.missing_loaders: str | None = None
         self._session = session
         self._plan = plan
         self._writer = writer
+        self._watcher = watcher
         self._fetching = asyncio.Semaphore(concurrency)
         self._turns = _VocabularyTurns(2 * session.workers.size)
         self._options = options = plan.scan_options()
@@ -55,10 +62,12 @@ class Visitor:
         """The outcome of a listed repo, if the listing alone decides it."""
         if not info.revision or info.disabled:
             return None
-        bases = self._bases_if_same(info, known)
+        bases = self._bases_if_same(info, known, info.name)
         if bases is not None and self._session.bases.are_listed_as(bases):
             return self._outcome(info, None)
-        if info.paths is None or any(map(_may_hold_tokenizer, info.paths)):
+        if info.paths is None or any(map(may_hold_tokenizer, info.paths)):
+            return None
+        if self._watcher.had_tokenizer(info.name, known):
             return None
         empty = TargetResult(target=info.name, status=Status.NO_TOKENIZER, revision=info.revision)
         return self._outcome(info, empty)
@@ -97,7 +106,7 @@ class Visitor:
         manifest: Manifest | None,
         fetching: AsyncExitStack,
     ) -> RepoOutcome:
-        recorded, bases = replace(info, name=name), self._bases_if_same(info, known)
+        recorded, bases = replace(info, name=name), self._bases_if_same(info, known, name)
         if bases is not None and await self._session.bases.are_unchanged(bases):
             return self._outcome(recorded, None)
         if known and known.revision == info.revision:
@@ -110,6 +119,12 @@ class Visitor:
                 self._turns.take(snapshot, make_way=fetching.aclose),
             ):
                 result, tokenizers = await check_snapshot(self._session, name, snapshot, request)
+                partial = (result.reason or "").startswith(LOADERS_NOT_RUN)
+                outcome = replace(self._outcome(recorded, result), partial=partial)
+                if outcome.is_analysed:
+                    outcome = await self._watcher.judged(
+                        outcome, known, snapshot, manifest, request
+                    )
         except NotCheckedError as error:
             if error.status is Status.NOT_FOUND:
                 return self.failure(recorded, Status.ERROR, "the Hub names it but has no files")
@@ -120,16 +135,17 @@ class Visitor:
             # Otherwise one odd repo would end every attempt at a long scan.
             reason = f"a bug in tokmend ({type(error).__name__}: {error})"
             return self.failure(recorded, Status.ERROR, reason)
-        if partial := (result.reason or "").startswith(LOADERS_NOT_RUN):
+        if partial:
             self.missing_loaders = result.reason
-        outcome = self._outcome(recorded, result)
-        return replace(outcome, partial=partial, tokenizers=tokenizers, manifest=manifest.encode())
+        return replace(outcome, tokenizers=tokenizers, manifest=manifest.encode())
 
-    def _bases_if_same(self, info: RepoInfo, known: KnownRepo | None) -> dict[str, str] | None:
+    def _bases_if_same(
+        self, info: RepoInfo, known: KnownRepo | None, name: str
+    ) -> dict[str, str] | None:
         """If only a change of its bases could change the repo's result: their former versions."""
         if not known or known.revision != info.revision or info.disabled:
             return None
-        if not self.is_current(known):
+        if not self.is_current(known) or self._watcher.has_news(name):
             return None
         return manifest.bases if (manifest := Manifest.decode(known.manifest)) else {}
 
@@ -141,7 +157,7 @@ class Visitor:
         return RepoOutcome(info=info, result=result, acceptances=acceptances, **self._rules)
 
 
-def _may_hold_tokenizer(path: str) -> bool:
+def may_hold_tokenizer(path: str) -> bool:
     return (
         is_unread_format(path) or defines_tokenizer(path.rpartition("/")[2]) or is_model_file(path)
     )

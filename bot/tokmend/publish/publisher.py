@@ -115,7 +115,7 @@ def start_publisher(
         writer = None
         if submit and account:
             writer = LoggedWriter(database, account, clock, settings.timeout_seconds)
-        repairer = Repairer(hub)
+        repairer = Repairer(hub, database)
         yield Publisher(database, settings, plan, hub, repairer, clock, account, writer)
 
 

@@ -19,12 +19,16 @@ from tokmend.loaders.environments import prepare_runtimes
 from tokmend.publish.session import HubSession
 from tokmend.rules.base import Needs
 from tokmend.rules.registry import all_rules
+from tokmend.store.changes import ChangeRecords
+from tokmend.store.database import Store
 from tokmend.store.pull_records import Pull, VerifiedWith
 from tokmend.targets.changing import publishable
+from tokmend.targets.trusted import attach_trusted, decode_trusted
 
 
 class Repairer:
-    def __init__(self, hub: HubSession) -> None:
+    def __init__(self, hub: HubSession, database: Store) -> None:
+        self._trusted = ChangeRecords(database).trusted()
         self._hub, self._session = hub, hub.session
         self._patches = LRUCache[bytes, Patch](8)  # Few, because a patch holds whole files.
 
@@ -32,7 +36,10 @@ class Repairer:
         self, info: RepoInfo, options: LintOptions, manifest: Manifest | None = None
     ) -> Snapshot:
         """The repo's tokenizers that a pull request may change."""
-        return publishable(self._hub.snapshot(info, options, manifest))
+        snapshot = self._hub.snapshot(info, options, manifest)
+        if trusted := decode_trusted(self._trusted.get(info.name.lower())):
+            snapshot = self._hub.run(attach_trusted(self._session, snapshot, trusted))
+        return publishable(snapshot)
 
     def patch(self, snapshot: Snapshot, request: RepairRequest) -> Patch:
         # The key is the job's whole input, so a reused patch holds nothing of another repo.

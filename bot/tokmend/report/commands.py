@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tokmend.core.changes import IDS_CHANGED, earlier_commit
 from tokmend.core.findings import FixLevel
 from tokmend.loaders.specs import DEFAULT, NAMED_SETS
 from tokmend.rules.base import Needs
@@ -36,7 +37,14 @@ def finding_commands(finding: StoredFinding, database: str) -> list[Command]:
     """List the commands that preview and apply a finding's fix, or that check it again."""
     repo = shlex.quote(finding.repo)
     if finding.fix is None:
-        return [Command("Check again", "tokmend check", repo, shlex.join(_selection(finding)))]
+        return [
+            Command(
+                "Check again",
+                "tokmend check",
+                repo,
+                shlex.join([*_selection(finding), *_against(finding)]),
+            )
+        ]
     commands = [_fix("Preview", finding, finding.repo, "--diff")]
     if _is_pinned(finding.repo):
         commands.append(_fix("Apply as a copy", finding, finding.repo, "--output", "fixed"))
@@ -64,7 +72,8 @@ def cause_commands(cause: SharedCause, database: str) -> list[Command]:
 def _open_pull_requests(finding: StoredFinding, repos: Sequence[str], database: str) -> Command:
     submit = [*_database(database), "--submit"]
     # The reason of a gate names flags of `pr open`, so a fix that is held gets that command.
-    if len(repos) == 1 and not finding.gate:
+    # Only it knows the earlier files that `ids-changed` restores.
+    if len(repos) == 1 and not finding.gate and finding.rule != IDS_CHANGED:
         return _fix("Apply as a pull request", finding, repos[0], "--pr", *submit)
     named = repos[:_MOST_REPOS]
     label = f"Apply as {len(named)} pull requests" if len(repos) > 1 else "Apply as a pull request"
@@ -76,6 +85,7 @@ def _open_pull_requests(finding: StoredFinding, repos: Sequence[str], database: 
 
 
 def _fix(label: str, finding: StoredFinding, repo: str, *flags: str) -> Command:
+    flags = (*_against(finding), *flags)
     options = shlex.join([*_selection(finding), *_level(finding), *flags])
     return Command(label, "tokmend fix", shlex.quote(repo), options)
 
@@ -90,6 +100,11 @@ def _selection(finding: StoredFinding) -> list[str]:
         for spec in (DEFAULT, *others):
             flags += ["--runtime", spec]
     return flags
+
+
+def _against(finding: StoredFinding) -> list[str]:
+    earlier = earlier_commit(finding.message) if finding.rule == IDS_CHANGED else None
+    return ["--against", f"@{earlier}"] if earlier else []
 
 
 def _level(finding: StoredFinding) -> list[str]:

@@ -34,6 +34,7 @@ def render_markdown(overview: Overview, database: str) -> str:
             _changes,
             _accepted,
             _coverage,
+            _tokenizer_changes,
             _drift,
         ),
         *(_standings, _pulls, _findings),
@@ -127,6 +128,15 @@ def _coverage(overview: Overview) -> Iterator[str]:
     left_out = [(_repo(row["repo"]), row["left_out"]) for row in overview.left_out[:_BRIEF]]
     yield from _table("### Not counted", ("Repo", "Why"), left_out, len(overview.left_out))
     yield from _table("### Rules not run", ("Rules", "Repos", "Why"), rows, len(overview.skipped))
+
+
+def _tokenizer_changes(overview: Overview) -> Iterator[str]:
+    rows = [
+        (_repo(row["repo"]), _text(row["revision"][:12]), row["impact"], _text(wording.change(row)))
+        for row in overview.changes[:_BRIEF]
+    ]
+    header = ("Repo", "Commit", "Impact", "Change")
+    yield from _table("## Changed tokenizers", header, rows, len(overview.changes))
 
 
 def _drift(overview: Overview) -> Iterator[str]:

@@ -90,6 +90,7 @@ def _write_json(overview: Overview, lists: dict[str, Iterable[StoredFinding]], o
         "left_out": overview.left_out,
         "skipped": overview.skipped,
         "drift": overview.drift,
+        "changes": overview.changes,
         "pull_requests": overview.pull_requests,
         "standings": overview.standings(),
         "replies": overview.replies,

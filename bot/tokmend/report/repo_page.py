@@ -116,6 +116,9 @@ def _events(details: RepoDetails) -> list[tuple[datetime, str]]:
             event += f", renamed from {name}"
         events.append((entry["seen_at"], f"scan {entry['scan']}  {event}"))
         name = entry["name"]
+    for change in reversed(details.changes):
+        what = f"{change['impact']} change at {change['revision'][:12]}: {wording.change(change)}"
+        events.append((change["seen_at"], f"scan {change['scan']}  {what}"))
     every = (*details.resolved, *details.findings, *details.accepted)
     for copies in group_by(every, lambda f: (sameness(f), f.first_scan, f.resolved_scan)):
         finding, what = copies[0], f"{copies[0].rule} in {place_of(copies)}"

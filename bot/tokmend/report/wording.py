@@ -9,6 +9,7 @@ from tokmend.core.text import counted, listed, shorten
 from tokmend.report.rule_docs import rule_section
 from tokmend.rules.registry import all_rules
 from tokmend.store.causes import SharedCause
+from tokmend.store.details import Record
 from tokmend.store.overview import Overview
 
 FIXES = {
@@ -124,6 +125,13 @@ def repairable(overview: Overview) -> str:
     levels = overview.counts.levels
     parts = [f"{levels[level]:,} {way}" for level, way in ways.items() if levels[level]]
     return f"tokmend can repair {listed(parts)}." if parts else ""
+
+
+def change(row: Record) -> str:
+    """Describe a stored change to a tokenizer."""
+    folder = f"{row['folder']}: " if row["folder"] else ""
+    cures = f"; cures {listed(row['cured'])}" if row["cured"] else ""
+    return f"{folder}{row['summary']}{cures}"
 
 
 def changes(overview: Overview) -> str:

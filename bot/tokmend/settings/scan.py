@@ -6,6 +6,7 @@ from msgspec import field
 
 from tokmend.settings.section import Section
 
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([KMGT])I?B?|B)")
 
 
@@ -26,6 +27,8 @@ class ScanSettings(Section, frozen=True, kw_only=True):
     cache_size: str = "10 GB"
     keep_scans: int | None = None
     cluster: str | None = None
+    # Commits whose change of ids is meant. Later changes are held against them.
+    accepted_commits: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name, value in (("top", self.top), ("keep-scans", self.keep_scans)):
@@ -36,6 +39,9 @@ class ScanSettings(Section, frozen=True, kw_only=True):
         if not 0 <= self.quota_reserve < 1:
             raise ValueError("quota-reserve is a share from 0 to below 1, such as 0.2 for 20%")
         parse_size(self.cache_size)
+        for commit in self.accepted_commits:
+            if not _COMMIT.fullmatch(commit.strip().lower()):
+                raise ValueError(f"'{commit}' is not a commit's id, or at least 7 digits of one")
 
     @property
     def cache_bytes(self) -> int:

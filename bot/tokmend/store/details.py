@@ -10,6 +10,7 @@ from tokmend.core.arguments import option
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Skipped, Status
 from tokmend.core.repos import LeftOut
+from tokmend.store.changes import select_changes
 from tokmend.store.columns import JsonText, Timestamp
 from tokmend.store.filters import Condition, FindingFilter, typed_key
 from tokmend.store.queries import StoredFinding, select_findings
@@ -57,6 +58,8 @@ class RepoDetails(Struct, frozen=True):
     # Each time that a finding was accepted or, with no `reason`, returned.
     decisions: list[Record]
     replies: list[Record]
+    # Each change to a tokenizer's files that a scan saw, the latest first.
+    changes: list[Record]
 
 
 def records(connection: Connection, query: Executable) -> list[Record]:
@@ -111,6 +114,7 @@ def repo_details(connection: Connection, typed: str) -> RepoDetails:
         "accepted": [finding for finding in unresolved if finding.reason is not None],
         "decisions": records(connection, decisions),
         "replies": replies(connection, this),
+        "changes": records(connection, select_changes(this)),
         "resolved": [finding for finding in stored if finding.resolved_scan is not None],
         "history": records(connection, entries),
         "pull_requests": pull_requests(connection, this),

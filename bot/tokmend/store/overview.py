@@ -12,6 +12,8 @@ from sqlalchemy import ColumnElement, Connection, func, or_, select
 from tokmend.core.findings import FixLevel, Severity, Status
 from tokmend.store import coverage
 from tokmend.store.causes import CauseFinder, SharedCause
+from tokmend.store.change_tables import change_history
+from tokmend.store.changes import select_changes
 from tokmend.store.columns import now
 from tokmend.store.details import Record, drifted, pull_requests, records, replies
 from tokmend.store.filters import FindingFilter, Since, has_returned, is_first_scan, latest_scan
@@ -90,6 +92,8 @@ class Overview(Struct, frozen=True, kw_only=True):
     left_out: list[Record]
     skipped: list[Record]
     drift: list[Record]
+    # The changes to tokenizers' files in the report's period, the latest first.
+    changes: list[Record]
     pull_requests: list[Record]
     replies: list[Record]
 
@@ -127,6 +131,7 @@ def gather(connection: Connection, scope: FindingFilter, since: Since, limit: in
     owners = owners.group_by(repos.c.owner_key).order_by(func.count().desc(), repos.c.owner_key)
     accepting = select(repos.c.name).join_from(findings, repos).where(STILL_ACCEPTED, *in_scope)
     accepting = accepting.where(repos.c.status == Status.CHECKED.value)
+    changed = since.condition(connection, change_history.c.scan, change_history.c.seen_at)
     causes = CauseFinder(connection)
     counts, entries = _read_findings(connection, scope, since, causes, limit)
     history, latest = _scans(connection, scope), latest_scan(connection)
@@ -154,6 +159,7 @@ def gather(connection: Connection, scope: FindingFilter, since: Since, limit: in
         left_out=coverage.left_out(connection, *in_scope),
         skipped=coverage.skipped(connection, *in_scope),
         drift=drifted(connection, *in_scope),
+        changes=records(connection, select_changes(*in_scope, IS_COUNTED, changed)),
         pull_requests=pull_requests(connection, *in_scope),
         replies=replies(connection, *in_scope),
     )

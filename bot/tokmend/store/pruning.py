@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, func, select
 
 from tokmend.core.repos import LeftOut
+from tokmend.store.change_tables import change_history
 from tokmend.store.database import Store
 from tokmend.store.pull_tables import pulls
 from tokmend.store.repo_rows import NOT_CHECKED_YET
@@ -37,6 +38,7 @@ def prune_scans(database: Store, keep: int) -> int:
             return 0
         connection.execute(findings.delete().where(findings.c.resolved_scan <= last))
         connection.execute(repo_history.delete().where(repo_history.c.scan <= last))
+        connection.execute(change_history.delete().where(change_history.c.scan <= last))
         old = select(scans.c.id).where(scans.c.id <= last, scans.c.finished_at.is_not(None))
         connection.execute(scan_repos.delete().where(scan_repos.c.scan_id.in_(old)))
         _drop_unused_tokenizers(connection)

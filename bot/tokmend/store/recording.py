@@ -12,6 +12,7 @@ from tokmend.core.findings import Status
 from tokmend.core.repos import KnownRepo, LeftOut, RepoOutcome, Viewer
 from tokmend.store import drift
 from tokmend.store.accepting import apply_acceptances, expire_acceptances
+from tokmend.store.changes import store_changes
 from tokmend.store.columns import batches, now
 from tokmend.store.database import Store
 from tokmend.store.finding_rows import store_findings
@@ -150,6 +151,7 @@ class ScanRecorder:
             mains = (drift.main_tokenizer(outcome.tokenizers) for outcome in checked.values())
             drift.store_tokenizers(connection, filter(None, mains))
             store_findings(connection, checked, former_revisions, self.scan_id, moment)
+            store_changes(connection, checked, self.scan_id, moment)
         acceptances = {repo_id: outcome.acceptances for repo_id, outcome in outcomes.items()}
         apply_acceptances(connection, acceptances, self.scan_id, moment)
         # A manifest belongs to the stored revision, which a failed attempt leaves as it is.

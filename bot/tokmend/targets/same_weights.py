@@ -10,8 +10,10 @@ from pathlib import Path
 from tokmend.core.findings import Status
 from tokmend.core.folders import FileRef, blob_id
 from tokmend.core.lfs import MAX_POINTER_BYTES, parse_pointer
+from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.weight_files import weights_for
+from tokmend.hub.manifest import Manifest
 from tokmend.targets.session import Session
 
 # By path, relative to their tokenizer's folder.
@@ -23,10 +25,12 @@ _SHA256_LENGTH = 64
 async def weight_files(session: Session, snapshot: Snapshot, prefix: str) -> WeightFiles:
     """Find the weights of the tokenizer in `prefix`. Raises NotCheckedError."""
     if snapshot.root is not None:
-        files = await asyncio.to_thread(_on_disk, Path(snapshot.root), prefix)
-    else:
-        files = await _on_hub(session, snapshot, prefix)
-    return {posixpath.relpath(f"/{path}", f"/{prefix}"): file for path, file in files.items()}
+        return await asyncio.to_thread(_on_disk, Path(snapshot.root), prefix)
+    assert snapshot.repo
+    info, manifest = await session.reader.describe(snapshot.repo, snapshot.revision)
+    return await listed_weights(
+        session, info, manifest or await session.reader.list_files(info), prefix
+    )
 
 
 def are_same_weights(before: WeightFiles, after: WeightFiles) -> bool:
@@ -46,9 +50,10 @@ def _on_disk(root: Path, prefix: str) -> WeightFiles:
         subdirectories[:] = [name for name in subdirectories if not name.startswith(".")]
         paths += (Path(directory, name).relative_to(root).as_posix() for name in names)
     try:
-        return {path: _local_file(root / path) for path in weights_for(prefix, paths)}
+        files = {path: _local_file(root / path) for path in weights_for(prefix, paths)}
     except OSError as error:
         raise _unreadable(error) from None
+    return _relative_to(prefix, files)
 
 
 def _local_file(path: Path) -> FileRef:
@@ -58,20 +63,23 @@ def _local_file(path: Path) -> FileRef:
     return FileRef(str(path), size)
 
 
-async def _on_hub(session: Session, snapshot: Snapshot, prefix: str) -> WeightFiles:
-    assert snapshot.repo and snapshot.revision
-    reader = session.reader
-    info, manifest = await reader.describe(snapshot.repo, snapshot.revision)
-    manifest = manifest or await reader.list_files(info)
+async def listed_weights(
+    session: Session, info: RepoInfo, manifest: Manifest, prefix: str
+) -> WeightFiles:
+    """Find them among a Hub repo's files. Only an id that the list lacks costs a request."""
     files = {}
     for path in weights_for(prefix, manifest.paths):
         if (listed := manifest.files.get(path)) and listed.size is not None:
             files[path] = FileRef("", listed.size, listed.content_id)
         else:
-            files[path] = await reader.identify(snapshot.repo, snapshot.revision, path)
+            files[path] = await session.reader.identify(info.name, info.revision or "", path)
         if not files[path].content_id:
             raise NotCheckedError(Status.ERROR, f"the Hub gives no checksum of {path}")
-    return files
+    return _relative_to(prefix, files)
+
+
+def _relative_to(prefix: str, files: dict[str, FileRef]) -> WeightFiles:
+    return {posixpath.relpath(f"/{path}", f"/{prefix}"): file for path, file in files.items()}
 
 
 def _same_content(one: FileRef, other: FileRef) -> bool:
