@@ -153,7 +153,7 @@ class ChangeJudge:
             return _UNHARMED
         found = await check_ids(self.session, folder, self.snapshot, self.request)
         if not found.status.is_verdict and self.result.status.is_verdict:
-            raise NotCheckedError(Status.ERROR, f"{IDS_CHANGED}: {found.reason}")
+            raise NotCheckedError(Status.ERROR, found.reason or "")
         return found
 
     async def _against(self, trusted: Trusted, revision: str) -> Folder | None:

@@ -12,6 +12,7 @@ from tokmend.rules import Bundle, Needs, Problem, Severity, quote
 from tokmend.rules.base import Rule
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.bundle import UnreadableError
+from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.tokens import token_table
 
@@ -79,8 +80,8 @@ def without_cures(harm: Harm, old: Bundle, new: Bundle) -> Harm:
 
 def _cures(old: Bundle, new: Bundle) -> Iterator[_Cure]:
     for rule in all_rules().values():
-        reads_files = not rule.needs & (Needs.LOADERS | Needs.WEIGHTS)
-        if not reads_files or rule.topic == "gguf" or rule.name == IDS_CHANGED:
+        reads_files = rule.needs in Needs.BASE | Needs.ADAPTED_MODEL
+        if not reads_files or not rule.takes(main_format(old)) or rule.name == IDS_CHANGED:
             continue
         renew_allowance()
         with suppress(UnreadableError, StepError):
