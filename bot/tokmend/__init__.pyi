@@ -35,6 +35,9 @@ from .compare.encodings import EncodeResult as EncodeResult
 from .compare.encodings import Encoding as Encoding
 from .compare.encodings import Token as Token
 from .core.changes import ChangeResult as ChangeResult
+from .core.corpus import CorpusChange as CorpusChange
+from .core.corpus import CorpusFigures as CorpusFigures
+from .core.corpus import LostCharacter as LostCharacter
 from .core.errors import RefusedError as RefusedError
 from .core.errors import TokmendError as TokmendError
 from .core.findings import Evidence as Evidence

@@ -214,7 +214,9 @@ def test_a_local_fix_draws_only_on_a_base_known_to_be_public(hub, tmp_path, monk
     hub.add_repo("acme/base", with_step(CHAT), **secret)
     clone = write_tree(tmp_path / "clone", CHAT | {"README.md": "---\nbase_model: acme/base\n---"})
     assert serious(tokmend.check(clone)) == ["differs-from-base"]
-    assert bool(tokmend.fix(clone, unsafe=True, dry_run=True).files) == (not secret)
+    fixed = tokmend.fix(clone, unsafe=True, dry_run=True)
+    assert bool(fixed.files) == (not secret)
+    assert ("differs-from-base" in [finding.rule for finding in fixed.remaining]) == bool(secret)
     cache = tmp_path / "hub" / "models--acme--base"
     write_tree(cache, within("snapshots/abc", with_step(CHAT)) | {"refs/main": "abc"})
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

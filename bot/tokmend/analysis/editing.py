@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tokmend.analysis.diagnose import diagnose, with_every_rule
 from tokmend.analysis.recheck import new_causes, prove
 from tokmend.changes.operations.edits import Edits
+from tokmend.changes.operations.resizing import Resize, resize_needed
 from tokmend.changes.verify import load_failure, refusing
 from tokmend.core.arguments import on_command_line
 from tokmend.core.containers import MODEL_FILE_SUFFIXES
@@ -49,6 +50,7 @@ class FolderEdit(Struct, frozen=True):
     # The tokens that the edits name and this folder lacks. It is then left alone.
     absent: tuple[str, ...] = ()
     renamed: tuple[RenamedToken, ...] = ()
+    resize: Resize | None = None
 
 
 def edit_folder(folder: Folder, request: EditRequest) -> FolderEdit:
@@ -85,7 +87,8 @@ def _edit(original: Bundle, edits: Edits) -> FolderEdit:
         RenamedToken(old, new, token_table(original).all_ids()[old], folder.prefix)
         for old, new in edits.renames
     )
-    return FolderEdit(Patch(files=files, requested=tuple(done)), renamed=tuple(renamed))
+    resize = resize_needed(original, last.bundle) if edits.will_resize else None
+    return FolderEdit(Patch(files=files, requested=tuple(done)), (), tuple(renamed), resize)
 
 
 def _unedited_copies(folder: Folder) -> Iterator[str]:

@@ -55,6 +55,18 @@ def analyse(folder: Folder, request: AnalysisRequest) -> Analysis:
     )
 
 
+class RecheckRequest(Struct, frozen=True):
+    options: LintOptions
+    # The new content of a target's changed files, by their paths within the target.
+    changed: dict[str, bytes]
+
+
+def recheck(folder: Folder, request: RecheckRequest) -> tuple[Finding, ...]:
+    """Return what a check will report once the changed files are written."""
+    bundle = Bundle(folder, request.options, folder.own_changes(request.changed))
+    return _findings(diagnose(bundle), plan=True, locate=False)
+
+
 def repair(folder: Folder, request: RepairRequest) -> Patch:
     """Apply the proved fixes that the request allows. A level starts where the last one ended."""
     plan = Plan(diagnose(Bundle(folder, with_every_rule(request.options))), request)

@@ -4,20 +4,23 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from tokmend.core.arguments import StrPath
 from tokmend.core.findings import TargetResult
 from tokmend.lint.selection import LintPlan
 from tokmend.settings import Settings, settings_for
 from tokmend.targets.batch import check_targets
+from tokmend.targets.live import Saved, Target, as_target, name_of
 from tokmend.targets.local import may_hold_folders
 from tokmend.targets.session import open_session
 from tokmend.targets.versions import Against as Against
 
 
 def check(
-    target: StrPath,
+    target: Target,
     *,
-    against: StrPath | None = None,
+    against: Target | None = None,
     select: Iterable[str] = (),
     ignore: Iterable[str] = (),
     runtimes: Iterable[str] | None = None,
@@ -26,7 +29,7 @@ def check(
     weights: bool = False,
     config: StrPath | None = None,
 ) -> TargetResult:
-    """Lint the tokenizers of a folder, a file or a Hub repo.
+    """Lint the tokenizers of a folder, a file or a Hub repo, or a live tokenizer object.
 
     With `against` (a target, `@REVISION` or `base`), the result is a ChangeResult, whose findings
     are only those that the target introduces.
@@ -34,9 +37,13 @@ def check(
     A target that cannot be read is a result with that status; only wrong use raises TokmendError.
     """
     lint = {"select": select, "ignore": ignore, "runtimes": runtimes, "corpus": corpus}
+    target = as_target(target)
     planned = [(target, settings_for(target, config))]
-    other = None if against is None else Against(against)
-    return check_all(planned, other, reference=reference, weights=weights, **lint)[0]
+    other = None if against is None else Against(as_target(against))
+    if other and other.is_base and isinstance(target, Saved):
+        target.name_base()
+    (result,) = check_all(planned, other, reference=reference, weights=weights, **lint)
+    return replace(result, target=name_of(target))
 
 
 def check_all(

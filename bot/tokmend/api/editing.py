@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike, fspath
 from pathlib import Path
+from typing import cast
 
 from msgspec import Struct
 
@@ -18,6 +19,7 @@ from tokmend.publish.proposals import Proposal
 from tokmend.settings import settings_for
 from tokmend.targets.changing import Destination
 from tokmend.targets.editing import EditedTarget, destinations_of, edit_targets
+from tokmend.targets.live import Target, as_target, is_live
 from tokmend.targets.session import open_session
 from tokmend.tokenizer.chat.supplied import supplied_template
 from tokmend.tokenizer.tokens import ROLES
@@ -30,7 +32,7 @@ class EditResult(Struct, frozen=True):
 
 
 def edit(
-    targets: StrPath | Iterable[StrPath],
+    targets: Target | Iterable[Target],
     *,
     add_tokens: Iterable[str] = (),
     remove_tokens: Iterable[str] = (),
@@ -54,7 +56,8 @@ def edit(
 
     `roles` maps a role such as `pad` to a token. `chat_template` is a file, or a template's text.
     In a target, all edits are made or none. For one target, a refusal raises RefusedError; for a
-    list, it is in that target's result and the others go on.
+    list, it is in that target's result and the others go on. A live tokenizer object is left as it
+    is, so it needs `output` or `dry_run`.
     """
     edits = Edits(
         add_tokens=_tokens(add_tokens),
@@ -65,8 +68,11 @@ def edit(
         will_resize=will_resize,
     )
     edits.require_usable()
-    is_lone = isinstance(targets, str | PathLike)
-    named = [targets] if isinstance(targets, str | PathLike) else list(dict.fromkeys(targets))
+    is_lone = (
+        isinstance(targets, str | PathLike) or is_live(targets) or not isinstance(targets, Iterable)
+    )
+    given = cast("list[Target]", [targets] if is_lone else targets)
+    named = list(dict.fromkeys(map(as_target, given)))
     if not named:
         raise TokmendError("give a target: a folder (`.` for this one) or owner/name")
     destinations = destinations_of(named, Destination(output, dry_run, pr, submit))

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from os import fspath
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokmend.analysis.jobs import RepairRequest, repair
+from tokmend.analysis.jobs import RecheckRequest, RepairRequest, recheck, repair
 from tokmend.core.arguments import StrPath, as_list, choose, option
+from tokmend.core.corpus import CorpusChange
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Finding, FixLevel, Status
 from tokmend.core.options import require_loaders
@@ -20,7 +21,9 @@ from tokmend.publish.events import PublishResult
 from tokmend.publish.proposals import Proposal
 from tokmend.settings import settings_for
 from tokmend.targets.against import with_earlier_files
-from tokmend.targets.changing import Destination, before_and_after, publishable
+from tokmend.targets.bases import WITHHELD
+from tokmend.targets.changing import Destination, before_and_after, corpus_changes, publishable
+from tokmend.targets.live import Target, as_target, name_of
 from tokmend.targets.local import may_hold_folders
 from tokmend.targets.session import open_session
 from tokmend.targets.versions import Against
@@ -40,12 +43,14 @@ class FixResult(Struct, frozen=True, kw_only=True):
     written: tuple[str, ...] = ()
     # With `pr`: what came of the pull request, if there is something to fix.
     pull_requests: PublishResult | None = None
+    # With a corpus: how many of its texts the fixes change, under each loader.
+    corpus: tuple[CorpusChange, ...] = ()
 
 
 def fix(
-    target: StrPath,
+    target: Target,
     *,
-    against: StrPath | None = None,
+    against: Target | None = None,
     select: Iterable[str] = (),
     ignore: Iterable[str] = (),
     fixes: str | None = None,
@@ -64,6 +69,8 @@ def fix(
 ) -> FixResult:
     """Apply the fixes that pass verification: in place, or to a copy in `output`.
 
+    A live tokenizer object is left as it is, so it needs `output` or `dry_run`.
+
     `fixes` is `safe` (the default), `recommended` or `unsafe`, and `unsafe=True` is short for the
     last. `unsafe_rules` allows the fixes of these rules at any level.
 
@@ -71,7 +78,8 @@ def fix(
     `submit` opens it. `against` names the version whose files the fix of `ids-changed` restores.
     """
     level = _level(fixes, unsafe)
-    typed, destination = fspath(target), Destination(output, dry_run, pr, submit)
+    target = as_target(target)
+    typed, destination = name_of(target), Destination(output, dry_run, pr, submit)
     destination.require_sense(target)
     if pr and (named := parse_hub_target(typed)).path:
         raise TokmendError(
@@ -83,7 +91,7 @@ def fix(
             f"{option('against')} cannot go with {option('pr')}; "
             "`tokmend pr open --unsafe-rule ids-changed` offers the files from before a scan"
         )
-    other = None if against is None else Against(against)
+    other = None if against is None else Against(as_target(against))
     settings = settings_for(target, config)
     plan = LintPlan.resolve(
         settings,
@@ -117,6 +125,13 @@ def fix(
             others = [each for each in snapshot.folders if each not in taken]
             patches = session.map(repair, taken, request)
             patch = sum(patches + session.map(repair, others, replace(request, rules=())), Patch())
+            if not pr and any(f.base and f.base.reason == WITHHELD for f in snapshot.folders):
+                # No fix has seen the private base, but what is wrong against it still remains.
+                whole = session.run(session.fetch(target, plan.options)).folders
+                found = session.map(recheck, whole, RecheckRequest(options, patch.files))
+                left = {(f.rule, f.file, f.pointer): f for f in chain(*found, patch.remaining)}
+                patch = replace(patch, remaining=tuple(left.values()))
+            changed_texts = session.run(corpus_changes(session, snapshot, patch, options))
     except NotCheckedError as error:
         return FixResult(target=typed, status=error.status, reason=str(error))
     pulls = None
@@ -134,6 +149,7 @@ def fix(
         files=before_and_after(snapshot, patch),
         written=destination.write(snapshot, patch),
         pull_requests=pulls,
+        corpus=changed_texts,
     )
 
 

@@ -1,9 +1,6 @@
 """Stop an upload that would publish a broken tokenizer."""
 
-import json
-import tempfile
 from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,11 +8,11 @@ from tokmend.api.checking import Against, check_all
 from tokmend.core.arguments import StrPath, choose
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Severity, Status, TargetResult
-from tokmend.core.folders import TOKENIZER
 from tokmend.settings import load_settings, settings_for
 from tokmend.settings.loading import find_settings
+from tokmend.targets.live import Saved, Target, as_target
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Target)
 
 
 class CheckFailedError(TokmendError):
@@ -34,7 +31,7 @@ def guard(
     tokenizer: T,
     model: Any = None,
     *,
-    against: StrPath | None = None,
+    against: Target | None = None,
     fail_on: str | None = None,
     ignore: Iterable[str] = (),
     runtimes: Iterable[str] | None = None,
@@ -48,13 +45,15 @@ def guard(
     """
     config = config or find_settings(Path.cwd())
     level = choose("fail_on value", fail_on or load_settings(config).lint.fail_on, Severity)
-    other = None if against is None else Against(against, retrained=model is not None)
-    with tempfile.TemporaryDirectory(prefix="tokmend-") as scratch:
-        folder = _saved(tokenizer, model, Path(scratch))
-        if other and other.is_base and folder == Path(scratch):
-            _name_base(folder, tokenizer, model)
-        planned = [(folder, settings_for(folder, config))]
-        (result,) = check_all(planned, other, ignore=ignore, runtimes=runtimes)
+    other = None if against is None else Against(as_target(against), retrained=model is not None)
+    target = as_target(tokenizer, model)
+    if other and other.is_base and isinstance(target, Saved):
+        target.name_base()
+    # What is uploaded is a whole folder, and a name here is never a repo's.
+    folder = target.folder if isinstance(target, Saved) else Path(target)
+    (result,) = check_all(
+        [(folder, settings_for(folder, config))], other, ignore=ignore, runtimes=runtimes
+    )
     if result.status is not Status.CHECKED:
         reason = result.reason or "there is no tokenizer"
         raise CheckFailedError(f"the tokenizer could not be checked: {reason}", result)
@@ -62,31 +61,3 @@ def guard(
         lines = (f"\n  {f.severity}[{f.rule}] {f.file}: {f.message}" for f in failing)
         raise CheckFailedError("the tokenizer has defects:" + "".join(lines), result)
     return tokenizer
-
-
-def _name_base(folder: Path, tokenizer: Any, model: Any) -> None:
-    """Write a model card that names, as the base, what the objects were loaded from."""
-    loaded = (getattr(tokenizer, "tokenizer", tokenizer), getattr(model, "config", model))
-    names = (getattr(part, "name_or_path", None) for part in loaded)
-    if name := next(filter(None, names), None):
-        card = f"---\nbase_model: {json.dumps(str(name), ensure_ascii=False)}\n---\n"
-        (folder / "README.md").write_text(card, encoding="utf-8")
-
-
-def _saved(tokenizer: Any, model: Any, scratch: Path) -> Path:
-    if isinstance(tokenizer, str | PathLike):
-        if model is not None:
-            raise TokmendError("a folder holds its own model config, so it takes no model")
-        return Path(tokenizer)
-    if hasattr(tokenizer, "save_pretrained"):
-        tokenizer.save_pretrained(str(scratch))
-    elif hasattr(tokenizer, "to_str"):
-        (scratch / TOKENIZER).write_bytes(tokenizer.to_str().encode())
-    else:
-        raise TokmendError(
-            f"cannot check a {type(tokenizer).__name__}; give a tokenizer or a folder"
-        )
-    for part in (getattr(model, "config", model), getattr(model, "generation_config", None)):
-        if part is not None:
-            part.save_pretrained(str(scratch))
-    return scratch

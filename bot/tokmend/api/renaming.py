@@ -10,6 +10,7 @@ from tokmend.analysis.editing import EditRequest, RenamedToken, edit_folder
 from tokmend.changes.operations.edits import Edits
 from tokmend.changes.operations.rename.plan import Pair, require_usable_names
 from tokmend.core.arguments import StrPath
+from tokmend.core.corpus import CorpusChange
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.options import require_loaders
@@ -19,7 +20,8 @@ from tokmend.core.text import quote
 from tokmend.lint.selection import LintPlan
 from tokmend.publish.proposals import Proposal
 from tokmend.settings import Settings, settings_for
-from tokmend.targets.changing import Destination, before_and_after
+from tokmend.targets.changing import Destination, before_and_after, corpus_changes
+from tokmend.targets.live import Target, as_target, name_of
 from tokmend.targets.session import open_session
 
 _log = logging.getLogger(__name__)
@@ -47,10 +49,12 @@ class RenameResult(Struct, frozen=True, kw_only=True):
     files: dict[str, tuple[bytes | None, bytes]]
     written: tuple[str, ...]
     pull_request: RenamePull | None
+    # With a corpus: how many of its texts the rename changes, under each loader.
+    corpus: tuple[CorpusChange, ...] = ()
 
 
 def rename(
-    target: StrPath,
+    target: Target,
     names: Mapping[str, str] | Iterable[tuple[str, str]],
     *,
     output: StrPath | None = None,
@@ -66,9 +70,9 @@ def rename(
 
     The files change in place, or in a copy in `output`; with `dry_run`, nothing is written. For a
     Hub repo, `pr` describes a pull request and `submit` opens it. A rename that cannot be proved
-    raises RefusedError.
+    raises RefusedError. A live tokenizer object is left as it is, so it needs `output`.
     """
-    pairs = _as_pairs(names)
+    target, pairs = as_target(target), _as_pairs(names)
     require_usable_names(pairs)
     destination = Destination(output, dry_run, pr, submit)
     destination.require_sense(target)
@@ -82,15 +86,16 @@ def rename(
         request = EditRequest(Edits(renames=pairs), options)
         # A repo may keep copies of its tokenizer in several folders, and they change together.
         renames = session.map(edit_folder, snapshot.folders, request)
-    if not any(each.renamed for each in renames):
-        raise RefusedError(f"there is no token {quote(pairs[0][0])}")
-    patch = sum((each.patch for each in renames), Patch())
+        if not any(each.renamed for each in renames):
+            raise RefusedError(f"there is no token {quote(pairs[0][0])}")
+        patch = sum((each.patch for each in renames), Patch())
+        changed_texts = session.run(corpus_changes(session, snapshot, patch, options))
     pull_request = None
     if pr:
         proposal = Proposal.of(target, snapshot, patch, sorted(pairs))
         pull_request = _pull_request(proposal, settings, plan, db, submit)
     return RenameResult(
-        target=fspath(target),
+        target=name_of(target),
         tokens=tuple(token for each in renames for token in each.renamed),
         changes=tuple(change for each in patch.requested for change in each.changes),
         proof=tuple(dict.fromkeys(sentence for each in patch.requested for sentence in each.proof)),
@@ -99,6 +104,7 @@ def rename(
         files=before_and_after(snapshot, patch),
         written=destination.write(snapshot, patch),
         pull_request=pull_request,
+        corpus=changed_texts,
     )
 
 

@@ -71,7 +71,11 @@ Against = Annotated[
 ]
 Corpus = Annotated[
     Path | None,
-    typer.Option("--corpus", metavar="FILE", help="Your own probe texts, one a line."),
+    typer.Option(
+        "--corpus",
+        metavar="FILE",
+        help="Your own texts: one a line, or JSON Lines with text or messages.",
+    ),
 ]
 Weights = Annotated[
     bool,

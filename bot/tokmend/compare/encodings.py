@@ -6,6 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tokmend.core.corpus import CorpusFigures
 from tokmend.core.findings import Status
 from tokmend.core.folders import Folder
 from tokmend.core.loaders import Runtime
@@ -61,6 +62,8 @@ class EncodeResult(Struct, frozen=True, kw_only=True):
     reason: str | None = None
     # For each tokenizer: its own file first, and then the runtimes in their order.
     encodings: tuple[Encoding, ...] = ()
+    # For a corpus, these stand in place of the text and its encodings, in the same order.
+    corpus: tuple[CorpusFigures, ...] = ()
 
 
 class EncodeRequest(Struct, frozen=True):

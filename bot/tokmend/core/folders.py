@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
@@ -119,6 +119,14 @@ class Folder(Struct, frozen=True, kw_only=True):
         if self.alias and name in self.files:
             return self.alias
         return posixpath.normpath(posixpath.join(self.prefix, name))
+
+    def own_changes(self, changed: Mapping[str, bytes]) -> dict[str, bytes]:
+        """Pick this folder's from a target's changed and new files, and key them by name."""
+        names = {self.path_of(name): name for name in self.files}
+        for path in () if self.alias else changed.keys() - names.keys():
+            if posixpath.dirname(path) == self.prefix:
+                names[path] = posixpath.basename(path)
+        return {names[path]: content for path, content in changed.items() if path in names}
 
     def size(self) -> int:
         of_base = self.base.folder.size() if self.base and self.base.folder else 0

@@ -1,4 +1,4 @@
-"""The JSON of `check` and `fix`."""
+"""The JSON of `check`, and of the commands that change files."""
 
 import json
 from collections.abc import Sequence
@@ -43,6 +43,12 @@ def _change_json(result: ChangeResult) -> dict[str, Any]:
 
 def fix_entry_json(entry: AppliedFix | RefusedFix) -> dict[str, Any]:
     return {**msgspec.to_builtins(entry), "finding": finding_json(entry.finding)}
+
+
+def change_json(result: msgspec.Struct) -> dict[str, Any]:
+    """Return the fields of an edit's or a rename's result, with the changed files by name alone."""
+    fields = msgspec.structs.asdict(result)
+    return dict(msgspec.to_builtins(fields | {"files": list(fields["files"])}))
 
 
 def dump(document: object) -> str:

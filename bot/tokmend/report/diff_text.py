@@ -8,6 +8,7 @@ from tokmend.compare.differences import DiffResult, LoaderDiff, TokenChange, Tok
 from tokmend.core.findings import Evidence, Status
 from tokmend.core.text import counted, printable, quote
 from tokmend.report.check_text import evidence_block
+from tokmend.report.corpus_text import change_count_lines
 from tokmend.report.patch_text import change_lines
 
 _TOKENS_SHOWN = 10
@@ -54,6 +55,7 @@ def _tokenizer_lines(diff: TokenizerDiff) -> Iterator[str]:
     yield from _more(diff.changes, _CHANGES_SHOWN)
     for loader in diff.loaders:
         yield from _loader_lines(loader)
+    yield from change_count_lines(diff.corpus)
     for chat in diff.chats[:1]:
         yield f"{style('Chats', bold=True)}: {counted(len(diff.chats), 'rendering')} changed"
         yield from (f"  {line}" for line in evidence_block(chat.shown(), ("before", "after")))

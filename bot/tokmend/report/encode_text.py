@@ -13,22 +13,37 @@ from tokmend.core.containers import is_model_file
 from tokmend.core.findings import Status
 from tokmend.core.text import counted, printable, quote
 from tokmend.report.check_text import status_line
+from tokmend.report.corpus_text import figures_lines
 
 _HEADINGS = ("id", "token", "span", "text")
 _MOST_REMARKS = 8
 
 
 def encode_text(result: EncodeResult) -> str:
-    if not result.encodings:
-        return status_line(result.target, result.status, result.reason)
-    lines = [f"text {quote(result.text, 200)} ({counted(len(result.text), 'character')})"]
-    for folder, encodings in groupby(result.encodings, lambda each: each.folder):
-        if folder:
-            lines += ["", style(printable(folder) + "/" * (not is_model_file(folder)), bold=True)]
-        lines += _folder_lines(result.text, list(encodings))
+    lines = [*_text_lines(result), *_corpus_lines(result)]
     if result.status is not Status.CHECKED:
         lines += ["", status_line(result.target, result.status, result.reason)]
-    return "\n".join(lines)
+    return "\n".join(lines).lstrip("\n")
+
+
+def _text_lines(result: EncodeResult) -> Iterator[str]:
+    if result.encodings:
+        yield f"text {quote(result.text, 200)} ({counted(len(result.text), 'character')})"
+    for folder, encodings in groupby(result.encodings, lambda encoding: encoding.folder):
+        yield from (*_heading(folder), *_folder_lines(result.text, list(encodings)))
+
+
+def _corpus_lines(result: EncodeResult) -> Iterator[str]:
+    if first := next((figures for figures in result.corpus if figures.works), None):
+        chats = f", of which {first.chats:,} are chats" if first.chats else ""
+        yield f"corpus of {counted(first.texts, 'text')}{chats}"
+    for folder, measured in groupby(result.corpus, lambda figures: figures.folder):
+        yield from (*_heading(folder), *figures_lines(list(measured)))
+
+
+def _heading(folder: str) -> list[str]:
+    name = printable(folder) if is_model_file(folder) else f"{printable(folder)}/"
+    return ["", style(name, bold=True)] if folder else []
 
 
 def _folder_lines(text: str, encodings: Sequence[Encoding]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from typer import style
 
+from tokmend.core.corpus import CorpusChange
 from tokmend.core.findings import Finding, FixLevel, Severity
 from tokmend.core.patches import (
     AppliedFix,
@@ -16,6 +17,7 @@ from tokmend.core.patches import (
 )
 from tokmend.core.text import counted, printable, shared_length
 from tokmend.report.check_text import count_by_severity, evidence_block, finding_lines, status_line
+from tokmend.report.corpus_text import change_count_lines
 from tokmend.report.folding import fold, folders_of, group_by, sameness
 from tokmend.targets.editing import EditedTarget
 
@@ -35,6 +37,7 @@ def fix_lines(
     *,
     preview: Files | None,
     written: Sequence[str],
+    corpus: Sequence[CorpusChange] = (),
 ) -> Iterator[str]:
     verb = "fixed" if preview is None else "would fix"
     for copies in group_by(applied, lambda fix: (sameness(fix.finding), fix.level, fix.summary)):
@@ -51,6 +54,7 @@ def fix_lines(
     for finding, *others in fold(untried):
         if finding.severity is not Severity.NOTE:
             yield from (*finding_lines(target, finding, others), "")
+    yield from change_count_lines(corpus)
     yield from (f"Wrote {printable(path)}" for path in written)
     left = f"remaining: {count_by_severity(remaining)}" if remaining else "none remain"
     yield f"{verb.capitalize()} {counted(len(applied), 'finding')}; {left}."
@@ -80,7 +84,11 @@ def edit_lines(edited: EditedTarget, *, diff: bool, is_preview: bool) -> Iterato
         yield from (f"{label} {target}: {each.summary}", *_verified_lines(each))
     if diff and edited.files:
         yield from ("", *diff_lines(edited.files))
+    yield from change_count_lines(edited.corpus)
     yield from (f"Wrote {printable(path)}" for path in edited.written)
+    if edited.resize_code:
+        yield from ("", "To finish, resize the embeddings:", "")
+        yield from (f"    {printable(line)}" for line in edited.resize_code.split("\n"))
 
 
 def _verified_lines(verified: Verified) -> Iterator[str]:

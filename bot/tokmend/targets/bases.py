@@ -28,6 +28,8 @@ from tokmend.targets.overwriting import in_hub_cache
 if TYPE_CHECKING:
     from tokmend.hub.reader import HubReader
 
+WITHHELD = "it is not known to be public, so no change may draw on it"
+
 # A local check must not hang on a Hub that cannot be reached.
 _LOCAL_PATIENCE_SECONDS = 3
 
@@ -202,9 +204,8 @@ def withhold_confidential(folder: Folder) -> Folder:
     """Take a base away from a folder whose changes could publish what the base holds."""
     if not (base := folder.base) or not base.confidential:
         return folder
-    reason = "it is not known to be public, so no change may draw on it"
     embeddings = None if base.relation == "adapter" else folder.embeddings
-    base = Base(name=base.name, relation=base.relation, reason=reason)
+    base = Base(name=base.name, relation=base.relation, reason=WITHHELD)
     return replace(folder, base=base, embeddings=embeddings)
 
 

@@ -6,14 +6,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tokmend.compare.corpus import CorpusRequest, count_changed_texts
 from tokmend.core.arguments import StrPath, option
+from tokmend.core.corpus import CorpusChange
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.folders import Folder
+from tokmend.core.options import LintOptions
 from tokmend.core.patches import Patch
 from tokmend.core.snapshots import Snapshot
 from tokmend.core.targets import HubTarget, parse_target
 from tokmend.targets.bases import withhold_confidential
+from tokmend.targets.live import Saved
 from tokmend.targets.saving import original_files, require_destination, save
+from tokmend.targets.session import Session
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,11 @@ class Destination:
     def require_sense(self, target: StrPath) -> None:
         """Refuse options that contradict each other or the target."""
         submit, pr = option("submit"), option("pr")
+        if isinstance(target, Saved) and (self.pr or (self.output is None and not self.dry_run)):
+            raise TokmendError(
+                f"an object is never changed in place: give {option('output')}, and load the "
+                f"result from there, or {option('dry_run')} to see the change"
+            )
         if self.submit and not self.pr:
             raise TokmendError(f"{submit} opens a pull request, so it needs {pr}")
         if self.submit and self.dry_run:
@@ -69,6 +79,17 @@ def publishable(snapshot: Snapshot) -> Snapshot:
     """Leave out what a pull request may not use: model files, and bases that its readers lack."""
     folders = (folder for folder in snapshot.folders if not folder.container)
     return replace(snapshot, folders=tuple(map(withhold_confidential, folders)))
+
+
+async def corpus_changes(
+    session: Session, snapshot: Snapshot, patch: Patch, options: LintOptions
+) -> tuple[CorpusChange, ...]:
+    """Count the user's texts that a patch changes. Call this before the files are written."""
+    if not (options.corpus and patch.files):
+        return ()
+    request = CorpusRequest(options, patch.files)
+    jobs = await session.attempt(count_changed_texts, snapshot.folders, request)
+    return tuple(change for job in jobs for change in job.result())
 
 
 def before_and_after(snapshot: Snapshot, patch: Patch) -> dict[str, tuple[bytes | None, bytes]]:

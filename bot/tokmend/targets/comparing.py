@@ -1,20 +1,19 @@
 """Compare the tokenizers of two targets."""
 
-from os import fspath
-
 from tokmend.compare.differences import DiffRequest, DiffResult, compare
 from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Status
 from tokmend.core.folders import TOKENIZER, Folder
 from tokmend.core.options import LintOptions, loaders_not_run
 from tokmend.core.snapshots import NotCheckedError, Snapshot
+from tokmend.targets.live import name_of
 from tokmend.targets.session import Session
 
 
 def diff_targets(
     session: Session, before: StrPath, after: StrPath, options: LintOptions
 ) -> DiffResult:
-    targets, found = (fspath(before), fspath(after)), []
+    targets, found = (name_of(before), name_of(after)), []
     try:
         pairs = _pairs(_read(session, before), _read(session, after))
         for old, new in pairs:
@@ -38,7 +37,7 @@ def _read(session: Session, target: StrPath) -> Snapshot:
         if not snapshot.folders:
             raise NotCheckedError(Status.NO_TOKENIZER, "there is no tokenizer")
     except NotCheckedError as error:
-        raise NotCheckedError(error.status, f"{fspath(target)}: {error}") from None
+        raise NotCheckedError(error.status, f"{name_of(target)}: {error}") from None
     return snapshot
 
 

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import fspath
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from tokmend.analysis.editing import EditRequest, edit_folder
 from tokmend.changes.operations.edits import Edits
+from tokmend.changes.operations.resizing import Resize
 from tokmend.core.arguments import StrPath, on_command_line, option
+from tokmend.core.corpus import CorpusChange
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.options import require_loaders
@@ -20,7 +23,8 @@ from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget, parse_target
 from tokmend.core.text import quote
 from tokmend.lint.selection import LintPlan
-from tokmend.targets.changing import Destination, before_and_after
+from tokmend.targets.changing import Destination, before_and_after, corpus_changes
+from tokmend.targets.live import name_of
 from tokmend.targets.session import Session, StoppedError
 
 _TARGETS_AT_ONCE = 8
@@ -37,6 +41,18 @@ class EditedTarget(Struct, frozen=True, kw_only=True):
     # The content of each changed file, before (None if it is new) and after, by relative path.
     files: dict[str, tuple[bytes | None, bytes]] = {}
     written: tuple[str, ...] = ()
+    # With a corpus: how many of its texts the edits change, under each loader.
+    corpus: tuple[CorpusChange, ...] = ()
+    # With `will_resize`: the Python lines that give the model rows for the new tokens.
+    resize_code: str | None = None
+
+
+class _Proved(NamedTuple):
+    snapshot: Snapshot
+    patch: Patch
+    corpus: tuple[CorpusChange, ...]
+    # The resize that is left to do, with the folder of its tokenizer.
+    resize: tuple[str, Resize] | None
 
 
 @dataclass(frozen=True)
@@ -66,7 +82,7 @@ def edit_targets(
     """A target that is refused, or cannot be read, does not hold the others back."""
     turn, typed_flags = asyncio.Semaphore(_TARGETS_AT_ONCE), on_command_line.get()
 
-    async def verify(target: StrPath, destination: Destination) -> tuple[Snapshot, Patch]:
+    async def verify(target: StrPath, destination: Destination) -> _Proved:
         async with turn:
             snapshot = await session.fetch(target, plan.options)
             if snapshot.unread:
@@ -74,11 +90,9 @@ def edit_targets(
             snapshot = destination.for_operations(snapshot)
             require_loaders(plan.options, snapshot.folders)
             options = plan.options_for(snapshot.repo or fspath(target))
-            return snapshot, await _patch(
-                session, snapshot, EditRequest(edits, options, typed_flags)
-            )
+            return await _prove(session, snapshot, EditRequest(edits, options, typed_flags))
 
-    async def verify_all() -> list[asyncio.Task[tuple[Snapshot, Patch]]]:
+    async def verify_all() -> list[asyncio.Task[_Proved]]:
         tasks = [asyncio.create_task(verify(*each)) for each in targets]
         await asyncio.gather(*tasks, return_exceptions=True)
         return tasks
@@ -88,7 +102,7 @@ def edit_targets(
     except StoppedError:
         reason = "stopped before anything was written"
         stopped = (
-            EditedTarget(target=fspath(t), status=Status.ERROR, reason=reason) for t, _ in targets
+            EditedTarget(target=name_of(t), status=Status.ERROR, reason=reason) for t, _ in targets
         )
         return list(map(Attempt, stopped))
     # Wrong use ends the call, so it must show before any target is written.
@@ -98,27 +112,45 @@ def edit_targets(
     return [_finish(*each, task) for each, task in zip(targets, tasks, strict=True)]
 
 
-async def _patch(session: Session, snapshot: Snapshot, request: EditRequest) -> Patch:
+async def _prove(session: Session, snapshot: Snapshot, request: EditRequest) -> _Proved:
     """A repo may keep copies of its tokenizer in several folders, and they change together."""
     done = [job.result() for job in await session.attempt(edit_folder, snapshot.folders, request)]
     if all(each.absent for each in done):
         token = done[0].absent[0]
         hint = "" if token in request.edits.remove_tokens else "; add it first"
         raise RefusedError(f"there is no token {quote(token)}{hint}")
-    return sum((each.patch for each in done), Patch())
+    patch = sum((edited.patch for edited in done), Patch())
+    counts = await corpus_changes(session, snapshot, patch, request.options)
+    pairs = zip(snapshot.folders, done, strict=True)
+    resizes = ((folder.prefix, edited.resize) for folder, edited in pairs if edited.resize)
+    return _Proved(snapshot, patch, counts, next(resizes, None))
 
 
-def _finish(
-    target: StrPath, destination: Destination, task: asyncio.Task[tuple[Snapshot, Patch]]
-) -> Attempt:
-    typed = fspath(target)
+def _finish(target: StrPath, destination: Destination, task: asyncio.Task[_Proved]) -> Attempt:
+    typed = name_of(target)
     try:
-        snapshot, patch = task.result()
+        snapshot, patch, counts, resize = task.result()
         files = before_and_after(snapshot, patch)
         written = destination.write(snapshot, patch)
     except NotCheckedError as error:
         return Attempt(EditedTarget(target=typed, status=error.status, reason=str(error)))
     except RefusedError as error:
         return Attempt(EditedTarget(target=typed, refused=True, reason=str(error)))
-    result = EditedTarget(target=typed, applied=patch.requested, files=files, written=written)
+    result = EditedTarget(
+        target=typed,
+        applied=patch.requested,
+        files=files,
+        written=written,
+        corpus=counts,
+        resize_code=_resize_code(snapshot, destination, *resize) if resize else None,
+    )
     return Attempt(result, (snapshot, patch) if patch.files else None)
+
+
+def _resize_code(snapshot: Snapshot, destination: Destination, prefix: str, resize: Resize) -> str:
+    if snapshot.root is None and (prefix or destination.output is None):
+        # No folder on this machine holds the edited files beside the model's.
+        return Resize(resize.rows).code("", "")
+    source = snapshot.repo or str(Path(snapshot.root or "", prefix))
+    output = destination.output
+    return resize.code(source, source if output is None else str(Path(output, prefix).expanduser()))

@@ -1,38 +1,48 @@
-"""Encode a text with each tokenizer of a target."""
+"""Encode a text, or a corpus, with each tokenizer of a target."""
 
-from os import fspath
+from itertools import chain
 
+from msgspec.structs import replace
+
+from tokmend.compare.corpus import CorpusRequest, measure_corpus
 from tokmend.compare.encodings import EncodeRequest, EncodeResult, encode_text
 from tokmend.core.arguments import StrPath, option
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.options import LintOptions, loaders_not_run
 from tokmend.core.snapshots import NotCheckedError
+from tokmend.targets.live import name_of
 from tokmend.targets.session import Session
 
 MAX_TEXT_LENGTH = 100_000
 
 
 def encode_target(
-    session: Session, target: StrPath, text: str, options: LintOptions
+    session: Session, target: StrPath, text: str | None, options: LintOptions
 ) -> EncodeResult:
-    typed = fspath(target)
-    _require_text(text)
+    """Encode the text or, for None, the corpus in `options`."""
+    result = EncodeResult(target=name_of(target), text=text or "", status=Status.CHECKED)
+    _require_text(result.text)
     try:
-        folders = session.read(target).folders
-        found = session.map(encode_text, folders, EncodeRequest(text, options.runtimes))
-        encodings = tuple(encoding for encodings in found for encoding in encodings)
-        if not found:
+        if not (folders := session.read(target).folders):
             raise NotCheckedError(Status.NO_TOKENIZER, "there is no tokenizer")
-        if all(each.skipped for each in encodings):
-            reason = f"no loader applies: {encodings[-1].skipped}"
-            advice = f". Try {option('runtimes', 'transformers-4-to-5')}"
-            raise NotCheckedError(Status.ERROR, reason + (advice if len(encodings) == 1 else ""))
+        if text is None:
+            measured = session.map(measure_corpus, folders, CorpusRequest(options))
+            done = replace(result, corpus=tuple(chain.from_iterable(measured)))
+        else:
+            encoded = session.map(encode_text, folders, EncodeRequest(text, options.runtimes))
+            done = replace(result, encodings=tuple(chain.from_iterable(encoded)))
+        _require_a_loader([row.skipped for row in done.encodings or done.corpus])
     except NotCheckedError as error:
-        return EncodeResult(target=typed, text=text, status=error.status, reason=str(error))
+        return replace(result, status=error.status, reason=str(error))
     absent = loaders_not_run(options, folders)
-    status = Status.ERROR if absent else Status.CHECKED
-    return EncodeResult(target=typed, text=text, status=status, reason=absent, encodings=encodings)
+    return replace(done, status=Status.ERROR, reason=absent) if absent else done
+
+
+def _require_a_loader(skips: list[str | None]) -> None:
+    if all(skips):
+        advice = f". Try {option('runtimes', 'transformers-4-to-5')}" if len(skips) == 1 else ""
+        raise NotCheckedError(Status.ERROR, f"no loader applies: {skips[-1]}{advice}")
 
 
 def _require_text(text: str) -> None:

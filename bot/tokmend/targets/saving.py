@@ -10,6 +10,7 @@ from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.neighbours import is_borrowed
 from tokmend.core.snapshots import Snapshot
 from tokmend.targets.containers.saving import repacked_files
+from tokmend.targets.live import lasting_name
 from tokmend.targets.local import file_ref
 from tokmend.targets.overwriting import Copy, require_outside_hub_cache
 from tokmend.targets.writing import STDOUT, Content, is_stream, write_files, write_output
@@ -104,7 +105,7 @@ def _save_copy(snapshot: Snapshot, output: Path, contents: Mapping[str, Content]
 
 
 def _source(snapshot: Snapshot) -> str:
-    return snapshot.repo or str(Path(snapshot.root or "").resolve())
+    return snapshot.repo or lasting_name(Path(snapshot.root or "").resolve())
 
 
 def _file_to_copy(snapshot: Snapshot, output: Path) -> str | None:

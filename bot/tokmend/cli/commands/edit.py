@@ -1,14 +1,18 @@
 """`tokmend edit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import tokmend
 from tokmend.cli import options
+from tokmend.core.arguments import choose
 from tokmend.core.errors import TokmendError
 from tokmend.core.text import quote
+
+if TYPE_CHECKING:
+    from tokmend.api.editing import EditResult
 
 
 def _repeatable(flag: str, metavar: str, help: str) -> object:
@@ -54,14 +58,14 @@ def edit(
     runtime: options.Runtimes = None,
     corpus: options.Corpus = None,
     weights: options.Weights = False,
+    format_: options.TextOrJson = "text",
     config: options.Config = None,
 ) -> None:
     """Add or remove tokens, set roles and stop tokens, or replace the chat template."""
-    from tokmend.cli.publishing import print_result
     from tokmend.core.target_lists import gather_targets
     from tokmend.processes.signals import stop_on_signals
-    from tokmend.report.patch_text import edit_lines
 
+    format_ = choose("--format value", format_, options.TEXT_OR_JSON)
     with stop_on_signals() as stop:
         result = tokmend.edit(
             gather_targets(targets or (), from_file or (), hub=False),
@@ -82,17 +86,37 @@ def edit(
             config=config,
             stop=stop,
         )
-    for each in result.targets:
-        # A pull request's text says the same, once for all the repos that share it.
-        if not (pr and each.applied and not diff):
-            text = "\n".join(edit_lines(each, diff=diff, is_preview=diff or pr))
-            typer.echo(text, err=bool(each.reason) or "-" in each.written)
-    if result.pull_requests:
-        print_result(result.pull_requests, submit)
+    if format_ == "json":
+        typer.echo(_json(result), err=any("-" in edited.written for edited in result.targets))
+    else:
+        _print_text(result, diff=diff, pr=pr, submit=submit)
     if any(each.refused for each in result.targets):
         raise typer.Exit(options.Exit.FATAL)
-    if any(each.reason for each in result.targets):
+    failed = result.pull_requests and result.pull_requests.failed
+    if failed or any(each.reason for each in result.targets):
         raise typer.Exit(options.Exit.NOT_CHECKED)
+
+
+def _json(result: "EditResult") -> str:
+    import msgspec
+
+    from tokmend.report.check_json import change_json, dump
+
+    pulls = msgspec.to_builtins(result.pull_requests)
+    return dump({"targets": list(map(change_json, result.targets)), "pull_requests": pulls})
+
+
+def _print_text(result: "EditResult", *, diff: bool, pr: bool, submit: bool) -> None:
+    from tokmend.cli.publishing import print_result
+    from tokmend.report.patch_text import edit_lines
+
+    for edited in result.targets:
+        # A pull request's text says the same, once for all the repos that share it.
+        if not (pr and edited.applied and not diff):
+            text = "\n".join(edit_lines(edited, diff=diff, is_preview=diff or pr))
+            typer.echo(text, err=bool(edited.reason) or "-" in edited.written)
+    if result.pull_requests:
+        print_result(result.pull_requests, submit)
 
 
 def _roles(typed: list[str]) -> dict[str, str]:

@@ -92,6 +92,7 @@ def _json(result: "FixResult") -> str:
             "refused": list(map(fix_entry_json, result.refused)),
             "remaining": list(map(finding_json, result.remaining)),
             "written": result.written,
+            "corpus": msgspec.to_builtins(result.corpus),
             "pull_requests": msgspec.to_builtins(result.pull_requests),
         }
     )
@@ -112,4 +113,5 @@ def _text(result: "FixResult", diff: bool, pr: bool) -> Iterator[str]:
         result.remaining,
         preview=result.files if diff else {} if pr else None,
         written=result.written,
+        corpus=result.corpus,
     )

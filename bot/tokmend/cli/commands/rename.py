@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokmend.cli import options
+from tokmend.core.arguments import choose
 
 if TYPE_CHECKING:
     from tokmend.api.renaming import RenamePull, RenameResult
@@ -24,15 +25,19 @@ def rename(
     pr: options.Pr = False,
     submit: options.SubmitPr = False,
     db: options.Database = None,
+    format_: options.TextOrJson = "text",
     config: options.Config = None,
 ) -> None:
     """Give tokens new names at the same ids, in every file. Only a proved rename is written."""
     from tokmend.api import renaming
     from tokmend.core.errors import RefusedError, TokmendError
+    from tokmend.core.findings import Status
     from tokmend.core.snapshots import NotCheckedError
     from tokmend.core.text import quote
+    from tokmend.report.check_json import change_json, dump
     from tokmend.report.check_text import status_line
 
+    as_json = choose("--format value", format_, options.TEXT_OR_JSON) == "json"
     if len(names) % 2:
         raise TokmendError(f"names go in pairs, OLD NEW, and {quote(names[-1])} has no new name")
     try:
@@ -49,16 +54,31 @@ def rename(
             config=config,
         )
     except NotCheckedError as error:
-        typer.echo(status_line(target, error.status, str(error)), err=True)
+        if as_json:
+            typer.echo(dump(_outcome(target, error.status, str(error))))
+        else:
+            typer.echo(status_line(target, error.status, str(error)), err=True)
         raise typer.Exit(options.Exit.NOT_CHECKED) from None
     except RefusedError as error:
+        if as_json:
+            typer.echo(dump(_outcome(target, Status.CHECKED, str(error)) | {"refused": True}))
         raise RefusedError(f"nothing was renamed: {error}") from None
-    typer.echo("\n".join(_text(result, diff)), err="-" in result.written)
+    if as_json:
+        text = dump(_outcome(target, Status.CHECKED, None) | change_json(result))
+    else:
+        text = "\n".join(_text(result, diff))
+    typer.echo(text, err="-" in result.written)
+
+
+def _outcome(target: str, status: str, reason: str | None) -> dict[str, object]:
+    """Return the JSON fields that are there whether or not anything was renamed."""
+    return {"target": target, "status": status, "reason": reason, "refused": False, "written": []}
 
 
 def _text(result: "RenameResult", diff: bool) -> Iterator[str]:
     from tokmend.core.text import printable, quote
     from tokmend.report import patch_text
+    from tokmend.report.corpus_text import change_count_lines
 
     verb = "renamed" if result.written else "would rename"
     for token in result.tokens:
@@ -71,6 +91,7 @@ def _text(result: "RenameResult", diff: bool) -> Iterator[str]:
     yield from (f"   = note: {note}" for note in result.notes)
     if diff:
         yield from ("", *patch_text.diff_lines(result.files))
+    yield from change_count_lines(result.corpus)
     yield from (f"Wrote {printable(path)}" for path in result.written)
     if result.pull_request:
         yield from ("", *_pull_lines(result.pull_request))

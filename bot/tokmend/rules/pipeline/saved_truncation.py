@@ -15,8 +15,9 @@ from tokmend.rules import (
     recommended_if,
     rule,
 )
-from tokmend.rules.pipeline._lengths import declared_limit, has_fixed_shape, is_read_by_transformers
+from tokmend.rules.pipeline._lengths import has_fixed_shape, is_read_by_transformers
 from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.length_limit import declared_limit
 from tokmend.tokenizer.model_config import is_embedder, model_config, model_file
 
 _PATH = ("truncation", "max_length")
