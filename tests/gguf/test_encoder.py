@@ -9,7 +9,8 @@ from tests.gguf.defects import DEFECTS
 from tests.gguf.files import converted, write_gguf
 from tests.support import SHARED, needs_shared
 from tokmend.core.folders import Folder
-from tokmend.loaders.backends.llama_cpp import BUILT_IN, STOP_TOKENS
+from tokmend.loaders.backends.llama_cpp import STOP_TOKENS
+from tokmend.loaders.built_in import stand_in
 from tokmend.loaders.observing import observe
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.byte_tokens import SYMBOLS
@@ -37,7 +38,7 @@ def assert_like(runtime, path):
     vocab = gguf_vocab(bundle)
     placed = [text for token in list(vocab.matched)[:4] for text in in_context(token)]
     texts = [*STANDARD_TEXTS, *RANDOM_TEXTS, *placed]
-    real, own = observe(bundle, runtime, texts), observe(bundle, BUILT_IN, texts)
+    real, own = observe(bundle, runtime, texts), observe(bundle, stand_in(bundle), texts)
     assert real.works and own.works
     assert {t: e.ids for t, e in own.encoded.items()} == {t: e.ids for t, e in real.encoded.items()}
     assert str(list(vocab.stop_ids)) == real.traits[STOP_TOKENS]
@@ -51,7 +52,7 @@ def test_the_published_vectors(name):
         content, texts, ids = (found[f"{name}.gguf{end}"].read() for end in ("", ".inp", ".out"))
     texts = texts.decode().split("\n__ggml_vocab_test__\n")[:-1]
     wanted = [tuple(map(int, line.split())) for line in ids.decode().split("\n")[:-1]]
-    encoded = observe(bundle_of(content), BUILT_IN, texts).encoded
+    encoded = observe(bundle := bundle_of(content), stand_in(bundle), texts).encoded
     assert len(wanted) > 40
     assert [encoded[text].bare for text in texts] == wanted
 
@@ -106,4 +107,4 @@ def test_tokens_that_stop_by_their_text(left_out, llama_cpp, tmp_path):
 def test_both_refuse_the_same_files(name, llama_cpp, tmp_path):
     bundle = bundle_of(DEFECTS[name].write(tmp_path, source=False).read_bytes())
     assert observe(bundle, llama_cpp, ["a"]).failure
-    assert observe(bundle, BUILT_IN, ["a"]).failure
+    assert observe(bundle, stand_in(bundle), ["a"]).failure

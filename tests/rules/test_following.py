@@ -11,7 +11,8 @@ import tokmend
 from tests.loaders.fixtures import OLD, V4, V5, bundle_of, part, repo
 from tests.rules.cases import CASES, Case
 from tests.support import FOUNDING, ROOT, write_tree
-from tokmend.loaders.following import decoded_change, following_edits
+from tokmend.loaders.following import decoded_change
+from tokmend.loaders.generating import conversion_edits, plan_conversion
 from tokmend.loaders.observing import observe
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.probes import STANDARD_TEXTS
@@ -159,6 +160,6 @@ def test_repaired_merges_on_an_old_release_say_to_upgrade(tmp_path, installed_ru
 def test_a_generated_file_keeps_the_references_decoded_text(tmp_path, real_runtimes):
     repo(tmp_path, "bert", tokenizer=None, config={"transformers_version": "4.50.0"})
     before, runtime = bundle_of(tmp_path, real_runtimes[V4]), real_runtimes[V4]
-    after = apply_edits(before, following_edits(before, runtime))
+    after = apply_edits(before, conversion_edits(plan_conversion(before)))
     assert after.has("tokenizer.json")
     assert decoded_change(before, after, runtime) is None

@@ -8,7 +8,7 @@ from tokmend.core.containers import is_model_file
 
 _WEIGHTS = re.compile(
     r".*\.(safetensors|bin|pth?|ckpt|h5|keras|msgpack|npz|onnx|onnx_data|ot|tflite|mlmodel|nemo"
-    r"|pdparams|gguf|ckpt\.data-[^/]*)",
+    r"|pdparams|ckpt\.data-[^/]*)",
     re.I,
 )
 # Trainers save these beside the weights, under the same suffixes.
@@ -17,14 +17,15 @@ _TRAINING_STATE = re.compile(r"(training_args|optimizer|scheduler|scaler|rng_sta
 
 def is_weights(path: str) -> bool:
     name = posixpath.basename(path)
-    return bool(_WEIGHTS.fullmatch(name)) and not _TRAINING_STATE.fullmatch(name)
+    has_suffix = is_model_file(name) or _WEIGHTS.fullmatch(name)
+    return bool(has_suffix) and not _TRAINING_STATE.fullmatch(name)
 
 
 def weights_for(prefix: str, paths: Iterable[str]) -> list[str]:
     """Pick the weights that read the ids of the tokenizer in the folder `prefix`.
 
     They lie beside it, in its pipeline's text encoder, in a folder above it or, failing that,
-    anywhere. GGUF files bring their own tokenizer, so they count only where there is nothing else.
+    anywhere. Model files bring their own tokenizer, so they count only where there is nothing else.
     """
     found = sorted(filter(is_weights, paths))
     found = [path for path in found if not is_model_file(path)] or found

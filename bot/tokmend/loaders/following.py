@@ -6,17 +6,15 @@ from typing import Any
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import Runtime
-from tokmend.jsonedit.edits import Edit, SetValue, WriteFile
+from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.jsonedit.pointers import JsonPath, follow, is_id
 from tokmend.loaders.compare import Difference, Kind, differences
 from tokmend.loaders.observing import exported, observe_both
 from tokmend.loaders.reference import opens_folder, reference
 from tokmend.loaders.results import loader_results
 from tokmend.tokenizer.bundle import Bundle, derived
-from tokmend.tokenizer.conversion import json_file
 from tokmend.tokenizer.declaring import generic_edits, is_replaceable
 from tokmend.tokenizer.formats import pipeline
-from tokmend.tokenizer.merges import joined_merges
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.pipeline import load_parts
 from tokmend.tokenizer.probes import probe_texts
@@ -77,9 +75,11 @@ def following_edits(bundle: Bundle, runtime: Runtime) -> list[Edit]:
     """Give every loader the ids of this one. The class is replaced only if it is in the way."""
     if (built := built_by(bundle, runtime)) is None:
         raise RefusedError(f"{runtime.spec} builds no {TOKENIZER} from these files")
-    edits: list[Edit] = [*step_edits(bundle, built)]
-    if not bundle.has(TOKENIZER):
-        edits = [WriteFile(TOKENIZER, json_file(_portable(built)))]
+    return with_class_edits(bundle, [*step_edits(bundle, built)], runtime)
+
+
+def with_class_edits(bundle: Bundle, edits: list[Edit], runtime: Runtime) -> list[Edit]:
+    """Add what tokenizer_config.json needs, so that loaders run the edited tokenizer.json."""
     edited = apply_edits(bundle, edits)
     results = loader_results(edited)
     if is_replaceable(bundle) and any(each.failure or each.departures for each in results):
@@ -108,10 +108,3 @@ def leading_runtime(bundle: Bundle) -> Runtime | None:
     results = zip(bundle.options.runtimes, loader_results(bundle), strict=True)
     working = (runtime for runtime, result in results if result.works and opens_folder(runtime))
     return min(working, key=lambda runtime: runtime.version, default=None)
-
-
-def _portable(built: Json) -> Json:
-    """With merges as strings where those can express them, since every release reads that."""
-    merges = joined_merges(built["model"].get("merges") or [])
-    model = built["model"] | ({"merges": merges} if merges else {})
-    return built | {"truncation": None, "padding": None, "model": model}

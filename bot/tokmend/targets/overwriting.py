@@ -10,9 +10,9 @@ from tokmend.core import folders
 from tokmend.core.arguments import StrPath, option
 from tokmend.core.errors import RefusedError
 from tokmend.core.paths import results_dir
+from tokmend.core.weight_files import is_weights
 from tokmend.tokenizer.layout import defines_tokenizer, is_tokenizer_file
 
-_WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".onnx", ".gguf")
 _SQLITE_HEADER = b"SQLite format 3\0"
 _CACHED_REPOS = ("models--", "datasets--", "spaces--")
 
@@ -41,7 +41,7 @@ def require_report_may_replace(path: Path, inputs: Iterable[StrPath] = ()) -> No
     names = {path.name, path.resolve().name}
     if any(os.path.exists(given) and path.samefile(given) for given in inputs):  # noqa: PTH110
         kind = "an input of this command"
-    elif any(is_tokenizer_file(n) or folders.is_template(n) or _is_weights(n) for n in names):
+    elif any(is_tokenizer_file(n) or folders.is_template(n) or is_weights(n) for n in names):
         kind = "a model's file"
     elif _starts_with(path, _SQLITE_HEADER):
         kind = "a database"
@@ -71,7 +71,7 @@ class Copy:
                 continue
             if isinstance(content, bytes) and _holds(path, content):
                 continue
-            beside_weights = any(_is_weights(other.name) for other in path.parent.iterdir())
+            beside_weights = any(is_weights(other.name) for other in path.parent.iterdir())
             if (
                 name in originals
                 and not beside_weights
@@ -110,10 +110,6 @@ class Copy:
         facts = self._source, path.resolve(), seen.st_ino, seen.st_size, seen.st_ctime_ns
         name = hashlib.sha256(ascii(facts).encode()).hexdigest()[:40]
         return results_dir() / name[:2] / name
-
-
-def _is_weights(name: str) -> bool:
-    return name.lower().endswith(_WEIGHTS)
 
 
 def _holds(path: Path, content: bytes) -> bool:

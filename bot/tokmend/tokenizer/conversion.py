@@ -1,10 +1,10 @@
-"""Build a tokenizer.json from a vocabulary file or a sentencepiece model, without a loader."""
+"""Build a tokenizer.json from a vocabulary in another format."""
 
 import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,30 +12,29 @@ from tokmend.core.errors import RefusedError
 from tokmend.core.folders import (
     TOKENIZER,
     TOKENIZER_CONFIG,
-    VOCAB_TXT,
-    is_sentencepiece,
     unprefixed,
 )
+from tokmend.core.loaders import Runtime
 from tokmend.jsonedit.edits import Edit, SetValue, WriteFile
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.casing import inferred_casing
+from tokmend.tokenizer.class_recipes import byte_level_recipe, wordpiece_recipe
 from tokmend.tokenizer.classes import (
     CLASS_KEY,
     GENERIC,
     class_name,
-    default_roles,
     effective_roles,
     resolved_class,
 )
 from tokmend.tokenizer.declaring import PLAIN_INPUTS
 from tokmend.tokenizer.entries import added_token
 from tokmend.tokenizer.formats import main_format
-from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
-from tokmend.tokenizer.framing import Framing, Token, framing_template
+from tokmend.tokenizer.formats.recipe import Json, Recipe
+from tokmend.tokenizer.formats.vocab_files import VocabJson, VocabTxt
+from tokmend.tokenizer.framing import Framing, Token
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.patching import apply_edits
-from tokmend.tokenizer.piece_conversion import piece_parts, piece_roles, whole_pieces
 from tokmend.tokenizer.tokens import (
     config_added_tokens,
     extra_special_tokens,
@@ -64,56 +63,74 @@ _BERT_LIKE = re.compile(r"(Bert|DistilBert|Electra|ConvBert|MobileBert|SqueezeBe
 
 @dataclass(frozen=True)
 class Conversion:
+    """A plan to write a folder's tokenizer.json."""
+
+    bundle: Bundle
     # The files that it makes, as a noun phrase.
     what: str
-    edits: Callable[[], list[Edit]]
+    document: Callable[[], Json]
+    # Keys for tokenizer_config.json, where that leaves them empty.
+    settings: Json = field(default_factory=dict)
+    # The real loader from which the document comes, if tokmend does not build it.
+    built_by: Runtime | None = None
+
+    def edits(self) -> list[Edit]:
+        bundle, source = self.bundle, main_format(self.bundle).file
+        content = json.dumps(self.document(), ensure_ascii=False, indent=2) + "\n"
+        edits: list[Edit] = [WriteFile(TOKENIZER, content.encode())]
+        # A class looks for its files under their plain names.
+        prefix = source.removesuffix(unprefixed(source))
+        for name in bundle.names() if prefix else ():
+            if name == prefix + unprefixed(name):
+                edits.append(WriteFile(unprefixed(name), bundle.content(name)))
+        return [*edits, *fill_settings(bundle, self.settings)]
 
 
 def conversion(bundle: Bundle) -> Conversion | None:
-    """For a folder without a tokenizer.json; None if its class does what is not known here."""
+    """Plan a tokenizer.json without a real loader. Return None if only the class knows how."""
     main, found = main_format(bundle), resolved_class(bundle, 4)
     if main.standalone or has_remote_tokenizer(bundle) or not main.vocabulary():
         return None
-    if found and found.name != GENERIC:
+    if main.read_by_class and found and found.name != GENERIC:
         return _as_class_builds(bundle, found.name)
-    if class_name(bundle) and not found:
+    if main.read_by_class and class_name(bundle) and not found:
         return None
-    if is_sentencepiece(main.file):
-        return from_pieces(bundle)
-    if unprefixed(main.file) == VOCAB_TXT:
+    if isinstance(main, VocabTxt):
         return _from_bare_lines(bundle)
-    return _from_bare_merges(bundle) if main.byte_tokens() else None
+    if isinstance(main, VocabJson):
+        return _from_bare_merges(bundle) if main.byte_tokens() else None
+    return from_own_recipe(bundle)
 
 
 def with_tokenizer_json(bundle: Bundle) -> Bundle | None:
-    """A folder without a tokenizer.json, with the one that a fix would write, if there is one."""
+    """Return the folder with the tokenizer.json that a fix would write, if there is one."""
     with suppress(UnreadableError, StepError, RefusedError):
-        if found := conversion(bundle):
-            return apply_edits(bundle, found.edits())
+        if planned := conversion(bundle):
+            return apply_edits(bundle, planned.edits())
     return None
 
 
-def from_pieces(bundle: Bundle) -> Conversion | None:
-    """With the ids of sentencepiece itself, under the generic class."""
-    name = main_format(bundle).file
-    model = sentencepiece_model(bundle, name)
-    if model is None or not (parts := piece_parts(model)):
+def from_own_recipe(bundle: Bundle) -> Conversion | None:
+    """Plan a file with the ids of the main file's own library, under the generic class."""
+    main, config = main_format(bundle), bundle.tokenizer_config
+    if not (recipe := main.recipe()):
         return None
-    roles, config = piece_roles(model) | _named_roles(bundle), bundle.tokenizer_config
+    roles = recipe.roles | _named_roles(bundle)
 
-    def added(role: str) -> tuple[Token, ...]:
-        token = roles.get(f"{role}_token") if config.get(f"add_{role}_token") is True else None
+    def around(role: str, default: str | None) -> tuple[Token, ...]:
+        flag = config.get(f"add_{role}_token")
+        token = roles.get(f"{role}_token") if flag is True else default if flag is None else None
         return ((token, token_table(bundle).id_of(token) or 0),) if token else ()
 
-    if added("bos") or added("eos"):
-        parts["post_processor"] = Framing(added("bos"), added("eos")).template()
-    return _if_complete(
-        bundle,
-        roles,
-        f"{TOKENIZER} and {TOKENIZER_CONFIG} with the ids of {name}",
-        lambda: _document(bundle, roles, whole=whole_pieces(model), **parts),
-        {CLASS_KEY: GENERIC, **roles, "model_input_names": list(PLAIN_INPUTS)},
-    )
+    framing = Framing(around("bos", recipe.first), around("eos", recipe.last))
+    framed = {"post_processor": framing.template()} if framing.before or framing.after else {}
+    complete = partial(replace, recipe, parts=recipe.parts | framed, roles=roles)
+    what = f"{TOKENIZER} and {TOKENIZER_CONFIG} with the ids of {main.file}"
+    return _if_complete(bundle, roles, what, complete, _generic_settings(roles))
+
+
+def _generic_settings(roles: dict[str, str]) -> Json:
+    return {CLASS_KEY: GENERIC, **roles, "model_input_names": list(PLAIN_INPUTS)}
 
 
 def _named_roles(bundle: Bundle) -> dict[str, str]:
@@ -125,13 +142,9 @@ def _from_bare_merges(bundle: Bundle) -> Conversion | None:
     table = token_table(bundle)
     usual = {role: token for token, role in USUAL_ROLES.items() if table.id_of(token) is not None}
     roles = _named_roles(bundle) or usual
-    return _if_complete(
-        bundle,
-        roles,
-        f"{TOKENIZER} and {TOKENIZER_CONFIG} for a byte-level BPE tokenizer",
-        partial(byte_level_tokenizer, bundle, framed=False, roles=roles),
-        {CLASS_KEY: GENERIC, **roles, "model_input_names": list(PLAIN_INPUTS)},
-    )
+    what = f"{TOKENIZER} and {TOKENIZER_CONFIG} for a byte-level BPE tokenizer"
+    recipe = partial(byte_level_recipe, bundle, roles, framed=False)
+    return _if_complete(bundle, roles, what, recipe, _generic_settings(roles))
 
 
 def _from_bare_lines(bundle: Bundle) -> Conversion | None:
@@ -151,19 +164,18 @@ def _from_bare_lines(bundle: Bundle) -> Conversion | None:
     settings = {"tokenizer_class": "BertTokenizer", **options, **roles, **absent}
     casing = "lower-cased" if options["do_lower_case"] else "cased"
     what = f"{TOKENIZER} and {TOKENIZER_CONFIG} for a {casing} BERT tokenizer"
-    return _if_complete(
-        bundle, roles, what, partial(wordpiece_tokenizer, bundle, roles, options), settings
-    )
+    recipe = partial(wordpiece_recipe, bundle, roles, options)
+    return _if_complete(bundle, roles, what, recipe, settings)
 
 
 def _as_class_builds(bundle: Bundle, name: str) -> Conversion | None:
     roles, framed = effective_roles(bundle), name != "GPT2Tokenizer"
     main = main_format(bundle)
-    if _BERT_LIKE.fullmatch(name) and unprefixed(main.file) == VOCAB_TXT:
-        build = partial(wordpiece_tokenizer, bundle, roles, _bert_options(bundle))
+    if _BERT_LIKE.fullmatch(name) and isinstance(main, VocabTxt):
+        recipe = partial(wordpiece_recipe, bundle, roles, _bert_options(bundle))
         needed = {"unk_token", "cls_token", "sep_token"}
     elif name in ("GPT2Tokenizer", "RobertaTokenizer", "BartTokenizer") and main.merges():
-        build = partial(byte_level_tokenizer, bundle, framed=framed)
+        recipe = partial(byte_level_recipe, bundle, roles, framed=framed)
         needed = {"cls_token", "sep_token"} if framed else set()
     else:
         return None
@@ -173,7 +185,7 @@ def _as_class_builds(bundle: Bundle, name: str) -> Conversion | None:
     if any(map(config.get, unusual)) or config.get("do_basic_tokenize") is False:
         return None
     what = f"{TOKENIZER} as {name} builds it"
-    return _if_complete(bundle, roles, what, build, {}) if needed <= roles.keys() else None
+    return _if_complete(bundle, roles, what, recipe, {}) if needed <= roles.keys() else None
 
 
 def _bert_options(bundle: Bundle) -> dict[str, Any]:
@@ -185,26 +197,14 @@ def _bert_options(bundle: Bundle) -> dict[str, Any]:
 
 
 def _if_complete(
-    bundle: Bundle,
-    roles: dict[str, str],
-    what: str,
-    build: Callable[[], bytes],
-    settings: dict[str, Any],
+    bundle: Bundle, roles: dict[str, str], what: str, recipe: Callable[[], Recipe], settings: Json
 ) -> Conversion | None:
+    """Return None if a role token has no id, or a token has two."""
     table = token_table(bundle)
     incomplete = table.appended or any(table.id_of(token) is None for token in roles.values())
     if incomplete or len(table.base.ids) < table.base.count:
         return None
-
-    def edits() -> list[Edit]:
-        # A class looks for its files under their plain names.
-        prefixed = (name for name in bundle.names() if unprefixed(name) != name)
-        stem = table.base.file.removesuffix(unprefixed(table.base.file))
-        own = [name for name in prefixed if name == stem + unprefixed(name)]
-        copies = [WriteFile(unprefixed(name), bundle.content(name)) for name in own]
-        return [WriteFile(TOKENIZER, build()), *copies, *fill_settings(bundle, settings)]
-
-    return Conversion(what, edits)
+    return Conversion(bundle, what, lambda: _document(bundle, recipe()), settings)
 
 
 def fill_settings(bundle: Bundle, settings: dict[str, Any]) -> Iterator[Edit]:
@@ -214,87 +214,20 @@ def fill_settings(bundle: Bundle, settings: dict[str, Any]) -> Iterator[Edit]:
             yield SetValue(TOKENIZER_CONFIG, (key,), value)
 
 
-def wordpiece_tokenizer(bundle: Bundle, roles: dict[str, str], options: dict[str, Any]) -> bytes:
-    table = token_table(bundle)
-    first, last = ((roles[key], table.id_of(roles[key]) or 0) for key in ("cls_token", "sep_token"))
-    return _document(
-        bundle,
-        roles,
-        normalizer={
-            "type": "BertNormalizer",
-            "clean_text": True,
-            "handle_chinese_chars": bool(options.get("tokenize_chinese_chars", True)),
-            "strip_accents": options.get("strip_accents"),
-            "lowercase": bool(options.get("do_lower_case", True)),
-        },
-        pre_tokenizer={"type": "BertPreTokenizer"},
-        post_processor=framing_template(first, last, bert=True),
-        decoder={"type": "WordPiece", "prefix": "##", "cleanup": True},
-        model={
-            "type": "WordPiece",
-            "unk_token": roles["unk_token"],
-            "continuing_subword_prefix": "##",
-            "max_input_chars_per_word": 100,
-            "vocab": table.base.ids,
-        },
-    )
-
-
-def byte_level_tokenizer(
-    bundle: Bundle, *, framed: bool, roles: dict[str, str] | None = None
-) -> bytes:
-    """That of GPT-2 or, framed by two tokens, of RoBERTa and BART."""
-    table, roles = token_table(bundle), roles or effective_roles(bundle)
-    prefix_space = bool(bundle.tokenizer_config.get("add_prefix_space"))
-    byte_level = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}
-    post_processor = byte_level | {"trim_offsets": False}
-    if framed:
-        ends = {key: [t := roles[f"{key}_token"], table.id_of(t)] for key in ("sep", "cls")}
-        post_processor = byte_level | ends | {"type": "RobertaProcessing"}
-        post_processor["add_prefix_space"] = prefix_space
-    merges = main_format(bundle).merges()
-    return _document(
-        bundle,
-        roles,
-        # RoBERTa's mask stands for a word together with the space before it.
-        stripping=default_roles(bundle).get("mask_token") if framed else None,
-        normalizer=None,
-        pre_tokenizer=byte_level | {"add_prefix_space": prefix_space},
-        post_processor=post_processor,
-        decoder=byte_level,
-        model={
-            "type": "BPE",
-            "continuing_subword_prefix": "",
-            "end_of_word_suffix": "",
-            "vocab": table.base.ids,
-            # Every release of tokenizers reads strings, and byte-level parts hold no spaces.
-            "merges": list(map(" ".join, merges.pairs() if merges else ())),
-        },
-    )
-
-
-def json_file(document: dict[str, Any]) -> bytes:
-    return (json.dumps(document, ensure_ascii=False, indent=2) + "\n").encode()
-
-
-def _document(
-    bundle: Bundle,
-    roles: dict[str, str],
-    stripping: str | None = None,
-    whole: dict[str, bool] | None = None,
-    **parts: Any,
-) -> bytes:
-    """`whole` has further tokens to match whole, and says whether each is special."""
+def _document(bundle: Bundle, recipe: Recipe) -> Json:
+    """Put the recipe's parts together with the added tokens that the folder's files declare."""
     table, extras = token_table(bundle), extra_special_tokens(bundle)
-    special = dict.fromkeys(table.added, False) | (whole or {})
-    special |= dict.fromkeys((*roles.values(), *(entry.content for entry in extras)), True)
-    described = [*role_tokens(bundle).values(), *extras, *config_added_tokens(bundle)]
-    flags = {stripping: {"lstrip": True}} | {e.content: e.flags for e in described if e.flags}
+    special = dict.fromkeys(table.added, False) | recipe.whole
+    special |= dict.fromkeys((*recipe.roles.values(), *(entry.content for entry in extras)), True)
     # Sentencepiece's normalizer would put its mark for a space in front of the token too.
-    unnormalized = {token: {"normalized": False} for token in whole or ()}
+    flags: dict[str | None, Any] = {token: {"normalized": False} for token in recipe.whole}
+    flags[recipe.stripping] = {"lstrip": True}
+    described = [*role_tokens(bundle).values(), *extras, *config_added_tokens(bundle)]
+    flags |= {entry.content: entry.flags for entry in described if entry.flags}
+    ids = {token: table.id_of(token) or 0 for token in special}
     added = [
-        added_token(t, table.id_of(t), flags.get(t) or unnormalized.get(t), special=special[t])
-        for t in sorted(special, key=lambda token: table.id_of(token) or 0)
+        added_token(token, ids[token], flags.get(token), special=special[token])
+        for token in sorted(special, key=ids.__getitem__)
     ]
     head = {"version": "1.0", "truncation": None, "padding": None, "added_tokens": added}
-    return json_file(head | parts)
+    return head | recipe.parts

@@ -26,11 +26,11 @@ from tokmend.rules import (
 from tokmend.rules.vocabulary._copying import copying_fix, outside_tokens
 from tokmend.tokenizer.classes import wordpiece_unknown
 from tokmend.tokenizer.formats import pipeline, working_pipeline
+from tokmend.tokenizer.formats.piece_recipe import piece_roles
 from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model, sentencepiece_names
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.formats.vocab_files import VocabTxt
 from tokmend.tokenizer.model_config import config_value
-from tokmend.tokenizer.piece_conversion import piece_roles
 from tokmend.tokenizer.probes import CONTROL_TEXTS, RARE_TEXTS
 from tokmend.tokenizer.steps import is_byte_level, model_type
 from tokmend.tokenizer.tokens import role_tokens, roles_in

@@ -13,6 +13,7 @@ from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.entries import TokenEntry
+from tokmend.tokenizer.formats.recipe import Recipe
 from tokmend.tokenizer.merges import Merges
 from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.vocabulary import Vocabulary
@@ -32,6 +33,8 @@ class Format:
     file_names: ClassVar[str] = ""
     # Whether the file says how to encode by itself. For the others, a class decides.
     standalone: ClassVar[bool] = False
+    # Whether transformers' classes each have their own way to build a tokenizer around it.
+    read_by_class: ClassVar[bool] = False
     # Whether such a file is always converted from another tokenizer, whose ids it must keep.
     is_export: ClassVar[bool] = False
     # The library that the format belongs to, and the name under which `load`'s result is shown.
@@ -88,7 +91,7 @@ class Format:
         """Return the place and the ids of the file's own list of stop tokens, if it has one."""
         return None
 
-    # Editing
+    # Editing and converting
 
     def values(self) -> Any:
         """Return the tree of values that an edit's path points into."""
@@ -105,6 +108,10 @@ class Format:
     def workaround(self, edits: Sequence[Edit]) -> str:
         """Say in a sentence how users get the edits' effect without them, if there is a way."""
         return ""
+
+    def recipe(self) -> Recipe | None:
+        """Return how a tokenizer.json gets the ids of the format's library, if that is known."""
+        return None
 
     # Comparing
 

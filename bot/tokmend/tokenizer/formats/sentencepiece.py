@@ -9,6 +9,8 @@ from tokmend.core.folders import SENTENCEPIECE_NAMES, is_sentencepiece
 from tokmend.processes.guard import StepError, guarded
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.formats.base import FolderFile
+from tokmend.tokenizer.formats.piece_recipe import piece_recipe
+from tokmend.tokenizer.formats.recipe import Recipe
 from tokmend.tokenizer.vocabulary import Vocabulary
 
 # Every model opens with its first piece: field 1, whose own field 1 is the text.
@@ -25,6 +27,7 @@ def sentencepiece_names(bundle: Bundle) -> list[str]:
 
 class SentencepieceFile(FolderFile):
     file_names = SENTENCEPIECE_NAMES
+    read_by_class = True
     library = encoder_name = "sentencepiece"
 
     @classmethod
@@ -39,6 +42,10 @@ class SentencepieceFile(FolderFile):
             return None if pieces is None else Vocabulary(self.file, (), pieces)
 
         return self.bundle.fact(self.file, SentencepieceFile, read)
+
+    def recipe(self) -> Recipe | None:
+        model = sentencepiece_model(self.bundle, self.file)
+        return None if model is None else piece_recipe(model)
 
 
 def sentencepiece_model(bundle: Bundle, name: str) -> Any | None:

@@ -13,6 +13,7 @@ from tokmend.tokenizer.vocabulary import Vocabulary, is_id_table
 
 class VocabJson(FolderFile):
     file_names = r"([^/]+-)?(vocab\.json|merges\.txt)"
+    read_by_class = True
 
     @classmethod
     def files(cls, bundle: Bundle) -> Iterable[str]:
@@ -43,6 +44,7 @@ class VocabJson(FolderFile):
 
 class VocabTxt(FolderFile):
     file_names = r"([^/]+-)?vocab\.txt"
+    read_by_class = True
 
     @classmethod
     def files(cls, bundle: Bundle) -> Iterable[str]:

@@ -1,36 +1,38 @@
-"""The parts of a tokenizer.json that encodes as a sentencepiece model does."""
+"""The recipe for a tokenizer.json that encodes as a sentencepiece model does."""
 
 import base64
 from collections.abc import Iterator
 from typing import Any
 
+from tokmend.tokenizer.formats.recipe import Json, Recipe
 from tokmend.tokenizer.steps import sequence
 
 _MARK = "▁"
-Json = dict[str, Any]
 
 
 def piece_roles(model: Any) -> dict[str, str]:
-    """The role tokens of a ModelProto, by key such as `eos_token`."""
+    """Return the role tokens of a ModelProto, by key such as `eos_token`."""
     ids = {
-        f"{r}_token": getattr(model.trainer_spec, f"{r}_id") for r in ("unk", "bos", "eos", "pad")
+        f"{role}_token": getattr(model.trainer_spec, f"{role}_id")
+        for role in ("unk", "bos", "eos", "pad")
     }
     return {role: model.pieces[i].piece for role, i in ids.items() if 0 <= i < len(model.pieces)}
 
 
-def whole_pieces(model: Any) -> dict[str, bool]:
-    """The pieces that have to be added tokens, and whether each is special."""
+def _whole_pieces(model: Any) -> dict[str, bool]:
+    """Return the pieces that have to be added tokens, and whether each is special."""
     # Unigram finds a user's piece by its score, but no merge leads to one.
     users = model.trainer_spec.model_type == model.trainer_spec.BPE
     return {
-        each.piece: each.type != each.USER_DEFINED
-        for each in model.pieces
-        if each.type in (each.CONTROL, each.UNKNOWN) or (users and each.type == each.USER_DEFINED)
+        entry.piece: entry.type != entry.USER_DEFINED
+        for entry in model.pieces
+        if entry.type in (entry.CONTROL, entry.UNKNOWN)
+        or (users and entry.type == entry.USER_DEFINED)
     }
 
 
-def piece_parts(model: Any) -> Json | None:
-    """None for a word or character model, and for one that marks the ends of words."""
+def piece_recipe(model: Any) -> Recipe | None:
+    """Return None for a word or character model, and for one that marks the ends of words."""
     trainer = model.trainer_spec
     if (
         trainer.model_type not in (trainer.BPE, trainer.UNIGRAM)
@@ -40,7 +42,7 @@ def piece_parts(model: Any) -> Json | None:
     decoders = [_replace("String", _MARK, " "), {"type": "ByteFallback"}, {"type": "Fuse"}]
     if model.normalizer_spec.add_dummy_prefix:
         decoders.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
-    return {
+    parts = {
         "normalizer": sequence("normalizer", _normalizers(model.normalizer_spec)),
         "pre_tokenizer": None,
         "post_processor": None,
@@ -48,6 +50,7 @@ def piece_parts(model: Any) -> Json | None:
         "model": (_bpe if trainer.model_type == trainer.BPE else _unigram)(model)
         | {"byte_fallback": trainer.byte_fallback},
     }
+    return Recipe(parts, piece_roles(model), _whole_pieces(model))
 
 
 def _normalizers(spec: Any) -> Iterator[Json]:
@@ -67,13 +70,13 @@ def _replace(kind: str, pattern: str, content: str) -> Json:
 
 
 def _unigram(model: Any) -> Json:
-    scored = [[each.piece, each.score] for each in model.pieces]
+    scored = [[entry.piece, entry.score] for entry in model.pieces]
     return {"type": "Unigram", "unk_id": model.trainer_spec.unk_id, "vocab": scored}
 
 
 def _bpe(model: Any) -> Json:
     """Sentencepiece joins any two neighbours that spell a piece, the best piece first."""
-    scores = {each.piece: each.score for each in model.pieces if each.type == each.NORMAL}
+    scores = {entry.piece: entry.score for entry in model.pieces if entry.type == entry.NORMAL}
     splits = ((piece[:at], piece[at:]) for piece in scores for at in range(1, len(piece)))
     merges = [pair for pair in splits if pair[0] in scores and pair[1] in scores]
     merges.sort(key=lambda pair: (scores["".join(pair)], *map(len, pair)), reverse=True)
@@ -81,6 +84,6 @@ def _bpe(model: Any) -> Json:
         "type": "BPE",
         "unk_token": piece_roles(model).get("unk_token"),
         "fuse_unk": True,
-        "vocab": {each.piece: index for index, each in enumerate(model.pieces)},
+        "vocab": {entry.piece: index for index, entry in enumerate(model.pieces)},
         "merges": merges,
     }

@@ -1,0 +1,110 @@
+"""The one way to generate a tokenizer.json, for a fix and for `convert`: plan, edits and proof."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from tokmend.core.errors import RefusedError
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import Runtime
+from tokmend.core.text import counted, quote, show_value
+from tokmend.jsonedit.edits import Edit
+from tokmend.loaders.backends import matching_of
+from tokmend.loaders.following import built_by, decoded_change, leading_runtime, with_class_edits
+from tokmend.loaders.reference import opens_folder, reference
+from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.classes import resolved_class
+from tokmend.tokenizer.conversion import Conversion, conversion, from_own_recipe
+from tokmend.tokenizer.formats import main_format, pipeline
+from tokmend.tokenizer.formats.recipe import Json
+from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile, load_sentencepiece
+from tokmend.tokenizer.merges import joined_merges
+from tokmend.tokenizer.names import known_vocabulary
+from tokmend.tokenizer.pipeline import Pipeline
+from tokmend.tokenizer.probes import probe_texts, spread
+from tokmend.tokenizer.tokens import declared_tokens, token_table
+
+_PLAIN = re.compile(r"[ -~\t\n]*")
+_TOKENS_TRIED = 50
+
+
+def plan_conversion(bundle: Bundle) -> Conversion | None:
+    """Choose what builds the file: a real loader where a class decides, and else tokmend."""
+    main, found = main_format(bundle), resolved_class(bundle, 4)
+    if has_ids_in_doubt(bundle):
+        return None
+    # Without a class, transformers 5 may still follow the config.
+    class_converts = found.fast if found else bundle.tokenizer_config.exists
+    if main.read_by_class and class_converts and any(map(opens_folder, bundle.options.runtimes)):
+        if runtime := leading_runtime(bundle):
+            what = f"the {TOKENIZER} that {runtime.spec} builds from {main.file}"
+            return Conversion(bundle, what, partial(_exported, bundle, runtime), built_by=runtime)
+        if not matching_of(reference(bundle).runtime).gives_model_inputs:
+            return from_own_recipe(bundle)
+    return conversion(bundle)
+
+
+def has_ids_in_doubt(bundle: Bundle) -> bool:
+    """Whether an added token gets another id than it declares. A new file would settle that."""
+    declared = declared_tokens(bundle) if known_vocabulary(bundle) else ()
+    return any(token_table(bundle).id_of(entry.content) != entry.id for entry in declared)
+
+
+def conversion_edits(planned: Conversion) -> list[Edit]:
+    """Write the file, and declare the generic class if a loader's own would not run it as it is."""
+    if planned.built_by:
+        return with_class_edits(planned.bundle, planned.edits(), planned.built_by)
+    return planned.edits()
+
+
+def prove_conversion(planned: Conversion, after: Bundle) -> Iterator[str]:
+    """Yield what holds for the converted files, a sentence each, or raise RefusedError."""
+    before = planned.bundle
+    if planned.built_by:
+        yield from _decoded_changes(before, after)
+        return
+    table, loaded, source = token_table(before), pipeline(after), main_format(before)
+    assert loaded
+    expected = table.base.ids | table.added
+    if not expected.items() <= loaded.native.get_vocab().items():
+        raise RefusedError(f"the result would not have the ids of {source.file}")
+    for token in spread(list(table.added), _TOKENS_TRIED):
+        if loaded.encode(token, special=False) != (table.added[token],):
+            raise RefusedError(f"{quote(token)} would not encode to its id")
+    yield f"All {counted(len(expected), 'token')} have the same ids as in {source.file}."
+    if isinstance(source, SentencepieceFile):
+        yield from _prove_pieces(before, loaded, source.file)
+
+
+def _exported(bundle: Bundle, runtime: Runtime) -> Json:
+    if (built := built_by(bundle, runtime)) is None:
+        raise RefusedError(f"{runtime.spec} builds no {TOKENIZER} from these files")
+    # Every release reads merges as strings, so they are written so where strings can express them.
+    merges = joined_merges(built["model"].get("merges") or [])
+    model = built["model"] | ({"merges": merges} if merges else {})
+    return built | {"truncation": None, "padding": None, "model": model}
+
+
+def _decoded_changes(before: Bundle, after: Bundle) -> Iterator[str]:
+    for runtime in filter(opens_folder, before.options.runtimes):
+        if change := decoded_change(before, after, runtime):
+            sides = f"{show_value(change.before)} becomes {show_value(change.after)}"
+            yield f"Decoded text changes under {runtime.spec}: {sides}."
+
+
+def _prove_pieces(before: Bundle, after: Pipeline, name: str) -> Iterator[str]:
+    model = load_sentencepiece(before, name)
+    # Sentencepiece never finds a control token or the name of a byte in a text.
+    whole = ["<0x", *(added.content for added in after.native.get_added_tokens_decoder().values())]
+    texts = [text for text in probe_texts(before) if not any(token in text for token in whole)]
+    wanted = {text: model.encode(text) for text in texts}
+    wrong = [text for text in texts if after.encode(text, special=False) != wanted[text]]
+    # The libraries normalize combining marks, CRLF and control characters differently.
+    if plain := list(filter(_PLAIN.fullmatch, wrong)):
+        raise RefusedError(f"{quote(plain[0])} would get other ids than from {name}")
+    same = f"{len(texts) - len(wrong):,} of {counted(len(texts), 'text')}"
+    yield f"{same} get the same ids as from {name}."
+    for ids in wanted.values():
+        if (was := model.native.decode(list(ids))) != (now := after.decode(ids)):
+            yield f"Decoded text changes: {quote(was)} from {name} becomes {quote(now)}."
+            return
