@@ -60,12 +60,60 @@ RIGHT_RESULTS = {
         "max-length-wrong",
         {("tokenizer/tokenizer_config.json", "model_max_length"): 77},
     ),
+    "add-eos-on-prompt": (
+        "prompt-ends-in-eos",
+        {("tokenizer_config.json", "add_eos_token"): False},
+    ),
+    "classifier-no-pad-id": ("head-pad-id-missing", {("config.json", "pad_token_id"): 340}),
+    "processor-token-names-missing": (
+        "processor-token-unnamed",
+        {
+            ("tokenizer_config.json", "extra_special_tokens"): {
+                "start_image_token": "<img>",
+                "end_image_token": "</img>",
+                "context_image_token": "<IMG_CONTEXT>",
+                "video_token": "<video>",
+            }
+        },
+    ),
+    "reranker-no-tokenizer-json": (
+        "missing-tokenizer-file",
+        {("tokenizer.json", "model", "type"): "WordPiece"},
+    ),
+}
+# These need no real loader: the first is a note, and the second shows only in the weights.
+FOUND_IN_FILES = {
+    "st-lowercase-breaks-specials": ("lowercased-special-token", "note"),
+    "adapter-stop-token-untrained": ("untrained-special-token", "error"),
 }
 MENDED = {name: values for name, (_, values) in RIGHT_RESULTS.items() if values is not None}
 
 
 def test_every_report_has_a_right_result():
-    assert {path.name for path in REPORTS.iterdir() if path.is_dir()} == RIGHT_RESULTS.keys()
+    cases = {path.name for path in REPORTS.iterdir() if path.is_dir()}
+    assert cases == RIGHT_RESULTS.keys() | FOUND_IN_FILES.keys()
+
+
+@pytest.mark.parametrize("name", FOUND_IN_FILES)
+def test_the_files_alone_show_it(name):
+    def found(twin):
+        result = tokmend.check(REPORTS / name / twin, weights=True, runtimes=["none"])
+        return {(finding.rule, finding.severity) for finding in result.findings}
+
+    assert found("bad") - found("good") == {FOUND_IN_FILES[name]}
+    assert {severity for _, severity in found("good")} <= {"note"}
+
+
+@pytest.mark.parametrize(
+    "trained", [{"trainable_token_indices": [341, 342]}, {"modules_to_save": ["embed_tokens"]}]
+)
+def test_an_adapter_may_train_the_rows_that_its_base_lacks(trained, tmp_path):
+    case = shutil.copytree(REPORTS / "adapter-stop-token-untrained", tmp_path / "case")
+    config = case / "bad" / "adapter_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | trained))
+    result = tokmend.check(case / "bad", weights=True, runtimes=["none"])
+    assert "untrained-special-token" not in {found.rule for found in result.findings}
+    assert "untrained-special-token" not in {skipped.rule for skipped in result.skipped}
 
 
 @pytest.mark.slow

@@ -34,6 +34,7 @@ def levels(patch):
 
 @pytest.fixture
 def three_defects(tmp_path):
+    (tmp_path / "model.onnx").touch()  # Readers of an export obey the saved padding.
     tokenizer = {"padding": PADDING, "post_processor": None}
     return repo(
         tmp_path, "bert", tokenizer=tokenizer, tokenizer_config={"name_or_path": "/home/a/b"}
@@ -104,6 +105,7 @@ def test_fine_tunes_share_one_rehearsal(tmp_path, monkeypatch):
     for n in range(3):
         config = {"_name_or_path": f"acme/tune-{n}", "hidden_dropout_prob": n / 10}
         directory = repo(tmp_path / str(n), "bert", tokenizer=tokenizer, config=config)
+        (directory / "model.onnx").touch()
         assert checked(directory, RAW)["saved-padding"].recommended
     assert len(rehearsals) == 1
 

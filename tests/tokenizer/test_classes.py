@@ -69,6 +69,17 @@ def test_facts_are_those_of_the_real_release(real_runtimes, major, spec):
     assert settled(surveyed) == settled(kept.read_bytes())
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("major", "spec"), [(4, V4), (5, V5)])
+def test_the_needs_of_models_are_those_of_the_real_release(real_runtimes, major, spec):
+    command = [real_runtimes[spec].python, Path(__file__).with_name("survey_models.py")]
+    surveyed = subprocess.run(command, capture_output=True, check=True).stdout
+    assert (
+        surveyed
+        == (ROOT / "bot" / "tokmend" / "tokenizer" / f"model_needs{major}.json").read_bytes()
+    )
+
+
 def settled(survey):
     """transformers 5 defines a few classes twice, and which one it finds varies by process."""
     facts = json.loads(survey)

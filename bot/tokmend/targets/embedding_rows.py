@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -29,7 +30,7 @@ class Tables:
     def __init__(self, workers: Workers, reader: Callable[[], "HubReader"]) -> None:
         self._workers = workers
         self._reader = reader
-        self._of_bases = LRUCache[tuple[str | None, ...], asyncio.Task[Embeddings]](500)
+        self._of_bases = LRUCache[tuple[object, ...], asyncio.Task[Embeddings]](500)
 
     async def attach(self, snapshot: Snapshot, options: LintOptions) -> Snapshot:
         folders = [
@@ -46,7 +47,9 @@ class Tables:
         base = folder.base if folder.base and folder.base.relation == "adapter" else None
         if options.weights:
             own = await self._read(snapshot, folder, partial(self._workers.submit, wanted_rows))
-            return await self._of_base(base) if base and base.folder and not own.table else own
+            return (
+                await self._of_base(base, folder) if base and base.folder and not own.table else own
+            )
         # PEFT saves a resized table without saying so in its config. Only the header tells.
         if base and base.folder and ADAPTER_WEIGHTS in folder.others:
             doubted = self._workers.submit(weights_could_clear, folder, options)
@@ -54,19 +57,30 @@ class Tables:
                 return await self._read(snapshot, folder, None)
         return None
 
-    async def _of_base(self, base: Base) -> Embeddings:
-        assert base.folder
-        key = base.root, base.repo, base.revision, base.folder.prefix
-        if key not in self._of_bases:
-            source = Snapshot(folders=(), root=base.root, repo=base.repo, revision=base.revision)
-            self._of_bases[key] = asyncio.create_task(self._read(source, base.folder, None))
-        try:
-            found = await asyncio.shield(self._of_bases[key])
-        except NotCheckedError as error:
-            found = Embeddings(reason=str(error))
+    async def _of_base(self, base: Base, adapter: Folder) -> Embeddings:
+        """Read the base's table, with the rows that the adapter's own tokens and template need."""
+        found = await self._shared_read(base, ())
+        if found.table:
+            chosen = self._workers.submit(wanted_rows, adapter, found.table.rows)
+            found = await self._shared_read(base, await asyncio.wrap_future(chosen))
         if not found.table:
             return Embeddings(reason=f"in the base, {found.reason}")
         return Embeddings(table=replace(found.table, file=f"the base's {found.table.file}"))
+
+    async def _shared_read(self, base: Base, rows: tuple[int, ...]) -> Embeddings:
+        """Read a base once for all the adapters that want the same rows."""
+        assert base.folder
+        key = base.root, base.repo, base.revision, base.folder.prefix, rows
+        if key not in self._of_bases:
+            chosen = Future[tuple[int, ...]]()
+            chosen.set_result(rows)
+            source = Snapshot(folders=(), root=base.root, repo=base.repo, revision=base.revision)
+            reading = self._read(source, base.folder, lambda folder, count: chosen)
+            self._of_bases[key] = asyncio.create_task(reading)
+        try:
+            return await asyncio.shield(self._of_bases[key])
+        except NotCheckedError as error:
+            return Embeddings(reason=str(error))
 
     async def _read(
         self, snapshot: Snapshot, folder: Folder, rows: ChooseRows | None

@@ -1,13 +1,10 @@
-"""What kind of model the tokenizer serves, and how many tokens fit it."""
+"""The architecture that config.json names, and how many tokens fit it."""
 
-import re
-
-from tokmend.core.folders import ADAPTER_CONFIG
 from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.tokenizer.bundle import Bundle, JsonFile
 from tokmend.tokenizer.chat.templates import templates_in_use
 from tokmend.tokenizer.classes import release
-from tokmend.tokenizer.model_config import config_value, is_embedder, model_config
+from tokmend.tokenizer.model_config import config_value, model_config
 
 # These number positions from the pad id plus one.
 COUNT_FROM_PAD = """
@@ -20,9 +17,6 @@ _COUNT_FROM_ZERO = """
     marian mbart megatron-bert mobilebert mvp openai-gpt opt pegasus plbart rembert siglip
     siglip_text_model splinter squeezebert xlm
 """.split()  # noqa: SIM905
-_NEVER_GENERATES = re.compile(r"For\w*(Classification|Reward|Embedding|Answering|MaskedLM)|Reward")
-# An adapter can put another head on a base that generates.
-_ADAPTED_TO_SCORE = ("SEQ_CLS", "TOKEN_CLS", "QUESTION_ANS", "FEATURE_EXTRACTION")
 
 
 def usable_positions(bundle: Bundle) -> tuple[JsonPath, int] | None:
@@ -78,13 +72,3 @@ def rejects_type_ids(bundle: Bundle) -> bool:
     return (config.readable and config.get("is_encoder_decoder") is True) or bool(
         templates_in_use(bundle)
     )
-
-
-def generates(bundle: Bundle) -> bool:
-    """Embedders and rerankers hold no chats; their templates format queries and documents."""
-    adapter = bundle.json(ADAPTER_CONFIG)
-    if adapter.readable and adapter.get("task_type") in _ADAPTED_TO_SCORE:
-        return False
-    config = model_config(bundle)
-    architectures = config.get("architectures") if config.readable else None
-    return not (is_embedder(bundle) or _NEVER_GENERATES.search(str(architectures)[:200]))

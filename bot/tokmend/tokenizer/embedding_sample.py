@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.markers import markers_in
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
+from tokmend.tokenizer.embedding_size import rows_trained_by_adapter
 from tokmend.tokenizer.model_config import config_value, model_config
 from tokmend.tokenizer.probes import spread
 from tokmend.tokenizer.tokens import role_tokens, token_table
@@ -38,7 +39,13 @@ def choose_sample(bundle: Bundle, rows: int) -> Sample:
     # A model keeps the row of its padding id at zero, whatever other role that token has.
     padding = config_value(bundle, "pad_token_id")[1] if model_config(bundle).readable else None
     ids = ((table.id_of(token), token) for token in used)
-    needed = {i: token for i, token in ids if i is not None and 0 <= i < rows and i != padding}
+    trained = rows_trained_by_adapter(bundle)
+    needed = {
+        token_id: token
+        for token_id, token in ids
+        if token_id is not None and 0 <= token_id < rows
+        if token_id != padding and token_id not in trained
+    }
 
     taken = {*used, *(entry.content for entry in roles.values())}
     spare = [token for token in (*table.added, *_RESERVED_WORDS) if token not in taken]

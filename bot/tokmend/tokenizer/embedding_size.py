@@ -1,6 +1,8 @@
 """What config.json and the weights say about the size of the embedding table."""
 
 import re
+import sys
+from collections.abc import Container
 
 from tokmend.core.embeddings import EmbeddingTable
 from tokmend.core.folders import ADAPTER_CONFIG, ADAPTER_WEIGHTS
@@ -26,14 +28,19 @@ def declared_size(bundle: Bundle) -> tuple[JsonPath, int] | None:
     path, _ = config_value(bundle, "vocab_size")
     # Beside a text_config, a `vocab_size` at the top is a leftover that models do not read.
     own = [] if len(path) == 1 and isinstance(config.get("text_config"), dict) else [path]
-    # A speech model's `vocab_size` may count its audio codes.
+    # The decoder of a model that makes sound, like MusicGen, counts audio codes.
+    has_codes = config.has("audio_encoder") or config.has("decoder", "num_codebooks")
+    halves = ("encoder",) if has_codes else ("encoder", "decoder")
+    # In order of trust: a speech model's own `vocab_size` may count its audio codes too.
     choices: list[list[JsonPath]] = [
         [("text_vocab_size",)],
+        [("text_encoder", "vocab_size")],
         own,
-        [("encoder", "vocab_size"), ("decoder", "vocab_size")],
+        [("thinker_config", "text_config", "vocab_size")],
+        [(half, "vocab_size") for half in halves],
     ]
     for paths in choices:
-        sizes = [(each, size) for each in paths if is_id(size := config.get(*each)) and size > 0]
+        sizes = [(path, size) for path in paths if is_id(size := config.get(*path)) and size > 0]
         if sizes:
             return max(sizes, key=lambda found: found[1])
     return None
@@ -85,14 +92,31 @@ def _is_ctc(bundle: Bundle) -> bool:
     return "CTC" in f"{model_config(bundle).get('architectures')} {class_name(bundle)}"
 
 
+def rows_trained_by_adapter(bundle: Bundle) -> Container[int]:
+    """Return the ids whose embedding, or output row, an adapter's config says that it trains."""
+    if not is_adapter(bundle):
+        return ()
+    modules = _trained_modules(bundle)
+    is_whole = _EMBEDDING_MODULE.search(modules) or "lm_head" in modules
+    return range(sys.maxsize) if is_whole else _trained_ids(bundle)
+
+
 def _trains_rows(bundle: Bundle, rows: int) -> bool:
     """Whether an adapter's config says that it brings embeddings beyond its base's `rows`."""
+    is_whole = _EMBEDDING_MODULE.search(_trained_modules(bundle)) is not None
+    return is_whole or any(token_id >= rows for token_id in _trained_ids(bundle))
+
+
+def _trained_modules(bundle: Bundle) -> str:
     config = bundle.json(ADAPTER_CONFIG)
-    modules = f"{config.get('modules_to_save')} {config.get('target_modules')}"
+    return f"{config.get('modules_to_save')} {config.get('target_modules')}"
+
+
+def _trained_ids(bundle: Bundle) -> set[int]:
+    config = bundle.json(ADAPTER_CONFIG)
     trained = config.get("trainable_token_indices") or config.get("token_indices")
     lists = trained.values() if isinstance(trained, dict) else [trained]
-    ids = (each for listed in lists if isinstance(listed, list) for each in listed)
-    return bool(_EMBEDDING_MODULE.search(modules)) or any(is_id(i) and i >= rows for i in ids)
+    return {item for listed in lists if isinstance(listed, list) for item in listed if is_id(item)}
 
 
 def is_multimodal(bundle: Bundle) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER_CONFIG
 from tokmend.jsonedit.pointers import is_id
+from tokmend.tokenizer.architecture import usable_positions
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.model_config import config_value, model_config, model_file, shown_name
 
@@ -20,7 +21,7 @@ class Limit:
 
 
 def declared_limit(bundle: Bundle) -> Limit | None:
-    """That of sentence-transformers, which overrides the others; else the lowest."""
+    """Return the limit of sentence-transformers, which overrides the others, or else the lowest."""
     sentence = model_file(bundle, SENTENCE_CONFIG)
     if limit := _limit(sentence.get("max_seq_length"), shown_name(sentence)):
         return limit
@@ -37,6 +38,8 @@ def _limit(value: Any, file: str) -> Limit | None:
 
 
 def _positions(bundle: Bundle) -> int | None:
+    if usable := usable_positions(bundle):
+        return usable[1]
     rows = next(filter(is_id, (config_value(bundle, key)[1] for key in _POSITION_KEYS)), None)
     # RoBERTa and its kin keep two rows for padding: 514 for 512 tokens, 8,194 for 8,192.
     return rows - 2 if rows and rows % 32 == 2 else rows

@@ -65,6 +65,14 @@ def is_embedder(bundle: Bundle) -> bool:
     return in_modules or text_encoder(bundle) is not None
 
 
+def text_section(bundle: Bundle) -> JsonPath:
+    """Return the path at which config.json keeps the language model's settings."""
+    config = model_config(bundle)
+    return next(
+        ((name,) for name in _TEXT_SECTIONS if config.keys(name, matching="model_type")), ()
+    )
+
+
 def config_value(bundle: Bundle, key: str) -> tuple[JsonPath, Any]:
     """A setting of the language model, with its path; the value is None if it is not set."""
     config = model_config(bundle)

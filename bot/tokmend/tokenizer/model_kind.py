@@ -8,7 +8,7 @@ import re
 from enum import Enum, auto
 
 from tokmend.core.folders import ADAPTER_CONFIG, GENERATION_CONFIG, ONNX_DIR, PROCESSOR_CONFIGS
-from tokmend.tokenizer.architecture import architecture_of
+from tokmend.tokenizer.architecture import architecture_of, has_head
 from tokmend.tokenizer.bundle import Bundle, JsonFile, derived
 from tokmend.tokenizer.chat.templates import templates_in_use
 from tokmend.tokenizer.classes import class_name, release
@@ -105,6 +105,20 @@ def _kind_without_head(bundle: Bundle) -> ModelKind:
     has_template = bundle.tokenizer_config.readable and templates_in_use(bundle)
     is_causal = model_type in release(5).decoders or has_template
     return ModelKind.CAUSAL if is_causal else ModelKind.UNKNOWN
+
+
+def is_decoder_only(bundle: Bundle) -> bool:
+    """Tell whether a config states that the model continues the very ids that it is given.
+
+    The decoder of BART or TrOCR also has a causal head, but is not prompted so.
+    """
+    task = _setting(bundle.json(ADAPTER_CONFIG), "task_type")
+    if model_kind(bundle) is not ModelKind.CAUSAL:
+        return False
+    if architecture_of(bundle) in release(5).architectures - release(5).decoders:
+        return False
+    is_half = _setting(model_config(bundle), "decoder_layers")
+    return not is_half and (task == "CAUSAL_LM" or has_head(bundle, "ForCausalLM", "LMHeadModel"))
 
 
 def may_write_text(bundle: Bundle) -> bool:

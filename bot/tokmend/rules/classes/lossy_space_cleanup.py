@@ -6,6 +6,7 @@ from tokmend.jsonedit.edits import SetValue
 from tokmend.rules import Bundle, Fix, FixLevel, Prediction, Problem, Severity, rule
 from tokmend.tokenizer.formats import base_vocabulary, pipeline
 from tokmend.tokenizer.formats.sentencepiece import sentencepiece_model
+from tokmend.tokenizer.model_kind import may_write_code
 from tokmend.tokenizer.steps import step_types
 
 _KEY = "clean_up_tokenization_spaces"
@@ -18,7 +19,9 @@ def lossy_space_cleanup(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     `clean_up_tokenization_spaces` is true for a byte-level or byte-fallback tokenizer. The
-    clean-up is meant for WordPiece, which cannot tell where the spaces were.
+    clean-up is meant for WordPiece, which cannot tell where the spaces were. It is a warning for
+    a model that may write code, going by its name or by a token for an indentation. For one that
+    writes prose, transcribes speech or only reads, it is a note.
 
     ## Who is hurt
     Users of transformers 4, above all on code. Recent releases of 5 ignore the flag for BPE.
@@ -42,6 +45,7 @@ def lossy_space_cleanup(bundle: Bundle) -> Iterator[Problem]:
             edits=[SetValue(TOKENIZER_CONFIG, (_KEY,), False)],
             level=FixLevel.RECOMMENDED,
         ),
+        severity=Severity.WARNING if may_write_code(bundle) else Severity.NOTE,
     )
 
 

@@ -14,7 +14,7 @@ from tokmend.rules._recoding import recoding_fix
 from tokmend.rules.files._config_faults import added_token_failure, config_failures
 from tokmend.rules.files._symptoms import broken_by
 from tokmend.tokenizer.bundle import UnreadableError
-from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.classes import GENERIC, class_name, effective_roles, is_known_class
 from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.formats.sentencepiece import (
     load_sentencepiece,
@@ -24,6 +24,7 @@ from tokmend.tokenizer.formats.sentencepiece import (
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
 from tokmend.tokenizer.formats.vocab_files import text_lines
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
+from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.pipeline import load_native, load_parts
 from tokmend.tokenizer.steps import SEQUENCE_KEYS, steps
 from tokmend.tokenizer.tokens import token_table, unread_file
@@ -179,12 +180,11 @@ def _marked_vocabulary(bundle: Bundle) -> Iterator[Problem]:
     )
 
 
-def _text_failure(bundle: Bundle) -> Iterator[Problem]:
-    if not bundle.has(VOCAB_TXT) or wrong_format(bundle, VOCAB_TXT):
+def _undecodable_vocabulary(bundle: Bundle, offset: int) -> Iterator[Problem]:
+    """A repo's own class may keep anything under this name, such as a sentencepiece model."""
+    if has_remote_tokenizer(bundle):
         return
-    try:
-        bundle.content(VOCAB_TXT).decode()
-    except UnicodeDecodeError as error:
+    if sentencepiece_model(bundle, VOCAB_TXT) is None:
         yield Problem(
             VOCAB_TXT,
             (),
@@ -192,8 +192,25 @@ def _text_failure(bundle: Bundle) -> Iterator[Problem]:
             fix=recoding_fix(VOCAB_TXT, bundle.content(VOCAB_TXT)),
             advice="Save the file as UTF-8.",
             breaks=broken_by(VOCAB_TXT),
-            offset=error.start,
+            offset=offset,
         )
+    elif is_known_class(class_name(bundle) or GENERIC, 5):
+        yield Problem(
+            VOCAB_TXT,
+            (),
+            "the file is a sentencepiece model, which no class of transformers reads by this name",
+            advice="Rename it as its class expects, such as tokenizer.model, and name that class.",
+            breaks=broken_by(VOCAB_TXT),
+        )
+
+
+def _text_failure(bundle: Bundle) -> Iterator[Problem]:
+    if not bundle.has(VOCAB_TXT) or wrong_format(bundle, VOCAB_TXT):
+        return
+    try:
+        bundle.content(VOCAB_TXT).decode()
+    except UnicodeDecodeError as error:
+        yield from _undecodable_vocabulary(bundle, error.start)
         return
     if bundle.content(VOCAB_TXT).startswith(codecs.BOM_UTF8):
         yield from _marked_vocabulary(bundle)

@@ -31,6 +31,7 @@ from tokmend.tokenizer.conversion import USUAL_ROLES, fill_settings
 from tokmend.tokenizer.declaring import PLAIN_INPUTS, generic_edits
 from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.model_kind import is_served_by_embedding_servers
 from tokmend.tokenizer.tokens import pipeline_added_tokens
 
 _TRANSFORMERS = (Loaders("transformers"),)
@@ -58,9 +59,10 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     An error when the vocabulary itself is absent. A warning when `AutoTokenizer` cannot open the
     folder: no file names a class that transformers 4 knows, the vocabulary has a prefix in its
-    name, a Marian class lacks its .spm files, or the generic class its tokenizer.json. A note when
-    another class has no tokenizer.json, and for a tokenizer.json without any config unless
-    transformers 4 is run. CTC, Marian and remote-code tokenizers have no tokenizer.json by design.
+    name, a Marian class lacks its .spm files, or the generic class its tokenizer.json. When another
+    class has no tokenizer.json, it is a warning for an embedder, a reranker or a classifier, whose
+    servers read no other file, and otherwise a note. So is a tokenizer.json without any config,
+    unless transformers 4 is run. CTC, Marian and remote-code tokenizers have none by design.
     With `--runtime transformers.js`, an absent tokenizer.json or tokenizer_config.json is a
     warning.
 
@@ -118,15 +120,21 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
     elif name == GENERIC and main.vocabulary():
         yield _unconverted(bundle)
     elif found and found.fast:
-        yield Problem(
-            TOKENIZER,
-            (),
-            "there is no tokenizer.json, which readers outside transformers need",
-            fix=generation_fix(bundle),
-            advice="Load the tokenizer with transformers and call `save_pretrained`.",
-            severity=None if _runs_javascript(bundle) else Severity.NOTE,
-            breaks=[TRANSFORMERS_JS],
-        )
+        yield _only_slow_files(bundle)
+
+
+def _only_slow_files(bundle: Bundle) -> Problem:
+    is_served = is_served_by_embedding_servers(bundle)
+    readers = "embedding and reranking servers" if is_served else "readers outside transformers"
+    return Problem(
+        TOKENIZER,
+        (),
+        f"there is no tokenizer.json, which {readers} need",
+        fix=generation_fix(bundle),
+        advice="Load the tokenizer with transformers and call `save_pretrained`.",
+        severity=None if is_served or _runs_javascript(bundle) else Severity.NOTE,
+        breaks=[TRANSFORMERS_JS],
+    )
 
 
 def _runs_javascript(bundle: Bundle) -> bool:
@@ -167,7 +175,9 @@ def _no_class(bundle: Bundle) -> Problem:
         "no file names a tokenizer class, so transformers 4 cannot load the folder",
         fix=_generic_class(bundle),
         severity=None if has_config or is_run else Severity.NOTE,
-        breaks=[TRANSFORMERS_4, *[TRANSFORMERS_JS] * (not bundle.has(TOKENIZER_CONFIG))],
+        breaks=[TRANSFORMERS_4]
+        if bundle.has(TOKENIZER_CONFIG)
+        else [TRANSFORMERS_4, TRANSFORMERS_JS],
     )
 
 

@@ -1,15 +1,19 @@
-"""What the other files say about the length of the model's inputs."""
+"""What the rules on saved padding and saved truncation share."""
 
-from tokmend.rules import Bundle
+from tokmend.rules import TOKENIZER, Bundle, SetValue, is_id
 from tokmend.tokenizer.architecture import architecture_of
 from tokmend.tokenizer.model_config import model_config
+
+PADDING_STRATEGY = ("padding", "strategy")
+# It keeps a batch rectangular, and leaves a single text as it is.
+PAD_TO_LONGEST = SetValue(TOKENIZER, PADDING_STRATEGY, "BatchLongest")
 
 _STATIC_GRAPHS = ("*.mlmodel", "*.tflite", "*.neuron", "*.rknn", "*.axmodel", "*.pte")
 _ORDINARY_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 
 
 def has_fixed_shape(bundle: Bundle) -> bool:
-    """Whether the model takes inputs of one length only, so that fixing it is right."""
+    """Tell whether the model takes inputs of one length only, so that fixing it is right."""
     # SigLIP pools the last position, and was trained on inputs padded to the full length.
     if model_config(bundle).get("neuron") or architecture_of(bundle).startswith("siglip"):
         return True
@@ -17,5 +21,7 @@ def has_fixed_shape(bundle: Bundle) -> bool:
     return exported and not any(map(bundle.has_other, _ORDINARY_WEIGHTS))
 
 
-def is_read_by_transformers(bundle: Bundle) -> bool:
-    return bundle.tokenizer_config.exists or bundle.config.exists
+def fixed_padding(bundle: Bundle) -> int | None:
+    """Return the length to which tokenizer.json pads every text."""
+    length = bundle.tokenizer.get(*PADDING_STRATEGY, "Fixed")
+    return length if is_id(length) and length else None

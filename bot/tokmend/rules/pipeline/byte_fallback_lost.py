@@ -29,6 +29,7 @@ from tokmend.tokenizer.formats.sentencepiece import (
     sentencepiece_names,
 )
 from tokmend.tokenizer.formats.tokenizer_json import tokenizer_vocabulary
+from tokmend.tokenizer.model_kind import may_write_text
 from tokmend.tokenizer.steps import model_type, step_types
 
 _FLAG = ("model", "byte_fallback")
@@ -43,7 +44,8 @@ def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     A BPE or Unigram tokenizer.json whose `byte_fallback` is off, although its vocabulary has the
-    256 `<0xNN>` pieces or the sentencepiece model beside it has byte fallback.
+    256 `<0xNN>` pieces or the sentencepiece model beside it has byte fallback. With only the
+    pieces to go by, it is a note for a model that writes no text, and so needs no exact spelling.
 
     ## Who is hurt
     Users of the fast tokenizer: characters that the model learnt as bytes, often emoji, tabs and
@@ -68,7 +70,7 @@ def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
     if not (source[1] if source else has_pieces) or not (loaded := pipeline(bundle)):
         return
     name = source[0] if source else None
-    if not (sign := next((each for each in _RARE_SIGNS if each not in ids), None)):
+    if not (sign := next((sign for sign in _RARE_SIGNS if sign not in ids), None)):
         return
     text = f"a {sign} b"
     fix = Fix(
@@ -83,6 +85,7 @@ def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
         ids_are_the_defect=True,
     )
     actual = loaded.ids_or_error(text)
+    raises = isinstance(actual, str)
     yield Problem(
         TOKENIZER,
         _FLAG,
@@ -91,7 +94,8 @@ def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
         evidence=[Evidence(text, actual, _reference(bundle, name, text) if name else None)],
         fix=fix if has_pieces else None,
         advice="The <0xNN> pieces are missing too: convert the sentencepiece model again.",
-        explains=["decoder-mismatch", *[ENCODE_FAILURE] * isinstance(actual, str)],
+        severity=Severity.WARNING if name or raises or may_write_text(bundle) else Severity.NOTE,
+        explains=["decoder-mismatch", ENCODE_FAILURE] if raises else ["decoder-mismatch"],
         alters=[Loaders("sentencepiece"), Loaders("transformers")],
     )
 
@@ -107,7 +111,7 @@ def _source_model(bundle: Bundle) -> tuple[str, bool] | None:
 def _reference(bundle: Bundle, name: str, text: str) -> tuple[int, ...]:
     """Sentencepiece's pieces under tokenizer.json's ids, which a class may have shifted."""
     model, ids = load_sentencepiece(bundle, name), tokenizer_vocabulary(bundle).ids
-    return tuple(ids.get(model.native.id_to_piece(each), each) for each in model.encode(text))
+    return tuple(ids.get(model.native.id_to_piece(piece), piece) for piece in model.encode(text))
 
 
 def _edits(bundle: Bundle) -> Iterator[Edit]:

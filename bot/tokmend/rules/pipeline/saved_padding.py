@@ -1,11 +1,8 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.jsonedit.edits import Edit, SetValue
-from tokmend.jsonedit.pointers import is_id
-from tokmend.processes.guard import StepError
 from tokmend.rules import (
     ENCODE_FAILURE,
+    TOKENIZER,
     Aspect,
     Bundle,
     Evidence,
@@ -13,13 +10,19 @@ from tokmend.rules import (
     FixLevel,
     Problem,
     Severity,
+    StepError,
     counted,
     rule,
 )
-from tokmend.rules.pipeline._lengths import has_fixed_shape, is_read_by_transformers
+from tokmend.rules.pipeline._lengths import (
+    PAD_TO_LONGEST,
+    PADDING_STRATEGY,
+    fixed_padding,
+    has_fixed_shape,
+)
 from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.model_kind import has_readers_of_saved_settings
 from tokmend.tokenizer.pipeline import Pipeline
-from tokmend.tokenizer.tokens import role_tokens
 
 _TEXT = "hello"
 
@@ -30,43 +33,44 @@ def saved_padding(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     A saved `padding` whose strategy is `Fixed`. `BatchLongest` is harmless, and so is a fixed
-    length for a model that takes no other: SigLIP, or an export with fixed shapes. A length so
-    great that encoding runs out of memory is an error.
+    length for a model that takes no other: SigLIP, or an export with fixed shapes. It is a note
+    in a [repo that only transformers loads](checking.md#findings). A length so great that
+    encoding runs out of memory is an error.
 
     ## Who is hurt
-    Programs that read tokenizer.json directly. They count, embed or pool the padding, and a batch
-    with one longer text comes out ragged. A plain call in transformers ignores the setting.
+    Programs that read tokenizer.json directly: they count, embed or pool the padding. A plain call
+    in transformers ignores the setting.
 
     ## Example
     A training script pads to 128 and then saves the tokenizer. One word now encodes to 128 ids.
 
     ## Fix
-    Recommended. Remove the padding. transformers takes its pad token and side from that block when
-    the config has none, so those move to tokenizer_config.json.
+    Recommended. It pads to the longest text of a batch instead, so a single text gets no padding
+    and a batch still has one length.
     """
-    length = bundle.tokenizer.get("padding", "strategy", "Fixed")
-    if not is_id(length) or not length or not (loaded := pipeline(bundle)):
+    if not (length := fixed_padding(bundle)) or not (loaded := pipeline(bundle)):
         return
     failure = loaded.saved_settings_failure
-    fatal = failure is not None and failure.fatal
-    if has_fixed_shape(bundle) and not fatal:
+    is_fatal = failure is not None and failure.fatal
+    if has_fixed_shape(bundle) and not is_fatal:
         return
+    message = f"every text is padded to {counted(length, 'token')}"
+    severity = Severity.WARNING if has_readers_of_saved_settings(bundle) else Severity.NOTE
     yield Problem(
         TOKENIZER,
-        ("padding", "strategy"),
-        f"every text is padded to {counted(length, 'token')}"
-        + (f", so encoding {failure}" if fatal else ""),
+        PADDING_STRATEGY,
+        f"{message}, so encoding {failure}" if is_fatal else message,
         evidence=_evidence(loaded, length),
         fix=Fix(
             title=f"Stop padding every text to {length:,} tokens",
-            summary=f"Remove the saved padding; readers of {TOKENIZER} then get no pad ids "
-            "unless they ask for them.",
-            edits=lambda: _edits(bundle, loaded),
+            summary=f"Pad to the longest text of a batch instead; readers of {TOKENIZER} then get "
+            "no pad ids for a single text, and a batch still has one length.",
+            edits=[PAD_TO_LONGEST],
             may_change=Aspect.LENGTH,
             level=FixLevel.RECOMMENDED,
         ),
-        severity=Severity.ERROR if fatal else None,
-        explains=[ENCODE_FAILURE] if fatal else [],
+        severity=Severity.ERROR if is_fatal else severity,
+        explains=[ENCODE_FAILURE] if is_fatal else [],
     )
 
 
@@ -75,16 +79,6 @@ def _evidence(loaded: Pipeline, length: int) -> list[Evidence]:
         needed = len(loaded.encode(_TEXT))
     except StepError:
         return []
-    return [Evidence(_TEXT, counted(length, "id"), counted(needed, "id"))] * (needed < length)
-
-
-def _edits(bundle: Bundle, loaded: Pipeline) -> Iterator[Edit]:
-    yield SetValue(TOKENIZER, ("padding",), None)
-    if not is_read_by_transformers(bundle):
-        return
-    padding = bundle.tokenizer.get("padding")
-    if padding["direction"] == "Left" and not bundle.tokenizer_config.has("padding_side"):
-        yield SetValue(TOKENIZER_CONFIG, ("padding_side",), "left")
-    named = "pad_token" in role_tokens(bundle) or bundle.tokenizer_config.has("pad_token")
-    if not named and loaded.id_of(padding["pad_token"]) == padding["pad_id"]:
-        yield SetValue(TOKENIZER_CONFIG, ("pad_token",), padding["pad_token"])
+    if needed >= length:
+        return []
+    return [Evidence(_TEXT, counted(length, "id"), counted(needed, "id"))]

@@ -1,28 +1,35 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG
-from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
-from tokmend.jsonedit.pointers import is_id
 from tokmend.rules import (
+    TOKENIZER,
+    TOKENIZER_CONFIG,
     Aspect,
     Bundle,
+    Edit,
     Evidence,
     Fix,
     FixLevel,
     Problem,
+    RemoveValue,
+    SetValue,
     Severity,
     counted,
+    is_id,
     recommended_if,
     rule,
 )
-from tokmend.rules.pipeline._lengths import has_fixed_shape, is_read_by_transformers
+from tokmend.rules.pipeline._lengths import PAD_TO_LONGEST, fixed_padding, has_fixed_shape
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.length_limit import declared_limit
-from tokmend.tokenizer.model_config import is_embedder, model_config, model_file
+from tokmend.tokenizer.model_kind import (
+    ModelKind,
+    has_readers_of_saved_settings,
+    is_read_by_transformers,
+    model_kind,
+)
 
 _PATH = ("truncation", "max_length")
 _SHORTEST_LIMIT = 16
-_GENERATIVE = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 
 
 @rule(Severity.WARNING, fix=FixLevel.RECOMMENDED)
@@ -33,7 +40,8 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
     A saved `truncation.max_length` below `max_seq_length` of sentence_bert_config.json or, without
     that, below both `model_max_length` and the positions in config.json. A cut at the limit itself
     protects the model and is not reported, nor is one in an export with fixed shapes. Where no
-    file declares a limit, the finding is a note, unless the cut is below 16 tokens.
+    file declares a limit, the finding is a note, unless the cut is below 16 tokens. It is also a
+    note in a [repo that only transformers loads](checking.md#findings).
 
     ## Who is hurt
     Programs that read tokenizer.json directly, and multimodal processors: they lose the end of a
@@ -46,6 +54,7 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     Recommended where a file declares the limit. For a model that generates text, remove the
     truncation; for any other, raise it to that limit. A copy in tokenizer_config.json follows.
+    Padding to a fixed length becomes padding to a batch's longest text, or batches would be ragged.
     """
     cut = bundle.tokenizer.get(*_PATH)
     if not is_id(cut) or has_fixed_shape(bundle):
@@ -55,10 +64,10 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
         return  # Nothing is cut: encoding fails.
     found = f"texts are cut at {counted(cut, 'token')}"
     limit = declared_limit(bundle)
+    severity = Severity.WARNING if has_readers_of_saved_settings(bundle) else Severity.NOTE
     if limit is None and cut < _SHORTEST_LIMIT:
-        yield Problem(
-            TOKENIZER, _PATH, f"{found}, less than a sentence", fix=_fix(bundle, cut, None)
-        )
+        message = f"{found}, less than a sentence"
+        yield Problem(TOKENIZER, _PATH, message, fix=_fix(bundle, cut, None))
     elif limit is None:
         yield Problem(
             TOKENIZER,
@@ -69,42 +78,25 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
         )
     elif cut < limit.tokens:
         kept, whole = counted(cut, "id"), counted(limit.tokens, "id")
+        # Cutting the end off a prompt is never right, while an encoder needs the protection.
+        is_prompted = model_kind(bundle) is ModelKind.CAUSAL
         yield Problem(
             TOKENIZER,
             _PATH,
             f"{found}, while {limit.file} allows {limit.tokens:,}",
             evidence=[Evidence(f"any text of {limit.tokens:,} tokens", kept, whole)],
-            fix=_fix(bundle, cut, None if _generates(bundle) else limit.tokens),
+            fix=_fix(bundle, cut, None if is_prompted else limit.tokens),
+            severity=severity,
         )
 
 
-def _generates(bundle: Bundle) -> bool:
-    if is_embedder(bundle) or model_config(bundle).get("is_encoder_decoder"):
-        return False
-    name = model_config(bundle).get("architectures", 0)
-    if isinstance(name, str):
-        return name.endswith(_GENERATIVE)
-    return model_file(bundle, GENERATION_CONFIG).exists
-
-
 def _fix(bundle: Bundle, cut: int, limit: int | None) -> Fix:
-    def edits() -> Iterator[Edit]:
-        config = bundle.tokenizer_config
-        copied = config.get("max_length") == cut
-        if limit:
-            yield SetValue(TOKENIZER, _PATH, limit)
-            if copied:
-                yield SetValue(TOKENIZER_CONFIG, ("max_length",), limit)
-            return
-        yield SetValue(TOKENIZER, ("truncation",), None)
-        if copied:
-            yield RemoveValue(TOKENIZER_CONFIG, ("max_length",))
-        # transformers takes its default side from the block that is going.
-        from_left = bundle.tokenizer.get("truncation", "direction") == "Left"
-        if from_left and is_read_by_transformers(bundle) and not config.has("truncation_side"):
-            yield SetValue(TOKENIZER_CONFIG, ("truncation_side",), "left")
-
+    """Raise the truncation to `limit`, or remove it if that is None."""
     action = f"Cut at {limit:,} tokens" if limit else "Remove the saved truncation"
+    edits = list(_raising_edits(bundle, cut, limit) if limit else _removing_edits(bundle, cut))
+    if fixed_padding(bundle):
+        action += ", and pad a batch to its longest text so that it keeps one length"
+        edits.append(PAD_TO_LONGEST)
     return Fix(
         title=f"Stop cutting texts at {cut:,} tokens",
         summary=f"{action}; readers of {TOKENIZER} then get more than {cut:,} ids for long texts.",
@@ -112,3 +104,20 @@ def _fix(bundle: Bundle, cut: int, limit: int | None) -> Fix:
         may_change=Aspect.LENGTH,
         level=recommended_if(declared_limit(bundle) is not None),
     )
+
+
+def _raising_edits(bundle: Bundle, cut: int, limit: int) -> Iterator[Edit]:
+    yield SetValue(TOKENIZER, _PATH, limit)
+    if bundle.tokenizer_config.get("max_length") == cut:
+        yield SetValue(TOKENIZER_CONFIG, ("max_length",), limit)
+
+
+def _removing_edits(bundle: Bundle, cut: int) -> Iterator[Edit]:
+    config = bundle.tokenizer_config
+    yield SetValue(TOKENIZER, ("truncation",), None)
+    if config.get("max_length") == cut:
+        yield RemoveValue(TOKENIZER_CONFIG, ("max_length",))
+    # transformers takes its default side from the block that is going.
+    from_left = bundle.tokenizer.get("truncation", "direction") == "Left"
+    if from_left and is_read_by_transformers(bundle) and not config.has("truncation_side"):
+        yield SetValue(TOKENIZER_CONFIG, ("truncation_side",), "left")

@@ -16,6 +16,7 @@ from tokmend.rules import (
     recommended_if,
     rule,
 )
+from tokmend.rules.special_tokens._prompt_end import appended_eos
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.classes import GENERIC, config_text, effective_roles, resolved_class
 from tokmend.tokenizer.formats import pipeline
@@ -43,7 +44,7 @@ def bos_eos_flag_mismatch(bundle: Bundle) -> Iterator[Problem]:
     A flag in tokenizer_config.json, or the class's default for it, that differs from what
     tokenizer.json adds to a text. It is a note if no loader obeys the flag, since the model was
     then trained without it. So is a Llama tokenizer whose BOS neither the post-processor nor the
-    chat template writes.
+    chat template writes. An EOS after a causal model's prompts is `prompt-ends-in-eos`.
 
     ## Who is hurt
     The Llama, Gemma, Cohere and GPT-NeoX classes of transformers 4 obey the flags; other loaders
@@ -60,14 +61,11 @@ def bos_eos_flag_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """
     if not bundle.has(TOKENIZER) or has_remote_tokenizer(bundle):
         return
-    # A role token without an id is for `special-token-missing` to report.
     conflicts = [
-        each
-        for each in flag_conflicts(bundle)
-        if each.token or not each.wanted or f"{each.role}_token" not in effective_roles(bundle)
+        found for found in flag_conflicts(bundle) if not _is_for_other_rules(bundle, found)
     ]
     if conflicts:
-        yield _flag_problem(bundle, sorted(conflicts, key=lambda each: not each.written))
+        yield _flag_problem(bundle, sorted(conflicts, key=lambda conflict: not conflict.written))
     elif lost := _lost_bos(bundle):
         assert lost.token
         yield Problem(
@@ -83,13 +81,23 @@ def bos_eos_flag_mismatch(bundle: Bundle) -> Iterator[Problem]:
         )
 
 
+def _is_for_other_rules(bundle: Bundle, conflict: Conflict) -> bool:
+    """`prompt-ends-in-eos` takes an appended EOS; `special-token-missing`, a role without an id."""
+    if conflict.role == "eos" and appended_eos(bundle):
+        return True
+    is_named = f"{conflict.role}_token" in effective_roles(bundle)
+    return conflict.wanted and is_named and not conflict.token
+
+
 def _flag_problem(bundle: Bundle, conflicts: Sequence[Conflict]) -> Problem:
     found, first = resolved_class(bundle, 4), conflicts[0]
     obeyed = bool(found and found.obeys_flags)
     fix = None
     if obeyed:
         # A flag that asks for a token which does not exist cannot be obeyed.
-        can_obey = trained_major(bundle) != 5 and all(c.token or not c.wanted for c in conflicts)
+        can_obey = trained_major(bundle) != 5 and all(
+            conflict.token or not conflict.wanted for conflict in conflicts
+        )
         fix = _obey_flags(bundle, conflicts) if can_obey else _correct_flags(conflicts)
     in_config = bundle.tokenizer_config.exists
     return Problem(
@@ -150,10 +158,13 @@ def _obey_flags(
         return None
     if bundle.tokenizer_config.exists:
         # Converters read the flags, and know no class's defaults.
-        unwritten = (each for each in conflicts if not each.written)
-        edits += [SetValue(TOKENIZER_CONFIG, (each.key,), each.wanted) for each in unwritten]
+        unwritten = (conflict for conflict in conflicts if not conflict.written)
+        edits += [
+            SetValue(TOKENIZER_CONFIG, (conflict.key,), conflict.wanted) for conflict in unwritten
+        ]
     changes = " and ".join(
-        f"{'add' if c.wanted else 'stop adding'} {c.role.upper()}" for c in conflicts
+        f"{'add' if conflict.wanted else 'stop adding'} {conflict.role.upper()}"
+        for conflict in conflicts
     )
     return Fix(
         title=f"{changes[0].upper()}{changes[1:]} in every loader",
@@ -167,10 +178,15 @@ def _obey_flags(
 
 
 def _correct_flags(conflicts: Sequence[Conflict]) -> Fix:
-    settings = " and ".join(f"{each.key} to {str(not each.wanted).lower()}" for each in conflicts)
+    settings = " and ".join(
+        f"{conflict.key} to {str(not conflict.wanted).lower()}" for conflict in conflicts
+    )
     return Fix(
         title="Add the same tokens around a text in every loader",
         summary=f"Set {settings}; transformers 4 then adds what tokenizer.json adds.",
-        edits=[SetValue(TOKENIZER_CONFIG, (each.key,), not each.wanted) for each in conflicts],
+        edits=[
+            SetValue(TOKENIZER_CONFIG, (conflict.key,), not conflict.wanted)
+            for conflict in conflicts
+        ],
         level=FixLevel.RECOMMENDED,
     )

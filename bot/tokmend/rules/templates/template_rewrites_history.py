@@ -3,9 +3,9 @@ from collections.abc import Iterator
 from tokmend.core.text import shared_length
 from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, rule
 from tokmend.rules.templates._usable import rendered_chats
-from tokmend.tokenizer.architecture import generates
 from tokmend.tokenizer.chat.conversations import Conversation
 from tokmend.tokenizer.chat.rendering import Renderer
+from tokmend.tokenizer.model_kind import may_write_text
 
 _CONTEXT = 40
 
@@ -30,7 +30,7 @@ def template_rewrites_history(bundle: Bundle) -> Iterator[Problem]:
     """
     for chat, texts in rendered_chats(bundle):
         rewrites = (_rewrite(chat.renderer, *each) for each in texts)
-        if (evidence := next(filter(None, rewrites), None)) and generates(bundle):
+        if (evidence := next(filter(None, rewrites), None)) and may_write_text(bundle):
             yield Problem(
                 chat.template.file,
                 chat.template.path,

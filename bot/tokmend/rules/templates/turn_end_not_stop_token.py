@@ -20,13 +20,13 @@ from tokmend.rules import (
     rule,
 )
 from tokmend.rules.templates._usable import usable_chat
-from tokmend.tokenizer.architecture import generates
 from tokmend.tokenizer.chat.markers import TurnEnd, markers_in, turn_end
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.config_ids import IdSetting
 from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import model_file
+from tokmend.tokenizer.model_kind import may_write_text
 from tokmend.tokenizer.stops import (
     INHERITED_NOTE,
     STOP_KEY,
@@ -72,7 +72,7 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     list; a generation_config.json of its own is unsafe, since callers have to load it themselves.
     """
     end = turn_end(bundle) if usable_chat(bundle) else None
-    if not end or not generates(bundle):
+    if not end or not may_write_text(bundle):
         return
     settings = stop_settings(bundle)
     if _stops_on_text(bundle, end) or (settings and _has_own_terminator(bundle, settings[0].ids)):

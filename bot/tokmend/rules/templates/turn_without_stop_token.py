@@ -16,7 +16,6 @@ from tokmend.rules import (
 )
 from tokmend.rules.templates._rewriting import edits_to_copies, rewritten
 from tokmend.rules.templates._usable import rendered_chats
-from tokmend.tokenizer.architecture import generates
 from tokmend.tokenizer.chat.conversations import (
     ANSWER,
     ASKED,
@@ -29,6 +28,7 @@ from tokmend.tokenizer.chat.markers import markers_in, shared_start, turn_end
 from tokmend.tokenizer.chat.rendering import Chat, Renderer
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats import base_vocabulary
+from tokmend.tokenizer.model_kind import may_write_text
 from tokmend.tokenizer.stops import eos_id, stop_ids, stop_settings
 
 _ANSWER = "an answer"
@@ -58,7 +58,7 @@ def turn_without_stop_token(bundle: Bundle) -> Iterator[Problem]:
     that was tuned without it has to be tuned again.
     """
     for chat, texts in rendered_chats(bundle):
-        if not (texts and generates(bundle) and _stop_tokens(bundle, chat.renderer)):
+        if not (texts and may_write_text(bundle) and _stop_tokens(bundle, chat.renderer)):
             continue
         found = [each for pair in texts for each in _unclosed(bundle, chat.renderer, *pair)]
         if not found:

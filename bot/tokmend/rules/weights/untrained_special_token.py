@@ -3,11 +3,13 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from tokmend.core.embeddings import EmbeddingTable
+from tokmend.core.folders import ADAPTER_WEIGHTS
 from tokmend.rules import Bundle, Evidence, Needs, Problem, Severity, counted, quote, rule
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.chat.markers import turn_end
 from tokmend.tokenizer.embedding_sample import Sample, choose_sample
 from tokmend.tokenizer.embedding_size import embedding_table
+from tokmend.tokenizer.model_config import is_adapter
 from tokmend.tokenizer.tokens import TokenTable, place_of, token_table
 
 # Lightly tuned markers that work reach 0.993 with unused rows; untouched ones round to 1.000.
@@ -23,7 +25,8 @@ def untrained_special_token(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     With `--weights`, a role token or a marker of the chat template whose row is zero, or points
     the same way as the row of an unused token. Reserved tokens that nothing uses are no defect,
-    and neither is an untrained padding or unknown token.
+    and neither is an untrained padding or unknown token. An adapter has the rows of its base,
+    but for those that it trains. It is an error if one of the others ends its turns.
 
     ## Who is hurt
     Anyone who prompts with the token: the model cannot tell it from other unused ones. Fine-tuning
@@ -42,7 +45,7 @@ def untrained_special_token(bundle: Bundle) -> Iterator[Problem]:
     if sample.needed and not table.has_plain_values:
         raise UnreadableError(f"{quote(table.tensor)} is quantised, so its rows cannot be compared")
     if untrained := dict(_untrained(table, sample, token_table(bundle))):
-        yield _problem(bundle, sample, untrained)
+        yield _problem(bundle, table, sample, untrained)
     if unread := sample.needed.keys() - table.sampled.keys():
         raise UnreadableError(f"the rows of {counted(len(unread), 'token')} were not read")
 
@@ -72,20 +75,30 @@ def _alike(one: Sequence[float], other: Sequence[float]) -> bool:
     return product > _SAME_DIRECTION * math.hypot(*one) * math.hypot(*other)
 
 
-def _problem(bundle: Bundle, sample: Sample, untrained: dict[int, str]) -> Problem:
+def _problem(
+    bundle: Bundle, table: EmbeddingTable, sample: Sample, untrained: dict[int, str]
+) -> Problem:
     ids = sorted(untrained)
     token = sample.needed[ids[0]]
     more = f", like {counted(len(ids) - 1, 'other special token')}" if len(ids) > 1 else ""
     end = turn_end(bundle)
+    never_ends = end is not None and end.id in untrained
+    in_base = is_adapter(bundle) and ADAPTER_WEIGHTS not in table.file
+    message = f"{quote(token)} looks untrained{more}: its embedding {untrained[ids[0]]}"
+    if in_base:
+        message += " in the base, and the adapter does not train it"
     return Problem(
         *place_of(bundle, token),
-        f"{quote(token)} looks untrained{more}: its embedding {untrained[ids[0]]}",
+        message,
         count=len(ids),
         evidence=[
-            Evidence(sample.needed[i], f"id {i}, whose row {untrained[i]}", "a trained row")
-            for i in ids
+            Evidence(sample.needed[row], f"id {row}, whose row {untrained[row]}", "a trained row")
+            for row in ids
         ],
-        advice="Train these rows, or use tokens that the model knows.",
+        advice="Train these rows, or use tokens that the model knows."
+        + (" PEFT's `trainable_token_indices` trains single rows." if in_base else ""),
+        # A base model may only ship a template, but an adapter was tuned to use it.
+        severity=Severity.ERROR if in_base and never_ends else None,
         # A model that never learnt to write the turn's end has no need to stop on it.
-        explains=("turn-end-not-stop-token",) if end and end.id in untrained else (),
+        explains=("turn-end-not-stop-token",) if never_ends else (),
     )
