@@ -6,7 +6,7 @@ import pytest
 
 import tokmend
 from tests.loaders.fixtures import V4, V5, bundle_of, findings_in, part, repo
-from tests.rules.cases import folder_of
+from tests.rules.cases import all_cases, folder_of
 from tokmend.analysis.diagnose import diagnose
 from tokmend.analysis.jobs import AnalysisRequest, analyse
 from tokmend.core.options import LintOptions
@@ -144,3 +144,28 @@ def test_the_generic_class_is_told_what_the_old_one_assumed(tmp_path, real_runti
     fix = diagnosis.runner.fix_of(diagnosis.causes[0].problem)
     written = {edit.path[0]: edit.value for edit in fix.list_edits()}
     assert (written["tokenizer_class"], written["eos_token"]) == (GENERIC, "<|endoftext|>")
+
+
+def test_numbers_of_the_wrong_type_are_respelt_and_not_removed(tmp_path, real_runtimes):
+    numbers = {"layer_norm_eps": 1, "initializer_range": 2}
+    repo(tmp_path, "bert", config=numbers)
+    diagnosis = diagnose(bundle_of(tmp_path, real_runtimes[V5], select=SEARCHING))
+    fix = diagnosis.runner.fix_of(diagnosis.causes[0].problem)
+    written = {edit.path[0]: repr(edit.value) for edit in fix.list_edits()}
+    assert (written, fix.level) == ({"layer_norm_eps": "1.0", "initializer_range": "2.0"}, "safe")
+
+
+def test_a_pattern_that_lacks_a_character_is_blamed(tmp_path, flagged):
+    (case,) = (case for case in all_cases(loaders=True) if case.path.name == "pattern-differs")
+    case.lay_out(tmp_path)
+    (found,) = flagged(tmp_path, select=SEARCHING)
+    assert found.pointer == "/pre_tokenizer/pretokenizers/0/pattern/Regex"
+    assert "null" not in found.help
+
+
+def test_a_step_is_blamed_but_its_removal_is_never_advised(tmp_path, flagged):
+    split = {"type": "Split", "pattern": {"Regex": "("}, "behavior": "Isolated", "invert": False}
+    repo(tmp_path, "byte-bpe", tokenizer={"pre_tokenizer": split})
+    (found,) = flagged(tmp_path, select=SEARCHING[:1])
+    assert (found.pointer, found.fix) == ("/pre_tokenizer/pattern", None)
+    assert found.help.startswith("Correct what the error names")

@@ -5,6 +5,7 @@ from importlib import metadata
 import pytest
 
 from tokmend.core.errors import TokmendError
+from tokmend.loaders.backends import all_backends
 from tokmend.loaders.specs import NAMED_SETS, parse_spec, parse_specs
 
 
@@ -60,7 +61,7 @@ def test_sets_and_commas_expand_without_repeats():
     assert [spec.typed for spec in specs] == typed
 
 
-@pytest.mark.parametrize("name", NAMED_SETS)
+@pytest.mark.parametrize("name", sorted(NAMED_SETS.keys() - {"all"}))
 def test_a_set_lists_its_specs(name):
     assert tuple(spec.typed for spec in parse_specs([name])) == NAMED_SETS[name]
 
@@ -78,3 +79,7 @@ def test_only_a_plain_release_gets_through():
         accepted += 1
         assert re.fullmatch(r"\d+\.\d+\.\d+(a\d+)?", spec.release)
     assert accepted
+
+
+def test_all_has_every_loader():
+    assert {spec.backend.name for spec in parse_specs(["all"])} == set(all_backends())

@@ -15,9 +15,15 @@ from tokmend.loaders.answers import NotApplicableError
 from tokmend.loaders.on_demand import runtime_on_demand
 from tokmend.tokenizer.architecture import has_head
 from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
-from tokmend.tokenizer.classes import GENERIC, V5_GENERIC_NAMES, class_name, is_known_class
+from tokmend.tokenizer.classes import (
+    GENERIC,
+    V5_GENERIC_NAMES,
+    class_name,
+    is_known_class,
+    pipeline_class,
+)
 from tokmend.tokenizer.formats import formats_in
-from tokmend.tokenizer.model_config import model_file, text_encoder
+from tokmend.tokenizer.model_config import model_file
 
 # The last release before version 4 began to rewrite steps of tokenizer.json as it loads.
 OLDER_RELEASE = "transformers==4.44.2"
@@ -66,15 +72,6 @@ def class_consumer(release: Runtime, name: str) -> Runtime:
         slow=slow,
         tokenizers=None if slow else release.tokenizers,
     )
-
-
-def pipeline_class(bundle: Bundle) -> str | None:
-    """Return the class with which a diffusers pipeline loads this tokenizer."""
-    index, encoder = bundle.borrowed("model_index.json"), text_encoder(bundle)
-    if not (index and encoder):
-        return None
-    name = index.get(encoder.name.split("/")[1].replace("text_encoder", "tokenizer"), 1)
-    return name if isinstance(name, str) else None
 
 
 def has_slow_files(bundle: Bundle) -> bool:

@@ -1,4 +1,4 @@
-"""What the search for a cause may take away from a tokenizer, or put another way."""
+"""The changes that the search for a cause tries on a copy of a tokenizer."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -28,6 +28,8 @@ _CLASS_KEYS = ("tokenizer_class", "model_type", "auto_map")
 _DEEPEST = 4
 _MOST_VALUES = 50_000
 _REMOVED: Any = object()
+# Every library reads it, and no probe text holds it.
+_IDLE_PATTERN = {"String": "\ue000"}
 
 
 @dataclass(frozen=True)
@@ -44,25 +46,25 @@ class Reset:
 
     @property
     def edit(self) -> Edit:
-        return (
-            RemoveValue(self.file, self.path)
-            if self.removes
-            else SetValue(self.file, self.path, self.value)
-        )
+        if self.removes:
+            return RemoveValue(self.file, self.path)
+        return SetValue(self.file, self.path, self.value)
 
 
 def edits_of(bundle: Bundle, resets: Sequence[Reset]) -> list[Edit]:
-    """The generic class is also told the tokens and settings that the old one assumed."""
-    own = [each for each in resets if each.value != GENERIC]
-    places = {(each.file, each.path) for each in own}
-    told = generic_edits(bundle) if len(own) < len(resets) else []
-    return [*(e.edit for e in own), *(e for e in told if (e.file, e.path) not in places)]
+    """Turn resets into edits. The generic class also gets the settings that the old one assumed."""
+    own = [reset for reset in resets if reset.value != GENERIC]
+    places = {(reset.file, reset.path) for reset in own}
+    assumed = generic_edits(bundle) if len(own) < len(resets) else []
+    kept = [edit for edit in assumed if (edit.file, edit.path) not in places]
+    return [*(reset.edit for reset in own), *kept]
 
 
 def with_resets(bundle: Bundle, resets: Sequence[Reset]) -> Bundle:
-    """Raises RefusedError if they overlap."""
-    gone = {each.file for each in resets if not each.path}
-    edited = apply_edits(bundle, edits_of(bundle, [e for e in resets if e.file not in gone]))
+    """Make the changes on a copy. Raises RefusedError if they overlap."""
+    gone = {reset.file for reset in resets if not reset.path}
+    in_files = [reset for reset in resets if reset.file not in gone]
+    edited = apply_edits(bundle, edits_of(bundle, in_files))
     if not gone:
         return edited
     files = {name: ref for name, ref in bundle.folder.files.items() if name not in gone}
@@ -71,43 +73,76 @@ def with_resets(bundle: Bundle, resets: Sequence[Reset]) -> Bundle:
 
 
 def suspects(bundle: Bundle, read: Sequence[str], error: str) -> Iterator[list[Reset]]:
-    """Sets that may hold the cause, the likeliest and the mildest first.
+    """Yield sets of changes that may remove the cause, the likeliest and the mildest first.
 
     `read` are the files that the loader reads, and `error` is its message, if it failed.
     """
-    configs = [name for name in _CONFIGS if name in read and bundle.json(name).readable]
+    configs = _configs(bundle, read)
     if not error:
         # A config.json that loads only picks the class, and each fine-tune has its own.
         configs = [name for name in configs if name != folders.MODEL_CONFIG]
-    keys = [list(_keys(bundle, name)) for name in configs]
-    every_key = [each for group in keys for each in group]
-    yield [each for name in configs for each in _retypings(bundle, name)]
-    yield [each for each in every_key if len(str(each.path[0])) > 3 and str(each.path[0]) in error]
+    keys_by_file = [list(_key_removals(bundle, name)) for name in configs]
+    every_key = [reset for removals in keys_by_file for reset in removals]
+    yield [reset for name in configs for reset in _retypings(bundle, name)]
+    yield [reset for reset in every_key if _is_named(reset.path[0], error)]
     yield every_key
     # Taking all away can do harm of its own.
-    yield from keys
-    named = list(_classes(bundle)) if set(read) & set(_CONFIGS) else []
-    yield from ([each] for each in named)
-    own_steps = list(_steps(bundle)) if folders.TOKENIZER in read else []
-    yield own_steps
+    yield from keys_by_file
+    classes = list(_class_changes(bundle)) if set(read) & set(_CONFIGS) else []
+    yield from ([reset] for reset in classes)
+    step_removals = list(_step_removals(bundle)) if folders.TOKENIZER in read else []
+    yield step_removals
     yield from ([Reset(name)] for name in read if name != folders.TOKENIZER)
-    yield [*named[:1], *every_key, *own_steps]
-    yield from ([each] for each in every_key)
+    yield [*classes[:1], *every_key, *step_removals]
+    yield from ([reset] for reset in every_key)
 
 
-def parts_of(bundle: Bundle, reset: Reset) -> list[Reset]:
-    """Removals of each member of what is removed."""
-    is_table = reset.path or (reset.file in _CONFIGS and bundle.json(reset.file).readable)
-    if not (reset.removes and is_table) or len(reset.path) >= _DEEPEST:
+def renumberings(bundle: Bundle, read: Sequence[str], error: str) -> Iterator[Reset]:
+    """Write each number that an error names in another type, such as `5.0` for `5`."""
+    for name in _configs(bundle, read):
+        for path, value in islice(_values(bundle.json(name).data), _MOST_VALUES):
+            if _is_named(path[-1], error) and type(value) in (int, float) and abs(value) < 2**53:
+                kinds = (kind for kind in (float, int, bool) if kind is not type(value))
+                yield from (
+                    Reset(name, path, kind(value)) for kind in kinds if kind(value) == value
+                )
+
+
+def member_removals(bundle: Bundle, reset: Reset) -> list[Reset]:
+    """Split the removal of a table or a list in a config into the removals of its members."""
+    if reset.file not in _CONFIGS or not (reset.removes and bundle.json(reset.file).readable):
+        return []
+    if len(reset.path) >= _DEEPEST:
         return []
     members = _members(bundle.json(reset.file).get(*reset.path))
     return [Reset(reset.file, (*reset.path, key)) for key, _ in members]
 
 
-def milder(bundle: Bundle, reset: Reset) -> Reset | None:
-    """In place of a removal, the item of a list that should not have been one."""
-    item = reset.removes and reset.path and unwrapped(bundle.json(reset.file).get(*reset.path))
-    return Reset(reset.file, reset.path, item[0]) if item else None
+def milder(bundle: Bundle, reset: Reset) -> list[Reset]:
+    """List smaller changes that may do what a removal does.
+
+    A list of one item becomes that item. A step of tokenizer.json stays, with one value changed.
+    """
+    if not reset.path or not (reset.removes or reset.value is None):
+        return []
+    value = bundle.json(reset.file).get(*reset.path)
+    if reset.file != folders.TOKENIZER:
+        item = unwrapped(value)
+        return [Reset(reset.file, reset.path, item[0])] if item else []
+    options = _members(value) if isinstance(value, dict) else []
+    return [
+        Reset(reset.file, (*reset.path, key), _IDLE_PATTERN if key == "pattern" else not option)
+        for key, option in options
+        if key == "pattern" or isinstance(option, bool)
+    ]
+
+
+def _configs(bundle: Bundle, read: Sequence[str]) -> list[str]:
+    return [name for name in _CONFIGS if name in read and bundle.json(name).readable]
+
+
+def _is_named(key: str | int, error: str) -> bool:
+    return len(str(key)) > 3 and str(key) in error
 
 
 def _members(value: Any) -> list[tuple[Any, Any]]:
@@ -116,41 +151,44 @@ def _members(value: Any) -> list[tuple[Any, Any]]:
     return list(enumerate(value)) if isinstance(value, list) else []
 
 
-def _keys(bundle: Bundle, name: str) -> Iterator[Reset]:
+def _values(value: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Any]]:
+    """Walk a config, each value before those inside it."""
+    for key, member in _members(value) if len(path) < _DEEPEST else ():
+        yield (*path, key), member
+        yield from _values(member, (*path, key))
+
+
+def _key_removals(bundle: Bundle, name: str) -> Iterator[Reset]:
     """Tables come last: without one, a loader may read another file and hide the cause."""
     items = sorted(bundle.json(name).data.items(), key=lambda item: len(_members(item[1])) > 1)
     return (Reset(name, (key,)) for key, value in items if not (value and key in _CLASS_KEYS))
 
 
 def _retypings(bundle: Bundle, name: str) -> Iterator[Reset]:
-    def within(path: JsonPath, value: Any) -> Iterator[Reset | None]:
-        if path and (meant := retyped(bundle, name, path, value)):
+    replaced: JsonPath | None = None
+    for path, value in islice(_values(bundle.json(name).data), _MOST_VALUES):
+        is_inside = replaced is not None and path[: len(replaced)] == replaced
+        if not is_inside and (meant := retyped(bundle, name, path, value)):
+            replaced = path
             yield Reset(name, path, meant[0])
-        elif len(path) < _DEEPEST:
-            yield None
-            for key, member in _members(value):
-                yield from within((*path, key), member)
-
-    return filter(None, islice(within((), bundle.json(name).data), _MOST_VALUES))
 
 
-def _classes(bundle: Bundle) -> Iterator[Reset]:
-    key = ("tokenizer_class",)
+def _class_changes(bundle: Bundle) -> Iterator[Reset]:
     config, model = bundle.tokenizer_config, bundle.config
     if bundle.has(folders.TOKENIZER) and (config.readable or not config.exists):
-        place = class_place(bundle) if class_name(bundle) else (config.name, key)
+        place = class_place(bundle) if class_name(bundle) else (config.name, ("tokenizer_class",))
         yield Reset(*place, GENERIC)
     for file in (config, model):
-        held = (each for each in _CLASS_KEYS if file.readable and file.has(each))
-        yield from (Reset(file.name, (each,)) for each in held)
+        held = (key for key in _CLASS_KEYS if file.readable and file.has(key))
+        yield from (Reset(file.name, (key,)) for key in held)
 
 
-def _steps(bundle: Bundle) -> Iterator[Reset]:
+def _step_removals(bundle: Bundle) -> Iterator[Reset]:
     if not bundle.tokenizer.readable:
         return
     for component in SEQUENCE_KEYS:
         for path, _ in steps(bundle, component):
-            whole = len(path) == 1
-            yield Reset(folders.TOKENIZER, path, None if whole else _REMOVED)
+            is_only_step = len(path) == 1
+            yield Reset(folders.TOKENIZER, path, None if is_only_step else _REMOVED)
     saved = (key for key in ("truncation", "padding") if bundle.tokenizer.get(key))
     yield from (Reset(folders.TOKENIZER, (key,), None) for key in saved)

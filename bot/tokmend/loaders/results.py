@@ -13,9 +13,9 @@ from tokmend.loaders.corpus.examples import loader_examples
 from tokmend.loaders.disagreement import Comparison, Disagreement
 from tokmend.loaders.observing import open_loader
 from tokmend.tokenizer.bundle import Bundle, derived
-from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.formats import main_format, working_pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS, SCRIPT_TEXTS, named_tokens, probe_texts
+from tokmend.tokenizer.prompts import prompt_texts
 
 _EVERYDAY = (*PLAIN_TEXTS[:2], *SCRIPT_TEXTS[:6:2])
 
@@ -111,7 +111,7 @@ def _compare(
             comparison = Comparison(loader, baseline, (runtime, against), named_tokens(bundle))
             sides = (runtime, loader), (against, baseline)
             texts = (*probe_texts(bundle), *loader_examples(bundle, sides, comparison.differ_on))
-            found = comparison.disagreement(texts, chat_probe_texts(bundle))
+            found = comparison.disagreement(texts, prompt_texts(bundle))
     except LoaderError as error:
         return LoaderResult(spec=runtime.spec, failure=str(error), loaded=loaded)
     return LoaderResult(

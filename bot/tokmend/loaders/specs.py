@@ -9,7 +9,7 @@ from tokmend.loaders.backends import all_backends
 
 _V4, _V5 = "transformers==4.57.6", "transformers==5.27.1"
 
-DEFAULT, NONE = "default", "none"
+DEFAULT, NONE, ALL = "default", "none", "all"
 # On disk.
 DEFAULT_MEGABYTES = {_V4: 165, _V5: 135}
 
@@ -19,14 +19,8 @@ NAMED_SETS = {
     "mainstream": ("tokenizers==1.0.0", _V4, _V5),
     "transformers-4-to-5": (_V4, _V5),
     "deployment": (_V4, _V5, "transformers.js", "minijinja", "llama.cpp"),
-    "all": (
-        "tokenizers==0.19.1",
-        "tokenizers==1.0.0",
-        _V4,
-        "transformers-slow==4.57.6",
-        _V5,
-        "sentencepiece",
-    ),
+    # And every loader that needs no version: see `_specs_in`.
+    ALL: ("tokenizers==0.19.1", "tokenizers==1.0.0", _V4, "transformers-slow==4.57.6", _V5),
 }
 _NAME = re.compile(r"[\w.-]*", re.ASCII)
 _PIN = re.compile(r"\s*==\s*v?(\d{1,4}(?:\.\d{1,4}){0,2})((?:a|b|rc|\.post)\d{1,4})?", re.ASCII)
@@ -36,13 +30,22 @@ def parse_specs(typed: Iterable[str]) -> list[Spec]:
     """Expand commas and named sets. A loader that is named twice keeps its first spelling."""
     specs: dict[tuple[str, str], Spec] = {}
     # An empty value, as from an unset variable, must not pass for "no runtimes".
-    words = [w for text in typed for w in [e.strip() for e in text.split(",") if e.strip()] or [""]]
+    words = [word for text in typed for word in _words(text) or [""]]
     for word in words:
-        for spec in map(parse_spec, NAMED_SETS.get(_folded(word), [word])):
+        for spec in map(parse_spec, _specs_in(word)):
             specs.setdefault((spec.backend.name, spec.release), spec)
     if specs and NONE in map(_folded, words):
         raise TokmendError(f"runtime '{NONE}' cannot be given together with a loader")
     return list(specs.values())
+
+
+def _specs_in(word: str) -> list[str]:
+    specs = list(NAMED_SETS.get(_folded(word), [word]))
+    if _folded(word) == ALL:
+        specs += (
+            name for name, backend in all_backends().items() if backend.default_release is not None
+        )
+    return specs
 
 
 def parse_spec(typed: str) -> Spec:
@@ -65,8 +68,12 @@ def parse_spec(typed: str) -> Spec:
 
 
 def lasting_name(spec: str) -> str:
-    """What to call a loader in the database. A default one keeps its name when its pin moves."""
+    """Name a loader for the database. A default one keeps its name when its pin moves."""
     return f"{DEFAULT} {spec.partition('.')[0]}" if spec in NAMED_SETS[DEFAULT] else spec
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
 
 
 def _folded(typed: str) -> str:

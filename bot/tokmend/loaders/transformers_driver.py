@@ -80,11 +80,18 @@ class TransformersDriver(Driver):
         """Return the processor's tokenizer, with the processor's chat template."""
         import re
 
-        from transformers import AutoProcessor, AutoTokenizer, ProcessorMixin
+        from transformers import (
+            AutoProcessor,
+            AutoTokenizer,
+            PreTrainedTokenizerBase,
+            ProcessorMixin,
+        )
 
         try:
             processor = AutoProcessor.from_pretrained(path, **options)
             native = getattr(processor, "tokenizer", processor)
+            if not isinstance(native, PreTrainedTokenizerBase):
+                return AutoTokenizer.from_pretrained(path, **options)
             template = getattr(processor, "chat_template", None)
         except Exception as error:
             # The parts for images need packages that are not installed. The rest is still read.

@@ -15,7 +15,7 @@ from tokmend.core.folders import MODEL_CONFIG, TOKENIZER, TOKENIZER_CONFIG, VOCA
 from tokmend.core.loaders import Version, parse_version
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.bundle import Bundle, derived
-from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.model_config import has_remote_tokenizer, text_encoder
 from tokmend.tokenizer.steps import step_types
 from tokmend.tokenizer.tokens import ROLES, role_tokens, special_token_files
 
@@ -134,6 +134,15 @@ def class_name(bundle: Bundle) -> str | None:
     """Name the declared class. A broken config.json counts as declaring none."""
     name = bundle.tokenizer_config.get("tokenizer_class")
     return name if isinstance(name, str) and name else config_text(bundle, "tokenizer_class")
+
+
+def pipeline_class(bundle: Bundle) -> str | None:
+    """Return the class with which a diffusers pipeline loads this tokenizer."""
+    index, encoder = bundle.borrowed("model_index.json"), text_encoder(bundle)
+    if not (index and encoder):
+        return None
+    name = index.get(encoder.name.split("/")[1].replace("text_encoder", "tokenizer"), 1)
+    return name if isinstance(name, str) else None
 
 
 def is_distrusted(bundle: Bundle) -> bool:

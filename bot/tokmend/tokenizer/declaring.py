@@ -13,6 +13,7 @@ from tokmend.tokenizer.classes import (
     default_roles,
     is_distrusted,
     loaded_class,
+    pipeline_class,
     resolved_class,
 )
 from tokmend.tokenizer.tokens import token_table
@@ -43,6 +44,9 @@ def keep_prefix_space(bundle: Bundle) -> Iterator[SetValue]:
 
 def is_replaceable(bundle: Bundle) -> bool:
     """Whether declaring the generic class takes effect, and loses nothing that users call."""
+    # A diffusers pipeline calls the class in model_index.json, whatever the folder declares.
+    if pipeline_class(bundle) not in (None, GENERIC, "AutoTokenizer"):
+        return False
     found = loaded_class(bundle)
     return not is_distrusted(bundle) and not (found and _IRREPLACEABLE.fullmatch(found.name))
 
@@ -55,8 +59,10 @@ def generic_edits(bundle: Bundle) -> list[SetValue]:
         for role, token in default_roles(bundle).items()
         if table.id_of(token) is not None
     }
-    if old and old.input_names and not bundle.tokenizer_config.has("model_input_names"):
-        settings["model_input_names"] = list(old.input_names)
+    if not bundle.tokenizer_config.has("model_input_names"):
+        # Unless it is told, the generic class returns other inputs in 4 than in 5.
+        has_own = old and old.name != GENERIC and old.input_names
+        settings["model_input_names"] = list(has_own or PLAIN_INPUTS)
     if old and old.pads_left and not bundle.tokenizer_config.has("padding_side"):
         settings["padding_side"] = "left"
     written = (SetValue(TOKENIZER_CONFIG, (key,), value) for key, value in settings.items())

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import TypeVar
 
 from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
-from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.formats import base_vocabulary
+from tokmend.tokenizer.prompts import prompt_texts
 from tokmend.tokenizer.tokens import (
     config_added_tokens,
     extra_special_tokens,
@@ -112,4 +112,4 @@ def probe_texts(bundle: Bundle) -> tuple[str, ...]:
             sample = islice(vocabulary.ids, 0, None, max(1, len(vocabulary.ids) // 96))
             words = [token.removeprefix("##").lstrip("Ġ▁")[:40] for token in sample]
             texts += [" ".join(words[start : start + 8]) for start in range(0, len(words), 8)]
-    return tuple(dict.fromkeys([*texts, *chat_probe_texts(bundle)]))
+    return tuple(dict.fromkeys([*texts, *prompt_texts(bundle)]))

@@ -30,6 +30,18 @@ def flatten_steps(path: JsonPath, step: Any) -> Iterator[tuple[JsonPath, dict[st
         yield path, step
 
 
+def differing_values(path: JsonPath, one: Any, other: Any) -> Iterator[JsonPath]:
+    """Yield the innermost places at which two steps, both at this path, differ."""
+    if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
+        for key in one:
+            yield from differing_values((*path, key), one[key], other[key])
+    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
+        for index, sides in enumerate(zip(one, other, strict=True)):
+            yield from differing_values((*path, index), *sides)
+    elif one != other:
+        yield path
+
+
 def step_types(bundle: Bundle, component: str) -> list[str]:
     return [str(step.get("type")) for _, step in steps(bundle, component)]
 

@@ -4,7 +4,6 @@ from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import TRANSFORMERS_4
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.rules import Bundle, Fix, FixLevel, Problem, Severity, quote, rule
-from tokmend.tokenizer.architecture import rejects_type_ids
 from tokmend.tokenizer.classes import (
     GENERIC,
     V5_GENERIC_NAMES,
@@ -35,8 +34,8 @@ def class_needs_v5(bundle: Bundle) -> Iterator[Problem]:
 
     ## Fix
     Safe. It declares `PreTrainedTokenizerFast`, the name that both versions know for that class.
-    For a generating model it also names the inputs, so that transformers 4 returns the same ones
-    as 5. It needs a tokenizer.json.
+    It also names the model's inputs, so that transformers 4 returns the same ones as 5. It needs a
+    tokenizer.json.
     """
     name = class_name(bundle)
     if not name or is_known_class(name, 4) or not is_known_class(name, 5):
@@ -65,5 +64,5 @@ def class_needs_v5(bundle: Bundle) -> Iterator[Problem]:
 def _edits(bundle: Bundle) -> Iterator[Edit]:
     yield from declare(bundle, GENERIC)
     yield from keep_prefix_space(bundle)
-    if rejects_type_ids(bundle) and not bundle.tokenizer_config.has("model_input_names"):
+    if not bundle.tokenizer_config.has("model_input_names"):
         yield SetValue(TOKENIZER_CONFIG, ("model_input_names",), list(PLAIN_INPUTS))

@@ -1,17 +1,19 @@
+import re
 from collections.abc import Iterator
 
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import AUTO_TOKENIZER, Runtime
-from tokmend.core.text import listed
+from tokmend.core.text import listed, printable
 from tokmend.jsonedit.edits import SetValue
 from tokmend.loaders.answers import LoaderError, NotApplicableError
 from tokmend.loaders.consumers import class_consumer
 from tokmend.loaders.following import built_by, step_edits
 from tokmend.loaders.observing import open_loader
+from tokmend.loaders.own_patterns import pattern_edits
 from tokmend.loaders.reference import trained_major
 from tokmend.loaders.results import result_of
-from tokmend.rules import Bundle, FixLevel, Loaders, Needs, Problem, Severity, rule
+from tokmend.rules import Aspect, Bundle, Fix, FixLevel, Loaders, Needs, Problem, Severity, rule
 from tokmend.rules.classes._aligning import EARLY_5, aligning_fix
 from tokmend.rules.classes._departures import (
     class_departures,
@@ -36,6 +38,8 @@ from tokmend.tokenizer.steps import model_type, step_types
 from tokmend.tokenizer.tokens import token_table
 
 _EARLY_V5 = Loaders("transformers", since=(5,), below=(5, 22))
+# A class of characters, an escape or one character, but no bracket.
+_PATTERN_TERM = re.compile(r"\\p\{\w+\}|\\.|[^][()|]")
 _BYTE_FALLBACK = SetValue(TOKENIZER, ("model", "byte_fallback"), True)
 # Classes that are not byte-level treat odd whitespace in their own way, even in their own files.
 _TIDY_TEXTS = tuple(
@@ -50,8 +54,9 @@ def class_rebuilds_pipeline(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     A model's class in transformers 5 takes only the vocabulary from tokenizer.json and builds the
     rest itself. The rule asks the real loaders what they built, and reports the steps that give a
-    probe text other ids. A difference that one of the class's settings would remove is left to
-    `prefix-space-conflict` and `casing-mismatch`. Without a real loader it finds nothing.
+    probe text other ids, or the file's pattern if that is all that differs. A difference that one
+    of the class's settings would remove is left to `prefix-space-conflict` and `casing-mismatch`.
+    Without a real loader it finds nothing.
 
     ## Who is hurt
     Users of transformers 5, silently: words or digits split otherwise than in training.
@@ -81,10 +86,19 @@ def class_rebuilds_pipeline(bundle: Bundle) -> Iterator[Problem]:
             for runtime in hurt
         ]
         fails = any(result_of(bundle, runtime).failure for runtime in hurt)
+        place, message = class_place(bundle), f"in {loader}, {found[hurt[-1]]}"
+        fix = aligning_fix(bundle, loader)
+        if not fails and (pattern := _sole_pattern(bundle, hurt[-1])):
+            place = pattern.file, pattern.path
+            message = (
+                f"the pattern {_contrast(bundle, pattern)} the one that "
+                f"{model_class(bundle, hurt[-1])} builds in {loader}, so text gets other ids there"
+            )
+            fix = fix or _take_pattern(pattern, loader)
         yield Problem(
-            *class_place(bundle),
-            f"in {loader}, {found[hurt[-1]]}",
-            fix=aligning_fix(bundle, loader),
+            *place,
+            message,
+            fix=fix,
             advice=_advice(bundle),
             alters=exactly,
             breaks=exactly if fails else (),
@@ -103,13 +117,47 @@ def _what_it_does(bundle: Bundle, runtime: Runtime) -> str | None:
         return f"{name} cannot make its {model} model from this vocabulary" if is_other else None
     if not (result.departures and (name := model_class(bundle, runtime))):
         return None
-    is_byte_level = "ByteLevel" in step_types(bundle, "pre_tokenizer")
-    texts = STANDARD_TEXTS if is_byte_level else _TIDY_TEXTS
+    texts = _telling_texts(bundle)
     if not departs_whatever_the_settings(bundle, runtime, texts):
         return None
     if not (parts := _replaced_parts(bundle, runtime, texts)):
         return None
     return f"{name} builds its own {listed(parts)}, which gives other ids than {TOKENIZER}"
+
+
+def _telling_texts(bundle: Bundle) -> tuple[str, ...]:
+    return STANDARD_TEXTS if "ByteLevel" in step_types(bundle, "pre_tokenizer") else _TIDY_TEXTS
+
+
+def _sole_pattern(bundle: Bundle, runtime: Runtime) -> SetValue | None:
+    """Find one pattern with which the file would give the class's ids, and return its edit."""
+    edits = pattern_edits(bundle, runtime)
+    if len(edits) != 1 or not isinstance(edits[0].value, str):
+        return None
+    edited = apply_edits(bundle, edits)
+    agrees = (
+        working_pipeline(edited)
+        and class_departures(edited, runtime, _telling_texts(bundle), "") == []
+    )
+    return edits[0] if agrees else None
+
+
+def _contrast(bundle: Bundle, pattern: SetValue) -> str:
+    own = str(bundle.tokenizer.get(*pattern.path))
+    terms = [_PATTERN_TERM.findall(text) for text in (own, pattern.value)]
+    lacking = [term for term in dict.fromkeys(terms[1]) if term not in terms[0]]
+    return f"lacks {printable(' '.join(lacking[:4]))} of" if lacking else "is not"
+
+
+def _take_pattern(pattern: SetValue, loader: str) -> Fix:
+    return Fix(
+        title=f"Split text as {loader} does",
+        summary=f"Put the class's pattern into {TOKENIZER}; "
+        f"its readers then give the ids of {loader}.",
+        edits=[pattern],
+        may_change=Aspect.IDS,
+        level=FixLevel.RECOMMENDED,
+    )
 
 
 def _class_and_model(bundle: Bundle, runtime: Runtime) -> tuple[str | None, str | None]:

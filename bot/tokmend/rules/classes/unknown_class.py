@@ -5,9 +5,10 @@ from typing import Any
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.loaders import TRANSFORMERS_4
-from tokmend.loaders.following import built_by
+from tokmend.loaders.following import built_by, following_edits
+from tokmend.loaders.results import result_of
 from tokmend.processes.guard import StepError
-from tokmend.rules import Bundle, Fix, FixLevel, Loaders, Problem, Severity, quote, rule
+from tokmend.rules import Bundle, Edit, Fix, FixLevel, Loaders, Problem, Severity, quote, rule
 from tokmend.tokenizer.bundle import UnreadableError
 from tokmend.tokenizer.classes import (
     GENERIC,
@@ -20,7 +21,7 @@ from tokmend.tokenizer.classes import (
     resolved_class,
     unset_roles,
 )
-from tokmend.tokenizer.declaring import declare
+from tokmend.tokenizer.declaring import declare, generic_edits
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.patching import apply_edits
@@ -49,7 +50,8 @@ def unknown_class(bundle: Bundle) -> Iterator[Problem]:
     It corrects a name that is wrong only in its letter case or in a `Fast` ending. That is safe
     if transformers 5 gives the same results with the real class as with its fallback, and
     recommended if it still gives the reference's ids. `AutoTokenizer` becomes the generic class
-    or, without a tokenizer.json, that of the model type.
+    or, without a tokenizer.json, that of the model type. Any other name becomes the class that
+    transformers 5 falls back to, which is recommended, unless the repo has tokenizer code.
     """
     name = class_name(bundle)
     if not name or is_known_class(name, 4) or has_remote_tokenizer(bundle):
@@ -70,7 +72,7 @@ def unknown_class(bundle: Bundle) -> Iterator[Problem]:
     yield Problem(
         *class_place(bundle),
         f"{hurt} cannot load the tokenizer: there is no class {quote(name)}",
-        fix=_fix(bundle, meant) if meant else None,
+        fix=_fix(bundle, meant) if meant else _fallback_fix(bundle),
         advice=f"Name a class of transformers, or add an auto_map for the repo's own.{hint}",
         breaks=[TRANSFORMERS_4 if falls_back else Loaders("transformers")],
         predicted=True,
@@ -98,6 +100,32 @@ def _auto_problem(bundle: Bundle) -> Problem:
 
 def _generic_can_load(bundle: Bundle) -> bool:
     return bundle.has(TOKENIZER) or bundle.has("tokenizer.model")
+
+
+def _fallback_fix(bundle: Bundle) -> Fix | None:
+    """Declare what transformers 5 uses anyway, unless the class's code only lacks an auto_map."""
+    fallback = resolved_class(bundle, 5)
+    if not (fallback and is_known_class(fallback.name, 4)) or bundle.has_other("*token*.py"):
+        return None
+    releases = filter(_V5.covers, bundle.options.runtimes)
+    working = next((runtime for runtime in releases if result_of(bundle, runtime).works), None)
+    if not (bundle.has(TOKENIZER) or (working and bundle.has("tokenizer.model"))):
+        return None
+
+    def edits() -> list[Edit]:
+        if fallback.name != GENERIC:
+            return list(declare(bundle, fallback.name))
+        written = following_edits(bundle, working) if working and not bundle.has(TOKENIZER) else []
+        declared = generic_edits(apply_edits(bundle, written))
+        return [*written, *(edit for edit in declared if edit not in written)]
+
+    return Fix(
+        title="Load in transformers 4",
+        summary=f"Declare {fallback.name}, which transformers 5 already uses for this folder, "
+        "so that transformers 4 loads it too.",
+        edits=edits,
+        level=FixLevel.RECOMMENDED,
+    )
 
 
 def _fix(bundle: Bundle, meant: str) -> Fix:

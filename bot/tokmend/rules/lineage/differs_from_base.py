@@ -17,8 +17,10 @@ from tokmend.rules import (
     Evidence,
     Fix,
     FixLevel,
+    Loaders,
     Needs,
     Problem,
+    SetValue,
     Severity,
     counted,
     quote,
@@ -49,6 +51,7 @@ from tokmend.tokenizer.formats.sentencepiece import (
 )
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.probes import ORDINARY_TEXTS
+from tokmend.tokenizer.steps import differing_values
 from tokmend.tokenizer.tokens import place_of, token_table
 
 # The rules that name a cause of a difference in each part. Their finding is the better one.
@@ -167,7 +170,7 @@ def _encoding_problem(bundle: Bundle, base: Bundle, origin: Base) -> Problem | N
     what = listed([str(edit.path[-1]) for edit in needed])
     effect = "text gets other ids" if loaded else "it does not load"
     cause = f"it differs from {_named(origin)}" + (f" in its {what}" if what else "")
-    path: JsonPath = needed[0].path if needed else ()
+    path = _innermost(own, needed[0]) if needed else ()
     decoder = matching_decoder(own, original, needed, probes, shown) if needed else ()
     edits = [*needed, *decoder, *matching_flags(bundle, base, needed)]
     problem = Problem(
@@ -179,8 +182,21 @@ def _encoding_problem(bundle: Bundle, base: Bundle, origin: Base) -> Problem | N
         severity=None if loaded else Severity.ERROR,
         explains=() if loaded else (LOAD_FAILURE,),
     )
+    if "pattern" in path:
+        # A class that builds the base's pattern differs from the file for the same cause.
+        symptoms = ("unreachable-tokens", "class-rebuilds-pipeline")
+        problem = replace(problem, explains=symptoms, alters=[Loaders("transformers", since=(5,))])
     steps = [str(edit.path[0]) for edit in needed or parts]
     return None if _has_other_cause(bundle, base, steps, problem) else problem
+
+
+def _innermost(bundle: Bundle, restored: SetValue) -> JsonPath:
+    """Point into a step if only one of its values differs from the base's."""
+    if restored.path[0] == "model":
+        return restored.path
+    own = bundle.tokenizer.get(*restored.path)
+    first, *others = differing_values(restored.path, own, restored.value)
+    return restored.path if others else first
 
 
 def _has_other_cause(bundle: Bundle, base: Bundle, parts: Sequence[str], found: Problem) -> bool:

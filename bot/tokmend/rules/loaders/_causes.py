@@ -1,82 +1,85 @@
-"""Word a cause that the search found, and offer its cure as a fix."""
+"""Word a cause that the search found, and offer its cure as a fix if that wrecks nothing."""
 
 import json
 from dataclasses import replace
 
 from tokmend.core import folders
+from tokmend.core.loaders import AUTO_TOKENIZER
 from tokmend.core.text import listed, printable, shorten
-from tokmend.loaders.reference import opens_folder
 from tokmend.loaders.resets import Reset, edits_of
-from tokmend.loaders.results import loader_results
+from tokmend.loaders.results import result_of
 from tokmend.loaders.search import Cure
 from tokmend.rules import Aspect, Bundle, Fix, FixLevel, Problem, recommended_if
 from tokmend.tokenizer.classes import GENERIC
 from tokmend.tokenizer.config_values import is_respelling
 from tokmend.tokenizer.declaring import is_replaceable
-from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.layout import defines_tokenizer
 
 _MOST_NAMED = 8
+# Without one of these, the tokenizer loads and is another tokenizer.
+_NEEDED_KEYS = ("tokenizer_class", "auto_map", "chat_template")
 
 
 def problem_of(bundle: Bundle, cure: Cure, symptom: str, *, effect: str, advice: str) -> Problem:
-    """The symptom at the place of its cause. `effect` says what the cure brings about."""
-    specs = [each.spec for each in cure.results]
+    """Report the symptom at the place of its cause. `effect` says what the cure brings about."""
+    specs = [result.spec for result in cure.results]
     if not (resets := cure.resets):
         return Problem(_main_file(bundle), (), symptom, len(specs), runtimes=specs, advice=advice)
     first = resets[0]
     # A search that ran out of trials knows no more than the file.
-    vague = len(resets) > _MOST_NAMED and first.removes
-    names = listed(list(dict.fromkeys(map(_name, resets))))
+    is_vague = len(resets) > _MOST_NAMED and first.removes
+    names = first.file if is_vague else listed(list(dict.fromkeys(map(_name, resets))))
     is_absent = first.path and not bundle.json(first.file).has(*first.path)
-    cause = f"{'for lack of' if is_absent else 'because of'} {first.file if vague else names}"
-    place = first.file, () if vague else first.path
-    problem = Problem(*place, f"{cause}, {symptom}", len(resets), runtimes=specs)
+    message = f"{'for lack of' if is_absent else 'because of'} {names}, {symptom}"
+    path = () if is_vague else first.path
+    problem = Problem(first.file, path, message, len(resets), runtimes=specs, advice=advice)
+    is_harmless = cure.follows_loader or all(_is_harmless(bundle, reset) for reset in resets)
+    if is_vague or not is_harmless:
+        return problem
     changes = listed(list(map(_change, resets)))
-    # Without its vocabulary, transformers 5 makes up a tokenizer of a few tokens.
-    if vague or any(not e.path and e.file == main_format(bundle).file for e in resets):
-        return replace(problem, advice=advice)
-    if all(_may_be_kept(bundle, each) for each in resets):
-        summary = f"{changes[0].upper()}{changes[1:]}: then {effect}."
-        return replace(problem, fix=_fix(bundle, cure, summary))
-    return replace(problem, advice=f"If you {changes}, {effect}. {advice}")
+    summary = f"{changes[0].upper()}{changes[1:]}: then {effect}."
+    return replace(problem, fix=_fix(bundle, cure, summary))
 
 
 def _fix(bundle: Bundle, cure: Cure, summary: str) -> Fix:
-    old = [bundle.json(each.file).get(*each.path) for each in cure.resets]
-    retyped = all(not each.removes and each.value != GENERIC for each in cure.resets)
+    specs = listed([result.spec for result in cure.results])
     failed = bool(cure.results[0].failure)
-    # A loader that works without the value shows that nothing is lost with it.
-    shown = zip(bundle.options.runtimes, loader_results(bundle), strict=True)
-    others = (result for r, result in shown if opens_folder(r) and result not in cure.results)
-    witnessed = any(each.works for each in others)
-    is_safe = failed and (all(map(is_respelling, old)) if retyped else witnessed)
-    specs = listed([each.spec for each in cure.results])
     return Fix(
         summary=summary,
         title=f"Let {specs} use the tokenizer" if failed else "Give every loader the same ids",
         edits=lambda: edits_of(bundle, cure.resets),
         may_change=Aspect.NOTHING if failed else Aspect.IDS | Aspect.FRAMING | Aspect.DECODED,
-        # A null says no more than an absent key.
-        level=FixLevel.SAFE
-        if is_safe
-        else recommended_if(retyped or witnessed or all(map(_is_null, cure.resets, old))),
+        level=_level(bundle, cure, failed=failed),
     )
 
 
-def _is_null(reset: Reset, value: object) -> bool:
-    return reset.removes and value is None
+def _level(bundle: Bundle, cure: Cure, *, failed: bool) -> FixLevel:
+    changes = [(reset, bundle.json(reset.file).get(*reset.path)) for reset in cure.resets]
+    if all(not reset.removes and reset.value != GENERIC for reset, _ in changes):
+        is_same = all(old == reset.value or is_respelling(old) for reset, old in changes)
+        return FixLevel.SAFE if failed and is_same else FixLevel.RECOMMENDED
+    # A loader that works without the value shows that nothing is lost with it.
+    releases = filter(AUTO_TOKENIZER.covers, bundle.options.runtimes)
+    results = (result_of(bundle, runtime) for runtime in releases)
+    has_witness = any(result.works and result not in cure.results for result in results)
+    if failed and has_witness:
+        return FixLevel.SAFE
+    # A null says no more than an absent key.
+    return recommended_if(
+        has_witness or all(reset.removes and old is None for reset, old in changes)
+    )
 
 
-def _may_be_kept(bundle: Bundle, reset: Reset) -> bool:
-    """Without a file, a step or a value of its config, it would be another model."""
+def _is_harmless(bundle: Bundle, reset: Reset) -> bool:
+    """Without a file, a step or a value of its config, it would be another tokenizer or model."""
     if not reset.path or reset.file == folders.TOKENIZER:
         return False
     if reset.value == GENERIC:
         return is_replaceable(bundle)
-    names_class = reset.path[0] in ("tokenizer_class", "auto_map")
-    is_needed = names_class and bundle.json(reset.file).get(*reset.path)
-    return not (reset.removes and (reset.file == folders.MODEL_CONFIG or is_needed))
+    if not reset.removes:
+        return True
+    is_needed = reset.path[0] in _NEEDED_KEYS and bundle.json(reset.file).get(*reset.path)
+    return not (reset.file == folders.MODEL_CONFIG or is_needed)
 
 
 def _name(reset: Reset) -> str:
@@ -84,10 +87,10 @@ def _name(reset: Reset) -> str:
 
 
 def _change(reset: Reset) -> str:
-    where = f"{_name(reset)} {'from' if reset.removes else 'in'} {reset.file}"
     if reset.removes:
-        return f"remove {where if reset.path else reset.file}"
-    return f"set {where} to {printable(shorten(json.dumps(reset.value, ensure_ascii=False)))}"
+        return f"remove {_name(reset)} from {reset.file}"
+    value = printable(shorten(json.dumps(reset.value, ensure_ascii=False)))
+    return f"set {_name(reset)} in {reset.file} to {value}"
 
 
 def _main_file(bundle: Bundle) -> str:

@@ -41,13 +41,13 @@ def runtime_disagreement(bundle: Bundle, results: Sequence[LoaderResult]) -> Ite
     Unsafe: the change of a config file that the search found. There is none where it would lead
     away from the reference.
     """
-    apart = [each for each in results if each.disagreement]
+    apart = [result for result in results if result.disagreement]
     # A difference that any repo would show is left out beside one of the repo's own.
-    if own := [each for each in apart if each.departures]:
+    if own := [result for result in apart if result.departures]:
         wanted = reference(bundle).runtime
         for cure in find_cures(bundle, own):
             problem = _problem(bundle, cure)
-            if wanted and wanted.spec in problem.runtimes:
+            if wanted and wanted.spec in problem.runtimes and not cure.follows_loader:
                 # The cure would lead away from the ids that the model knows.
                 advice = f"Make {main_format(bundle).file} give what {wanted.spec} gives."
                 problem = replace(problem, fix=None, advice=advice)
@@ -61,9 +61,9 @@ def runtime_disagreement(bundle: Bundle, results: Sequence[LoaderResult]) -> Ite
 
 
 def _problem(bundle: Bundle, cure: Cure) -> Problem:
-    specs, alone = listed([each.spec for each in cure.results]), len(cure.results) == 1
-    found = [each.disagreement for each in cure.results if each.disagreement]
-    worst = max(found, key=lambda each: each.count)
+    specs, alone = listed([result.spec for result in cure.results]), len(cure.results) == 1
+    found = [result.disagreement for result in cure.results if result.disagreement]
+    worst = max(found, key=lambda apart: apart.count)
     baseline = cure.results[0].reference or main_format(bundle).file
     return problem_of(
         bundle,

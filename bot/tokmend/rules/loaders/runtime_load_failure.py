@@ -33,23 +33,23 @@ def runtime_load_failure(bundle: Bundle, results: Sequence[LoaderResult]) -> Ite
     loader that works gives the same without the value. There is none that would remove a file, a
     pipeline step or a value of config.json.
     """
-    failed = [each for each in results if each.failure]
-    if unsupported := [each for each in failed if _is_unsupported(bundle, each)]:
+    failed = [result for result in results if result.failure]
+    if unsupported := [result for result in failed if _is_unsupported(bundle, result)]:
         problem = _problem(bundle, Cure(unsupported, []))
         yield replace(problem, severity=Severity.NOTE, advice="The model needs transformers 5.")
-    for cure in find_cures(bundle, [each for each in failed if each not in unsupported]):
+    for cure in find_cures(bundle, [result for result in failed if result not in unsupported]):
         yield _problem(bundle, cure)
 
 
 def _is_unsupported(bundle: Bundle, result: LoaderResult) -> bool:
-    runtime = next(each for each in bundle.options.runtimes if each.spec == result.spec)
+    runtime = next(loader for loader in bundle.options.runtimes if loader.spec == result.spec)
     is_4 = runtime.library == "transformers" and runtime.version < (5,)
     return is_4 and (architecture_needs_v5(bundle) or not supports_v4(bundle))
 
 
 def _problem(bundle: Bundle, cure: Cure) -> Problem:
-    specs, error = listed([each.spec for each in cure.results]), str(cure.results[0].failure)
-    action = "use" if any(each.loaded for each in cure.results) else "load"
+    specs, error = listed([result.spec for result in cure.results]), str(cure.results[0].failure)
+    action = "use" if any(result.loaded for result in cure.results) else "load"
     return problem_of(
         bundle,
         cure,

@@ -18,6 +18,7 @@ from tokmend.rules import (
     rule,
     token_table,
 )
+from tokmend.rules.weights._loaded_ids import beyond_in_loaders
 from tokmend.tokenizer.chat.templates import all_templates
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.embedding_size import MODALITY, is_multimodal, row_count
@@ -37,7 +38,11 @@ from tokmend.tokenizer.tokens import (
 _MOST_STRAYS = 8
 
 
-@rule(Severity.ERROR, fix=FixLevel.RECOMMENDED, uses=Needs.WEIGHTS | Needs.ADAPTED_MODEL)
+@rule(
+    Severity.ERROR,
+    fix=FixLevel.RECOMMENDED,
+    uses=Needs.WEIGHTS | Needs.ADAPTED_MODEL | Needs.LOADERS,
+)
 def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
     """A token's id has no row in the model's embedding table.
 
@@ -47,6 +52,10 @@ def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
     tokens and are left out, as are image and audio placeholders unless the model is known to embed
     them. An adapter has the rows of [its base](checking.md#which-repo-is-the-base), unless it
     saves or trains the embeddings.
+
+    The ids that each real loader has are held against the rows too, since a class may add tokens
+    or renumber them. That is an error if every loader puts such an id around a text or in a chat,
+    a warning for the pad token or one that the files name, and else a note.
 
     ## Who is hurt
     Anyone whose text holds such a token gets an index error, or a device-side assert on a GPU.
@@ -64,6 +73,15 @@ def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
         rows, source = limit
         if token_table(bundle).max_id >= rows and (beyond := _beyond(bundle, rows)):
             yield _problem(bundle, beyond, rows, source)
+        elif problem := beyond_in_loaders(bundle, rows, source, _excused(bundle, rows)):
+            yield problem
+
+
+def _excused(bundle: Bundle, rows: int) -> set[str]:
+    """Name the tokens that the files already put beyond the rows, without being reported here."""
+    table = token_table(bundle)
+    beyond = {token for token, i in table.added.items() if i >= rows}
+    return beyond | _placeholders(bundle, table, table.added)
 
 
 def _beyond(bundle: Bundle, rows: int) -> dict[str, int]:
