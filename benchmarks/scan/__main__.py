@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from benchmarks.scan import checks, costs, gguf, previews, speed, volume
+from benchmarks.scan import checks, costs, gguf, own_texts, previews, speed, volume
 from benchmarks.scan.harness import Bench, warm_up
 
 PARTS = {
@@ -20,6 +20,7 @@ PARTS = {
     "further": costs.further_fine_tune,
     "new": costs.new_tokenizer,
     "gguf": gguf.header,
+    "corpus": own_texts.million_lines,
     "help": costs.start_up,
     "quota": volume.quota,
     "previews": previews.previews,
@@ -32,7 +33,9 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scan", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--json", type=Path, help="write the JSON here instead of printing it")
-    parser.add_argument("--size", type=float, default=1, help="multiplies the number of repos")
+    parser.add_argument(
+        "--size", type=float, default=1, help="multiplies the number of repos or lines"
+    )
     parser.add_argument("--folders", type=Path, help="real tokenizers for `real`, one a subfolder")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - PARTS.keys():

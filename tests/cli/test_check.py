@@ -114,6 +114,13 @@ def test_sarif_has_true_lines_and_inert_text(hostile):
     assert "](" not in result["message"]["text"]
 
 
+@pytest.mark.parametrize("format_", ["text", "sarif", "github"])
+def test_every_format_names_the_rules_that_could_not_run(format_):
+    copy("null-post-processor", "tuned")
+    Path("tuned/README.md").write_text("---\nbase_model: ./absent\n---\n")
+    assert "could not run: the base" in run("check", "tuned", "--format", format_).stdout
+
+
 def test_sarif_doubles_braces():
     Path("chat.jinja").write_text("{% for m in messages %}{{ m.content }{0}{% endfor %}")
     (plain,) = json.loads(run("check", "chat.jinja", "--format", "json").stdout)["targets"]

@@ -224,6 +224,15 @@ def test_a_local_fix_draws_only_on_a_base_known_to_be_public(hub, tmp_path, monk
     assert not tokmend.fix(clone, unsafe=True, dry_run=True).files
 
 
+def test_no_token_is_added_blindly_to_an_adapter_of_a_private_base(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", hub.add_account("bot", orgs=["acme"]))
+    hub.add_repo("acme/base", CHAT, private=True)
+    lora = write_tree(tmp_path, adapter(CHAT))
+    with pytest.raises(tokmend.RefusedError, match="may have no embedding row for id 300"):
+        tokmend.edit(lora, add_tokens="<new>")
+    assert tokmend.edit(lora, add_tokens="<new>", will_resize=True).targets[0].resize_code
+
+
 def test_a_local_folder_finds_its_base_on_disk_on_the_hub_or_in_the_cache(
     hub, tmp_path, monkeypatch
 ):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tokmend.core.findings import Severity, TargetResult
 from tokmend.core.text import printable
 from tokmend.report.check_paths import portable_path
-from tokmend.report.check_text import plain_details
+from tokmend.report.check_text import plain_details, skip_lines
 
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 
@@ -18,6 +18,7 @@ def _lines(result: TargetResult) -> Iterator[str]:
     if not result.status.is_verdict:
         reason = printable(f"{result.target}: not checked ({result.status}): {result.reason}")
         yield f"::error title=tokmend::{_data(reason)}"
+    yield from (f"::warning title=tokmend::{_data(line)}" for line in skip_lines(result))
     for finding in result.findings:
         properties = {
             "file": printable(portable_path(result.target, finding.file)),

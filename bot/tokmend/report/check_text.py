@@ -25,6 +25,7 @@ from tokmend.report.folding import fold, folders_of
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _EVIDENCE_SHOWN = 4
+_SKIPS_SHOWN = 3
 
 
 def check_text(results: Sequence[TargetResult], *, notes: bool = False) -> str:
@@ -97,13 +98,22 @@ def status_line(target: str, status: Status, reason: str | None) -> str:
 def _coverage_lines(result: TargetResult) -> Iterator[str]:
     if result.status is not Status.CHECKED:
         yield status_line(result.target, result.status, result.reason)
-    # The summary tells of absent loaders, once for all targets.
-    if skipped := [each for each in result.skipped if not each.reason.endswith(NOT_INSTALLED)]:
-        rules = counted(len({each.rule for each in skipped}), "rule")
-        reason = Counter(each.reason for each in skipped).most_common(1)[0][0]
-        yield f"{printable(result.target)}: {rules} could not run: {printable(reason)}"
-    if skipped or result.status is not Status.CHECKED:
+    yield from (skips := skip_lines(result))
+    if skips or result.status is not Status.CHECKED:
         yield ""
+
+
+def skip_lines(result: TargetResult) -> list[str]:
+    """Say, for each reason, how many rules could not run. The status tells of absent loaders."""
+    rules: dict[str, set[str]] = {}
+    for skip in result.skipped:
+        if result.status.is_verdict or not skip.reason.endswith(NOT_INSTALLED):
+            rules.setdefault(skip.reason, set()).add(skip.rule)
+    commonest = sorted(rules.items(), key=lambda item: -len(item[1]))[:_SKIPS_SHOWN]
+    return [
+        printable(f"{result.target}: {counted(len(names), 'rule')} could not run: {reason}")
+        for reason, names in commonest
+    ]
 
 
 def _change_lines(result: ChangeResult, notes: bool) -> Iterator[str]:
@@ -130,8 +140,6 @@ def _summary_lines(results: Sequence[TargetResult], notes: bool) -> Iterator[str
     checked = sum(result.status is Status.CHECKED for result in results)
     missed = sum(not result.status.is_verdict for result in results)
     summary = f"Checked {counted(checked, 'target')}"
-    if any(each.reason.endswith(NOT_INSTALLED) for result in results for each in result.skipped):
-        summary += " without the default loaders"
     if checked or findings:
         distinct = [copies[0] for result in results for copies in fold(result.findings)]
         summary += f": {count_by_severity(distinct) or 'no findings'}"

@@ -9,7 +9,7 @@ from tokmend.core.findings import Finding, TargetResult
 from tokmend.core.text import printable, shorten
 from tokmend.report.check_json import dump
 from tokmend.report.check_paths import portable_path
-from tokmend.report.check_text import plain_details
+from tokmend.report.check_text import plain_details, skip_lines
 from tokmend.report.rule_docs import rule_page, rule_section
 from tokmend.rules.base import Rule
 from tokmend.rules.registry import all_rules
@@ -30,6 +30,11 @@ def sarif(results: Sequence[TargetResult]) -> str:
         {"level": "error", "message": _message(f"{r.target}: not checked ({r.status}): {r.reason}")}
         for r in missed
     ]
+    notifications += (
+        {"level": "warning", "message": _message(line)}
+        for result in results
+        for line in skip_lines(result)
+    )
     run = {
         "tool": {"driver": driver},
         "invocations": [

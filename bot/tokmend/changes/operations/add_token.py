@@ -13,6 +13,7 @@ from tokmend.loaders.built_in import stand_in_pipeline
 from tokmend.loaders.observing import observe
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.embedding_size import row_count
+from tokmend.tokenizer.model_config import is_adapter
 from tokmend.tokenizer.operation import Aspect, Operation
 from tokmend.tokenizer.token_edits import SPECIAL, addition_edits, is_marker, is_reserved
 from tokmend.tokenizer.tokens import PARSED_MARKERS, token_table
@@ -75,6 +76,17 @@ def _next_id(bundle: Bundle) -> int:
 def _row_notes(bundle: Bundle, token: str, token_id: int, will_resize: bool) -> Iterator[str]:
     """Raises RefusedError if the id has no embedding row and nobody will make one."""
     rows, source = row_count(bundle) or (None, "")
+    if (
+        rows is None
+        and is_adapter(bundle)
+        and bundle.origin
+        and bundle.origin.reason
+        and not will_resize
+    ):
+        raise RefusedError(
+            f"the base may have no embedding row for id {token_id}, and cannot be asked: "
+            f"{bundle.origin.reason}. If you will see to that row, add {option('will_resize')}"
+        )
     if rows is None:
         yield f"no file gives the model's size: it needs {counted(token_id + 1, 'embedding row')}"
     elif token_id < rows:

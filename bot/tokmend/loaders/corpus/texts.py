@@ -1,5 +1,6 @@
 """The texts of a corpus as one tokenizer gets them: in batches, with chats rendered."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -60,6 +61,8 @@ class Texts:
             if size >= _BATCH_CHARACTERS or len(batch.texts) == _BATCH_TEXTS:
                 renew_allowance()
                 yield batch
+                # A worker collects only between jobs, and rendering leaves cycles behind.
+                gc.collect(0)
                 batch, size = Batch([], set()), 0
         if batch.texts:
             yield batch

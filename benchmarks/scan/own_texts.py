@@ -1,0 +1,72 @@
+"""A corpus of a million lines, against `encode_batch` and `decode_batch` on the same lines."""
+
+import random
+import subprocess
+import sys
+
+from benchmarks.scan import corpora
+from benchmarks.scan.harness import STATIC, Row, environment
+from tests.support import write_tree
+from tokmend.tokenizer.probes import CODE_TEXTS, DIGIT_TEXTS, PLAIN_TEXTS, SCRIPT_TEXTS
+
+_LINES = 1_000_000
+# One that keeps every text, one that changes most on purpose, and one that loses many.
+_MODELS = ("SmolLM2", "bert-base-uncased", "flan-t5-small")
+_BASELINE = """
+import itertools, sys, time
+from tokenizers import Tokenizer
+tokenizer = Tokenizer.from_file(sys.argv[1])
+tokenizer.no_truncation()
+tokenizer.no_padding()
+with open(sys.argv[2], encoding="utf-8") as lines:
+    while batch := [line[:-1] for line in itertools.islice(lines, 2000)]:
+        tokenizer.decode_batch([encoding.ids for encoding in tokenizer.encode_batch(batch)])
+print(time.process_time())
+"""
+
+
+def million_lines(bench):
+    count = round(_LINES * bench.size)
+    large, small = (_write_lines(bench.scratch / f"{n}.txt", n) for n in (count, count // 10))
+    rows = []
+    for name in _MODELS:
+        folder = write_tree(bench.scratch / name, corpora.real_files(name))
+        baseline = _baseline_seconds(folder / "tokenizer.json", large, bench.home(name))
+        for flags, how in ((STATIC, "its own file"), ((), "that and the default loaders")):
+            run = bench.command(None, name, "encode", folder, "--corpus", large, *flags)
+            measure = f"CPU for `encode --corpus` of {count:,} lines under {name}: {how}"
+            rows.append(_time_row(measure, run.cpu_seconds, baseline))
+    peaks = [
+        bench.command(None, "memory", "check", folder, "--corpus", path, *STATIC, sample_every=0.1)
+        for path in (small, large)
+    ]
+    few, many = (run.total_mb for run in peaks)
+    measure = f"Peak memory of `check --corpus` for {count // 10:,} and {count:,} lines"
+    return [
+        *rows,
+        Row(measure, f"{few:.0f} MB and {many:.0f} MB", "flat, within 20%", many < 1.2 * few),
+    ]
+
+
+def _write_lines(path, count):
+    """Write lines of 8 to 24 words: mostly English, with some numbers, code and other scripts."""
+    chance = random.Random(0)
+    english, other = (
+        " ".join(texts).split() for texts in (PLAIN_TEXTS, DIGIT_TEXTS + CODE_TEXTS + SCRIPT_TEXTS)
+    )
+    words = [*english * 20, *other]
+    with path.open("w", encoding="utf-8") as stream:
+        for _ in range(count):
+            print(*chance.choices(words, k=chance.randint(8, 24)), file=stream)
+    return path
+
+
+def _baseline_seconds(tokenizer, corpus, home):
+    command = [sys.executable, "-c", _BASELINE, tokenizer, corpus]
+    return float(subprocess.check_output(command, env=environment(home)))
+
+
+def _time_row(measure, ours, baseline):
+    result = f"{ours:.1f} s against {baseline:.1f} s: {ours / baseline:.2f} times"
+    figures = {"cpu_seconds": ours, "baseline_cpu_seconds": baseline}
+    return Row(measure, result, "at most 2 times", ours <= 2 * baseline, figures)
