@@ -19,6 +19,7 @@ from tokmend.core.options import LintOptions
 from tokmend.core.patches import Patch
 from tokmend.core.text import printable
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.templates import all_templates
 from tokmend.tokenizer.tokens import token_table
 
 # Files that may repeat a name or a setting, and that no operation changes.
@@ -51,6 +52,8 @@ class FolderEdit(Struct, frozen=True):
     absent: tuple[str, ...] = ()
     renamed: tuple[RenamedToken, ...] = ()
     resize: Resize | None = None
+    # A feature was asked for, and the folder has no chat template to add it to.
+    lacks_template: bool = False
 
 
 def edit_folder(folder: Folder, request: EditRequest) -> FolderEdit:
@@ -68,6 +71,8 @@ def _edit(original: Bundle, edits: Edits) -> FolderEdit:
         raise RefusedError(f"the tokenizer does not load ({failure}); run `tokmend check` first")
     if absent := edits.absent_from(original):
         return FolderEdit(Patch(), absent)
+    if edits.support and not (edits.chat_template or all_templates(original)):
+        return FolderEdit(Patch(), lacks_template=True)
     first = last = diagnose(original)
     done = []
     for planner in edits.planners():

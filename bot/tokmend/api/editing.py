@@ -9,6 +9,7 @@ from typing import cast
 from msgspec import Struct
 
 from tokmend.changes.operations.edits import Edits
+from tokmend.changes.operations.support import ADDITIONS
 from tokmend.core.arguments import StrPath, as_list, choose
 from tokmend.core.errors import RefusedError, TokmendError
 from tokmend.core.snapshots import NotCheckedError
@@ -21,6 +22,8 @@ from tokmend.targets.changing import Destination
 from tokmend.targets.editing import EditedTarget, destinations_of, edit_targets
 from tokmend.targets.live import Target, as_target, is_live
 from tokmend.targets.session import open_session
+from tokmend.tokenizer.chat.conversations import Feature
+from tokmend.tokenizer.chat.features import FEATURES
 from tokmend.tokenizer.chat.supplied import supplied_template
 from tokmend.tokenizer.tokens import ROLES
 
@@ -39,6 +42,7 @@ def edit(
     roles: Mapping[str, str] | None = None,
     add_stop_tokens: Iterable[str] = (),
     chat_template: StrPath | None = None,
+    support: Iterable[str] = (),
     will_resize: bool = False,
     output: StrPath | None = None,
     dry_run: bool = False,
@@ -52,9 +56,10 @@ def edit(
     stop: threading.Event | None = None,
     on_event: Callable[[PullEvent], None] | None = None,
 ) -> EditResult:
-    """Add or remove tokens, set roles, add stop tokens or replace the chat template.
+    """Add or remove tokens, set roles, add stop tokens, or replace or extend the chat template.
 
     `roles` maps a role such as `pad` to a token. `chat_template` is a file, or a template's text.
+    `support` names features to add to the template, such as `assistant-mask`.
     In a target, all edits are made or none. For one target, a refusal raises RefusedError; for a
     list, it is in that target's result and the others go on. A live tokenizer object is left as it
     is, so it needs `output` or `dry_run`.
@@ -64,6 +69,7 @@ def edit(
         roles={_role(role): _tokens([token])[0] for role, token in dict(roles or {}).items()},
         add_stop_tokens=_tokens(add_stop_tokens),
         chat_template=None if chat_template is None else _template(chat_template),
+        support=_features(support),
         remove_tokens=_tokens(remove_tokens),
         will_resize=will_resize,
     )
@@ -106,6 +112,19 @@ def _tokens(given: Iterable[str]) -> tuple[str, ...]:
 def _role(typed: str) -> str:
     names = [role.removesuffix("_token") for role in ROLES]
     return choose("role", str(typed).strip().lower().removesuffix("_token"), names)
+
+
+def _features(given: Iterable[str]) -> tuple[Feature, ...]:
+    """Return the named features, in the order in which they are added."""
+    names = [str(name).strip().lower().replace("_", "-") for name in as_list(given)]
+    for name in names:
+        if name in FEATURES and name not in ADDITIONS:
+            raise TokmendError(
+                f"{name} cannot be added, since only the model's makers know its format. "
+                f"These can: {', '.join(ADDITIONS)}."
+            )
+    chosen = {choose("feature", name, ADDITIONS) for name in names}
+    return tuple(feature for feature in ADDITIONS if feature in chosen)
 
 
 def _template(given: StrPath) -> str:

@@ -2,16 +2,19 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tokmend.core.errors import RefusedError
 from tokmend.core.loaders import Runtime
 from tokmend.loaders.answers import LoaderError, Rendered
 from tokmend.loaders.backend import Backend
 from tokmend.loaders.backends import backend_of
 from tokmend.processes.guard import renew_allowance
+from tokmend.tokenizer.chat.cases import claimed_cases
 from tokmend.tokenizer.chat.conversations import Conversation
+from tokmend.tokenizer.chat.editing.proof import Revised
 from tokmend.tokenizer.chat.rendering import Renderer
 from tokmend.tokenizer.chat.sandbox import TODAY, program
 
@@ -59,6 +62,28 @@ def find_mismatch(runtime: Runtime, renderer: Renderer) -> Mismatch | None:
     kept = bisect_left(range(len(tags)), True, key=differs)
     tag = tags[kept - 1] if kept else None
     return Mismatch(conversation, expected, actual, tag[0] if tag else "", tag and tag.start())
+
+
+def prove_on_engines(runtimes: Sequence[Runtime], revised: Sequence[Revised]) -> Iterator[str]:
+    """Refuse an edit of templates that spoils a chat on another engine. Yield what was shown."""
+    for runtime in filter(has_engine, runtimes):
+        for done in revised:
+            renderer = done.chat.renderer
+            cases = [
+                case
+                for variant in renderer.variants
+                for case in claimed_cases(variant)
+                if case.text
+            ]
+            chats = [case.variables for case in cases]
+            before, after = (
+                _compare(runtime, text, chats) for text in (renderer.text, done.revision.text)
+            )
+            for case, was, now in zip(cases, before, after, strict=True):
+                if now and (not was or (now[1].error and not was[1].error)):
+                    fault = f"fail ({now[1].error})" if now[1].error else "write another text"
+                    raise RefusedError(f"{runtime.spec} would {fault} on {case}")
+        yield f"{runtime.spec} still renders each test chat that it rendered."
 
 
 def _compare(

@@ -50,12 +50,20 @@ class Destination:
         if not (self.dry_run or self.pr):
             require_destination(snapshot, self._path)
 
-    def for_operations(self, snapshot: Snapshot) -> Snapshot:
-        """The tokenizers that a rename or an edit changes. A model file is converted anew."""
+    def for_operations(self, snapshot: Snapshot, *, model_files: bool = False) -> Snapshot:
+        """Keep the tokenizers that a rename or an edit changes.
+
+        `model_files` allows local model files. For any other edit, they are converted anew.
+        """
         self.require_writable(snapshot)
         if not snapshot.folders:
             raise RefusedError("there is no tokenizer here")
-        if not (folders := publishable(snapshot).folders):
+        folders = publishable(snapshot).folders
+        if model_files and not snapshot.repo:
+            folders += tuple(folder for folder in snapshot.folders if folder.container)
+            if snapshot.only_file in snapshot.model_files:
+                folders = tuple(folder for folder in folders if folder.prefix == snapshot.only_file)
+        if not folders:
             kind = snapshot.folders[0].container
             raise RefusedError(
                 f"there are only {kind} files: change their source, and convert it again"

@@ -87,7 +87,7 @@ def edit_targets(
             snapshot = await session.fetch(target, plan.options)
             if snapshot.unread:
                 raise NotCheckedError(*snapshot.unread[0])
-            snapshot = destination.for_operations(snapshot)
+            snapshot = destination.for_operations(snapshot, model_files=edits.only_adds_support)
             require_loaders(plan.options, snapshot.folders)
             options = plan.options_for(snapshot.repo or fspath(target))
             return await _prove(session, snapshot, EditRequest(edits, options, typed_flags))
@@ -115,6 +115,8 @@ def edit_targets(
 async def _prove(session: Session, snapshot: Snapshot, request: EditRequest) -> _Proved:
     """A repo may keep copies of its tokenizer in several folders, and they change together."""
     done = [job.result() for job in await session.attempt(edit_folder, snapshot.folders, request)]
+    if all(edited.lacks_template for edited in done):
+        raise RefusedError(f"there is no chat template; give one with {option('chat_template')}")
     if all(each.absent for each in done):
         token = done[0].absent[0]
         hint = "" if token in request.edits.remove_tokens else "; add it first"

@@ -1,12 +1,14 @@
 """Apply edits to a bundle, and describe them for people."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
 from typing import Any
 
 from tokmend.core.errors import RefusedError
 from tokmend.core.patches import Change
-from tokmend.core.text import counted, printable, shorten
+from tokmend.core.text import counted, printable, shared_length, shorten
 from tokmend.jsonedit.edits import (
     AppendItem,
     Edit,
@@ -24,6 +26,7 @@ from tokmend.tokenizer.formats import format_of
 
 _ABSENT = object()
 _LONGEST_RUN_SHOWN = 4
+_CONTEXT, _LONGEST_PASSAGE, _MOST_PASSAGES, _LONGEST_COMPARED = 40, 700, 16, 50_000
 
 
 def apply_edits(bundle: Bundle, edits: Iterable[Edit]) -> Bundle:
@@ -49,10 +52,50 @@ def describe_edits(bundle: Bundle, edits: Iterable[Edit]) -> Iterator[Change]:
     for run in by_key(edits, _run_key).values():
         if isinstance(run[0], WriteFile) and run[0].changes:
             yield from run[0].changes
+        elif passages := list(_passages_set(bundle, run)):
+            yield from passages
         elif len(run) > _LONGEST_RUN_SHOWN:
             yield _describe(bundle, run[0], len(run))
         else:
             yield from (_describe(bundle, edit, 1) for edit in run)
+
+
+def changed_passages(file: str, pointer: str, before: str, after: str) -> Iterator[Change]:
+    """Describe a change within a long text, such as a template, by the lines that differ."""
+    old, new = before.splitlines(), after.splitlines()
+    for kind, start, end, first, last in SequenceMatcher(
+        None, old, new, autojunk=False
+    ).get_opcodes():
+        if kind == "equal":
+            continue
+        removed, added = "\n".join(old[start:end]), "\n".join(new[first:last])
+        # Many templates are one long line.
+        head = max(shared_length(removed, added) - _CONTEXT, 0)
+        tail = max(shared_length(removed[head:][::-1], added[head:][::-1]) - _CONTEXT, 0)
+        sides = (
+            re.sub(r"\n\s+", "\n", text[head : len(text) - tail]).strip()
+            for text in (removed, added)
+        )
+        was, now = (printable(shorten(side, _LONGEST_PASSAGE)) or None for side in sides)
+        yield Change(file, f"{pointer} line {start + 1}".lstrip(), was, now)
+
+
+def _passages_set(bundle: Bundle, run: list[Edit]) -> Iterator[Change]:
+    """Describe the run by passages, if it only changes a few lines of templates."""
+    passages: list[Change] = []
+    for edit in run:
+        if (
+            not isinstance(edit, SetValue)
+            or not isinstance(edit.value, str)
+            or "{%" not in edit.value
+        ):
+            return
+        before = follow(format_of(bundle, edit.file).values(), edit.path, _ABSENT)
+        if not isinstance(before, str) or max(len(before), len(edit.value)) > _LONGEST_COMPARED:
+            return
+        place = bundle.folder.path_of(edit.file), printable(to_pointer(edit.path))
+        passages += changed_passages(*place, before, edit.value)
+    yield from passages if len(passages) <= _MOST_PASSAGES else ()
 
 
 def _run_key(edit: Edit) -> object:

@@ -13,11 +13,13 @@ from tokmend.changes.operations.remove_token import remove_token
 from tokmend.changes.operations.rename.operation import rename_tokens
 from tokmend.changes.operations.rename.plan import Pair
 from tokmend.changes.operations.set_role import set_role
+from tokmend.changes.operations.support import add_support
 from tokmend.changes.operations.tables import require_usable_name
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Severity
 from tokmend.core.text import quote
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.chat.conversations import Feature
 from tokmend.tokenizer.operation import Operation
 from tokmend.tokenizer.tokens import token_table
 
@@ -35,13 +37,17 @@ class Edits(Struct, frozen=True, kw_only=True):
     roles: dict[str, str] = {}
     add_stop_tokens: tuple[str, ...] = ()
     chat_template: str | None = None
+    # Features to add to the chat template.
+    support: tuple[Feature, ...] = ()
     remove_tokens: tuple[str, ...] = ()
     will_resize: bool = False
 
     def require_usable(self) -> None:
         """Raise TokmendError for a request that is wrong whatever the files hold."""
         if self == Edits(will_resize=self.will_resize):
-            raise TokmendError("name an edit: a token to add or remove, a role, or a template")
+            raise TokmendError(
+                "name an edit: a token to add or remove, a role, a template or its feature"
+            )
         for token in (*self.add_tokens, *self._needed):
             require_usable_name(token)
         kept = {*self.add_tokens, *self.roles.values(), *self.add_stop_tokens}
@@ -74,8 +80,15 @@ class Edits(Struct, frozen=True, kw_only=True):
             yield _allowing_warnings(partial(add_stop_token, token))
         if self.chat_template:
             yield _allowing_warnings(partial(replace_template, self.chat_template))
+        for feature in self.support:
+            yield _allowing_warnings(partial(add_support, feature))
         for _ in self.remove_tokens:
             yield _allowing_warnings(self._remove_highest)
+
+    @property
+    def only_adds_support(self) -> bool:
+        """Whether the edits change nothing but the text of templates that are there."""
+        return self == Edits(support=self.support, will_resize=self.will_resize)
 
     @property
     def _needed(self) -> list[str]:

@@ -24,7 +24,7 @@ def edit(
         list[str] | None,
         typer.Argument(
             metavar="TARGET...",
-            help="A folder or owner/name[@branch]; - reads a list from standard input.",
+            help="A folder, a file or owner/name[@branch]; - reads a list from standard input.",
         ),
     ] = None,
     from_file: options.FromFile = None,
@@ -44,6 +44,15 @@ def edit(
         Path | None,
         typer.Option("--chat-template", metavar="FILE", help="Replace the chat template."),
     ] = None,
+    support: Annotated[
+        list[str] | None,
+        _repeatable(
+            "--support",
+            "NAME",
+            "Add to the chat template: assistant-mask, developer, typed-content, null-content "
+            "or prefix-preserving.",
+        ),
+    ] = None,
     will_resize: Annotated[
         bool,
         typer.Option(
@@ -61,7 +70,7 @@ def edit(
     format_: options.TextOrJson = "text",
     config: options.Config = None,
 ) -> None:
-    """Add or remove tokens, set roles and stop tokens, or replace the chat template."""
+    """Add or remove tokens, set roles and stop tokens, or change the chat template."""
     from tokmend.core.target_lists import gather_targets
     from tokmend.processes.signals import stop_on_signals
 
@@ -74,6 +83,7 @@ def edit(
             roles=_roles(set_ or []),
             add_stop_tokens=add_stop_token or (),
             chat_template=chat_template,
+            support=support or (),
             will_resize=will_resize,
             output=output,
             dry_run=diff,

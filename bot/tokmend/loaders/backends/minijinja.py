@@ -17,6 +17,7 @@ class MinijinjaDriver(Driver):
 
     @staticmethod
     def render(chats: list[tuple[str, Json]]) -> list[Json]:
+        import contextlib
         import json
         import re
         import time
@@ -26,9 +27,14 @@ class MinijinjaDriver(Driver):
         def refuse(message: object) -> None:
             raise ValueError(message)
 
-        # The engine's own filter escapes HTML characters, so the servers bring theirs.
-        def to_json(value: Any, indent: int | None = None, **options: Any) -> str:
-            return json.dumps(value, indent=indent, **{"ensure_ascii": False, **options})
+        # The server's filter honours only `indent`, and takes that only by name.
+        def to_json(value: Any, *, indent: Any = None, **ignored: Any) -> str:
+            width = indent if isinstance(indent, int) else None
+            return json.dumps(value, indent=width, ensure_ascii=False)
+
+        def parse_arguments(function: Json) -> None:
+            with contextlib.suppress(TypeError, ValueError):
+                function["arguments"] = dict(json.loads(function["arguments"]))
 
         engine = minijinja.Environment(
             filters={"tojson": to_json},
@@ -41,8 +47,14 @@ class MinijinjaDriver(Driver):
 
         def render_one(text: str, variables: Json) -> Json:
             given = {name: value for name, value in variables.items() if value is not None}
+            for message in given.get("messages", ()):
+                for call in message.get("tool_calls", ()):
+                    parse_arguments(call["function"])
+            # The server makes these changes to every template.
+            text = re.sub(r"\{%-?\s*(end)?generation\s*-?%\}", "", text)
+            text = re.sub(r"range\(([^,]+),\s*-1,\s*-1\)", r"range(\1)|reverse", text)
+            text = text.replace("[::-1]", "|reverse")
             try:
-                text = re.sub(r"\{%-?\s*(end)?generation\s*-?%\}", "", text)
                 return {"text": engine.render_str(text, **given)}
             except Exception as error:
                 return {"error": str(error).partition("\n")[0][:400]}

@@ -10,7 +10,7 @@ from tokmend.core.loaders import TRANSFORMERS_JS
 from tokmend.core.text import shared_length
 from tokmend.jsonedit.edits import SetValue
 from tokmend.rules import Bundle, Evidence, Fix, FixLevel, Problem, Severity, rule
-from tokmend.tokenizer.chat.conversations import ASKED, CONVERSATIONS, QUESTION
+from tokmend.tokenizer.chat.conversations import ASKED, CONVERSATIONS, QUESTION, Feature
 from tokmend.tokenizer.chat.rendering import Renderer, chat_with
 from tokmend.tokenizer.chat.sandbox import Cause, Failure
 from tokmend.tokenizer.chat.templates import (
@@ -90,7 +90,9 @@ def _difference(bundle: Bundle, copy: ChatTemplate, original: ChatTemplate) -> E
 
 
 def _renders(renderer: Renderer) -> Iterator[str | Failure]:
-    for each in sorted(CONVERSATIONS, key=lambda each: (each.feature.value, len(each.turns))):
+    for each in sorted(
+        CONVERSATIONS, key=lambda each: (each.feature is not Feature.TEXT, len(each.turns))
+    ):
         yield renderer.chat(each.turns, prompt=each.prompt, tools=each.tools)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import islice, product
 from typing import Any, Literal, NamedTuple
 
 from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
@@ -15,17 +16,20 @@ from tokmend.tokenizer.chat.conversations import (
     CONTINUED,
     CONVERSATIONS,
     INSTRUCTED,
+    REASONED,
+    REASONED_CALL,
     RETURNED,
     SAMPLE_CHATS,
-    TOOL,
+    SCHEMAS,
     TOOL_NAME,
     Conversation,
     Feature,
+    Tools,
     Turn,
     Turns,
     asked_about,
 )
-from tokmend.tokenizer.chat.sandbox import Failure, program
+from tokmend.tokenizer.chat.sandbox import Failure, Value, program
 from tokmend.tokenizer.chat.templates import (
     DEFAULT,
     TOOL_USE,
@@ -38,64 +42,127 @@ from tokmend.tokenizer.entries import token_entry
 from tokmend.tokenizer.tokens import ROLES
 
 _TOKEN_VARIABLE = re.compile(r"\b\w{1,40}_token\b")
+REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 # A template claims a feature by using one of these variables, keys or strings.
 _CLAIMED_BY = {
+    Feature.DEVELOPER: {"developer"},
     Feature.TOOLS: {"tools"},
     Feature.CALLS: {"tool_calls"},
     Feature.TYPED_CONTENT: {"text"},
     Feature.IMAGES: {"image", "image_url"},
-    Feature.REASONING: {"reasoning_content", "reasoning", "thinking"},
+    Feature.REASONING: set(REASONING_KEYS),
 }
+_MOST_TRIED, _MOST_VARIANTS = 24, 10
+# The chats on which a switch shows, as turns, `add_generation_prompt` and whether there are tools.
+_SWITCH_PROBES = (
+    (ASKED, True, False),
+    (REASONED, False, False),
+    ((INSTRUCTED[0], *REASONED, CONTINUED[-1]), True, False),
+    (REASONED_CALL, True, True),
+    ((*REASONED_CALL, *CONTINUED[1:]), True, True),
+)
 
 
 class CallForm(NamedTuple):
     """How a caller writes a tool call. The defaults are what transformers documents."""
 
     arguments: Literal["object", "string"] = "object"
-    # The content of a message that has only calls.
-    content: Literal["", None] = ""
+    # The content of a message that has no text. transformers 5 leaves a null one out.
+    content: Literal["", None, "absent"] = ""
 
 
 CALL_FORMS = (CallForm(), CallForm("string"), CallForm(content=None), CallForm("string", None))
 
 
-class Renderer:
-    """One template with one tokenizer's special tokens."""
+# The switches that a caller sets, with their values. It is empty for the template's defaults.
+Setting = tuple[tuple[str, Value], ...]
 
-    def __init__(self, text: str, tokens: dict[str, str]) -> None:
+
+def describe_setting(setting: Setting) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in setting)
+
+
+class Renderer:
+    """One template with one tokenizer's special tokens, and one setting of its switches."""
+
+    def __init__(self, text: str, tokens: dict[str, str], setting: Setting = ()) -> None:
         self.text = text
         self.tokens = tokens
-        self._rendered: dict[tuple[Turns, bool, bool, CallForm], str | Failure] = {}
+        self.setting = setting
+        self._rendered: dict[tuple[Turns, bool, Tools, CallForm], str | Failure] = {}
 
     def chat(
         self,
         turns: Turns,
         *,
         prompt: bool = False,
-        tools: bool = False,
+        tools: Tools = False,
         form: CallForm | None = None,
     ) -> str | Failure:
         """Render in the form that suits the template. `prompt` is `add_generation_prompt`."""
-        form = form or (self._call_form if any(turn.calls for turn in turns) else CallForm())
+        form = form or (self.call_form if any(turn.calls for turn in turns) else CallForm())
+        tools = "plain" if tools is True else tools
         if (key := (turns, prompt, tools, form)) not in self._rendered:
             variables = self.variables(turns, prompt=prompt, tools=tools, form=form)
             self._rendered[key] = program(self.text).render(variables)
         return self._rendered[key]
 
-    def text_of(self, turns: Turns, *, prompt: bool = False, tools: bool = False) -> str:
+    def text_of(
+        self,
+        turns: Turns,
+        *,
+        prompt: bool = False,
+        tools: Tools = False,
+        form: CallForm | None = None,
+    ) -> str:
         """Empty if the template fails on this chat."""
-        rendered = self.chat(turns, prompt=prompt, tools=tools)
+        rendered = self.chat(turns, prompt=prompt, tools=tools, form=form)
         return rendered if isinstance(rendered, str) else ""
 
     def variables(
-        self, turns: Turns, *, prompt: bool, tools: bool, form: CallForm | None = None
+        self, turns: Turns, *, prompt: bool, tools: Tools, form: CallForm | None = None
     ) -> dict[str, Any]:
         """What transformers gives a template for this chat."""
-        form = form or self._call_form
+        form = form or self.call_form
         return self._variables(turns, self._roles_in_parts, form) | {
             "add_generation_prompt": prompt,
-            "tools": [TOOL] if tools else None,
+            "tools": [SCHEMAS["plain" if tools is True else tools]] if tools else None,
         }
+
+    @cached_property
+    def variants(self) -> tuple["Renderer", ...]:
+        """This renderer, and one for each setting of a switch that changes what it writes."""
+        options = program(self.text).options
+        settings = [((name, value),) for name, values in options.items() for value in values]
+        found, idle = [self], []
+        for setting in settings[:_MOST_TRIED]:
+            variant = Renderer(self.text, self.tokens, setting)
+            if variant._differs_from(self):
+                found.append(variant)
+            else:
+                idle.append(setting)
+        # An effort may count only once thinking is on.
+        effective = {variant.setting[0][0] for variant in found[1:]}
+        for base, setting in islice(product(found[1:], idle), _MOST_TRIED):
+            variant = Renderer(self.text, self.tokens, base.setting + setting)
+            if setting[0][0] not in effective and variant._differs_from(base):
+                found.append(variant)
+        return tuple(found[:_MOST_VARIANTS])
+
+    @property
+    def switches(self) -> dict[str, tuple[Value, ...]]:
+        """The variables that change what the template writes, with the values that it knows."""
+        names = {name for variant in self.variants for name, _ in variant.setting}
+        return {
+            name: values for name, values in program(self.text).options.items() if name in names
+        }
+
+    def _differs_from(self, other: "Renderer") -> bool:
+        return any(
+            (text := self.text_of(turns, prompt=prompt, tools=tools))
+            and text != other.text_of(turns, prompt=prompt, tools=tools)
+            for turns, prompt, tools in _SWITCH_PROBES
+        )
 
     def samples(self) -> tuple[str, ...]:
         """The sample chats that render."""
@@ -114,7 +181,7 @@ class Renderer:
         words = program(self.text).words
         if feature in (Feature.TYPED_CONTENT, Feature.IMAGES) and "text" not in words:
             return False
-        return feature is Feature.TEXT or not words.isdisjoint(_CLAIMED_BY[feature])
+        return feature is Feature.TEXT or not words.isdisjoint(_CLAIMED_BY.get(feature, ()))
 
     def claimed(self) -> Iterator[tuple[Conversation, str | Failure]]:
         """Render the conversations that the template claims to support."""
@@ -125,7 +192,7 @@ class Renderer:
     def _variables(self, turns: Turns, in_parts: tuple[str, ...], form: CallForm) -> dict[str, Any]:
         messages = [_message(turn, turn.role in in_parts, form) for turn in turns]
         unset = {"tools": None, "documents": None, "add_generation_prompt": False}
-        return {**self.tokens, "messages": messages, **unset}
+        return {**self.tokens, **dict(self.setting), "messages": messages, **unset}
 
     @cached_property
     def _roles_in_parts(self) -> tuple[str, ...]:
@@ -144,7 +211,7 @@ class Renderer:
         return max(choices, key=lambda c: texts_shown(c, INSTRUCTED) + texts_shown(c, CONTINUED))
 
     @cached_property
-    def _call_form(self) -> CallForm:
+    def call_form(self) -> CallForm:
         """The first form in which a call shows. Some templates want null content, or a string."""
         forms = sorted(CALL_FORMS, key=lambda form: form.arguments)
         rendered = (
@@ -217,23 +284,30 @@ def _special_token(bundle: Bundle, name: str) -> str | None:
 
 
 def _message(turn: Turn, in_parts: bool, form: CallForm) -> dict[str, Any]:
+    text = f"<think>\n{turn.reasoning}\n</think>\n\n{turn.text}" if turn.thinks_aloud else turn.text
+
     def part(kind: str) -> dict[str, str]:
-        return {"type": kind, kind: turn.text if kind == "text" else f"otter.{kind}"}
+        return {"type": kind, kind: text if kind == "text" else f"otter.{kind}"}
 
     parts = turn.parts or (("text",) if in_parts else ())
-    content: Any = [part(kind) for kind in parts] if parts else turn.text
+    content: Any = [part(kind) for kind in parts] if parts else text
     message = {"role": turn.role, "content": content}
     if turn.calls:
         as_given = json.dumps if form.arguments == "string" else dict
-        functions = [
-            (call.id, {"name": TOOL_NAME, "arguments": as_given({"habitat": call.habitat})})
+        message["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": TOOL_NAME, "arguments": as_given(call.arguments)},
+            }
             for call in turn.calls
         ]
-        message["tool_calls"] = [{"id": i, "type": "function", "function": f} for i, f in functions]
-        if not turn.text and form.content is None:
-            message["content"] = None
+    if not text and form.content is None:
+        message["content"] = None
+    elif not text and form.content == "absent":
+        del message["content"]
     if turn.answers:
         message |= {"name": TOOL_NAME, "tool_call_id": turn.answers.id}
-    if turn.reasoning:
-        message |= dict.fromkeys(_CLAIMED_BY[Feature.REASONING], turn.reasoning)
+    if turn.reasoning and not turn.thinks_aloud:
+        message |= dict.fromkeys(REASONING_KEYS, turn.reasoning)
     return message

@@ -1,11 +1,13 @@
 """Render a chat template in Jinja's sandbox, with what transformers offers to templates."""
 
 import json
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import Enum, auto
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from tokmend.core.folders import blob_id
 from tokmend.processes.guard import StepError, guarded
@@ -16,8 +18,14 @@ if TYPE_CHECKING:
 
 _MOST_CHARACTERS = 200_000
 _LONGEST_WORD = 80
+# The variable through which a `generation` block reports what it wrote.
+_MARK = "_generation_block"
+GENERATION_TAG = re.compile(r"\{%[-+]?\s*(?:end)?generation\s*[-+]?%\}")
 # A finding must not depend on the day of the check.
 TODAY = datetime(2025, 1, 15, 12, tzinfo=UTC)
+
+# A value of a switch, such as `enable_thinking`.
+Value = bool | str
 
 
 class Cause(Enum):
@@ -37,6 +45,13 @@ class Failure:
     line: int | None = None
 
 
+class Masked(NamedTuple):
+    """A rendered chat, with the start and end of what each `generation` block wrote."""
+
+    text: str
+    spans: tuple[tuple[int, int], ...]
+
+
 class _RefusalError(Exception):
     pass
 
@@ -44,7 +59,8 @@ class _RefusalError(Exception):
 class Program:
     """One template, compiled once for each process."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, tree: "nodes.Template | None" = None) -> None:
+        """Compile `text`, or a `tree` that was made from it."""
         # All work on a template is one step, so one that kills the worker does so only once.
         self._step = f"chat template:{blob_id(text.encode(errors='backslashreplace'))}"
         self._compiled: Template | Failure
@@ -54,11 +70,13 @@ class Program:
         self.words: set[str] = set()
         # The attributes of its namespaces that begin with an underscore.
         self.private_names: set[str] = set()
+        # The values worth trying for each variable that a caller may set.
+        self.options: dict[str, tuple[Value, ...]] = {}
         try:
             with guarded(self._step):
-                tree = _environment().parse(text)
+                tree = tree or environment().parse(text)
                 self._read(tree)
-                self._compiled = _environment().from_string(tree)
+                self._compiled = environment().from_string(tree)
         except StepError as error:
             cause = Cause.RUNAWAY if error.fatal else Cause.SYNTAX
             self._compiled = Failure(cause, str(error), getattr(error.__cause__, "lineno", None))
@@ -66,6 +84,9 @@ class Program:
     def _read(self, tree: "nodes.Template") -> None:
         from jinja2 import nodes
 
+        from tokmend.tokenizer.chat.switches import possible_switches
+
+        self.options = possible_switches(tree)
         for node in tree.find_all(nodes.Node):
             match node:
                 case nodes.Call(node=nodes.Getattr(attr=method)):
@@ -79,12 +100,25 @@ class Program:
                 ):
                     self.words.add(word[:_LONGEST_WORD])
 
-    def render(self, variables: dict[str, Any]) -> str | Failure:
+    @property
+    def failure(self) -> Failure | None:
+        """Why it renders no chat at all, if it does not."""
+        return self._compiled if isinstance(self._compiled, Failure) else None
+
+    def render(self, variables: dict[str, Any], longest: int = _MOST_CHARACTERS) -> str | Failure:
+        """Render a chat. A template that writes over `longest` characters is a runaway."""
+        masked = self.render_masked(variables, longest)
+        return masked if isinstance(masked, Failure) else masked.text
+
+    def render_masked(
+        self, variables: dict[str, Any], longest: int = _MOST_CHARACTERS
+    ) -> Masked | Failure:
+        """Render, and note the `generation` blocks as transformers does."""
         if isinstance(self._compiled, Failure):
             return self._compiled
         try:
             with guarded(self._step):
-                return _bounded(self._compiled, variables)
+                return _bounded(self._compiled, variables, longest)
         except StepError as error:
             if error.fatal:
                 self._compiled = Failure(Cause.RUNAWAY, str(error))
@@ -99,18 +133,31 @@ def program(text: str) -> Program:
     return Program(text)
 
 
-def _bounded(template: "Template", variables: dict[str, Any]) -> str:
-    pieces, length = [], 0
-    for piece in template.generate(variables):
+def with_line_feeds(text: str) -> str:
+    """Return a template with its line breaks as Jinja reads them."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _bounded(template: "Template", variables: dict[str, Any], longest: int) -> Masked:
+    pieces, length, spans = [], 0, []
+
+    def mark(caller: Callable[[], str]) -> str:
+        # Inside a macro or a `set` block, transformers gets this offset just as wrong.
+        written = caller()
+        spans.append((length, length + len(written)))
+        return written
+
+    for piece in template.generate({**variables, _MARK: mark}):
         pieces.append(piece)
-        if (length := length + len(piece)) > _MOST_CHARACTERS:
-            raise StepError(f"writes over {_MOST_CHARACTERS:,} characters", fatal=True)
+        if (length := length + len(piece)) > longest:
+            raise StepError(f"writes over {longest:,} characters", fatal=True)
     # No tokenizer takes half a surrogate pair.
-    return "".join(pieces).encode(errors="replace").decode()
+    return Masked("".join(pieces).encode(errors="replace").decode(), tuple(spans))
 
 
 @cache
-def _environment() -> "Environment":
+def environment() -> "Environment":
+    """Jinja as transformers sets it up."""
     from jinja2 import nodes
     from jinja2.ext import Extension, loopcontrols
     from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -123,15 +170,16 @@ def _environment() -> "Environment":
         def parse(self, parser: "Parser") -> nodes.Node:
             line = next(parser.stream).lineno
             body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
-            return nodes.Scope(body, lineno=line)
+            call = nodes.Call(nodes.Name(_MARK, "load"), [], [], None, None)
+            return nodes.CallBlock(call, [], [], body).set_lineno(line)
 
     # The optimizer doubles the time to compile, and each template is rendered only a few times.
-    environment = ImmutableSandboxedEnvironment(
+    sandbox = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, optimized=False, extensions=[Generation, loopcontrols]
     )
-    environment.filters.update(tojson=_to_json, random=environment.filters["first"])
-    environment.globals.update(raise_exception=_refuse, strftime_now=_format_today)
-    return environment
+    sandbox.filters.update(tojson=_to_json, random=sandbox.filters["first"])
+    sandbox.globals.update(raise_exception=_refuse, strftime_now=_format_today)
+    return sandbox
 
 
 def _to_json(

@@ -1,0 +1,1 @@
+"""Edit a chat template's source in place, and prove what the edit changes."""

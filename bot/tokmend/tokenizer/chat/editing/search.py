@@ -1,0 +1,73 @@
+"""Try candidate edits, and keep the smallest that meets a goal."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from tokmend.core.errors import RefusedError
+from tokmend.processes.guard import renew_allowance
+from tokmend.tokenizer.chat.editing.proof import Goal
+from tokmend.tokenizer.chat.editing.source import Source, Splice
+from tokmend.tokenizer.chat.sandbox import Program
+
+# The splices that rewrite one place of a template.
+Rewrite = Sequence[Splice]
+# Gives the same kind of rewrite for each place where it may help.
+Family = Callable[[Source], Iterable[Rewrite]]
+
+_MOST_REWRITES = 40
+
+
+def smallest_edit(goal: Goal, families: Iterable[Family]) -> str:
+    """Return the edited template, or raise RefusedError with the chat that shows why not."""
+    renew_allowance()
+    source = parsed(goal.renderer.text)
+    objection = goal.shortfall(Program(source.text))
+    proved = []
+    for family in families:
+        for text in _candidates(goal, source, list(family(source))[:_MOST_REWRITES]):
+            if not (side_effect := goal.side_effect(Program(text))):
+                proved.append(text)
+                break
+            objection = f"with the best edit, {side_effect}"
+    if not proved:
+        raise RefusedError(f"no edit of the template could be proved: {objection}")
+    return min(proved, key=len)
+
+
+def parsed(text: str) -> Source:
+    """Raises RefusedError for a template that does not compile."""
+    if failure := Program(text).failure:
+        raise RefusedError(f"the template cannot be edited, since it is broken: {failure.reason}")
+    return Source(text)
+
+
+def _candidates(goal: Goal, source: Source, rewrites: list[Rewrite]) -> Iterator[str]:
+    """Yield texts that have no shortfall: those of one rewrite, and then one of several."""
+    compiled = []
+    for rewrite in sorted(rewrites, key=lambda splices: sum(len(text) for _, _, text in splices)):
+        program = Program(text := source.edited(rewrite))
+        compiled.append((rewrite, program))
+        if not goal.shortfall(program):
+            yield text
+    harmless: list[Rewrite] = []
+    for rewrite, program in compiled:
+        if not goal.side_effect(program, goal.commonest) and _edited(source, [*harmless, rewrite]):
+            harmless.append(rewrite)
+    harmless.sort(key=rewrites.index)
+
+    def suffices(chosen: list[Rewrite]) -> bool:
+        return not goal.shortfall(Program(_edited(source, chosen)))
+
+    if len(harmless) < 2 or not suffices(harmless):
+        return
+    for rewrite in reversed(harmless):
+        if suffices(fewer := [other for other in harmless if other is not rewrite]):
+            harmless = fewer
+    yield _edited(source, harmless)
+
+
+def _edited(source: Source, rewrites: Iterable[Rewrite]) -> str:
+    """Return the text with all the rewrites; empty if two overlap."""
+    try:
+        return source.edited(splice for rewrite in rewrites for splice in rewrite)
+    except ValueError:
+        return ""
