@@ -110,7 +110,7 @@ def built_in(library: str) -> Runtime:
 
 
 def prepare_like(runtime: Runtime, *, is_default: bool = False) -> Runtime:
-    """The same releases as another machine prepared."""
+    """Prepare the same releases as another machine did."""
     spec = replace(parse_spec(runtime.spec), is_default=is_default)
     if spec.version != runtime.version:
         spec = replace(spec, release=".".join(map(str, runtime.version)))
@@ -148,14 +148,16 @@ def install(typed: Iterable[str]) -> list[RuntimeInfo]:
 
 
 def remove(typed: Iterable[str] | None) -> list[RuntimeInfo]:
-    """None stands for all."""
+    """Remove the environments of these specs, or for None every one."""
     wanted = {f"{spec.backend.library}=={spec.release}" for spec in parse_specs(typed or ())}
-    chosen = [each for each in installer.directories() if typed is None or _spec_of(each) in wanted]
-    defaults = NAMED_SETS[DEFAULT]
-    described = [_describe(s := _spec_of(each), each, default=s in defaults) for each in chosen]
-    for directory in chosen:
-        installer.remove(directory)
-    return [structs.replace(each, installed=False) for each in described]
+    removed = []
+    for directory in installer.directories():
+        spec = _spec_of(directory)
+        if typed is None or spec in wanted:
+            described = _describe(spec, directory, default=spec in NAMED_SETS[DEFAULT])
+            installer.remove(directory)
+            removed.append(structs.replace(described, installed=False))
+    return removed
 
 
 def _spec_of(directory: Path) -> str:
@@ -165,5 +167,5 @@ def _spec_of(directory: Path) -> str:
 def _describe(spec: str, path: Path | None, *, default: bool = False) -> RuntimeInfo:
     if path is None:
         return RuntimeInfo(spec, default, installed=False)
-    size = sum(each.lstat().st_size for each in (path, *path.rglob("*")))
+    size = sum(file.lstat().st_size for file in (path, *path.rglob("*")))
     return RuntimeInfo(spec, default, True, round(size / MB), str(path))

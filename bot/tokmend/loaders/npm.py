@@ -19,10 +19,10 @@ _PASSED_ON = re.compile(
 
 
 def environment(spec: Spec, library: str, packages: Sequence[str]) -> Path:
-    """Install those of the library's dependencies. With a file in `locks`, exactly its ones."""
+    """Install these dependencies of the library, at the versions in `locks` if it has a file."""
 
     def is_ready(directory: Path) -> bool:
-        return all((directory / "node_modules" / each).is_dir() for each in packages)
+        return all((directory / "node_modules" / name).is_dir() for name in packages)
 
     def install(directory: Path, lock: int) -> None:
         directory.mkdir()
@@ -35,7 +35,7 @@ def environment(spec: Spec, library: str, packages: Sequence[str]) -> Path:
             needed = json.loads(_npm(asked, directory, lock) or "{}")
             if not needed.keys() >= set(packages):
                 raise TokmendError(f"it does not use {' and '.join(packages)}")
-            manifest = {"dependencies": {each: needed[each].lstrip("^~") for each in packages}}
+            manifest = {"dependencies": {name: needed[name].lstrip("^~") for name in packages}}
         (directory / "package.json").write_text(json.dumps(manifest))
         _npm(["ci" if locked.exists() else "install", "--ignore-scripts"], directory, lock)
 

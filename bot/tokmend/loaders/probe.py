@@ -46,7 +46,7 @@ class ServerError(Exception):
 
 
 class Driver:
-    """The calls to one library. A backend subclasses it, and `__init__` loads the files.
+    """Makes the calls to one library. A backend subclasses it, and `__init__` loads the files.
 
     The subclass's source is sent to the probe. So it imports what it needs inside its methods,
     and may otherwise use only the names of this module.
@@ -65,23 +65,23 @@ class Driver:
 
     @staticmethod
     def explain(error: BaseException) -> Json:
-        """What the backend wants to know of a failure, besides its message."""
+        """Return what the backend wants to know of a failure, besides its message."""
         return {}
 
     def server_calls(self) -> Traits:
-        """What the servers that wrap this loader do with it before they take requests."""
+        """Return the calls that servers make on this loader before they take requests."""
         return {}
 
     def export(self) -> str:
-        """The tokenizer.json of what it has built, if it has one."""
+        """Return the tokenizer.json of what it has built, if it has one."""
         return ""
 
     def usage(self, **settings: Any) -> Json | None:
-        """The fields of `Usage`, if the library has such things."""
+        """Return the fields of `Usage`, if the library has such things."""
         return None
 
     def identity(self) -> Json:
-        """The fields of `Identity`, other than the name."""
+        """Return the fields of `Identity`, other than the name."""
         return {}
 
 

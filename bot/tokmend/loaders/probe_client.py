@@ -54,7 +54,7 @@ class Server:
 
     @property
     def launch(self) -> tuple[str, list[str], dict[str, str]]:
-        """The arguments of `ForkServers.start`."""
+        """The name, command and environment for `ForkServers.start`."""
         command = [self.python, "-P", "-s", "-c", _BOOT, str(Path(__file__).parents[1])]
         own = {DRIVER: self.driver, ADDONS: json.dumps(self.addons)}
         return self.name, command, _ENVIRONMENT | own
@@ -78,7 +78,7 @@ def _servers() -> ForkServers:
 
 
 class Probe(ChildProcess):
-    """It holds the tokenizers that it was last asked about, until the end of the job."""
+    """A process that keeps the last few tokenizers loaded, until the end of the job."""
 
     def __init__(self, server: Server, cpu_factor: int, servers: ForkServers | None = None) -> None:
         super().__init__()
@@ -104,7 +104,7 @@ class Probe(ChildProcess):
         return self.ask(operation, where | arguments, size)
 
     def ask(self, operation: str, arguments: Json, size: int = 0) -> bytes:
-        """The answer, also if the files end the process. The limits grow with their `size`."""
+        """Return the answer, or a failure if the files end the process. `size` sets the limits."""
         answer = self._answer(self._request(operation, arguments, size))
         if answer.startswith(b'{"failure"'):
             self._require_whole_environment(every_file=False)

@@ -11,7 +11,7 @@ _EMOJI = range(0x1F300, 0x1FB00)
 
 
 def without_rare(text: str) -> str:
-    """Libraries carry different Unicode tables, and clean control characters in their own ways."""
+    """Remove control characters and recent code points, on which libraries differ."""
     return "".join(filter(_is_settled, text))
 
 
@@ -29,5 +29,5 @@ def token_finder(tokens: Sequence[str]) -> re.Pattern[str]:
 
 
 def ordinary(text: str, finder: re.Pattern[str]) -> str:
-    """The text without rare characters, the tokens of `finder` and spaces at its ends."""
+    """Remove rare characters, the tokens that `finder` matches, and spaces at the ends."""
     return unicodedata.normalize("NFC", without_rare(finder.sub("", text))).lstrip().rstrip(" ")

@@ -49,7 +49,7 @@ class _Loader(Loader):
             return Encoded(
                 ids,
                 bare=bare,
-                tokens=tuple(self._vocab.tokens[each] for each in ids if "tokens" in parts),
+                tokens=tuple(self._vocab.tokens[token_id] for token_id in ids if "tokens" in parts),
                 decoded=(self._text(ids),) if "decoded" in parts else (),
                 round_trip=self._text(bare) if "round_trip" in parts else None,
             )
@@ -84,7 +84,7 @@ class _Loader(Loader):
         """To ignore the end of generation, the server bans each token that would end it."""
         request = {"prompt": [0], "n_predict": 1, "ignore_eos": True}
         banned = self._ask("/completion", request)["generation_settings"]["logit_bias"]
-        return sorted(each["token"] for each in banned)
+        return sorted(bias["token"] for bias in banned)
 
 
 class LlamaCpp(Backend):

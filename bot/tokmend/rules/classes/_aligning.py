@@ -17,7 +17,7 @@ EARLY_5 = "early transformers 5"
 
 
 def aligning_fix(bundle: Bundle, loader: str) -> Fix | None:
-    """Towards the ids that the model was trained with: a class's, or else the file's."""
+    """Move every loader to the ids of the reference: those of its class, or else of the file."""
     if loader != EARLY_5 and any(map(opens_folder, bundle.options.runtimes)):
         wanted = reference(bundle).runtime
         results = dict(zip(bundle.options.runtimes, loader_results(bundle), strict=True))
@@ -43,7 +43,7 @@ def _declaring(bundle: Bundle, loader: str) -> Fix:
     old = resolved_class(bundle, 4)
     conflicts = flag_conflicts(bundle) if old and old.obeys_flags else []
     # The old class followed the flags, and the generic one follows the post-processor.
-    framing = obeying_edits(bundle, [each for each in conflicts if each.written])
+    framing = obeying_edits(bundle, [conflict for conflict in conflicts if conflict.written])
     effects = [f"{loader} and use_fast=False then give the ids of tokenizer.json"]
     if framing:
         effects.append("the post-processor follows add_bos_token and add_eos_token")

@@ -1,4 +1,4 @@
-"""Find texts to which a class of transformers, or a changed step, gives other ids than the file."""
+"""Find texts to which a class of transformers gives other ids than tokenizer.json."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,7 +8,7 @@ from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER_CONFIG
 from tokmend.core.loaders import Runtime
 from tokmend.jsonedit.edits import SetValue
-from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError
+from tokmend.loaders.answers import LoaderError, NotApplicableError
 from tokmend.loaders.built_in import BuiltIn
 from tokmend.loaders.compare import other_ids
 from tokmend.loaders.observing import open_loader
@@ -16,7 +16,6 @@ from tokmend.rules import Bundle, Evidence
 from tokmend.tokenizer.classes import GENERIC, V5_GENERIC_NAMES, resolved_class
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.patching import apply_edits
-from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.steps import steps
 
 PREFIX_SCHEMES = {
@@ -32,25 +31,14 @@ _NORMALIZER_FIELDS = {
 }
 
 
-def variant_departures(
-    bundle: Bundle, variant: Pipeline, texts: Sequence[str], label: str
-) -> list[Evidence]:
-    return _departures(bundle, BuiltIn(variant, special=False), texts, label)
-
-
 def class_departures(
     bundle: Bundle, runtime: Runtime, texts: Sequence[str], label: str
 ) -> list[Evidence] | None:
     """Ask a real loader, leaving out the tokens around a text. None if it fails."""
-    with suppress(LoaderError, NotApplicableError), open_loader(bundle, runtime) as loader:
-        return _departures(bundle, loader, texts, label)
-    return None
-
-
-def _departures(bundle: Bundle, loader: Loader, texts: Sequence[str], label: str) -> list[Evidence]:
     own = pipeline(bundle)
-    assert own
-    return list(other_ids(loader, [BuiltIn(own, special=False)], texts, label))
+    with suppress(LoaderError, NotApplicableError), open_loader(bundle, runtime) as loader:
+        return list(other_ids(loader, [BuiltIn(own, special=False)], texts, label)) if own else None
+    return None
 
 
 def model_class(bundle: Bundle, runtime: Runtime) -> str | None:

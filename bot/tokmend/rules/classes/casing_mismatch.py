@@ -5,7 +5,8 @@ from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import TRANSFORMERS
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.jsonedit.pointers import JsonPath
-from tokmend.loaders.built_in import with_parts
+from tokmend.loaders.built_in import BuiltIn, with_parts
+from tokmend.loaders.compare import other_ids
 from tokmend.rules import (
     Aspect,
     Bundle,
@@ -18,7 +19,6 @@ from tokmend.rules import (
     Severity,
     rule,
 )
-from tokmend.rules.classes._departures import variant_departures
 from tokmend.tokenizer.casing import is_cased
 from tokmend.tokenizer.classes import class_name, class_place, resolved_class
 from tokmend.tokenizer.formats import pipeline
@@ -186,5 +186,7 @@ def _following_file(key: str, value: Any) -> Fix:
 
 
 def _predictions(bundle: Bundle, built: Pipeline, texts: Sequence[str]) -> list[Evidence]:
-    found = variant_departures(bundle, built, texts, TRANSFORMERS.name)
+    own = pipeline(bundle)
+    assert own
+    found = other_ids(BuiltIn(built, special=False), [BuiltIn(own, special=False)], texts)
     return [Prediction.of(TRANSFORMERS, item.text, item.actual, item.expected) for item in found]

@@ -63,7 +63,8 @@ def _keeps_special_tokens(bundle: Bundle, listing: list[JsonFile]) -> bool:
         return True
     declared = config_added_tokens(bundle) or pipeline_added_tokens(bundle)
     settled = {entry.content for entry in declared if entry.flag("special")}
-    settled |= {e.content for e in entries if (e.file, e.path[0]) == (listing[0].name, _NEW)}
+    first_list = listing[0].name, _NEW
+    settled |= {entry.content for entry in entries if (entry.file, entry.path[0]) == first_list}
     return all(entry.content in settled for entry in entries)
 
 

@@ -1,11 +1,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
+from tokmend.core.loaders import TRANSFORMERS
 from tokmend.core.text import listed
 from tokmend.jsonedit.edits import SetValue
-from tokmend.loaders.built_in import with_parts
 from tokmend.loaders.disagreement import Reach
 from tokmend.loaders.results import loader_results, result_of
 from tokmend.rules import (
@@ -27,14 +26,12 @@ from tokmend.rules.classes._departures import (
     departs_whatever_the_settings,
     model_class,
     prefix_scheme,
-    variant_departures,
 )
 from tokmend.tokenizer.classes import LLAMA, class_place, resolved_class
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.model_config import has_remote_tokenizer
-from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import PLAIN_TEXTS
-from tokmend.tokenizer.steps import sequence, steps
+from tokmend.tokenizer.steps import steps
 from tokmend.tokenizer.tokens import pipeline_added_tokens
 
 _FLAG = "add_prefix_space"
@@ -74,17 +71,18 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
     if wanted != in_file:
         config = bundle.tokenizer_config
         setting = f"is {str(config.get(key)).lower()}" if config.has(key) else "is off by default"
-        obeying = _with_scheme(bundle, wanted)
-        evidence = in_v5 or variant_departures(
-            bundle, obeying, _texts(bundle), f"a loader of {key}"
+        releases = filter(TRANSFORMERS.covers, bundle.options.runtimes)
+        shown = (
+            class_departures(bundle, loader, _texts(bundle), loader.spec) for loader in releases
         )
+        evidence = in_v5 or next(filter(None, shown), [])
         yield Problem(
             *((TOKENIZER_CONFIG, (key,)) if config.exists else (TOKENIZER, ("pre_tokenizer",))),
             f"{key} {setting}, but tokenizer.json {PREFIX_SCHEMES[in_file]}",
             evidence=evidence[:2],
             fix=_fix(bundle, in_file, is_rebuilt=bool(in_v5)),
             advice=_ADVICE,
-            alters=[Loaders("transformers")],
+            alters=[TRANSFORMERS],
             predicted=True,
         )
     elif in_v5:
@@ -157,20 +155,3 @@ def _in_v5(bundle: Bundle) -> tuple[str | None, list[Evidence]]:
             if evidence and not departs_whatever_the_settings(bundle, runtime, PLAIN_TEXTS):
                 return name, evidence
     return None, []
-
-
-def _with_scheme(bundle: Bundle, scheme: str) -> Pipeline:
-    def adjusted(step: dict[str, Any]) -> dict[str, Any]:
-        if step.get("type") == "Metaspace":
-            return step | {"prepend_scheme": scheme, _FLAG: scheme != "never"}
-        return step | {_FLAG: scheme != "never"} if step.get("type") == "ByteLevel" else step
-
-    splitters = [step for _, step in steps(bundle, "pre_tokenizer")]
-    if not any(step.get("type") in ("Metaspace", "ByteLevel") for step in splitters):
-        splitters.append({"type": "Metaspace", "replacement": "▁", "split": False})
-    normalizers = (step for _, step in steps(bundle, "normalizer") if step.get("type") != "Prepend")
-    return with_parts(
-        bundle,
-        normalizer=sequence("normalizer", normalizers),
-        pre_tokenizer=sequence("pre_tokenizer", map(adjusted, splitters)),
-    )

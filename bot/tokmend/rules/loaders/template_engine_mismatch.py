@@ -30,7 +30,9 @@ def template_engine_mismatch(bundle: Bundle) -> Iterator[Problem]:
     """
     engines = list(filter(has_engine, bundle.options.runtimes))
     for chat, texts in rendered_chats(bundle) if engines else ():
-        compared = ((each.spec, find_mismatch(each, chat.renderer)) for each in engines if texts)
+        compared = (
+            (engine.spec, find_mismatch(engine, chat.renderer)) for engine in engines if texts
+        )
         if not (found := {spec: mismatch for spec, mismatch in compared if mismatch}):
             continue
         spec, first = next(iter(found.items()))
@@ -42,7 +44,7 @@ def template_engine_mismatch(bundle: Bundle) -> Iterator[Problem]:
             template.path,
             f"{spec} {verb} a chat with {first.conversation.name}{place}",
             count=len(found),
-            evidence=[_evidence(*each) for each in found.items()],
+            evidence=[_evidence(engine, mismatch) for engine, mismatch in found.items()],
             advice="Write that with the filters and tests that every Jinja engine has.",
             runtimes=list(found),
             line=None if template.path else template.text.count("\n", 0, first.offset or 0) + 1,
