@@ -45,6 +45,11 @@ def test_source_code_is_text_although_it_starts_with_braces(tmp_path):
     assert records(saved(tmp_path, "code.txt", "\n".join(lines))) == lines
 
 
+def test_empty_records_count_as_blank_lines(tmp_path):
+    empty = '{"text": null}\n{"text": ""}\n{"messages": []}\n'
+    assert records(saved(tmp_path, "a.jsonl", empty + RECORDS)) == TEXTS
+
+
 def test_a_pipe_is_read(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=[RECORDS]).start()
@@ -54,7 +59,7 @@ def test_a_pipe_is_read(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.txt", '{"prompt": "a"}\n{"prompt": "b"}', 'line 1: it has "prompt", but neither'),
+        ("a.txt", '{"prompt": "a"}\n{"prompt": "b"}', 'line 1: it has neither .*"prompt"'),
         ("a.jsonl", '{"text": "a"}\n{"text": "b', "line 2: not JSON"),
         ("a.jsonl", '{"text": "a"}\n\n{"text": 5}', 'line 3: its "text" is not a string'),
         ("a.jsonl", '{"text": "\\ud83d"}', "half a surrogate pair"),

@@ -78,12 +78,13 @@ def _parse_record(line: str) -> str | Chat:
         except UnicodeEncodeError:
             raise ValueError('its "text" holds half a surrogate pair') from None
         return text
-    if "text" in value:
+    if text is not None:
         raise ValueError('its "text" is not a string')
-    if "messages" in value:
-        raise ValueError('its "messages" are empty')
-    keys = listed([quote(key, 30) for key in value], 6) or "no key"
-    raise ValueError(f'it has {keys}, but neither "text" nor "messages"')
+    if "text" in value or "messages" in value:
+        # A table's empty cell is exported as null, and counts as a blank line.
+        return ""
+    keys = listed([quote(key, 30) for key in value], 6)
+    raise ValueError('it has neither "text" nor "messages"' + (f", but {keys}" if keys else ""))
 
 
 def _checked_messages(messages: Any) -> list[dict[str, Any]]:
