@@ -35,8 +35,8 @@ def config_failures(bundle: Bundle) -> Iterator[Problem]:
     if config.exists and (not config.readable or has_remote_tokenizer(bundle)):
         return
     faults = [*islice(_tokenizer_faults(bundle), _MOST_FAULTS), *_model_faults(bundle)]
-    for name in dict.fromkeys(each.file.name for each in faults):
-        yield _problem(bundle, [each for each in faults if each.file.name == name])
+    for name in dict.fromkeys(fault.file.name for fault in faults):
+        yield _problem(bundle, [fault for fault in faults if fault.file.name == name])
 
 
 def added_token_failure(bundle: Bundle) -> Problem | None:
@@ -45,7 +45,9 @@ def added_token_failure(bundle: Bundle) -> Problem | None:
     tokens = file.get("added_tokens") if file.readable else None
     entries = enumerate(tokens) if isinstance(tokens, list) else ()
     found = (
-        f for index, each in entries for f in _flag_faults(file, ("added_tokens", index), each)
+        fault
+        for index, entry in entries
+        for fault in _flag_faults(file, ("added_tokens", index), entry)
     )
     if not (faults := list(islice(found, _MOST_FAULTS))):
         return _absent_flags(bundle, tokens) if isinstance(tokens, list) else None
@@ -55,7 +57,7 @@ def added_token_failure(bundle: Bundle) -> Problem | None:
 
 
 def _absent_flags(bundle: Bundle, tokens: list[Any]) -> Problem | None:
-    """The flags that tokenizer_config.json gives the token, or else the library's defaults."""
+    """Return the token's flags from tokenizer_config.json, or else the library's defaults."""
     config = config_added_tokens(bundle) if bundle.tokenizer_config.readable else ()
     described = {entry.content: entry.flags for entry in config}
     edits, is_known = [], True
@@ -88,7 +90,7 @@ def _problem(bundle: Bundle, faults: list[_Fault]) -> Problem:
     action = "use" if path == ("model_max_length",) else "load"
     key = next(step for step in reversed(path) if isinstance(step, str))
     subject = key if key == path[-1] else f"each of {key}"
-    keys = listed(list(dict.fromkeys(str(each.path[0]) for each in faults)))
+    keys = listed(list(dict.fromkeys(str(fault.path[0]) for fault in faults)))
     return Problem(
         file.name,
         path,
@@ -98,7 +100,9 @@ def _problem(bundle: Bundle, faults: list[_Fault]) -> Problem:
         advice=f"Correct {keys}.",
         severity=Severity.WARNING if only_5 else None,
         breaks=[Loaders("transformers", since=(5,) if only_5 else ())],
-        explains=["max-length-wrong"] * any(e.path == ("model_max_length",) for e in faults),
+        explains=["max-length-wrong"]
+        if any(fault.path == ("model_max_length",) for fault in faults)
+        else [],
         predicted=True,
     )
 

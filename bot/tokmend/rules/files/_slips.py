@@ -19,7 +19,8 @@ def slip_repair(content: bytes) -> tuple[Replacement, ...]:
     repair: list[Replacement] = []
     for value in _VALUE_END.finditer(content if len(content) <= _LARGEST else b""):
         right = _PYTHON_WORDS.get(value[0], value[0])
-        right += b"," * bool(_KEY_ON_NEXT_LINE.match(content, value.end()))
+        if _KEY_ON_NEXT_LINE.match(content, value.end()):
+            right += b","
         if right != value[0]:
             repair.append((*value.span(), right))
     if not repair or parse_json(splice("", content, repair)).flaw:

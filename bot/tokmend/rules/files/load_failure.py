@@ -111,7 +111,7 @@ def _message(bundle: Bundle, path: JsonPath, error: StepError) -> str:
 
 
 def _absent_keys(step: Any) -> str | None:
-    """What the library means by "did not match any variant", where a key is simply absent."""
+    """Name the absent key behind the library's "did not match any variant"."""
     if not isinstance(step, dict):
         return None
     if "type" not in step:

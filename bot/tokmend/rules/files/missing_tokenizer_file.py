@@ -153,7 +153,7 @@ def _no_config() -> Problem:
 
 
 def _is_for_other_loaders(bundle: Bundle) -> bool:
-    """Whether the model's type is one that only transformers 5, or the repo's own code, knows."""
+    """Tell whether only transformers 5, or the repo's own code, knows the model's type."""
     has_code = config_text(bundle, "model_type") and bundle.config.get("auto_map")
     return bool(has_code) or architecture_needs_v5(bundle)
 

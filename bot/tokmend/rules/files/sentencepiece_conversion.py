@@ -44,13 +44,13 @@ def sentencepiece_conversion(bundle: Bundle, results: Sequence[LoaderResult]) ->
     source = main_format(bundle).file
     if not is_sentencepiece(source):
         return
-    runtimes = {each.spec: each for each in bundle.options.runtimes}
+    runtimes = {runtime.spec: runtime for runtime in bundle.options.runtimes}
     parts = {
-        each.spec: _parts(bundle, runtimes[each.spec], runtimes[each.reference])
-        for each in results
-        if each.departures and each.reference
+        result.spec: _parts(bundle, runtimes[result.spec], runtimes[result.reference])
+        for result in results
+        if result.departures and result.reference
     }
-    if not (apart := [each for each in results if parts.get(each.spec)]):
+    if not (apart := [result for result in results if parts.get(result.spec)]):
         return
     first = apart[0]
     assert first.disagreement
@@ -64,7 +64,7 @@ def sentencepiece_conversion(bundle: Bundle, results: Sequence[LoaderResult]) ->
         fix=generation_fix(bundle, reveals=("byte-fallback-lost", "incomplete-byte-alphabet")),
         advice="Load the tokenizer with the release that the model was trained with, and save it.",
         explains=["missing-tokenizer-file"],
-        runtimes=[each.spec for each in apart],
+        runtimes=[result.spec for result in apart],
     )
 
 

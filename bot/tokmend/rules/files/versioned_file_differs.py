@@ -70,10 +70,10 @@ def versioned_file_differs(bundle: Bundle) -> Iterator[Problem]:
 
 
 def _chosen(listed: Any) -> str | None:
-    """The newest file that is not newer than transformers 5."""
+    """Return the newest file that is not newer than transformers 5."""
     current = tuple(map(int, release(5).version.split(".")))
     matches = (
         (VERSIONED.fullmatch(str(name)) for name in listed) if isinstance(listed, list) else ()
     )
     versions = {tuple(map(int, match[1].split("."))): match[0] for match in matches if match}
-    return versions.get(max((each for each in versions if each <= current), default=()))
+    return versions.get(max((version for version in versions if version <= current), default=()))

@@ -58,7 +58,7 @@ def media_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
         return
     if has_remote_model(bundle) or has_remote_tokenizer(bundle):
         return
-    wrong = [each for each in media_ids(bundle) if not _is_right(bundle, each)]
+    wrong = [setting for setting in media_ids(bundle) if not _is_right(bundle, setting)]
     if not wrong:
         return
     first, table = wrong[0], token_table(bundle)
@@ -72,9 +72,9 @@ def media_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
         message,
         count=len(wrong),
         evidence=[
-            Evidence(token, f"the model looks for id {each.id}", (token_id,))
-            for each in wrong
-            for token, token_id in _meant(bundle, each).items()
+            Evidence(token, f"the model looks for id {setting.id}", (token_id,))
+            for setting in wrong
+            for token, token_id in _meant(bundle, setting).items()
         ],
         fix=_fix(bundle, wrong),
         advice="Set it to the id of the token that the processor writes.",
@@ -99,22 +99,24 @@ def _is_right(bundle: Bundle, setting: MediaId) -> bool:
 
 
 def _fix(bundle: Bundle, wrong: list[MediaId]) -> Fix | None:
-    meant = [_meant(bundle, each) for each in wrong]
+    meant = [_meant(bundle, setting) for setting in wrong]
     if any(len(tokens) != 1 for tokens in meant):
         return None
-    tokens = [next(iter(each.items())) for each in meant]
+    tokens = [next(iter(found.items())) for found in meant]
     changes = list(zip(wrong, tokens, strict=True))
-    settings = dict.fromkeys(f"{each.path[-1]} to {token_id}" for each, (_, token_id) in changes)
+    settings = dict.fromkeys(
+        f"{setting.path[-1]} to {token_id}" for setting, (_, token_id) in changes
+    )
     return Fix(
         title=f"Make the model find {tokens[0][0]} at id {tokens[0][1]}",
         summary=f"Set {', '.join(settings)}, where the tokenizer has those tokens.",
-        edits=[SetValue(bundle.config.name, each.path, i) for each, (_, i) in changes],
+        edits=[SetValue(bundle.config.name, setting.path, i) for setting, (_, i) in changes],
         level=recommended_if(not _may_mean_filler(bundle, [token for token, _ in tokens])),
     )
 
 
 def _may_mean_filler(bundle: Bundle, tokens: list[str]) -> bool:
-    """Whether a processor of unknown ways has a token into which it could expand a placeholder."""
+    """Tell whether an unknown processor might expand a placeholder into another token."""
     if image_filler(bundle) or (processor_class(bundle) or "").startswith(_REPEATING):
         return False
     return any(map(_FILLER.search, token_table(bundle).added.keys() - tokens))

@@ -62,11 +62,11 @@ def media_token_split(bundle: Bundle) -> Iterator[Problem]:
     if image_filler(bundle):
         named.pop("image", None)  # The tokenizer never sees it.
     # A config lists its class's defaults, also for a kind of input that this model does not take.
-    taken = {each.purpose for each in media_ids(bundle)}
+    taken = {setting.purpose for setting in media_ids(bundle)}
     found = list(_problems(bundle, named, taken))
-    yield from (each for each in found if each.fix)
-    if rest := [each for each in found if not each.fix]:
-        yield replace(rest[0], count=len(rest), evidence=[each.evidence[0] for each in rest])
+    yield from (problem for problem in found if problem.fix)
+    if rest := [problem for problem in found if not problem.fix]:
+        yield replace(rest[0], count=len(rest), evidence=[problem.evidence[0] for problem in rest])
 
 
 def _problems(bundle: Bundle, named: dict[str, TokenEntry], taken: set[str]) -> Iterator[Problem]:
@@ -91,12 +91,12 @@ def _problems(bundle: Bundle, named: dict[str, TokenEntry], taken: set[str]) -> 
 
 
 def _is_id_taken(bundle: Bundle) -> bool:
-    """Whether a token has the id that the model looks for, so that a new one cannot get it."""
-    return any(each.id in token_table(bundle).added_by_id for each in media_ids(bundle))
+    """Tell whether a token has the id that the model looks for, so that a new one cannot get it."""
+    return any(setting.id in token_table(bundle).added_by_id for setting in media_ids(bundle))
 
 
 def _pieces(bundle: Bundle, token: str) -> tuple[int, ...] | str | None:
-    """What the token is cut into; None if it stays whole."""
+    """Return what the token is cut into; None if it stays whole."""
     table = token_table(bundle)
     if token in table.added or token in table.appended:
         return None
@@ -108,7 +108,7 @@ def _pieces(bundle: Bundle, token: str) -> tuple[int, ...] | str | None:
 
 def _fix(bundle: Bundle, purpose: str, entry: TokenEntry) -> Fix | None:
     added = token_table(bundle).added_by_id
-    found = {added.get(each.id) for each in media_ids(bundle) if each.purpose == purpose}
+    found = {added.get(setting.id) for setting in media_ids(bundle) if setting.purpose == purpose}
     if not entry.path or len(found) != 1 or purpose not in (token := found.pop() or "").lower():
         return None
     return Fix(

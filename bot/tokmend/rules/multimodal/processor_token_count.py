@@ -81,27 +81,27 @@ def processor_token_count(bundle: Bundle) -> Iterator[Problem]:
 
 def _by_counts(bundle: Bundle, kind: str) -> Iterator[Problem]:
     counts = _counts(bundle, kind)
-    if not counts or not all(each.wanted for each in counts):
+    if not counts or not all(count.wanted for count in counts):
         return
     name, section = _place(bundle, counts[0])
     file = bundle.json(name)
     if counts[0].in_image_processor and not file.exists:
         return
-    given = {each: file.get(*section, each.key, default=each.default) for each in counts}
+    given = {count: file.get(*section, count.key, default=count.default) for count in counts}
     if not all(value is None or is_id(value) for value in given.values()):
         return
     # Pixtral uses only the product of its two.
-    if prod(value or 0 for value in given.values()) == prod(each.wanted or 0 for each in counts):
+    if prod(value or 0 for value in given.values()) == prod(count.wanted or 0 for count in counts):
         return
-    wrong = [each for each in counts if given[each] != each.wanted]
+    wrong = [count for count in counts if given[count] != count.wanted]
     first = wrong[0]
     state = f"{first.key} is {given[first]}" if given[first] else f"config has no {first.key}"
     yield Problem(
         name if file.exists else PREPROCESSOR_CONFIG,
         (*section, first.key) if file.exists else (),
         f"the processor's {state}, and the model needs {first.wanted}",
-        evidence=[Evidence(each.key, str(given[each]), str(each.wanted)) for each in wrong],
-        fix=_fix(bundle, kind, {each.key: each.wanted for each in wrong}, name, section),
+        evidence=[Evidence(count.key, str(given[count]), str(count.wanted)) for count in wrong],
+        fix=_fix(bundle, kind, {count.key: count.wanted for count in wrong}, name, section),
     )
 
 
@@ -146,7 +146,7 @@ def _place(bundle: Bundle, count: _Count) -> tuple[str, JsonPath]:
 
 
 def _patch_settings(bundle: Bundle) -> dict[str, Any]:
-    """Those that config.json decides. Without a vision config, the class takes CLIP's."""
+    """Return the counts from config.json. Without a vision config, the class takes CLIP's."""
     vision = bundle.config.get("vision_config") or {_PATCH: 14}
     if not isinstance(vision, dict) or not is_id(vision.get(_PATCH)):
         return {}
@@ -162,7 +162,7 @@ def _query_settings(bundle: Bundle) -> dict[str, Any]:
 
 
 def _surplus(settings: dict[str, Any]) -> int:
-    """The tokens of an image beyond its patches. The default strategy drops the first feature."""
+    """Count an image's tokens beyond its patches. The default strategy drops the first one."""
     additional = settings[_ADDITIONAL] if is_id(settings[_ADDITIONAL]) else 0
     return int(additional - (settings[_STRATEGY] == "default"))
 

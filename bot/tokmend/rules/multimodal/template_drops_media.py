@@ -41,14 +41,14 @@ def template_drops_media(bundle: Bundle) -> Iterator[Problem]:
     if not processor_class(bundle):
         return
     model = _model(bundle)
-    kinds = [kind for kind in MEDIA if any(each.purpose == kind for each in media_ids(model))]
+    kinds = [kind for kind in MEDIA if any(setting.purpose == kind for setting in media_ids(model))]
     if not kinds or has_remote_model(bundle) or has_remote_model(model):
         return
     chat = processor_chat(bundle) or default_chat(bundle)
     if not chat or not chat.renderer.samples() or not base_vocabulary(bundle):
         return
     mentioned = program(chat.template.text).words
-    for kind in (each for each in kinds if each == kinds[0] or each in mentioned):
+    for kind in (kind for kind in kinds if kind == kinds[0] or kind in mentioned):
         if problem := _problem(bundle, chat, kind):
             yield problem
             return
@@ -106,11 +106,15 @@ def _miscount(chat: Chat, kind: str, tokens: list[str], without: str) -> tuple[s
 
 
 def _placeholders(bundle: Bundle, kind: str) -> list[str]:
-    """What a processor may expand: the kind's own token, or the one that begins it."""
+    """Return what a processor may expand: the kind's own token, or the one that begins it."""
     table, named = token_table(bundle), named_media_tokens(bundle)
     model = _model(bundle)
-    by_id = [table.token_of(each.id) for each in media_ids(model) if each.purpose == kind]
-    others = [e.content for purpose, e in named.items() if purpose.endswith((kind, f"bo{kind[0]}"))]
+    by_id = [table.token_of(setting.id) for setting in media_ids(model) if setting.purpose == kind]
+    others = [
+        entry.content
+        for purpose, entry in named.items()
+        if purpose.endswith((kind, f"bo{kind[0]}"))
+    ]
     usual = [token for purpose in (kind, f"bo{kind[0]}") for token in media_tokens(bundle, purpose)]
     found = [token for token in (*usual, *by_id, *others) if token and token in table.added]
     if kind == MEDIA[0] and image_filler(model):

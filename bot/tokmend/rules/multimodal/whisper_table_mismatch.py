@@ -78,7 +78,7 @@ def whisper_table_mismatch(bundle: Bundle) -> Iterator[Problem]:
 
 
 def _tables(bundle: Bundle) -> dict[str, Any]:
-    """What the tokenizer says, by the key in generation_config.json."""
+    """Return what the tokenizer says, by the key in generation_config.json."""
     table = token_table(bundle)
     tokens = sorted(table.added.items(), key=lambda entry: entry[1])
     tasks = {task: table.id_of(f"<|{task}|>") for task in _TASKS}
@@ -124,7 +124,7 @@ def _fix(bundle: Bundle, values: dict[JsonPath, Any]) -> Fix | None:
         edits=[SetValue(file.name, path, value) for path, value in values.items()],
         # A new file would hide whatever else config.json says about generation.
         level=recommended_if(file.exists and not doubted),
-        notes=[f"{_FORCED} holds an id of the old tables; see that it is right"] * doubted,
+        notes=[f"{_FORCED} holds an id of the old tables; see that it is right"] if doubted else [],
     )
 
 

@@ -15,7 +15,7 @@ _SENTENCEPIECE_STEPS = (
 
 
 def byte_aware_decoder(bundle: Bundle) -> dict[str, Any] | None:
-    """The decoder of tokenizer.json with a ByteFallback step; None if it has one already."""
+    """Return the decoder of tokenizer.json with a ByteFallback step; None if it has one already."""
     existing = [step for _, step in steps(bundle, "decoder")]
     if any(step.get("type") == "ByteFallback" for step in existing):
         return None

@@ -101,7 +101,7 @@ def byte_fallback_lost(bundle: Bundle) -> Iterator[Problem]:
 
 
 def _source_model(bundle: Bundle) -> tuple[str, bool] | None:
-    """The sentencepiece model's name, and whether it has byte fallback."""
+    """Return the sentencepiece model's name, and whether it has byte fallback."""
     for name in sentencepiece_names(bundle):
         if (model := sentencepiece_model(bundle, name)) is not None:
             return name, bool(model.trainer_spec.byte_fallback)

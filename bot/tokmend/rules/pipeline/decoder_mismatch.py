@@ -61,7 +61,7 @@ def decoder_mismatch(bundle: Bundle) -> Iterator[Problem]:
     if model_type(bundle) == "WordLevel" or not (loaded := pipeline(bundle)):
         return
     markings = list(_markings(bundle))
-    broken = [each for each in markings if not _undoes(loaded, each)]
+    broken = [marking for marking in markings if not _undoes(loaded, marking)]
     if not broken:
         return
     # Where only the bytes are left out, the author's other steps stay.
@@ -70,7 +70,7 @@ def decoder_mismatch(bundle: Bundle) -> Iterator[Problem]:
     trial = loaded.with_component("decoder", decoder)
     if not (evidence := _evidence(bundle, loaded, trial, broken)):
         return
-    names = " or ".join(each.name for each in broken)
+    names = " or ".join(marking.name for marking in broken)
     subject = "the decoder does not" if loaded.native.decoder else "there is no decoder to"
     fix = Fix(
         title="Decode ids to the text that they came from",
@@ -84,7 +84,7 @@ def decoder_mismatch(bundle: Bundle) -> Iterator[Problem]:
         ("decoder",),
         f"{subject} undo {names}",
         evidence=[evidence],
-        fix=fix if all(_undoes(trial, each) for each in markings) else None,
+        fix=fix if all(_undoes(trial, marking) for marking in markings) else None,
         advice="Write a decoder that undoes each step of the pipeline.",
         explains=["spaces-lost", "runtime-output-differs"],
     )
@@ -158,7 +158,8 @@ def _space_steps(space: str, prepends: bool, falls_back: bool) -> list[Step]:
         dialects = {"add_prefix_space": prepends, "prepend_scheme": ("never", "always")[prepends]}
         return [{"type": "Metaspace", "replacement": space, **dialects}]
     strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
-    return [_replace(space, " "), {"type": "ByteFallback"}, {"type": "Fuse"}, *[strip] * prepends]
+    decoders = [_replace(space, " "), {"type": "ByteFallback"}, {"type": "Fuse"}]
+    return [*decoders, strip] if prepends else decoders
 
 
 def _replace(old: str, new: str) -> Step:
@@ -168,7 +169,7 @@ def _replace(old: str, new: str) -> Step:
 def _evidence(
     bundle: Bundle, loaded: Pipeline, trial: Pipeline, broken: list[_Marking]
 ) -> Evidence | None:
-    marked = re.compile("|".join(each.mark for each in broken))
+    marked = re.compile("|".join(marking.mark for marking in broken))
     for text in probe_texts(bundle):
         try:
             tokens = loaded.encoding(text, special=False).tokens

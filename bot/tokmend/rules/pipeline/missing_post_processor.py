@@ -64,7 +64,9 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
         "cls_token": "<s>" if roberta else "[CLS]",
         "sep_token": "</s>" if roberta else "[SEP]",
     }
-    first, last = (roles[role].content if role in roles else each for role, each in usual.items())
+    first, last = (
+        roles[role].content if role in roles else default for role, default in usual.items()
+    )
     first_id, last_id = loaded.id_of(first), loaded.id_of(last)
     ids = loaded.encode(_TEXT)
     if _has_no_cls(bundle, first, last):
@@ -91,7 +93,7 @@ def missing_post_processor(bundle: Bundle) -> Iterator[Problem]:
 
 
 def _has_no_cls(bundle: Bundle, first: str, last: str) -> bool:
-    """Whether the files show that the author did without one."""
+    """Tell whether the files show that the author did without one."""
     if first == last or bundle.tokenizer_config.get("cls_token", default="") is None:
         return True
     roles = effective_roles(bundle)

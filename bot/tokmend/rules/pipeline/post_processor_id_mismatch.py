@@ -61,17 +61,21 @@ def post_processor_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     # An id that agrees with the declared one is for `added-token-id-mismatch` to report.
     declared = {(entry.content, entry.id) for entry in pipeline_added_tokens(bundle)}
     wrong = [
-        e for e in emitted if loaded.id_of(e.token) != e.id and (e.token, e.id) not in declared
+        added
+        for added in emitted
+        if loaded.id_of(added.token) != added.id and (added.token, added.id) not in declared
     ]
     if not wrong:
         return
-    known = all(loaded.id_of(each.token) is not None for each in wrong)
+    known = all(loaded.id_of(added.token) is not None for added in wrong)
     added_ids = {token_id for _, token_id in declared}
-    only_renamed = all(e.id in added_ids and loaded.id_of(e.token) is None for e in wrong)
+    only_renamed = all(
+        added.id in added_ids and loaded.id_of(added.token) is None for added in wrong
+    )
     fix = Fix(
         title=f"Add {wrong[0].token} with its real id",
         summary=f"Write the real id of {counted(len(wrong), 'token')}; every encoding changes.",
-        edits=[SetValue(TOKENIZER, e.path, loaded.id_of(e.token)) for e in wrong],
+        edits=[SetValue(TOKENIZER, added.path, loaded.id_of(added.token)) for added in wrong],
         may_change=Aspect.FRAMING,
         level=FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
@@ -81,7 +85,7 @@ def post_processor_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
         wrong[0].path,
         _message(loaded, wrong[0]),
         count=len(wrong),
-        evidence=[_evidence(loaded, {e.token for e in wrong})] if known else [],
+        evidence=[_evidence(loaded, {added.token for added in wrong})] if known else [],
         fix=fix if known else None,
         advice="Name a token of this vocabulary in the post-processor, with its id.",
         severity=Severity.WARNING if only_renamed else None,
@@ -123,5 +127,7 @@ def _message(loaded: Pipeline, wrong: _Emitted) -> str:
 def _evidence(loaded: Pipeline, stale: set[str]) -> Evidence:
     encoding = loaded.encoding(_TEXT)
     pieces = zip(encoding.tokens, encoding.ids, strict=False)
-    wanted = ((loaded.id_of(token) or 0) if token in stale else each for token, each in pieces)
+    wanted = (
+        (loaded.id_of(token) or 0) if token in stale else token_id for token, token_id in pieces
+    )
     return Evidence(_TEXT, tuple(encoding.ids), tuple(wanted))

@@ -64,7 +64,7 @@ def tekken_regex(bundle: Bundle) -> Iterator[Problem]:
     wanted = _wanted_pattern(bundle, pattern)
     if wanted in (None, pattern) or not (loaded := pipeline(bundle)):
         return
-    trials = (_with_pattern(bundle, loaded, pattern, str(each)) for each in (pattern, wanted))
+    trials = (_with_pattern(bundle, loaded, pattern, str(tried)) for tried in (pattern, wanted))
     if evidence := _evidence(*trials):
         source = TEKKEN if bundle.has(TEKKEN) else "the Tekken vocabulary"
         yield Problem(
@@ -111,7 +111,7 @@ def _evidence(loaded: Pipeline, right: Pipeline) -> Evidence | None:
     """Other ids if a text shows them; else other cuts, which a larger text would turn into ids."""
     other_cuts = None
     for text in _TEXTS:
-        actual, expected = (each.encode(text, special=False) for each in (loaded, right))
+        actual, expected = (variant.encode(text, special=False) for variant in (loaded, right))
         if actual != expected:
             return Evidence(text, actual, expected)
         if not other_cuts and (cuts := _cuts(loaded, text)) != (wanted := _cuts(right, text)):

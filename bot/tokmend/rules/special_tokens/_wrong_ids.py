@@ -89,7 +89,7 @@ def is_special_id(bundle: Bundle, token_id: int) -> bool:
 
 
 def _is_accepted(bundle: Bundle, role: str, setting: IdSetting) -> bool:
-    """Whether there is a known reason to name another special token than the role's."""
+    """Tell whether there is a known reason to name another special token than the role's."""
     table = token_table(bundle)
     # `role-token-conflict` reports files that disagree about the role.
     for file in (bundle.tokenizer_config, bundle.special_tokens_map):

@@ -122,7 +122,7 @@ def _written_as_text(bundle: Bundle) -> Iterator[Problem]:
 
 
 def _against_inherited_stops(bundle: Bundle) -> Iterator[Problem]:
-    """An adapter that was trained to end with another token than its base stops on."""
+    """Find an adapter that was trained to end with another token than its base stops on."""
     if not (is_adapter(bundle) and bundle.base and known_vocabulary(bundle)) or turn_end(bundle):
         return
     inherited = next((stops for stops in stop_settings(bundle) if stops.inherited_from), None)

@@ -138,12 +138,12 @@ def _naming_fix(bundle: Bundle, missing: list[TokenEntry]) -> Fix | None:
     if None in meant.values():
         return None
     files = (bundle.tokenizer_config, bundle.special_tokens_map)
-    wrong = [e for file in files for e in roles_in(file).values() if e.content in meant]
-    changes = listed([f"{e.path[0]} to {quote(meant[e.content])}" for e in missing])
+    wrong = [entry for file in files for entry in roles_in(file).values() if entry.content in meant]
+    changes = listed([f"{entry.path[0]} to {quote(meant[entry.content])}" for entry in missing])
     return Fix(
         summary=f"Set {changes}; transformers then appends no token that the model never learned.",
         title=f"Set {changes}",
-        edits=[SetValue(each.file, each.content_path, meant[each.content]) for each in wrong],
+        edits=[SetValue(entry.file, entry.content_path, meant[entry.content]) for entry in wrong],
         may_change=~Aspect.LENGTH,
         level=FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
@@ -152,14 +152,16 @@ def _naming_fix(bundle: Bundle, missing: list[TokenEntry]) -> Fix | None:
 
 
 def _meant(bundle: Bundle, entry: TokenEntry) -> str | None:
-    """The one token of the vocabulary that the other files leave for a role."""
+    """Return the one token of the vocabulary that the other files leave for a role."""
     table, role = token_table(bundle), str(entry.path[0])
-    if role not in ROLES or any(entry.content in each.text for each in all_templates(bundle)):
+    if role not in ROLES or any(
+        entry.content in template.text for template in all_templates(bundle)
+    ):
         return None
     others = (
         roles_in(file).get(role) for file in (bundle.tokenizer_config, bundle.special_tokens_map)
     )
-    found = {each.content for each in others if each and table.id_of(each.content) is not None}
+    found = {other.content for other in others if other and table.id_of(other.content) is not None}
     if not found:
         markers = filter(is_marker, {**table.base.ids, **table.added})
         found = {token for token in markers if _letters(token) == _letters(entry.content) != ""}
@@ -173,13 +175,13 @@ def _meant(bundle: Bundle, entry: TokenEntry) -> str | None:
 
 
 def _by_config_id(bundle: Bundle, entry: TokenEntry, declared: int) -> set[str]:
-    """The token whose id the model's config names, if the model cannot have learned the other."""
+    """Return the token at the id in the model's config, if the named one cannot be trained."""
     table, rows = token_table(bundle), row_count(bundle)
     token = table.token_of(declared)
     if not (token in table.added and rows and rows[0] <= table.appended.get(entry.content, -1)):
         return set()
     # A class's default id may be that of a token with another job.
-    taken = {each.content for each in role_tokens(bundle).values()}
+    taken = {role.content for role in role_tokens(bundle).values()}
     return {token} - taken if is_marker(token) else set()
 
 

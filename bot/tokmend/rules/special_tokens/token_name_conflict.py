@@ -56,7 +56,9 @@ def token_name_conflict(bundle: Bundle) -> Iterator[Problem]:
     file, have the other, it corrects that file. Otherwise the author has to pick the name, and
     `tokmend rename` applies it everywhere.
     """
-    for file, conflicts in by_key(name_conflicts(bundle), lambda each: each.entry.file).items():
+    for file, conflicts in by_key(
+        name_conflicts(bundle), lambda conflict: conflict.entry.file
+    ).items():
         first = conflicts[0]
         is_read = file != ADDED_TOKENS or not bundle.tokenizer_config.has("added_tokens_decoder")
         rest = f", and {counted(len(conflicts) - 1, 'other id')} too" if conflicts[1:] else ""
@@ -75,16 +77,16 @@ def token_name_conflict(bundle: Bundle) -> Iterator[Problem]:
 
 
 def _fix(bundle: Bundle, conflicts: list[NameConflict]) -> Fix | None:
-    verdicts = [_odd_one_out(bundle, each) for each in conflicts[:_MOST_MENDED]]
-    found = [each for each in verdicts if each]
+    verdicts = [_odd_one_out(bundle, conflict) for conflict in conflicts[:_MOST_MENDED]]
+    found = [verdict for verdict in verdicts if verdict]
     if len(found) < len(conflicts) or len({file for file, _, _ in found}) > 1:
         return None
     file, wrong, right = found[0]
     more = f", and {counted(len(found) - 1, 'other token')} likewise" if found[1:] else ""
     table = token_table(bundle)
     # Loading gave the second name of each id a new one.
-    appended = {table.id_of(each.entry.content) for each in conflicts} - {
-        e.entry.id for e in conflicts
+    appended = {table.id_of(conflict.entry.content) for conflict in conflicts} - {
+        conflict.entry.id for conflict in conflicts
     }
     return Fix(
         summary=f"Rename {quote(wrong)} to {quote(right)} in {file}, as the others have it{more}.",
@@ -93,12 +95,12 @@ def _fix(bundle: Bundle, conflicts: list[NameConflict]) -> Fix | None:
         may_change=~Aspect.LENGTH,
         level=FixLevel.RECOMMENDED,
         ids_are_the_defect=True,
-        unusable_ids={each for each in appended if each is not None},
+        unusable_ids={token_id for token_id in appended if token_id is not None},
     )
 
 
 def _odd_one_out(bundle: Bundle, conflict: NameConflict) -> tuple[str, str, str] | None:
-    """The file that is outvoted, its name for the token, and the name that the others have."""
+    """Return the outvoted file, its name for the token, and the name that the others use."""
     names = conflict.entry.content, conflict.other_name
     for wrong, right in (names, names[::-1]):
         against, votes = _witnesses(bundle, wrong), _witnesses(bundle, right)
@@ -108,15 +110,15 @@ def _odd_one_out(bundle: Bundle, conflict: NameConflict) -> tuple[str, str, str]
 
 
 def _witnesses(bundle: Bundle, name: str) -> set[str]:
-    """The files that use a name. Chat templates count as one file of their own."""
+    """Return the files that use a name. Chat templates count as one file of their own."""
     entries = [*pipeline_added_tokens(bundle), *config_added_tokens(bundle)]
     entries += legacy_added_tokens(bundle)
     for file in (bundle.tokenizer_config, bundle.special_tokens_map):
         entries += (*roles_in(file).values(), *extra_tokens_in(file))
     found = {entry.file for entry in entries if entry.content == name}
-    tables = (each.vocabulary() for each in formats_in(bundle))
+    tables = (source.vocabulary() for source in formats_in(bundle))
     found |= {table.file for table in tables if table and name in table.ids}
-    return found | {"a template" for each in all_templates(bundle) if name in each.text}
+    return found | {"a template" for template in all_templates(bundle) if name in template.text}
 
 
 def _renamed(bundle: Bundle, file: str, old: str, new: str, path: JsonPath = ()) -> Iterator[Edit]:

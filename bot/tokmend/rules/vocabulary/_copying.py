@@ -22,7 +22,7 @@ _MOST_PLACEHOLDERS = 100_000
 
 
 def outside_tokens(bundle: Bundle) -> list[TokenEntry]:
-    """The added tokens that `model.vocab` lacks."""
+    """Return the added tokens that `model.vocab` lacks."""
     entries = pipeline_added_tokens(bundle)
     known = tokenizer_vocabulary(bundle).ids if entries else {}
     return [entry for entry in entries if entry.content and entry.content not in known]
@@ -111,7 +111,7 @@ def _mirror_edits(bundle: Bundle, vocabulary: Vocabulary, new: dict[int, str]) -
 def _probes(bundle: Bundle) -> Iterator[str]:
     entries = outside_tokens(bundle)
     # These are the tokens that the model would come to match where the added token does not.
-    risky = [e for e in entries if e.flag("single_word") or len(e.content) == 1]
+    risky = [entry for entry in entries if entry.flag("single_word") or len(entry.content) == 1]
     for entry in (*spread(entries, 16), *spread(risky, 16)):
         yield from in_context(entry.content)
         yield from (entry.content.upper(), entry.content.lower(), entry.content * 2)
@@ -134,8 +134,12 @@ def _special_token_splitting(bundle: Bundle, before: Pipeline, after: Pipeline) 
     if not special:
         return
     # Without the added tokens, a text is encoded as it is when `split_special_tokens` is on.
-    old, new = (each.with_component("decoder", None) for each in (before, after))
-    exposed = [e for e in spread(special, 2000) if _matches(new, e) and not _matches(old, e)]
+    old, new = (loaded.with_component("decoder", None) for loaded in (before, after))
+    exposed = [
+        entry
+        for entry in spread(special, 2000)
+        if _matches(new, entry) and not _matches(old, entry)
+    ]
     if exposed:
         yield (
             f"split_special_tokens no longer protects these tokens: under {model_type(bundle)}, "

@@ -13,7 +13,7 @@ _MOST_WORDS = 5000
 
 
 def merge_difference(bundle: Bundle) -> Evidence | None:
-    """A word that gets other ids from merges.txt. Another order alone need not matter."""
+    """Find a word that gets other ids from merges.txt. Another order alone need not matter."""
     own = main_format(bundle).merges() if bundle.has(MERGES_TXT) else None
     if not own or not (beside := text_merges(bundle)):
         return None
@@ -55,7 +55,7 @@ def _first_difference(
     suspects = [a + b.removeprefix(prefix) for a, b in (*unshared, *moved)[:_MOST_WORDS]]
     for token in (*suspects, *spread(list(vocabulary), _MOST_WORDS)):
         word = token.removeprefix(prefix).removesuffix(suffix)
-        by_slow, by_fast = (tuple(piece.id for piece in each.tokenize(word)) for each in models)
+        by_slow, by_fast = (tuple(piece.id for piece in model.tokenize(word)) for model in models)
         if by_slow != by_fast:
             return by_slow, by_fast
     return None

@@ -36,13 +36,15 @@ class Disagreement:
 
 
 def disagreements(bundle: Bundle, fast: Vocabulary, slow: Vocabulary) -> list[Disagreement]:
-    """Those that make ids depend on the loader, and that have no rule of their own."""
+    """Keep the differences that make ids depend on the loader, and have no rule of their own."""
     if fast.count == slow.count and fast.ids == slow.ids:
         return []
     offset = _offset(bundle, fast, slow)
     found = list(_differences(bundle, fast, slow, offset))
     if is_sentencepiece(slow.file):
-        found = [each for each in found if not _is_class_work(bundle, slow, offset, each)]
+        found = [
+            mismatch for mismatch in found if not _is_class_work(bundle, slow, offset, mismatch)
+        ]
     # A repeated token or id shifts or hides others, and is duplicate-token's to report.
     if not found or _has_duplicates(bundle, fast) or _has_duplicates(bundle, slow):
         return []
@@ -50,21 +52,27 @@ def disagreements(bundle: Bundle, fast: Vocabulary, slow: Vocabulary) -> list[Di
     # Slow tokenizers obey these entries, and token-name-conflict compares them.
     settled = {entry.id for entry in declared}
     named = {
-        each.content for each in (*role_tokens(bundle).values(), *extra_special_tokens(bundle))
+        entry.content for entry in (*role_tokens(bundle).values(), *extra_special_tokens(bundle))
     }
     named |= {entry.content for entry in declared}
 
-    def counts(each: Disagreement) -> bool:
-        if each.fast is None:
-            is_hole = each.slow not in fast.tokens and (each.slow or 0) < fast.max_id
-            return not (is_hole or each.slow in settled or each.token in named)
-        if each.slow is None:
-            appended = each.fast > slow.max_id + offset and each.token in assigned_ids(bundle)
-            return not (appended or each.fast in settled)
+    def counts(mismatch: Disagreement) -> bool:
+        if mismatch.fast is None:
+            is_hole = mismatch.slow not in fast.tokens and (mismatch.slow or 0) < fast.max_id
+            return not (is_hole or mismatch.slow in settled or mismatch.token in named)
+        if mismatch.slow is None:
+            appended = mismatch.fast > slow.max_id + offset and mismatch.token in assigned_ids(
+                bundle
+            )
+            return not (appended or mismatch.fast in settled)
         return True
 
     # Readers of text files disagree on white space at the end of a line.
-    return [each for each in found if each.token.strip() == each.token != "" and counts(each)]
+    return [
+        mismatch
+        for mismatch in found
+        if mismatch.token.strip() == mismatch.token != "" and counts(mismatch)
+    ]
 
 
 def _offset(bundle: Bundle, fast: Vocabulary, slow: Vocabulary) -> int:
@@ -91,7 +99,7 @@ def _differences(
 
 
 def _suspects(fast: Vocabulary, slow: Vocabulary, offset: int) -> tuple[list[str], Iterable[str]]:
-    """The tokens of each side that may differ, found without a Python loop over the table."""
+    """Return each side's tokens that may differ, without a Python loop over the table."""
     if fast.listed and slow.listed and 0 <= offset <= fast.count - slow.count:
         # Walking two lists in step is several times quicker than looking each token up.
         end = offset + slow.count
@@ -105,18 +113,18 @@ def _suspects(fast: Vocabulary, slow: Vocabulary, offset: int) -> tuple[list[str
     return in_slow, fast.ids if len(fast.ids) > common else ()
 
 
-def _is_class_work(bundle: Bundle, slow: Vocabulary, offset: int, each: Disagreement) -> bool:
-    """Whether a slow class or its converter makes this difference to a sentencepiece model."""
-    if "<extra_id_" in each.token:  # The models of mT5 and its kin spell these with a word mark.
+def _is_class_work(bundle: Bundle, slow: Vocabulary, offset: int, mismatch: Disagreement) -> bool:
+    """Tell whether a slow class or its converter makes this difference to a sentencepiece model."""
+    if "<extra_id_" in mismatch.token:  # mT5 and its kin spell these with a word mark.
         return True
     model = sentencepiece_model(bundle, slow.file)
     assert model is not None
-    index = ((each.fast or 0) if each.slow is None else each.slow) - offset
+    index = ((mismatch.fast or 0) if mismatch.slow is None else mismatch.slow) - offset
     if not 0 <= index < slow.count:
-        return bool(_CLASS_TOKEN.fullmatch(each.token))
+        return bool(_CLASS_TOKEN.fullmatch(mismatch.token))
     piece = model.pieces[index]
     if piece.type == piece.BYTE:
-        return each.fast is None or each.slow is None
+        return mismatch.fast is None or mismatch.slow is None
     # A class that shifts the ids also numbers the control tokens by itself.
     return bool(offset) and piece.type != piece.NORMAL
 

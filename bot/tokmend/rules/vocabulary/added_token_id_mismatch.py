@@ -54,7 +54,9 @@ def added_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     yield from _in_configs(bundle)
     entries = [entry for entry in pipeline_added_tokens(bundle) if entry.content]
     assigned = assigned_ids(bundle) if entries else {}
-    wrong = [e for e in entries if e.id is not None and assigned[e.content] != e.id]
+    wrong = [
+        entry for entry in entries if entry.id is not None and assigned[entry.content] != entry.id
+    ]
     if not wrong:
         return
     valid = [entry for entry in wrong[:3] if 0 <= (entry.id or 0) < 2**32]
@@ -63,7 +65,9 @@ def added_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
         (*wrong[0].path, "id"),
         _message(wrong, assigned),
         count=len(wrong),
-        evidence=[Evidence(e.content, (assigned[e.content],), (e.id or 0,)) for e in valid],
+        evidence=[
+            Evidence(entry.content, (assigned[entry.content],), (entry.id or 0,)) for entry in valid
+        ],
         fix=(fix := listing_fix(bundle) or copying_fix(bundle)),
         advice=""
         if fix
@@ -73,41 +77,49 @@ def added_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
 
 
 def _in_configs(bundle: Bundle) -> Iterator[Problem]:
-    """The ids that added_tokens.json or `added_tokens_decoder` declares."""
+    """Yield the ids that added_tokens.json or `added_tokens_decoder` declares."""
     if not main_format(bundle).file or has_remote_tokenizer(bundle):
         return
     own = assigned_ids(bundle)
-    if not (declared := [e for e in declared_tokens(bundle) if own.get(e.content) != e.id]):
+    if not (
+        declared := [
+            entry for entry in declared_tokens(bundle) if own.get(entry.content) != entry.id
+        ]
+    ):
         return
     # After a renumbered or contested token, the later ones shift too.
     if contested_names(bundle) or any(
-        own.get(e.content) != e.id for e in pipeline_added_tokens(bundle)
+        own.get(entry.content) != entry.id for entry in pipeline_added_tokens(bundle)
     ):
         return
     loaded = token_table(bundle).added if known_vocabulary(bundle) else {}
     # A token that is listed twice is right if either id is its own.
-    right = {e.content for e in declared if loaded.get(e.content) == e.id}
-    if not (suspects := [e for e in declared if e.content and e.content not in right]):
+    right = {entry.content for entry in declared if loaded.get(entry.content) == entry.id}
+    if not (
+        suspects := [entry for entry in declared if entry.content and entry.content not in right]
+    ):
         return
     observed = observed_ids(bundle, [entry.content for entry in suspects])
     wrong = {
-        loader: [e for e in suspects if ids.get(e.content, e.id) != e.id]
+        loader: [entry for entry in suspects if ids.get(entry.content, entry.id) != entry.id]
         for loader, ids in (observed or {"transformers": loaded}).items()
     }
     if not (loaders := [loader for loader, entries in wrong.items() if entries]):
         return
     entries, ids = wrong[loaders[0]], observed.get(loaders[0], loaded)
     # Every loader takes the id from tokenizer.json, where that has the token too.
-    settled = all(each.content in own for each in entries)
+    settled = all(entry.content in own for entry in entries)
     yield Problem(
         entries[0].file,
         entries[0].path,
         _message(entries, ids),
         count=len(entries),
         evidence=[
-            Evidence(e.content, (ids[e.content],), (e.id or 0,), loaders[0], bool(observed))
-            for e in entries[:3]
-            if 0 <= (e.id or 0) < 2**32
+            Evidence(
+                entry.content, (ids[entry.content],), (entry.id or 0,), loaders[0], bool(observed)
+            )
+            for entry in entries[:3]
+            if 0 <= (entry.id or 0) < 2**32
         ],
         advice="If the model was trained with the declared ids, add a placeholder token for each "
         "id that is skipped. If not, declare the ids that the tokens load as.",

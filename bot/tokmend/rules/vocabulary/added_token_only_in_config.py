@@ -40,8 +40,10 @@ def added_token_only_in_config(bundle: Bundle) -> Iterator[Problem]:
     """
     if not (entries := unlisted_tokens(bundle)) or not (loaded := pipeline(bundle)):
         return
-    split = [e for e in entries if e.id not in loaded.encode(e.content, special=False)]
-    is_declared = any(each in split for each in declared_tokens(bundle))
+    split = [
+        entry for entry in entries if entry.id not in loaded.encode(entry.content, special=False)
+    ]
+    is_declared = any(entry in split for entry in declared_tokens(bundle))
     first, last = entries[0], entries[-1]
     which = f"{quote(first.content)} (id {first.id})"
     if entries[1:]:
@@ -52,8 +54,8 @@ def added_token_only_in_config(bundle: Bundle) -> Iterator[Problem]:
         f"{TOKENIZER} lacks {which}, which {first.file} declares",
         count=len(entries),
         evidence=[
-            Evidence(each.content, loaded.ids_or_error(each.content), (each.id or 0,))
-            for each in split[:4]
+            Evidence(entry.content, loaded.ids_or_error(entry.content), (entry.id or 0,))
+            for entry in split[:4]
         ],
         fix=listing_fix(bundle),
         severity=None if is_declared else Severity.NOTE,

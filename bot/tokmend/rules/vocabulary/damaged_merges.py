@@ -120,8 +120,11 @@ def _misread(bundle: Bundle, content: bytes) -> Problem | None:
     if not (by_position and any(not line.startswith(b"#version") for line in lines)):
         return None
     newline, end = b"\r\n" if b"\r\n" in content else b"\n", len(content)
-    edits = [Splice(MERGES_TXT, 0, 0, _HEADER + newline)] * (not content.startswith(b"#version"))
-    edits += [Splice(MERGES_TXT, end, end, newline)] * (not content.endswith(b"\n"))
+    edits = []
+    if not content.startswith(b"#version"):
+        edits.append(Splice(MERGES_TXT, 0, 0, _HEADER + newline))
+    if not content.endswith(b"\n"):
+        edits.append(Splice(MERGES_TXT, end, end, newline))
     if not edits:
         return None
     lacking, which = ("final line break", "last") if edits[0].start else ("#version line", "first")

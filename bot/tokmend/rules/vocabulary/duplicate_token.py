@@ -32,7 +32,9 @@ def duplicate_token(bundle: Bundle) -> Iterator[Problem]:
     None. Only the author knows which id the model learnt.
     """
     # sentencepiece itself refuses a model with a repeated piece.
-    tables = (each.vocabulary() for each in formats_in(bundle) if not is_sentencepiece(each.file))
+    tables = (
+        source.vocabulary() for source in formats_in(bundle) if not is_sentencepiece(source.file)
+    )
     for vocabulary in filter(None, tables):
         if found := _repeated(bundle, vocabulary) or _shared_id(bundle, vocabulary):
             yield found
@@ -103,7 +105,7 @@ def _shared_id(bundle: Bundle, vocabulary: Vocabulary) -> Problem | None:
         path,
         f"{quote(token)} and {quote(other)} share id {token_id}{_more(len(clashes))}",
         count=len(clashes),
-        evidence=[Evidence(each, (token_id,)) for each in (token, other) if 0 <= token_id < 2**32],
+        evidence=[Evidence(name, (token_id,)) for name in (token, other) if 0 <= token_id < 2**32],
         advice="Give the token that the model did not learn at this id an id of its own.",
         explains=["vocab-holes"],
     )

@@ -59,7 +59,7 @@ def incomplete_byte_alphabet(bundle: Bundle) -> Iterator[Problem]:
         advice="Train with all 256 bytes in the alphabet, or add the tokens and train their rows.",
         severity=Severity.NOTE if minor else None,
         breaks=[Loaders("tokenizers", since=(1,))] if names is BYTE_PIECES else [],
-        explains=["spaces-lost"] * (ord(" ") in lost),
+        explains=["spaces-lost"] if ord(" ") in lost else [],
         alters=_altered(bundle, names),
     )
 
@@ -91,7 +91,7 @@ def _lost_character(
 
 @cache
 def _characters() -> dict[int, list[str]]:
-    """For each byte, a few characters whose UTF-8 holds it."""
+    """List, for each byte, a few characters whose UTF-8 holds it."""
     found: dict[int, list[str]] = {byte: [] for byte in POSSIBLE_BYTES}
     points = [*range(0x80), *range(0x4E00, 0x4E40), *range(0x3400, 0x3480), *range(0xA9, 0x800, 17)]
     points += [*range(0x905, 0xD800, 0x7F1), *range(0xE000, 0x10000, 0x7F1), 0x1F600]

@@ -55,7 +55,7 @@ def normalized_special_token(bundle: Bundle) -> Iterator[Problem]:
     if not bundle.tokenizer.get("normalizer") or not (flagged := _flagged(bundle)):
         return
     front = front_end(bundle)
-    split = {e.content: e for e in reversed(flagged) if _splits(bundle, front, e)}
+    split = {entry.content: entry for entry in reversed(flagged) if _splits(bundle, front, entry)}
     if not split:
         return
     first = next(entry for entry in flagged if split.get(entry.content) is entry)
@@ -87,7 +87,11 @@ def _flagged(bundle: Bundle) -> list[TokenEntry]:
     if bundle.tokenizer_config.readable and not config_added_tokens(bundle):
         entries += role_tokens(bundle).values()
     # A single-word token is meant not to match after a letter.
-    return [e for e in entries if e.content and e.flag("normalized") and not e.flag("single_word")]
+    return [
+        entry
+        for entry in entries
+        if entry.content and entry.flag("normalized") and not entry.flag("single_word")
+    ]
 
 
 def _splits(bundle: Bundle, front: Pipeline, entry: TokenEntry) -> bool:

@@ -74,7 +74,7 @@ def _slow_vocabulary(bundle: Bundle) -> Vocabulary | None:
 
 
 def _is_idle(bundle: Bundle, slow: Vocabulary, found: list[Disagreement]) -> bool:
-    """Whether the class reads only tokenizer.json, and no other reader would go astray unawares."""
+    """Tell whether the class reads only tokenizer.json, and no other reader is misled."""
     loaded = loaded_class(bundle)
     if not loaded or loaded.name != GENERIC:
         return False
@@ -83,11 +83,14 @@ def _is_idle(bundle: Bundle, slow: Vocabulary, found: list[Disagreement]) -> boo
     # Sentencepiece never finds a control token in a text.
     model = sentencepiece_model(bundle, slow.file) if is_sentencepiece(slow.file) else None
     controls = (
-        {i for i, each in enumerate(model.pieces) if each.type in (each.CONTROL, each.UNKNOWN)}
+        {i for i, piece in enumerate(model.pieces) if piece.type in (piece.CONTROL, piece.UNKNOWN)}
         if model
         else set()
     )
-    return all((each.fast if each.slow is None else each.slow) in controls for each in found)
+    return all(
+        (mismatch.fast if mismatch.slow is None else mismatch.slow) in controls
+        for mismatch in found
+    )
 
 
 def _table_problem(slow: Vocabulary, found: list[Disagreement]) -> Problem:

@@ -110,7 +110,7 @@ def _misplaced(bundle: Bundle, unk_id: int) -> Iterator[Problem]:
 
 
 def _unknown_token(bundle: Bundle) -> str | None:
-    """The one token of `model.vocab` that the config, or else its name, shows to be meant."""
+    """Return the one token of `model.vocab` that the config, or else its name, points to."""
     ids = tokenizer_vocabulary(bundle).ids
     named = role_tokens(bundle).get("unk_token") if bundle.tokenizer_config.readable else None
     if named and named.content and named.content in ids:
@@ -199,7 +199,10 @@ def _empty_roles(bundle: Bundle) -> Iterator[Problem]:
     fix = Fix(
         title=f"Give {', '.join(roles)} a token again",
         summary=f"Set {names}, as the other files have it.",
-        edits=[SetValue(e.file, e.content_path, meant.get(str(e.path[0]))) for e in empty],
+        edits=[
+            SetValue(entry.file, entry.content_path, meant.get(str(entry.path[0])))
+            for entry in empty
+        ],
         may_change=Aspect.SETTINGS,
         reveals=("config-token-id-mismatch",),
         level=FixLevel.RECOMMENDED,

@@ -33,7 +33,7 @@ def vocab_holes(bundle: Bundle) -> Iterator[Problem]:
     else:
         added = config_added_tokens(bundle) + legacy_added_tokens(bundle)
     used = {*vocabulary.ids.values(), *(entry.id or 0 for entry in added)}
-    ids = [-1, *sorted(each for each in used if 0 <= each <= vocabulary.max_id)]
+    ids = [-1, *sorted(token_id for token_id in used if 0 <= token_id <= vocabulary.max_id)]
     if holes := [(low + 1, high) for low, high in pairwise(ids) if high > low + 1]:
         missing = sum(end - start for start, end in holes)
         after = vocabulary.tokens.get(holes[0][1])

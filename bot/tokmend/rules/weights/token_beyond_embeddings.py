@@ -114,7 +114,7 @@ def _placeholders(bundle: Bundle, table: TokenTable, found: dict[str, int]) -> s
         keys = filter(MODALITY.search, model_config(bundle).keys())
         ids = [model_config(bundle).get(key) for key in keys if "token" in key]
         tokens |= {table.added_by_id.get(i, "") for i in ids if is_id(i)}
-        tokens |= {each for each in found.keys() & table.added if MODALITY.search(each.lower())}
+        tokens |= {token for token in found.keys() & table.added if MODALITY.search(token.lower())}
     return tokens
 
 
@@ -168,7 +168,7 @@ def _is_used(bundle: Bundle, tokens: dict[str, int]) -> bool:
     config = bundle.tokenizer_config
     roles = [config.get(key) for key in config.keys() if key.endswith("_token")]  # noqa: SIM118
     named = extra_special_tokens(bundle)
-    taken = {e.content for e in named if isinstance(e.path[1], str)} | {
+    taken = {entry.content for entry in named if isinstance(entry.path[1], str)} | {
         *effective_roles(bundle).values()
     }
     taken |= {entry.content for value in roles if (entry := token_entry(value, config.name, ()))}
@@ -181,9 +181,9 @@ def _is_used(bundle: Bundle, tokens: dict[str, int]) -> bool:
 
 
 def _token_ids(value: Any, key: str = "") -> Iterator[int]:
-    """The ids under keys such as `pad_token_id`, at any depth of a config."""
+    """Yield the ids under keys such as `pad_token_id`, at any depth of a config."""
     if isinstance(value, dict):
-        for name, each in value.items():
-            yield from _token_ids(each, name)
+        for name, child in value.items():
+            yield from _token_ids(child, name)
     elif "token" in key or key.endswith(("_id", "_ids")):
         yield from filter(is_id, value if isinstance(value, list) else [value])

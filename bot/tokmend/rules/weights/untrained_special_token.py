@@ -53,7 +53,7 @@ def untrained_special_token(bundle: Bundle) -> Iterator[Problem]:
 def _untrained(
     table: EmbeddingTable, sample: Sample, tokens: TokenTable
 ) -> Iterator[tuple[int, str]]:
-    """Each id, with what is wrong with its row."""
+    """Yield each untrained id, with what is wrong with its row."""
     rows = {i: table.row(i) for i in sample.ids if i in table.sampled}
     ordinary = [rows[i] for i in sample.ordinary if i in rows]
     scale = median(math.hypot(*row) for row in ordinary) if ordinary else 0

@@ -82,6 +82,6 @@ def _fix(bundle: Bundle, table: EmbeddingTable, path: JsonPath, size: int) -> Fi
     return Fix(
         title="Make the weights load",
         summary=f"Set {path[-1]} to {table.rows}, the size of the weights, so that they load.",
-        edits=[SetValue(own_config(bundle).name, each, table.rows) for each in paths],
+        edits=[SetValue(own_config(bundle).name, place, table.rows) for place in paths],
         level=FixLevel.SAFE,
     )
