@@ -25,6 +25,7 @@ from .api.runtimes import install_runtimes as install_runtimes
 from .api.runtimes import list_runtimes as list_runtimes
 from .api.runtimes import remove_runtimes as remove_runtimes
 from .api.scanning import scan as scan
+from .api.upgrading import impact as impact
 from .compare.chats import ChatChange as ChatChange
 from .compare.differences import DiffResult as DiffResult
 from .compare.differences import LoaderDiff as LoaderDiff
@@ -55,6 +56,10 @@ from .core.patches import RefusedFix as RefusedFix
 from .core.patches import Verified as Verified
 from .core.repos import LeftOut as LeftOut
 from .core.snapshots import NotCheckedError as NotCheckedError
+from .core.upgrades import BehaviourChange as BehaviourChange
+from .core.upgrades import Effect as Effect
+from .core.upgrades import ImpactResult as ImpactResult
+from .core.upgrades import TargetImpact as TargetImpact
 from .crawl.summary import ScanResult as ScanResult
 from .loaders.environments import RuntimeInfo as RuntimeInfo
 from .publish.events import Action as Action

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tokmend.core.arguments import StrPath, as_list, choose, option
 from tokmend.core.findings import FixLevel
+from tokmend.loaders.pinning import pin_specs
 from tokmend.schedule.run import run_once as run_once
 from tokmend.schedule.summary import RunResult
 from tokmend.settings import Settings, load_settings
@@ -37,7 +38,9 @@ def run_settings(
 ) -> Settings:
     settings = load_settings(config)
     if runtimes is not None:
-        settings = replace(settings, lint=replace(settings.lint, runtimes=tuple(as_list(runtimes))))
+        settings = replace(
+            settings, lint=replace(settings.lint, runtimes=tuple(pin_specs(as_list(runtimes))))
+        )
     level = None if fixes is None else choose(f"{option('fixes')} value", fixes, FixLevel)
     return replace(
         settings,

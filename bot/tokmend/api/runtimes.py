@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from tokmend.core.arguments import as_list
 from tokmend.loaders import environments
 from tokmend.loaders.environments import RuntimeInfo
+from tokmend.loaders.pinning import pin_specs
 from tokmend.loaders.specs import DEFAULT
 
 
@@ -15,7 +16,7 @@ def list_runtimes() -> list[RuntimeInfo]:
 
 def install_runtimes(specs: Iterable[str] = ()) -> list[RuntimeInfo]:
     """Install these runtimes, or the default ones. Raises TokmendError if one cannot be had."""
-    return environments.install(as_list(specs) or [DEFAULT])
+    return environments.install(pin_specs(as_list(specs)) or [DEFAULT])
 
 
 def remove_runtimes(specs: Iterable[str] = (), *, every: bool = False) -> list[RuntimeInfo]:

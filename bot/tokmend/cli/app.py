@@ -35,6 +35,7 @@ _SECTIONS = {
     "Look after an organisation": (
         "run",
         "scan",
+        "impact",
         "pr",
     ),
     "Read the database": ("findings", "show", "report", "sql"),

@@ -20,6 +20,7 @@ from tokmend.core.loaders import Runtime, Version, parse_version
 from tokmend.core.options import LintOptions
 from tokmend.lint.needs import asked_for
 from tokmend.loaders.environments import choose_runtimes, prepare_runtimes
+from tokmend.loaders.pinning import pin_specs
 from tokmend.loaders.specs import lasting_name, parse_specs
 from tokmend.rules.base import Needs, Rule
 from tokmend.rules.registry import all_rules
@@ -32,6 +33,7 @@ _DECIDING_PACKAGES = (
     "processes",
     "tokenizer",
     "loaders",
+    "compare",
     "rules",
     "lint",
     "changes",
@@ -71,10 +73,10 @@ class LintPlan:
         )
         corpus = corpus or (settings.path(lint.corpus) if lint.corpus else None)
         texts = open_corpus(Path(corpus)) if corpus else None
-        named = lint.runtimes if runtimes is None else as_list(runtimes)
+        named = lint.runtimes if runtimes is None else pin_specs(as_list(runtimes))
         ready, absent, absent_reason = choose_runtimes(named, worth_installing)
         ready, reference = _with_reference(
-            ready, lint.reference if reference is None else reference
+            ready, lint.reference if reference is None else pin_specs([reference])[0]
         )
         options = LintOptions(
             select=selected or None,

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 
 from tokmend.core.loaders import Runtime, Version, parse_version
 from tokmend.loaders.answers import Loader, NotApplicableError, Rendered, RenderRequest
@@ -23,6 +24,8 @@ class Spec:
     release: str
     # It runs unasked, so its environment must be exactly the locked one.
     is_default: bool = False
+    # A local file to install in place of the index's release.
+    wheel: Path | None = None
 
     @property
     def version(self) -> Version:

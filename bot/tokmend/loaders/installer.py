@@ -76,6 +76,9 @@ def environment(
         wanted = [*wanted, f"tokenizers=={pin}"]
     elif locked:
         wanted = ["--require-hashes", "--no-deps", "--requirement", str(lock_file(spec))]
+    elif spec.wheel:
+        from_index = f"{spec.backend.library}=={spec.release}"
+        wanted = [spec.wheel.as_uri() if word == from_index else word for word in wanted]
 
     def install(partial: Path, lock: int) -> None:
         _install(partial, wanted, lock)
@@ -121,11 +124,22 @@ def require_index(spec: Spec) -> None:
 
     Left to itself, uv waits and retries for minutes.
     """
-    package = lock_file(spec).read_text().split()[0]
+    _resolve(lock_file(spec).read_text().split()[0])
+
+
+def latest_release(package: str) -> str:
+    """Ask the package index for the newest release that has a wheel. Raises TokmendError."""
+    pins = dict(_PIN.findall(_resolve(package, "--only-binary", ":all:", "--refresh")))
+    if package not in pins:
+        raise TokmendError(f"the package index names no release of {package}")
+    return str(pins[package])
+
+
+def _resolve(requirement: str, *flags: str) -> str:
     try:
         with _alone(home() / "index") as lock:
-            arguments = ["pip", "compile", "--no-deps", "--python", sys.executable, "-"]
-            _uv(arguments, home(), lock, package, hurry=True)
+            arguments = ["pip", "compile", "--no-deps", "--python", sys.executable, *flags, "-"]
+            return _uv(arguments, home(), lock, requirement, hurry=True)
     except OSError as error:
         raise TokmendError(f"cannot write to {home()}: {error.strerror}") from None
     except subprocess.TimeoutExpired:
@@ -233,12 +247,14 @@ def _can_write(folder: Path) -> bool:
 
 def _uv(
     arguments: list[str], directory: Path, lock: int, stdin: str = "", *, hurry: bool = False
-) -> None:
+) -> str:
     from uv import find_uv_bin
 
+    # Quiet, `pip compile` would not print its answer.
+    quiet = [] if stdin else ["--quiet"]
     # uv reads settings from its working directory, which must not be a repo under check.
     result = subprocess.run(
-        [find_uv_bin(), "--quiet", "--color", "never", *arguments],
+        [find_uv_bin(), *quiet, "--color", "never", *arguments],
         cwd=directory,
         env=({"UV_HTTP_RETRIES": "1"} if hurry else {}) | uv_environment(),
         input=stdin.encode(),
@@ -252,6 +268,7 @@ def _uv(
         lines = result.stderr.decode(errors="replace").splitlines()
         said = tidy(" ".join(line for line in lines if not line.startswith("warning:")))
         raise TokmendError(said or f"uv exited with code {result.returncode}")
+    return result.stdout.decode(errors="replace")
 
 
 def tidy(error: str) -> str:

@@ -24,6 +24,8 @@ NAMED_SETS = {
 }
 _NAME = re.compile(r"[\w.-]*", re.ASCII)
 _PIN = re.compile(r"\s*==\s*v?(\d{1,4}(?:\.\d{1,4}){0,2})((?:a|b|rc|\.post)\d{1,4})?", re.ASCII)
+# What `pinning` calls a wheel that it has installed. No index has such a release.
+_BUILT = re.compile(r"==(\d[\w.]{0,40}\+[0-9a-f]{12})", re.ASCII)
 
 
 def parse_specs(typed: Iterable[str]) -> list[Spec]:
@@ -57,13 +59,18 @@ def parse_spec(typed: str) -> Spec:
         raise unknown_name("runtime", name or typed, [*backends, *NAMED_SETS], hint)
     if not pin and backend.default_release is not None:
         return Spec(typed, backend, backend.default_release)
+    if built := _BUILT.fullmatch(pin):
+        return _supported(Spec(typed, backend, built[1]))
     if not (match := _PIN.fullmatch(pin)):
         example = f"{name}=={backend.example}"
         raise TokmendError(f"runtime '{typed}' needs one exact version, as in {example}")
     numbers = [*map(int, match[1].split(".")), 0, 0][:3]
-    spec = Spec(typed, backend, ".".join(map(str, numbers)) + (match[2] or ""))
-    if refusal := backend.refusal(spec.version):
-        raise TokmendError(f"runtime '{typed}' {refusal}")
+    return _supported(Spec(typed, backend, ".".join(map(str, numbers)) + (match[2] or "")))
+
+
+def _supported(spec: Spec) -> Spec:
+    if refusal := spec.backend.refusal(spec.version):
+        raise TokmendError(f"runtime '{spec.typed}' {refusal}")
     return spec
 
 
