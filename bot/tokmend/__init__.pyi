@@ -18,6 +18,7 @@ from .api.publishing import withdraw_pull_requests as withdraw_pull_requests
 from .api.renaming import RenamePull as RenamePull
 from .api.renaming import RenameResult as RenameResult
 from .api.renaming import rename as rename
+from .api.reviewing import review as review
 from .api.rules import RuleInfo as RuleInfo
 from .api.rules import list_rules as list_rules
 from .api.running import run as run
@@ -62,14 +63,19 @@ from .core.upgrades import ImpactResult as ImpactResult
 from .core.upgrades import TargetImpact as TargetImpact
 from .crawl.summary import ScanResult as ScanResult
 from .loaders.environments import RuntimeInfo as RuntimeInfo
+from .publish.commenting import CommentAction as CommentAction
+from .publish.commenting import CommentOutcome as CommentOutcome
 from .publish.events import Action as Action
 from .publish.events import PatchGroup as PatchGroup
 from .publish.events import PublishResult as PublishResult
 from .publish.events import PullEvent as PullEvent
 from .publish.policy import Gate as Gate
+from .reviews.results import Review as Review
+from .reviews.results import ReviewResult as ReviewResult
 from .schedule.summary import RunResult as RunResult
 from .store.details import RepoDetails as RepoDetails
 from .store.queries import StoredFinding as StoredFinding
+from .store.reviews import Verdict as Verdict
 from .targets.editing import EditedTarget as EditedTarget
 
 __version__: str

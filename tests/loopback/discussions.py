@@ -84,7 +84,7 @@ def _author(hub, repo, name):
 
 def _event(hub, repo, event):
     data = {
-        "comment": {"edited": False, "hidden": False, "latest": {"raw": event.text}},
+        "comment": {"edited": event.edited, "hidden": event.hidden, "latest": {"raw": event.text}},
         "commit": {"subject": event.text, "oid": event.oid},
         "status-change": {"status": event.text},
     }
@@ -105,6 +105,7 @@ def details(hub, request):
         {
             **_item(repo, pr),
             "events": [_event(hub, repo, event) for event in pr.events],
+            "diff": "".join(f"diff --git a/{path} b/{path}\n" for path in pr.changed),
             "changes": {"base": "refs/heads/main", **merged},
             "filesWithConflicts": True
             if conflicts and hub.switches.unlisted_conflicts
@@ -123,6 +124,17 @@ def comment(hub, request):
     text = json.loads(request.body)["comment"]
     event = hub.comment(repo.name, pr.num, text, author=account.name)
     return json_reply({"newMessage": _event(hub, repo, event)}, 201)
+
+
+def edit_comment(hub, request):
+    repo, pr, account = _act_on(hub, request)
+    event = next((e for e in pr.events if _event(hub, repo, e)["id"] == request.file), None)
+    if event is None or event.type != "comment":
+        raise refuse(404, "No such comment")
+    if event.hidden or not (event.author == account.name or belongs(account, repo)):
+        raise refuse(403, "You may not edit this comment")
+    event.text, event.edited = json.loads(request.body)["content"], True
+    return json_reply({"updatedComment": _event(hub, repo, event)})
 
 
 def status(hub, request):

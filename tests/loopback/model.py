@@ -109,6 +109,8 @@ class Event:
     # A comment's text, a commit's subject or the new status.
     text: str
     oid: str = ""
+    edited: bool = False
+    hidden: bool = False
 
 
 @dataclass

@@ -10,7 +10,7 @@ from tests.loopback.model import Account
 
 WRITES = frozenset(
     {"preupload", "lfs-batch", "lfs-put", "lfs-complete", "lfs-verify"}
-    | {"commit", "comment", "status", "merge"}
+    | {"commit", "comment", "edit-comment", "status", "merge"}
 )
 
 

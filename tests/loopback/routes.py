@@ -31,6 +31,7 @@ _ROUTES = [
     ("lfs-batch", "POST", rf"/{_REPO}\.git/info/lfs/objects/batch", commits.lfs_batch),
     ("lfs-verify", "POST", rf"/{_REPO}\.git/info/lfs/objects/verify", commits.lfs_verify),
     ("comment", "POST", rf"{_PR}/comment", discussions.comment),
+    ("edit-comment", "POST", rf"{_PR}/comment/(?P<file>\w+)/edit", discussions.edit_comment),
     ("status", "POST", rf"{_PR}/status", discussions.status),
     ("merge", "POST", rf"{_PR}/merge", discussions.merge),
 ]  # fmt: skip

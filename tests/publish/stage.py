@@ -18,6 +18,8 @@ from tokmend.publish.proposals import Proposal
 from tokmend.publish.publisher import start_publisher
 from tokmend.publish.syncing import sync_pulls
 from tokmend.publish.withdrawing import recall
+from tokmend.reviews.reviewing import Reviewer
+from tokmend.reviews.targets import parse_review_targets
 from tokmend.settings import Settings
 from tokmend.settings.publish import PublishSettings
 from tokmend.store.database import open_database
@@ -132,6 +134,11 @@ class Stage:
         with self.publisher(submit, **terms) as publisher:
             return list(sync_pulls(publisher))
 
+    def review(self, *targets, submit=True, **terms):
+        with self.publisher(submit, **terms) as publisher:
+            named = parse_review_targets(targets or ["acme"])
+            return Reviewer(publisher, self.settings, named).review_targets()
+
     def recall(self, name=None, rules=(), submit=True):
         with self.publisher(submit) as publisher:
             return list(recall(publisher, name, rules))
@@ -150,6 +157,12 @@ class Stage:
 
     def statuses(self):
         return [pr.status for pr in self.hub.prs()]
+
+
+def reviews_on(pr):
+    """The comments in which the bot reviews a pull request."""
+    own = (event for event in pr.events if (event.type, event.author) == ("comment", "bot"))
+    return [event for event in own if "tokmend:review" in event.text]
 
 
 def results(outcomes):

@@ -1,4 +1,4 @@
-"""Random histories of runs, edits, changing levels, faults, owner actions and lost databases.
+"""Random histories of runs, edits, reviews, faults, owner actions and lost databases.
 
 The checks read the Hub's own state, never tokmend's. A failure names its seed and its steps.
 """
@@ -21,6 +21,7 @@ from tests.publish.stage import (
     WITH_DROPOUT,
     config_json,
     repo_files,
+    reviews_on,
     tokenizer_json,
 )
 from tokmend.core.errors import TokmendError
@@ -33,7 +34,7 @@ RULES = {
 }
 CAPS = {"max_per_run": 2, "max_per_day": 5, "max_open_per_owner": 3, "slow_start": 1}
 LONGEST_LAG = 10 * MINUTE
-STEPS = 17
+STEPS = 20
 FAULTS = [
     ("commit", {"after": True, "status": 504}),
     ("commit", {"after": True, "drop": True}),
@@ -52,6 +53,29 @@ FAULTS = [
     ("info", {"drop": True, "times": 10}),
     ("whoami", {"status": 503, "times": 5}),
 ]
+
+
+REVIEW_FAULTS = [
+    ("comment", {"after": True, "status": 504}),
+    ("comment", {"after": True, "status": 500}),
+    ("comment", {"after": True, "drop": True}),
+    ("comment", {"drop": True}),
+    ("comment", {"status": 503}),
+    ("comment", {"status": 429}),
+    ("edit-comment", {"status": 500}),
+    ("edit-comment", {"after": True, "drop": True}),
+    ("commits", {"status": 500, "times": 5}),
+    ("discussion", {"status": 502, "times": 5}),
+    ("discussions", {"status": 500, "times": 5}),
+    ("info", {"drop": True, "times": 10}),
+]
+COLLEAGUE = "jo"
+# A file that nothing else in these histories touches, and that is sound or broken.
+COLLEAGUES_FILE = "generation_config.json"
+
+
+def is_harmful(pr):
+    return pr.head.tree[COLLEAGUES_FILE].content.endswith(b",}")
 
 
 def rules_of(pr):
@@ -104,9 +128,15 @@ class History:
             self.opt_out: 0.5,
             self.push: 5,
             self.rename: 1,
+            self.colleague_opens: 2,
+            self.colleague_amends: 2,
+            self.colleague_closes: 0.5,
+            self.review: 3,
+            self.review_twice_at_once: 1,
         }
         drawn = self.random.choices(list(weights), list(weights.values()), k=STEPS)
-        for step in (self.random.choice([self.open, self.edit]), self.open, *drawn):
+        first = self.random.choice([self.open, self.edit])
+        for step in (first, self.open, self.colleague_opens, *drawn):
             self.steps.append(step.__name__)
             step()
         self.check_agreement()
@@ -136,22 +166,55 @@ class History:
 
         self.run(both, runs=2)
 
+    def colleague_opens(self):
+        repo = self.random.choice(self.repos())
+        self.colleague_commits(repo, self.hub.open_pr(repo.name, {}, author=COLLEAGUE))
+
+    def colleague_amends(self):
+        for repo, pr in self.pick_colleagues():
+            self.colleague_commits(repo, pr)
+
+    def colleague_commits(self, repo, pr):
+        ending = self.random.choice(["}", ",}", ",}"])
+        files = {COLLEAGUES_FILE: f'{{"top_k": {next(self.serial)}{ending}'}
+        self.hub.commit_to_pr(repo.name, pr.num, files, author=COLLEAGUE)
+        self.review()
+
+    def colleague_closes(self):
+        for repo, pr in self.pick_colleagues():
+            self.hub.close(repo.name, pr.num, author=COLLEAGUE)
+
+    def review(self):
+        self.run(self.review_all, faults=REVIEW_FAULTS)
+
+    def review_all(self, stop):
+        self.stage.review("acme", "other", stop=stop)
+
+    def review_twice_at_once(self):
+        def both(stop):
+            with ThreadPoolExecutor() as threads:
+                list(threads.map(self.review_all, [stop, stop]))
+
+        self.run(both, runs=2, faults=REVIEW_FAULTS)
+
     def preview(self):
         self.hub.log.clear()
+        self.stage.review("acme", "other", submit=False)
         self.stage.open(submit=False)
         self.stage.sync(submit=False)
         assert not self.hub.writes
 
-    def run(self, command, runs=1):
+    def run(self, command, runs=1, faults=FAULTS):
         stop, chance = threading.Event(), self.random.random()
         if chance < 0.45:
-            kind, how = self.random.choice(FAULTS)
+            kind, how = self.random.choice(faults)
             self.steps.append(self.hub.fail(kind, skip=self.random.choice([0, 0, 1]), **how))
         elif chance < 0.55:
             self.hub.fail(skip=self.random.randrange(25), call=lambda _: stop.set())
         elif chance < 0.65:
             self.hub.fail("preupload", call=lambda request: self.push(self.hub.repo(request.repo)))
         known = {id(pr): (len(commits_of(pr)), rules_of(pr)) for pr in self.hub.prs()}
+        reviewed = [pr for pr in self.hub.prs() if reviews_on(pr)]
         with suppress(TokmendError if chance < 0.45 else ()):
             command(stop)
         self.hub.faults.clear()
@@ -162,7 +225,15 @@ class History:
             for pr in repo.prs
             if id(pr) in known and len(commits_of(pr)) > known[id(pr)][0]
         ]
-        assert len(new) + len(added) <= runs * CAPS["max_per_run"]
+        commented = [
+            (repo, pr)
+            for repo in self.repos()
+            for pr in repo.prs
+            if reviews_on(pr) and all(pr is not earlier for earlier in reviewed)
+        ]
+        assert len(new) + len(added) + len(commented) <= runs * CAPS["max_per_run"]
+        for repo, pr in commented:
+            self.check_comment(repo, pr)
         for repo, pr in new:
             self.check_offer(repo, rules_of(pr))
             self.check_new(repo, pr)
@@ -173,6 +244,8 @@ class History:
             assert all(event.text != "Adjust" for event in pr.events), "added to another's commit"
             self.check_offer(repo, fresh)
         for pr in self.hub.prs():
+            assert len(reviews_on(pr)) <= 1 and "twice" not in str(pr.comments), "a second review"
+        for _, pr in self.ours():
             explanations = sum("has added a commit" in comment for comment in pr.comments)
             assert explanations < len(commits_of(pr)), "a comment too many"
         assert all(pr.is_live for pr in self.touched), "closed what someone had committed to"
@@ -182,15 +255,24 @@ class History:
         assert repo.hub_id not in self.opted_out
         assert DROPOUT_RULE not in rules or self.stage.terms["fixes"] == "unsafe"
 
+    def check_comment(self, repo, pr):
+        assert repo.hub_id not in self.opted_out
+        assert pr.is_live and pr.author == COLLEAGUE and is_harmful(pr), "a needless review"
+        since = self.hub.clock() - DAY
+        today = [other for other in self.hub.prs() for c in reviews_on(other) if c.at > since]
+        today += [other for _, other in self.ours() if other.created_at > since]
+        assert len(today) <= CAPS["max_per_day"]
+
     def check_new(self, repo, pr):
-        alike = [each for each in repo.prs if purpose_of(each) == purpose_of(pr)]
+        ours = self.ours()
+        alike = [other for r, other in ours if r is repo and purpose_of(other) == purpose_of(pr)]
         assert sum(each.is_live for each in alike) == 1, "two live pull requests"
         assert purpose_of(pr) not in self.declined[repo.hub_id] - {None}, (
             "a declined edit came back"
         )
-        today = [each for each in self.hub.prs() if each.created_at > self.hub.clock() - DAY]
+        today = [other for _, other in ours if other.created_at > self.hub.clock() - DAY]
         assert len(today) <= CAPS["max_per_day"]
-        owners = [each for r in self.repos() if r.owner == repo.owner for each in r.prs]
+        owners = [other for its_repo, other in ours if its_repo.owner == repo.owner]
         live = sum(each.is_live for each in owners)
         assert live <= CAPS["max_open_per_owner"]
         if repo.owner == "other":
@@ -203,8 +285,13 @@ class History:
         rows = self.stage.rows()
         assert "submitting" not in self.stage.states()
         recorded = [(row["repo"], row["number"], row["state"]) for row in rows if row["number"]]
-        actual = [(repo.name, pr.num, state_of(pr)) for repo in self.repos() for pr in repo.prs]
+        actual = [(repo.name, pr.num, state_of(pr)) for repo, pr in self.ours()]
         assert sorted(recorded) == sorted(actual)
+        self.stage.review("acme", "other", max_per_run=100, max_per_day=100)
+        for repo, pr in self.live_colleagues():
+            if repo.hub_id not in self.opted_out:
+                said = [pr.head.sha[:12] in c.text and JSON_RULE in c.text for c in reviews_on(pr)]
+                assert said == [True] if is_harmful(pr) else said in ([], [False]), "not current"
 
     def wait(self):
         self.stage.wait(self.random.choice([MINUTE, 20 * MINUTE, 20 * MINUTE, DAY + MINUTE]))
@@ -256,8 +343,19 @@ class History:
     def repos(self):
         return list(self.hub.repos.values())
 
+    def ours(self):
+        return [(repo, pr) for repo in self.repos() for pr in repo.prs if pr.author != COLLEAGUE]
+
+    def live_colleagues(self):
+        live = ((repo, pr) for repo in self.repos() for pr in repo.prs if pr.is_live)
+        return [(repo, pr) for repo, pr in live if pr.author == COLLEAGUE]
+
+    def pick_colleagues(self):
+        live = self.live_colleagues()
+        return self.random.sample(live, min(1, len(live)))
+
     def pick_live(self):
-        live = [(repo, pr) for repo in self.repos() for pr in repo.prs if pr.is_live]
+        live = [(repo, pr) for repo, pr in self.ours() if pr.is_live]
         chosen = self.random.sample(live, min(1, len(live)))
         self.touched = [pr for pr in self.touched if all(pr is not each for _, each in chosen)]
         return chosen
@@ -281,8 +379,9 @@ def play(stage, seeds, empty_database):
         except Exception as error:
             error.add_note(f"seed {seed}: {history.steps}")
             raise
-        endings.update(map(state_of, stage.hub.prs()))
-        endings["added to"] += sum(len(commits_of(pr)) > 1 for pr in stage.hub.prs())
+        endings.update(state_of(pr) for _, pr in history.ours())
+        endings["reviewed"] += sum(len(reviews_on(pr)) for pr in stage.hub.prs())
+        endings["added to"] += sum(len(commits_of(pr)) > 1 for _, pr in history.ours())
         endings["edits"] += sum(map(bool, map(purpose_of, stage.hub.prs())))
     print(dict(endings))
     return endings
@@ -291,7 +390,8 @@ def play(stage, seeds, empty_database):
 @pytest.mark.slow
 def test_quick_histories(stage, empty_database):
     endings = play(stage, range(5), empty_database)
-    assert (+endings).keys() == {"open", "merged", "declined", "withdrawn", "added to", "edits"}
+    kinds = {"open", "merged", "declined", "withdrawn", "added to", "edits", "reviewed"}
+    assert (+endings).keys() == kinds
 
 
 @pytest.mark.exhaustive

@@ -37,6 +37,7 @@ _SECTIONS = {
         "scan",
         "impact",
         "pr",
+        "review",
     ),
     "Read the database": ("findings", "show", "report", "sql"),
     "Set up": ("rules", "runtimes", "prune"),

@@ -1,6 +1,7 @@
 """Read the token's identity and a repo's pull requests."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -23,6 +24,7 @@ _ONLOOKERS = ("read", "no_access")
 # Deleted discussions leave gaps in the numbers. This many in a row are taken for the end.
 _LONGEST_GAP = 5
 _MOST_NUMBERS = 500
+_DIFF_HEADER = re.compile(r"^diff --git a/(.+) b/(.+)$", re.MULTILINE)
 
 
 class DiscussionsOffError(NotCheckedError):
@@ -130,6 +132,7 @@ class _Discussion(Struct, rename="camel"):
     repo: _Named | None = None
     events: list[_Event] = []
     changes: _Changes | None = None
+    diff: str | None = None
     # True when the Hub cannot list them.
     files_with_conflicts: list[str] | bool | None = None
 
@@ -203,7 +206,7 @@ async def count_up_threads(transport: Transport, repo: str) -> list[Thread]:
 async def read_thread(transport: Transport, repo: str, number: int) -> Thread | None:
     """None when there is no such pull request."""
     item = await _read_discussion(transport, repo, number)
-    return _thread(transport, repo, item) if item else None
+    return _thread(transport, repo, item) if item and item.is_pull_request else None
 
 
 async def _read_discussion(transport: Transport, repo: str, number: int) -> _Discussion | None:
@@ -239,6 +242,9 @@ def _thread(transport: Transport, repo: str, item: _Discussion) -> Thread:
         conflicted=bool(item.files_with_conflicts),
         base=(merging.base or "main").removeprefix("refs/heads/"),
         merge_commit=merging.merge_commit_id,
+        changed_paths=tuple(
+            path for pair in _DIFF_HEADER.findall(item.diff or "") for path in pair
+        ),
         events=tuple(
             ThreadEvent(
                 event.type,
@@ -249,6 +255,7 @@ def _thread(transport: Transport, repo: str, item: _Discussion) -> Thread:
                 id=event.id,
                 commit=str(event.detail("oid") or ""),
                 hidden=bool(event.detail("hidden")),
+                edited=bool(event.detail("edited")),
             )
             for event in item.events
         ),

@@ -42,6 +42,7 @@ class ThreadEvent(Struct, frozen=True):
     commit: str = ""
     # A hidden comment has lost its text, and can never be edited.
     hidden: bool = False
+    edited: bool = False
 
 
 class Thread(Struct, frozen=True, kw_only=True):
@@ -59,6 +60,8 @@ class Thread(Struct, frozen=True, kw_only=True):
     # The branch that it would be merged into.
     base: str = "main"
     merge_commit: str | None = None
+    # As far as the Hub's diff names them.
+    changed_paths: tuple[str, ...] = ()
     events: tuple[ThreadEvent, ...] = ()
 
     @property

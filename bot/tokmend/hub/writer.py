@@ -30,9 +30,10 @@ class Failure(StrEnum):
 
 
 class WriteError(TokmendError):
-    def __init__(self, failure: Failure, reason: str) -> None:
+    def __init__(self, failure: Failure, reason: str, http_status: int | None = None) -> None:
         super().__init__(reason)
         self.failure = failure
+        self.http_status = http_status
 
 
 class Upload(Struct, frozen=True):
@@ -96,9 +97,14 @@ class HubWriter:
         """Commit to a pull request's branch. The Hub refuses it unless `parent` is the head."""
         self._commit(upload, parent, subject, "", create_pr=False)
 
-    def comment(self, repo: str, number: int, text: str) -> None:
+    def comment(self, repo: str, number: int, text: str) -> str:
+        """Post a comment, and return its id."""
         with self._calling() as token:
-            self._api.comment_discussion(repo, number, text, token=token)
+            return self._api.comment_discussion(repo, number, text, token=token).id
+
+    def edit_comment(self, repo: str, number: int, comment_id: str, text: str) -> None:
+        with self._calling() as token:
+            self._api.edit_discussion_comment(repo, number, comment_id, text, token=token)
 
     def close_pull(self, repo: str, number: int, comment: str) -> None:
         with self._calling() as token:
@@ -185,12 +191,12 @@ class HubWriter:
             return self._error(Failure.DISCUSSIONS_OFF, "discussions are turned off")
         if 400 <= status < 500 and status not in (408, 499):
             return self._error(Failure.REFUSED, f"the Hub refuses ({said})")
-        return self._error(Failure.UNCLEAR, f"no clear answer ({said}); it may still land")
+        return self._error(Failure.UNCLEAR, f"no clear answer ({said}); it may still land", status)
 
-    def _error(self, failure: Failure, reason: str) -> WriteError:
+    def _error(self, failure: Failure, reason: str, status: int | None = None) -> WriteError:
         for token in self._tokens:
             reason = reason.replace(token, "***")
-        return WriteError(failure, shorten(printable(reason), 300))
+        return WriteError(failure, shorten(printable(reason), 300), status)
 
 
 def unwritable(repo: str) -> str | None:

@@ -13,6 +13,7 @@ from tokmend.hub.discussions import DiscussionsOffError
 from tokmend.hub.threads import Thread
 from tokmend.publish import lifecycle, markers
 from tokmend.publish.events import Action, PullEvent, held
+from tokmend.publish.hearing import WATCHED
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.publisher import Publisher
 from tokmend.store import pull_queries
@@ -24,8 +25,6 @@ _log = logging.getLogger(__name__)
 _LIKELY_REPOS = 200
 _NOTICEABLE_REPOS = 5
 _LONGEST_REPLY = 400
-# How long a finished pull request is still read, for a late reply or a reopening.
-_WATCHED = timedelta(days=14)
 _ACTIONS = {
     PullState.OPEN: Action.FOUND,
     PullState.PLANNED: Action.PLANNED,
@@ -44,6 +43,8 @@ class Listing(Struct, frozen=True):
     news: list[PullEvent]
     # The account's other open pull requests, which have neither a marker nor a record.
     unmarked: tuple[Thread, ...] = ()
+    # Other people's pull requests, without their events.
+    others: tuple[Thread, ...] = ()
 
 
 def refresh(publisher: Publisher, repo: ScannedRepo, *, by_number: bool = False) -> Listing:
@@ -52,11 +53,11 @@ def refresh(publisher: Publisher, repo: ScannedRepo, *, by_number: bool = False)
     # Read first: a record that is made during the listing must not be judged by it.
     with publisher.records() as records:
         stored = records.pulls(repo)
-    threads = (
-        publisher.hub.threads_by_number(repo.name)
-        if by_number
-        else _read_threads(publisher, repo, stored)
-    )
+    others: tuple[Thread, ...] = ()
+    if by_number:
+        threads = publisher.hub.threads_by_number(repo.name)
+    else:
+        threads, others = _read_threads(publisher, repo, stored)
     settle = timedelta(minutes=publisher.settings.settle_minutes)
     news = []
     with publisher.records(write=True) as records:
@@ -77,7 +78,8 @@ def refresh(publisher: Publisher, repo: ScannedRepo, *, by_number: bool = False)
     live = [(pull, thread) for pull, thread in paired if thread.is_live]
     own = (each for each in threads if account and account.is_named(each.author))
     unmarked = tuple(each for each in own if each.is_live and not lifecycle.record_of(each, stored))
-    return Listing(live, lifecycle.of_other_operators(threads, stored, began), news, unmarked)
+    foreign = lifecycle.of_other_operators(threads, stored, began)
+    return Listing(live, foreign, news, unmarked, others)
 
 
 def hear_owner(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:
@@ -101,7 +103,7 @@ def hear_owner(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:
 
 
 def watched_repos(publisher: Publisher) -> list[ScannedRepo]:
-    return pull_queries.followed_repos(publisher.database, publisher.clock() - _WATCHED)
+    return pull_queries.followed_repos(publisher.database, publisher.clock() - WATCHED)
 
 
 def news_of(repo: ScannedRepo, pull: Pull) -> PullEvent:
@@ -178,7 +180,10 @@ def _refresh_somehow(publisher: Publisher, repo: ScannedRepo) -> Listing:
         return refresh(publisher, repo, by_number=True)
 
 
-def _read_threads(publisher: Publisher, repo: ScannedRepo, stored: list[Pull]) -> list[Thread]:
+def _read_threads(
+    publisher: Publisher, repo: ScannedRepo, stored: list[Pull]
+) -> tuple[list[Thread], tuple[Thread, ...]]:
+    """Return the pull requests that may be tokmend's, with their events, and the rest."""
     authors = {pull.author.lower() for pull in stored}
     if publisher.account:
         authors.add(publisher.account.name.lower())
@@ -186,10 +191,11 @@ def _read_threads(publisher: Publisher, repo: ScannedRepo, stored: list[Pull]) -
     def may_be_ours(thread: Thread) -> bool:
         return thread.author.lower() in authors or markers.has_our_title(thread)
 
-    threads = publisher.hub.threads(repo.name, may_be_ours)
+    listed = publisher.hub.listing(repo.name)
+    threads = [publisher.hub.listed_thread(repo.name, t.number) for t in listed if may_be_ours(t)]
     # The listing can lag, so a known number is also asked for by itself.
     known = {pull.number for pull in stored if pull.number}
     for number in sorted(known - {thread.number for thread in threads}):
         if thread := publisher.hub.thread(repo.name, number):
             threads.append(thread)
-    return threads
+    return threads, tuple(thread for thread in listed if not may_be_ours(thread))

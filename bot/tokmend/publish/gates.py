@@ -87,7 +87,9 @@ def judge(
     name_fault = unwritable(repo.name)
     candidates = (
         policy.operator_hold(repo.name, offer.settings),
-        policy.reply_hold(repo.name, publisher.account, pulls, history.owner_opted_out),
+        policy.reply_hold(
+            repo.name, publisher.account, [*pulls, *history.stops], history.owner_opted_out
+        ),
         Hold(Gate.UNWRITABLE, name_fault) if name_fault else None,
         policy.history_hold([p for p in alike if p is not to_amend], is_edit=bool(offer.edit)),
     )
@@ -129,7 +131,7 @@ def caps(
     owner, usage = owner_of(repo.name), history.usage
     usage = replace(
         usage,
-        last_day=usage.last_day + len(publisher.previewed),
+        last_day=usage.last_day + len(publisher.previewed) + publisher.previewed_comments,
         open=usage.open + publisher.previewed.count(owner) - replacing,
     )
     account, settings = publisher.account, publisher.settings

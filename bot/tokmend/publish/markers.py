@@ -1,4 +1,4 @@
-"""The hidden lines by which tokmend knows its own pull requests and withdrawals.
+"""The hidden lines by which tokmend knows its own pull requests, withdrawals and reviews.
 
 Released markers stay on the Hub for ever, so a field may be added but never changed.
 """
@@ -19,6 +19,8 @@ TITLE_SUFFIX = " (tokmend)"
 # In 0.1.0, a title was this and the rules' names.
 _OLD_TITLE = "Fix tokenizer: "
 UNKNOWN_NONCE = "unknown"
+# The digest of a review comment which says that nothing is wrong any more.
+MENDED = "mended"
 
 _LINE = re.compile(r"^<!-- tokmend:([a-z]+)((?: [a-z]+=[\w.,-]*)*) -->[ \t\r]*$", re.M | re.A)
 _ADDED_COMMIT = re.compile(r".* \[tokmend:((?: [a-z0-9-]+)*)\]")
@@ -118,6 +120,16 @@ def read_withdrawal(comment: str) -> tuple[Withdrawal, tuple[str, ...]] | None:
     if fields.get("why") not in tuple(Withdrawal):
         return None
     return Withdrawal(fields["why"]), _names(fields.get("rules", ""))
+
+
+def review_line(author: str, digest: str) -> str:
+    return _line("review", by=author, digest=digest or MENDED)
+
+
+def review_digest(event: ThreadEvent) -> str | None:
+    """Return the digest of a review comment. None for any other event, or for a copy of one."""
+    fields = _fields("review", event.text) if event.kind == "comment" else {}
+    return fields.get("digest") if fields.get("by", "").lower() == event.author.lower() else None
 
 
 def _description(thread: Thread) -> str:

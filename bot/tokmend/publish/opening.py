@@ -17,6 +17,7 @@ from tokmend.publish.description import title_of
 from tokmend.publish.events import Action, PullEvent, held
 from tokmend.publish.following import Listing, hear_owner, refresh, unreadable
 from tokmend.publish.gates import Clearance, HeldError, Offer, require
+from tokmend.publish.hearing import hear_unread
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.preview import Preview
 from tokmend.publish.proposals import Proposal, rules_of
@@ -130,6 +131,9 @@ class Opening:
             _log.warning("Previewing %s without its earlier pull requests: %s", info.name, error)
             listing = Listing([], [], [])
         self._news += listing.news
+        if publisher.writer:
+            # An owner may have asked to stop under one of tokmend's reviews.
+            hear_unread(publisher, info, listing.others)
         history = publisher.history(offer.repo)
         self.clearance = gates.judge(publisher, history, offer, listing.foreign)
         require(self.clearance.first or self._cap())

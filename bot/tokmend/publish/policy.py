@@ -21,6 +21,7 @@ from tokmend.store.pull_records import (
     OptOut,
     Pull,
     PullState,
+    Stop,
     Usage,
     Withdrawal,
     owner_of,
@@ -50,6 +51,7 @@ class Gate(StrEnum):
     CONFLICTS = "conflicts"
     NOT_VERIFIED = "not-verified"
     LOADERS_MISSING = "loaders-missing"
+    HANDS_OFF = "hands-off"
     RUN_CAP = "run-cap"
     DAY_CAP = "day-cap"
     OWNER_CAP = "owner-cap"
@@ -108,7 +110,7 @@ def stops_repo(opt_out: OptOut | None, repo: str, account: Account | None) -> bo
 
 
 def reply_hold(
-    repo: str, account: Account | None, pulls: Sequence[Pull], owner_opted_out: bool
+    repo: str, account: Account | None, pulls: Sequence[Pull | Stop], owner_opted_out: bool
 ) -> Hold | None:
     for pull in pulls:
         if stops_repo(pull.opt_out, repo, account):
@@ -203,15 +205,19 @@ def run_cap_hold(settings: PublishSettings, this_run: int) -> Hold | None:
     return None
 
 
+def day_cap_hold(settings: PublishSettings, last_day: int) -> Hold | None:
+    if last_day >= settings.max_per_day:
+        return Hold(Gate.DAY_CAP, f"the cap of {settings.max_per_day} in 24 hours is reached")
+    return None
+
+
 def cap_hold(
     owner: str, account: Account | None, settings: PublishSettings, usage: Usage, this_run: int
 ) -> Hold | None:
     if usage.unmarked:
         return unmarked_hold(usage.unmarked)
-    if hold := run_cap_hold(settings, this_run):
+    if hold := run_cap_hold(settings, this_run) or day_cap_hold(settings, usage.last_day):
         return hold
-    if usage.last_day >= settings.max_per_day:
-        return Hold(Gate.DAY_CAP, f"the cap of {settings.max_per_day} in 24 hours is reached")
     if usage.open >= settings.max_open_per_owner:
         cap = settings.max_open_per_owner
         return Hold(Gate.OWNER_CAP, f"the cap of {cap} open pull requests an owner is reached")

@@ -43,6 +43,7 @@ class Publisher:
     submitted: int = 0
     # The owner of each pull request that a preview would have opened.
     previewed: list[str] = field(default_factory=list)
+    previewed_comments: int = 0
     # The name of each repo, by id, that may hold pull requests which the database lacks.
     unlisted: dict[int, str] = field(default_factory=dict)
     # The ids of the repos whose pull requests this run has read.
@@ -74,13 +75,13 @@ class Publisher:
                 self._with_pulls = records.repos_with_pulls()
         owner, is_blank = (
             owner_of(repo.name),
-            self._with_pulls.isdisjoint((repo.id, repo.name.lower())),
+            self._with_pulls.isdisjoint((repo.id, repo.name.lower(), repo.hub_id)),
         )
         if is_blank and owner in self._owner_histories:
             return self._owner_histories[owner]
         with self.records() as records:
             history = records.history(repo)
-        self._owner_histories[owner] = replace(history, pulls=[])
+        self._owner_histories[owner] = replace(history, pulls=[], stops=[])
         return history
 
     def note_failure(self, error: TokmendError) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from collections.abc import Callable
 from typing import Self
 
 from cachetools import LRUCache
@@ -95,10 +94,9 @@ class HubSession:
             raise NotCheckedError(*snapshot.unread[0])
         return snapshot
 
-    def threads(self, repo: str, wanted: Callable[[Thread], bool]) -> list[Thread]:
-        """The wanted pull requests, with their events."""
-        listed = self.run(discussions.list_threads(self.reader.transport, repo))
-        return [self.listed_thread(repo, thread.number) for thread in filter(wanted, listed)]
+    def listing(self, repo: str) -> list[Thread]:
+        """Return a repo's pull requests, without their events."""
+        return self.run(discussions.list_threads(self.reader.transport, repo))
 
     def listed_thread(self, repo: str, number: int) -> Thread:
         if (thread := self.thread(repo, number)) is None:

@@ -41,10 +41,16 @@ class LoggedWriter:
             self._writer.add_commit(upload, parent, subject)
         self._log(upload.repo, "commit", "done", number, "")
 
-    def comment(self, repo: str, number: int, text: str) -> None:
+    def comment(self, repo: str, number: int, text: str) -> str:
         with self._attempt(repo, "comment", number, text):
-            self._writer.comment(repo, number, text)
+            comment_id = self._writer.comment(repo, number, text)
         self._log(repo, "comment", "done", number, "")
+        return comment_id
+
+    def edit_comment(self, repo: str, number: int, comment_id: str, text: str) -> None:
+        with self._attempt(repo, "edit-comment", number, text):
+            self._writer.edit_comment(repo, number, comment_id, text)
+        self._log(repo, "edit-comment", "done", number, "")
 
     def close_pull(self, repo: str, number: int, comment: str) -> None:
         with self._attempt(repo, "close", number, comment):

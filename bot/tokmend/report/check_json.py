@@ -18,19 +18,19 @@ def finding_json(finding: Finding) -> dict[str, Any]:
 
 
 def check_json(results: Sequence[TargetResult]) -> str:
-    targets = [
-        {
-            "target": result.target,
-            "status": result.status,
-            "reason": result.reason,
-            "revision": result.revision,
-            "findings": list(map(finding_json, result.findings)),
-            "skipped": msgspec.to_builtins(result.skipped),
-            **(_change_json(result) if isinstance(result, ChangeResult) else {}),
-        }
-        for result in results
-    ]
-    return dump({"targets": targets})
+    return dump({"targets": list(map(target_json, results))})
+
+
+def target_json(result: TargetResult) -> dict[str, Any]:
+    return {
+        "target": result.target,
+        "status": result.status,
+        "reason": result.reason,
+        "revision": result.revision,
+        "findings": list(map(finding_json, result.findings)),
+        "skipped": msgspec.to_builtins(result.skipped),
+        **(_change_json(result) if isinstance(result, ChangeResult) else {}),
+    }
 
 
 def _change_json(result: ChangeResult) -> dict[str, Any]:

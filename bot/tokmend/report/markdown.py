@@ -37,7 +37,7 @@ def render_markdown(overview: Overview, database: str) -> str:
             _tokenizer_changes,
             _drift,
         ),
-        *(_standings, _pulls, _findings),
+        *(_standings, _pulls, _reviews, _findings),
     )
     return "\n\n".join(block for section in sections for block in section(overview) if block) + "\n"
 
@@ -181,6 +181,20 @@ def _pulls(overview: Overview) -> Iterator[str]:
         for said in [(row["author"], wording.one_line(row["text"]))]
     ]
     yield from _table("### Replies", ("Repo", "From", "Reply"), replies, len(overview.replies))
+
+
+def _reviews(overview: Overview) -> Iterator[str]:
+    rows = [
+        (
+            f"[{_text(row['repo'])} #{row['number']}]({pull_url(row['repo'], row['number'])})",
+            _text(row["author"]),
+            _text(wording.one_line(row["title"]), 100),
+            _text(wording.review(row)),
+        )
+        for row in overview.reviews[:_LISTED]
+    ]
+    header = ("Pull request", "From", "Title", "Verdict")
+    yield from _table("## Other people's pull requests", header, rows, len(overview.reviews))
 
 
 def _findings(overview: Overview) -> Iterator[str]:

@@ -94,6 +94,7 @@ def _write_json(overview: Overview, lists: dict[str, Iterable[StoredFinding]], o
         "pull_requests": overview.pull_requests,
         "standings": overview.standings(),
         "replies": overview.replies,
+        "reviews": overview.reviews,
         "scans": overview.scans,
     }.items():
         out.write(f',\n"{name}": ')

@@ -3,10 +3,13 @@
 import html
 from collections.abc import Iterator, Sequence
 
+from tokmend.core.findings import Severity, TargetResult
 from tokmend.core.text import counted, printable, shorten
 from tokmend.report.links import pull_url, repo_url
 from tokmend.report.wording import one_line
 from tokmend.store.pull_records import PullState
+from tokmend.store.review_news import ReviewNews
+from tokmend.store.reviews import Verdict
 from tokmend.store.run_news import Gaps, News, RuleNews
 
 _MOST_RULES = 12
@@ -34,6 +37,7 @@ def slack_text(news: News) -> str:
             ]
             total = counted(len(pulls), "pull request")
             lines.append(f"• {total} {verb}: {_some(links, len(pulls))}")
+    lines += _reviews(news.reviews)
     for reply in news.replies[:_MOST_REPLIES]:
         link = _link(pull_url(reply.repo, reply.number), f"{reply.repo}#{reply.number}")
         lines.append(f"• Reply on {link} from {_code(reply.author)}: {_code(reply.text)}")
@@ -42,6 +46,33 @@ def slack_text(news: News) -> str:
     if not lines and not news.gaps.is_new:
         return ""
     return "\n".join(["*tokmend*", *_gaps(news.gaps), *lines])
+
+
+def push_text(result: TargetResult, least: Severity) -> str:
+    """Word the verdict on one push. Empty if it was checked, and is harmless."""
+    link = _link(repo_url(result.target), result.target)
+    if serious := [finding for finding in result.findings if finding.severity >= least]:
+        worst = max(finding.severity for finding in serious)
+        rules = _rule_names(sorted({finding.rule for finding in serious}))
+        return f"*tokmend*\n• The push to {link} introduces {worst} {rules}"
+    return "" if result.status.is_verdict else f"*tokmend*\n• {link} could not be checked"
+
+
+def _reviews(reviews: Sequence[ReviewNews]) -> Iterator[str]:
+    for review in reviews[:_MOST_PULLS]:
+        link = _link(pull_url(review.repo, review.number), f"{review.repo}#{review.number}")
+        verdict = {
+            Verdict.HARMFUL: f"would introduce {review.severity} {_rule_names(review.rules)}",
+            Verdict.HARMLESS: "is now harmless",
+            Verdict.NOT_CHECKED: "could not be checked",
+        }[review.verdict]
+        yield f"• Review: {link} {verdict}"
+    if (more := len(reviews) - _MOST_PULLS) > 0:
+        yield f"• {counted(more, 'more review')}; the report lists them"
+
+
+def _rule_names(rules: Sequence[str]) -> str:
+    return ", ".join(f"`{rule}`" for rule in rules)
 
 
 def _gaps(gaps: Gaps) -> Iterator[str]:

@@ -11,6 +11,7 @@ from tokmend.rules.registry import all_rules
 from tokmend.store.causes import SharedCause
 from tokmend.store.details import Record
 from tokmend.store.overview import Overview
+from tokmend.store.reviews import Verdict
 
 FIXES = {
     FixLevel.SAFE: "This fix is safe: every loader that worked gives the same ids.",
@@ -125,6 +126,14 @@ def repairable(overview: Overview) -> str:
     levels = overview.counts.levels
     parts = [f"{levels[level]:,} {way}" for level, way in ways.items() if levels[level]]
     return f"tokmend can repair {listed(parts)}." if parts else ""
+
+
+def review(row: Record) -> str:
+    """Give the verdict on someone else's pull request."""
+    if row["verdict"] == Verdict.HARMFUL:
+        commented = "; commented" if row["commented"] else ""
+        return f"would introduce {listed(row['rules'])}{commented}"
+    return f"not checked: {row['reason']}" if row["verdict"] == Verdict.NOT_CHECKED else "harmless"
 
 
 def change(row: Record) -> str:

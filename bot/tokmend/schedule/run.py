@@ -19,10 +19,12 @@ from tokmend.hub.webhook import Webhook
 from tokmend.lint.selection import LintPlan
 from tokmend.publish.events import Action, PullEvent
 from tokmend.publish.offering import open_pulls
-from tokmend.publish.publisher import start_publisher, tidy_settings
+from tokmend.publish.publisher import Publisher, start_publisher, tidy_settings
 from tokmend.publish.session import HubSession
 from tokmend.publish.syncing import sync_pulls
 from tokmend.report.slack import slack_text
+from tokmend.reviews.reviewing import Reviewer
+from tokmend.reviews.targets import parse_review_targets
 from tokmend.schedule.reports import report_files, save_report
 from tokmend.schedule.summary import RunResult
 from tokmend.settings import Settings
@@ -171,7 +173,7 @@ class _Run:
             ):
                 publisher.submitted = self._submitted
                 try:
-                    for step in (sync_pulls, open_pulls):
+                    for step in (sync_pulls, self._review, open_pulls):
                         for outcome in step(publisher):
                             self._note(outcome)
                 finally:
@@ -179,7 +181,20 @@ class _Run:
                     self._result.requests += publisher.requests
         except TokmendError as error:
             self._fail("publish", str(error))
-        return not stop.is_set()
+        return not (stop.is_set() or self._result.reviews.stopped)
+
+    def _review(self, publisher: Publisher) -> list[PullEvent]:
+        """Review before opening, so that a backlog of fixes cannot use up the caps."""
+        if not (self._settings.run.review and publisher.settings.allow):
+            return []
+        targets = parse_review_targets(publisher.settings.allow)
+        reviewer = Reviewer(publisher, self._settings, targets)
+        halfway = (monotonic() + self._started + self._budget) / 2
+        self._result.reviews = reviewer.review_targets(_Deadline(self._stop, halfway))
+        for review in self._result.reviews.reviews:
+            level = logging.WARNING if review.failed else logging.INFO
+            _log.log(level, review.line(), extra=event("review", **review.brief()))
+        return reviewer.news
 
     def _note(self, outcome: PullEvent) -> None:
         self._result.outcomes.append(outcome)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from tokmend.core.text import listed, printable
 from tokmend.crawl.summary import ScanResult
 from tokmend.publish.events import Action, PullEvent, count_actions
+from tokmend.reviews.results import ReviewResult
 from tokmend.store.scan_counts import MOST_NAMED
 
 _SHOWN = 10
@@ -44,6 +45,8 @@ class RunResult:
     # For each of the scan's counts, its repos: the 1,000 most downloaded, at most.
     repos: dict[str, list[str]] = field(default_factory=dict)
     outcomes: list[PullEvent] = field(default_factory=list)
+    # Of other people's pull requests; empty unless the setting `review` is on.
+    reviews: ReviewResult = field(default_factory=ReviewResult)
     reports: list[str] = field(default_factory=list)
     webhook: Literal["posted", "nothing-new", "failed"] | None = None
     # Steps that failed as a whole.
@@ -61,6 +64,7 @@ class RunResult:
         """Whether something was tried and did not work."""
         return bool(
             self.problems
+            or self.reviews.failed
             or (self.scan and (self.scan.problems or self.scan.not_checked))
             or any(outcome.action is Action.FAILED for outcome in self.outcomes)
         )
@@ -88,6 +92,9 @@ class RunResult:
             lines += [
                 printable(f"Reply on {each.url} from {each.reason}") for each in self._replies()
             ]
+            if self.reviews.reviews or self.reviews.unrelated:
+                lines.append(f"Reviews: {self.reviews.summary()}.")
+                lines += (f"  {review.line()}" for review in self.reviews.reviews if review.comment)
             lines.append(took)
         if self.scan and not self.submit:
             lines.append("This was a preview: nothing was written to the Hub.")
@@ -125,6 +132,7 @@ class RunResult:
                 {"repo": reply.repo, "url": reply.url, "text": reply.reason}
                 for reply in self._replies()
             ],
+            "reviews": [review.brief() for review in self.reviews.reviews],
             "requests": self.requests,
             "reports": self.reports,
             "webhook": self.webhook,

@@ -13,6 +13,8 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 class RunSettings(Section, frozen=True, kw_only=True):
     submit: bool = False
+    # Whether to review other people's pull requests in the allowed owners' repos.
+    review: bool = False
     time_budget: str | None = None
     # None stands for an HTML file beside a SQLite database.
     report: tuple[str, ...] | None = None

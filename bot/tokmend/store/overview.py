@@ -19,6 +19,7 @@ from tokmend.store.details import Record, drifted, pull_requests, records, repli
 from tokmend.store.filters import FindingFilter, Since, has_returned, is_first_scan, latest_scan
 from tokmend.store.groups import Group, group_findings
 from tokmend.store.queries import StoredFinding, count_findings, find, select_findings
+from tokmend.store.review_news import open_reviews
 from tokmend.store.schema import (
     IS_ACCEPTED,
     IS_COUNTED,
@@ -96,6 +97,8 @@ class Overview(Struct, frozen=True, kw_only=True):
     changes: list[Record]
     pull_requests: list[Record]
     replies: list[Record]
+    # The verdicts on other people's open pull requests.
+    reviews: list[Record]
 
     @property
     def accepted_count(self) -> int:
@@ -162,6 +165,7 @@ def gather(connection: Connection, scope: FindingFilter, since: Since, limit: in
         changes=records(connection, select_changes(*in_scope, IS_COUNTED, changed)),
         pull_requests=pull_requests(connection, *in_scope),
         replies=replies(connection, *in_scope),
+        reviews=open_reviews(connection, *in_scope),
     )
 
 

@@ -128,9 +128,17 @@ class ScannedRepo(Struct, frozen=True, kw_only=True):
     is_left_out: bool = False
 
 
+class Stop(Struct, frozen=True):
+    """A request to stop, in a reply on someone else's pull request."""
+
+    opt_out: OptOut
+    url: str
+
+
 class Usage(Struct, frozen=True, kw_only=True):
     """What counts against the caps. A submission of unknown outcome counts as opened."""
 
+    # Pull requests and review comments.
     last_day: int = 0
     # These three are of one owner.
     open: int = 0
@@ -147,6 +155,7 @@ class History(Struct, frozen=True):
     pulls: list[Pull]
     owner_opted_out: bool
     usage: Usage
+    stops: list[Stop] = []
 
 
 def owner_of(repo: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, exists, func, or_, select
 
+from tokmend.core.repos import RepoInfo
 from tokmend.store.database import Store
 from tokmend.store.pull_records import (
     History,
@@ -22,6 +23,7 @@ from tokmend.store.pull_records import (
 )
 from tokmend.store.pull_tables import hub_writes, pull_replies, pull_repos, pulls
 from tokmend.store.repo_rows import repo_key
+from tokmend.store.reviews import ReviewStore
 from tokmend.store.schema import repos
 from tokmend.store.standings import Decisions, link_pull, note_decisions
 
@@ -34,6 +36,7 @@ class PullStore:
     def __init__(self, connection: Connection, now: datetime) -> None:
         self._connection = connection
         self._now = now
+        self.reviews = ReviewStore(connection, now)
 
     def pulls(self, repo: ScannedRepo) -> list[Pull]:
         """Oldest first."""
@@ -45,12 +48,19 @@ class PullStore:
         owner = owner_of(repo.name)
         asked = exists().where(_of_owner(owner), pulls.c.opt_out == OptOut.OWNER)
         opted_out = bool(self._connection.scalar(select(asked)))
-        return History(self.pulls(repo), opted_out, self._usage(owner))
+        opted_out = opted_out or self.reviews.owner_opted_out(owner)
+        return History(self.pulls(repo), opted_out, self._usage(owner), self.reviews.stops(repo))
+
+    def scanned_or_blank(self, info: RepoInfo) -> ScannedRepo:
+        """Return the repo with its row's id or, if it has no row, an id that matches nothing."""
+        same = repos.c.hub_id == info.hub_id if info.hub_id else repos.c.key == repo_key(info.name)
+        row_id = self._connection.scalar(select(repos.c.id).where(same).limit(1))
+        return ScannedRepo(id=row_id or 0, name=info.name, hub_id=info.hub_id)
 
     def repos_with_pulls(self) -> set[int | str]:
-        """Their ids, and their names in lower case."""
+        """Return the ids and lower-case names of the repos that have a history."""
         rows = self._connection.execute(select(pulls.c.repo_id, pulls.c.repo_key))
-        return {value for row in rows for value in row}
+        return {value for row in rows for value in row} | self.reviews.stopped_repos()
 
     def _usage(self, owner: str) -> Usage:
         landed = or_(pulls.c.number.is_not(None), pulls.c.state == PullState.SUBMITTING)
@@ -59,9 +69,10 @@ class PullStore:
         rows = self._connection.execute(by_state.group_by(pulls.c.state))
         states = Counter(dict(rows.all()))
         unmarked = select(pulls.c.url).where(pulls.c.state == PullState.OPEN, ~pulls.c.marked)
+        opened = self._connection.scalar(select(func.count()).where(landed, recent)) or 0
         return Usage(
             unmarked=self._connection.scalar(unmarked.limit(1)),
-            last_day=self._connection.scalar(select(func.count()).where(landed, recent)) or 0,
+            last_day=opened + self.reviews.comments_in_last_day(),
             open=states[PullState.OPEN] + states[PullState.SUBMITTING],
             merged=states[PullState.MERGED],
             declined=states[PullState.DECLINED],

@@ -13,6 +13,7 @@ from tokmend.store.database import Store
 from tokmend.store.filters import has_returned
 from tokmend.store.pull_records import PullState
 from tokmend.store.pull_tables import pull_replies, pulls
+from tokmend.store.review_news import ReviewNews, mark_reviews_announced, unannounced_reviews
 from tokmend.store.run_tables import announced_pulls, run_state
 from tokmend.store.schema import IS_CURRENT, MOST_USED, finding_history, findings, repos
 
@@ -63,6 +64,7 @@ class News(Struct, frozen=True):
     last_seen_at: datetime | None
     last_decision: int
     gaps: Gaps = Gaps()
+    reviews: tuple[ReviewNews, ...] = ()
 
 
 def unannounced(database: Store, least: Severity, problems: Sequence[str]) -> News:
@@ -83,6 +85,7 @@ def unannounced(database: Store, least: Severity, problems: Sequence[str]) -> Ne
             last_seen_at,
             connection.scalar(select(func.max(finding_history.c.id))) or 0,
             _gaps(connection, problems, state.announced_gaps or ()),
+            unannounced_reviews(connection, least),
         )
 
 
@@ -98,6 +101,7 @@ def mark_announced(database: Store, news: News) -> None:
         told = finding_history.c.id <= news.last_decision, ~finding_history.c.announced
         connection.execute(finding_history.update().where(*told).values(announced=True))
         connection.execute(run_state.update().values(mark))
+        mark_reviews_announced(connection, news.reviews)
         for batch in batches(news.pulls):
             earlier = announced_pulls.c.pull_id.in_([pull.id for pull in batch])
             connection.execute(announced_pulls.delete().where(earlier))

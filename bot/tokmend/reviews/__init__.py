@@ -1,0 +1,1 @@
+"""Review other people's pull requests, and the pushes that a webhook names."""
