@@ -37,6 +37,7 @@ PROCESSOR_CONFIGS = (PROCESSOR_CONFIG, PREPROCESSOR_CONFIG)
 # Weights are named *.model too (word2vec, XGBoost), so the suffix alone is not enough.
 SENTENCEPIECE_NAMES = (
     r"(?i:[^/]*\.spm|[^/]*(tokeni[sz]er|piece|spm|bpe|unigram|vocab)[^/]*\.model|sp\.model)"
+    r"|[^/]+\.model\.v\d+(m\d+)?"
 )
 _SENTENCEPIECE = re.compile(SENTENCEPIECE_NAMES)
 # `save_model(folder, "test")` writes test-vocab.txt. No loader finds it under that name.
@@ -45,7 +46,7 @@ _PREFIXED = re.compile(r"[^/]+-(vocab\.txt|vocab\.json|merges\.txt)")
 VERSIONED = re.compile(r"tokenizer\.(\d{1,9}(?:\.\d{1,9})*)\.json")
 # Tokenizers in formats that tokmend does not read.
 _UNREAD = re.compile(
-    r"[^/]+\.tiktoken|tiktoken\.model|tokenizer\.(model\.v\w+|bin|pkl|pickle)|[^/]+\.tokenizer"
+    r"tokenizer\.(bin|pkl|pickle)|[^/]+\.tokenizer"
     r"|vocab\.(bpe|pkl|spm\.yml|yml)|bpe\.codes|[^/]*_vocab_v\d+\.txt"
 )
 # For a remote file whose size the server does not give. It is larger than any file.

@@ -37,6 +37,8 @@ class LintOptions(Struct, frozen=True, kw_only=True):
     corpus: Corpus | None = None
     corpus_loss_threshold: float = DEFAULT_LOSS_THRESHOLD
     weights: bool = False
+    # The regular expression that splits a text, for a format that does not state it.
+    split_pattern: str = ""
 
 
 def loaders_not_run(options: LintOptions, folders: Iterable[Folder]) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 from tokmend.core.errors import RefusedError
@@ -41,7 +42,10 @@ def plan_conversion(bundle: Bundle) -> Conversion | None:
             return Conversion(bundle, what, partial(_exported, bundle, runtime), built_by=runtime)
         if not matching_of(reference(bundle).runtime).gives_model_inputs:
             return from_own_recipe(bundle)
-    return conversion(bundle)
+    # A recipe is refused if the format lacks something that only the user can give.
+    with suppress(RefusedError):
+        return conversion(bundle)
+    return None
 
 
 def has_ids_in_doubt(bundle: Bundle) -> bool:

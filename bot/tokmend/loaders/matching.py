@@ -90,6 +90,16 @@ class PieceMatching(PortMatching):
         return "".join(char for char in letters if not unicodedata.combining(char))
 
 
+class BareMatching(PieceMatching):
+    """For a library that finds no special token in a text, and whose ids no class shifts."""
+
+    def same(self, got: Encoded, wanted: Encoded, unknown_id: int | None) -> bool:
+        return self.ids(got) == self.ids(wanted)
+
+    def _fold(self, text: str) -> str:
+        return text
+
+
 def loosest(*matchings: Matching) -> Matching:
     """Pick the one that excuses most. Each subclass excuses more than its base."""
     return max(matchings, key=lambda matching: len(type(matching).__mro__), default=Matching())

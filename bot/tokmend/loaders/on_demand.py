@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokmend.core.errors import TokmendError
-from tokmend.core.folders import Folder
+from tokmend.core.folders import TOKENIZER, Folder
 from tokmend.core.loaders import TRANSFORMERS, Runtime
 from tokmend.core.options import LintOptions
 from tokmend.loaders import installer
@@ -97,5 +97,8 @@ def options_for(bundle: Bundle, options: LintOptions) -> LintOptions:
         except NotApplicableError:
             absent.append(backend.name)
             continue
-        runtimes = list(dict.fromkeys([*(backend.extend(other, own) for other in runtimes), own]))
+        # With the library at hand, transformers may pass over a tokenizer.json that needs checking.
+        if not bundle.has(TOKENIZER):
+            runtimes = [backend.extend(other, own) for other in runtimes]
+        runtimes = list(dict.fromkeys([*runtimes, own]))
     return replace(options, runtimes=tuple(runtimes), absent_runtimes=tuple(absent))

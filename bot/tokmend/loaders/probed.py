@@ -59,9 +59,9 @@ class ProbedBackend(Backend):
         """Return the relative path under which the loader finds the files."""
         return FOLDER
 
-    def options(self, runtime: Runtime, folder: str, names: list[str]) -> Json:
+    def options(self, bundle: Bundle, runtime: Runtime, names: list[str]) -> Json:
         """Return the arguments of the driver."""
-        return {"path": f"{folder}/{names[0]}"}
+        return {"path": f"{self.folder(bundle)}/{names[0]}"}
 
     def file_digest(self, bundle: Bundle, runtime: Runtime, name: str) -> str:
         """Return a digest that is equal for contents that the loader cannot tell apart."""
@@ -116,7 +116,7 @@ class ProbedBackend(Backend):
                 break
         else:
             files = self.files_digest(bundle, runtime)
-        options = self.options(runtime, self.folder(bundle), names)
+        options = self.options(bundle, runtime, names)
         return blob_id(ascii((runtime.python, runtime.addons, options, files)).encode())
 
     def files_digest(self, bundle: Bundle, runtime: Runtime) -> str:
@@ -129,7 +129,7 @@ class ProbedBackend(Backend):
 
     def _files(self, bundle: Bundle, runtime: Runtime) -> Files:
         names, folder = self.files(bundle, runtime), self.folder(bundle)
-        options = self.options(runtime, folder, names)
+        options = self.options(bundle, runtime, names)
 
         def write(directory: Path) -> int:
             size = 0

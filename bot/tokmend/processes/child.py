@@ -23,6 +23,8 @@ _INHERITED = re.compile(
 )
 _FIXED = {
     "HF_HUB_OFFLINE": "1",
+    # tiktoken would keep each table under its relative path, and give it to the next repo.
+    "TIKTOKEN_CACHE_DIR": "",
     "TOKENIZERS_PARALLELISM": "false",
     "RUST_BACKTRACE": "0",
     "PYTHONHASHSEED": "0",

@@ -18,7 +18,7 @@ from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import parse_target
 from tokmend.targets.containers import container_of
 from tokmend.targets.writing import LEFTOVERS, recover
-from tokmend.tokenizer.layout import is_tokenizer_file, model_files_among, plan_folders
+from tokmend.tokenizer.layout import are_rivals, is_tokenizer_file, model_files_among, plan_folders
 
 # Besides hidden folders, which hold version control, environments and the Hub cache's markers.
 _NEVER_SEARCHED = frozenset({"node_modules", "site-packages", "__pycache__"})
@@ -120,6 +120,7 @@ def _file_snapshot(path: Path) -> Snapshot:
     if model_files or is_tokenizer_file(name):
         templates = (root / folders.NAMED_TEMPLATES_DIR).glob("*")
         near = [each.relative_to(root).as_posix() for each in (*root.iterdir(), *templates)]
+        near = [other for other in near if not are_rivals(name, other)]
         found = tuple(_folder(root, plan) for plan in plan_folders(near))
         if folders.unprefixed(name) != name and not any(name in each.files for each in found):
             reason = f"{name} is not read, since loaders find another vocabulary beside it"

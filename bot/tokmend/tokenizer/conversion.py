@@ -74,26 +74,36 @@ class Conversion:
     # The real loader from which the document comes, if tokmend does not build it.
     built_by: Runtime | None = None
 
+    @property
+    def reveals(self) -> tuple[str, ...]:
+        """The rules that may report on the new file what its loader has done all along."""
+        return ("normalized-special-token",) if self.built_by else ()
+
     def edits(self) -> list[Edit]:
         bundle, source = self.bundle, main_format(self.bundle).file
-        content = json.dumps(self.document(), ensure_ascii=False, indent=2) + "\n"
+        document = self.document()
+        content = json.dumps(document, ensure_ascii=False, indent=2) + "\n"
         edits: list[Edit] = [WriteFile(TOKENIZER, content.encode())]
         # A class looks for its files under their plain names.
         prefix = source.removesuffix(unprefixed(source))
         for name in bundle.names() if prefix else ():
             if name == prefix + unprefixed(name):
                 edits.append(WriteFile(unprefixed(name), bundle.content(name)))
-        return [*edits, *fill_settings(bundle, self.settings)]
+        return [*edits, *fill_settings(bundle, self.settings), *_flag_edits(bundle, document)]
 
 
 def conversion(bundle: Bundle) -> Conversion | None:
     """Plan a tokenizer.json without a real loader. Return None if only the class knows how."""
     main, found = main_format(bundle), resolved_class(bundle, 4)
-    if main.standalone or has_remote_tokenizer(bundle) or not main.vocabulary():
+    if main.standalone or not main.vocabulary():
         return None
-    if main.read_by_class and found and found.name != GENERIC:
+    if not main.read_by_class:
+        return from_own_recipe(bundle)
+    if has_remote_tokenizer(bundle):
+        return None
+    if found and found.name != GENERIC:
         return _as_class_builds(bundle, found.name)
-    if main.read_by_class and class_name(bundle) and not found:
+    if class_name(bundle) and not found:
         return None
     if isinstance(main, VocabTxt):
         return _from_bare_lines(bundle)
@@ -207,6 +217,14 @@ def _if_complete(
     return Conversion(bundle, what, lambda: _document(bundle, recipe()), settings)
 
 
+def _flag_edits(bundle: Bundle, document: Json) -> Iterator[Edit]:
+    """Make the configs say that a token is not normalized, where the new file says so."""
+    exact = {added["content"] for added in document["added_tokens"] if not added["normalized"]}
+    for entry in (*role_tokens(bundle).values(), *config_added_tokens(bundle)):
+        if entry.content in exact and entry.flag("normalized") is True:
+            yield SetValue(entry.file, (*entry.path, "normalized"), False)
+
+
 def fill_settings(bundle: Bundle, settings: dict[str, Any]) -> Iterator[Edit]:
     """Set the keys that tokenizer_config.json leaves empty."""
     for key, value in settings.items():
@@ -219,11 +237,12 @@ def _document(bundle: Bundle, recipe: Recipe) -> Json:
     table, extras = token_table(bundle), extra_special_tokens(bundle)
     special = dict.fromkeys(table.added, False) | recipe.whole
     special |= dict.fromkeys((*recipe.roles.values(), *(entry.content for entry in extras)), True)
-    # Sentencepiece's normalizer would put its mark for a space in front of the token too.
-    flags: dict[str | None, Any] = {token: {"normalized": False} for token in recipe.whole}
-    flags[recipe.stripping] = {"lstrip": True}
+    flags: dict[str | None, Any] = {recipe.stripping: {"lstrip": True}}
     described = [*role_tokens(bundle).values(), *extras, *config_added_tokens(bundle)]
     flags |= {entry.content: entry.flags for entry in described if entry.flags}
+    # Sentencepiece's normalizer would put its mark for a space in front of the token too.
+    for token in recipe.whole:
+        flags[token] = {**flags.get(token, {}), "normalized": False}
     ids = {token: table.id_of(token) or 0 for token in special}
     added = [
         added_token(token, ids[token], flags.get(token), special=special[token])

@@ -51,6 +51,13 @@ def is_tokenizer_file(name: str) -> bool:
     return defines_tokenizer(name) or _SUPPORTING_FILE.fullmatch(name) is not None
 
 
+def are_rivals(name: str, other: str) -> bool:
+    """Whether each file is a tokenizer of its own, and not a copy that transformers would read."""
+    own_names = (kind.file_names for kind in FORMATS if not (kind.standalone or kind.read_by_class))
+    pattern = re.compile("|".join(own_names))
+    return name != other and bool(pattern.fullmatch(name) and pattern.fullmatch(other))
+
+
 def decides_input(name: str) -> bool:
     """Whether a file of a tokenizer's folder has a say in the ids of a text or a chat."""
     if name == folders.ADDED_TOKENS or folders.VERSIONED.fullmatch(name):
@@ -63,7 +70,8 @@ def watched_paths() -> str:
     configs = (*_TOKENIZER_CONFIGS, posixpath.basename(PIPELINE_INDEX), SENTENCE_MODULES)
     model_files = (f"(?i:[^/]*{re.escape(suffix)})" for suffix in MODEL_FILE_SUFFIXES)
     names = (_VOCABULARY_FILE.pattern, *map(re.escape, configs), _SUPPORTING_FILE.pattern)
-    return f"(^|/)({'|'.join([*names, *model_files])})$"
+    companions = (kind.companion_names for kind in FORMATS if kind.companion_names)
+    return f"(^|/)({'|'.join([*names, *companions, *model_files])})$"
 
 
 def model_files_among(paths: Iterable[str]) -> list[str]:
@@ -91,5 +99,8 @@ def _plan(prefix: str, names: list[str]) -> FolderPlan:
     # Beside a vocabulary that loaders find, one with a prefix in its name is a leftover.
     if any(map(holds_vocabulary, wanted - prefixed - {folders.MERGES_TXT})):
         wanted -= prefixed
+    for kind in FORMATS if folders.TOKENIZER not in wanted else ():
+        if kind.companion_names and any(re.fullmatch(kind.file_names, name) for name in wanted):
+            wanted |= {name for name in names if re.fullmatch(kind.companion_names, name)}
     others = tuple(name for name in names if name not in wanted)
     return FolderPlan(prefix, tuple(sorted(wanted)), others)

@@ -30,6 +30,8 @@ def known_vocabulary(bundle: Bundle) -> Vocabulary | None:
         return base_vocabulary(bundle)
     if has_remote_tokenizer(bundle) or (vocabulary := base_vocabulary(bundle)) is None:
         return None
+    if not main_format(bundle).read_by_class:
+        return vocabulary
     found = resolved_class(bundle, 4)
     if is_sentencepiece(vocabulary.file):
         return vocabulary if found and found.name in (*PLAIN_SENTENCEPIECE, GENERIC) else None

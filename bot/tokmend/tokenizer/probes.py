@@ -6,13 +6,12 @@ from itertools import islice
 from typing import TypeVar
 
 from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
-from tokmend.tokenizer.formats import base_vocabulary
+from tokmend.tokenizer.formats import base_vocabulary, main_format
 from tokmend.tokenizer.prompts import prompt_texts
 from tokmend.tokenizer.tokens import (
     config_added_tokens,
     extra_special_tokens,
     legacy_added_tokens,
-    pipeline_added_tokens,
     role_tokens,
 )
 
@@ -89,7 +88,7 @@ def named_tokens(bundle: Bundle) -> tuple[str, ...]:
     """What a loader may match whole in a text: added and special tokens, from any readable file."""
     entries = []
     for read in (
-        pipeline_added_tokens,
+        lambda bundle: main_format(bundle).added_tokens(),
         config_added_tokens,
         legacy_added_tokens,
         extra_special_tokens,

@@ -112,7 +112,7 @@ def removal_edits(bundle: Bundle, tokens: Collection[str]) -> Iterator[Edit]:
                 lines = bundle.content(VOCAB_TXT).split(b"\n")
                 start = sum(len(line) + 1 for line in lines[: table.ids[token]])
                 yield Splice(VOCAB_TXT, start, start + len(lines[table.ids[token]]) + 1, b"")
-            elif table.file.endswith(".json"):
+            elif table.file.endswith(".json") and table.path_of(token):
                 yield RemoveValue(table.file, table.path_of(token))
             else:
                 raise RefusedError(f"{quote(token)} is part of the model in {table.file}")

@@ -5,13 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tokmend.core.folders import (
-    ADDED_TOKENS,
-    TEKKEN,
-    TOKENIZER_CONFIG,
-    in_unread_format,
-    is_sentencepiece,
-)
+from tokmend.core.folders import ADDED_TOKENS, TOKENIZER_CONFIG, in_unread_format, is_sentencepiece
 from tokmend.jsonedit.pointers import JsonPath, is_id
 from tokmend.tokenizer.bundle import Bundle, JsonFile, UnreadableError, derived
 from tokmend.tokenizer.class_files import renumbers
@@ -26,8 +20,9 @@ PARSED_MARKERS = frozenset({"<think>", "</think>", "<tool_call>", "</tool_call>"
 
 
 def pipeline_added_tokens(bundle: Bundle) -> list[TokenEntry]:
-    """The added tokens that the main file lists, in its order."""
-    return main_format(bundle).added_tokens()
+    """Return the added tokens of a main file that says how to encode, in its order."""
+    main = main_format(bundle)
+    return main.added_tokens() if main.standalone else []
 
 
 def assigned_ids(bundle: Bundle) -> dict[str, int]:
@@ -159,13 +154,15 @@ def token_table(bundle: Bundle) -> TokenTable:
         raise UnreadableError(
             in_unread_format(name) if name else "there is no vocabulary that tokmend can read"
         )
-    added = dict(assigned_ids(bundle))
+    main, added = main_format(bundle), dict(assigned_ids(bundle))
+    if not main.standalone:
+        added = {entry.content: entry.id or 0 for entry in main.added_tokens()}
     next_id = base.count + sum(token not in base.ids for token in added)
     for entry in declared_tokens(bundle):
         if entry.content in added or entry.content in base.ids:
             added.setdefault(entry.content, base.ids.get(entry.content, 0))
         else:
-            counted_on = main_format(bundle).standalone or renumbers(bundle, base.file)
+            counted_on = main.standalone or (main.read_by_class and renumbers(bundle, base.file))
             added[entry.content] = next_id if counted_on else entry.id or 0
             next_id = max(next_id, added[entry.content] + 1)
     named = [*role_tokens(bundle).values(), *extra_special_tokens(bundle)]
@@ -195,4 +192,4 @@ def unread_file(bundle: Bundle) -> str:
             and not wrong_format(bundle, main.file)
             else ""
         )
-    return TEKKEN if bundle.has(TEKKEN) else bundle.unread_format
+    return bundle.unread_format

@@ -15,7 +15,6 @@ from tokmend.core import folders
 from tokmend.core.loaders import Consumer, Runtime, Version
 from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError
 from tokmend.loaders.backend import Spec
-from tokmend.loaders.backends.sentencepiece import is_sentencepiece_model
 from tokmend.loaders.matching import PortMatching
 from tokmend.loaders.probe import Json
 from tokmend.loaders.probe_client import Probe
@@ -24,7 +23,7 @@ from tokmend.loaders.transformers_driver import TransformersDriver
 from tokmend.loaders.wrappers import WRAPPERS
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.classes import is_generic_by_name
-from tokmend.tokenizer.formats.wrong_formats import wrong_format
+from tokmend.tokenizer.formats import format_of, is_for_own_library, main_format
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 
 _REMOTE_CODE = "it needs the repo's own code, which tokmend never runs"
@@ -57,11 +56,14 @@ class Transformers(ProbedBackend):
     def files(self, bundle: Bundle, runtime: Runtime) -> list[str]:
         if bundle.is_lone_file:
             raise NotApplicableError("it loads a folder, not a lone file", matters=True)
+        if is_for_own_library(bundle):
+            raise NotApplicableError(f"the folder is for {main_format(bundle).library} alone")
         with suppress(UnreadableError):
             if has_remote_tokenizer(bundle):
                 raise NotApplicableError(_REMOTE_CODE, matters=True)
         also = folders.PROCESSOR_CONFIGS if runtime.consumer is Consumer.PROCESSOR else ()
-        return [name for name in bundle.names() if name not in _UNREAD or name in also]
+        not_code = (name for name in bundle.names() if not name.endswith(".py"))
+        return [name for name in not_code if name not in _UNREAD or name in also]
 
     def content(self, bundle: Bundle, name: str, directory: Path) -> bytes:
         if name in _ARGUMENT_FILES and bundle.json(name).readable:
@@ -82,7 +84,8 @@ class Transformers(ProbedBackend):
             bundle.folder.repo if is_read and folders.is_plain_path(bundle.folder.repo) else FOLDER
         )
 
-    def options(self, runtime: Runtime, folder: str, names: list[str]) -> Json:
+    def options(self, bundle: Bundle, runtime: Runtime, names: list[str]) -> Json:
+        folder = self.folder(bundle)
         if runtime.consumer is Consumer.PROCESSOR:
             return {"path": folder, "processor": True}
         if runtime.class_name:
@@ -129,8 +132,6 @@ class Transformers(ProbedBackend):
 
     def _excuse_for_file(self, bundle: Bundle, key: str, name: str) -> NotApplicableError | None:
         """`name` is a file that the class looks for, and `key` its argument for that file."""
-        if not bundle.has(folders.TOKENIZER) and _is_tiktoken(bundle, name):
-            return NotApplicableError(f"{name} needs tiktoken", matters=True)
         if key != "normalizer_file" and bundle.has_other(escape(name)):
             return NotApplicableError(f"it needs {name}, which tokmend does not read", matters=True)
         return None
@@ -170,8 +171,8 @@ class SlowTransformers(Transformers):
         return super()._excuse(bundle, error)
 
     def _excuse_for_file(self, bundle: Bundle, key: str, name: str) -> NotApplicableError | None:
-        if _is_tiktoken(bundle, name):
-            return NotApplicableError(f"{name} needs tiktoken")
+        if key == "vocab_file" and bundle.has(name) and not format_of(bundle, name).read_by_class:
+            return NotApplicableError(f"no slow class reads {name}")
         if excuse := super()._excuse_for_file(bundle, key, name):
             return excuse
         if key in ("vocab_file", "merges_file") and not bundle.has(name):
@@ -199,12 +200,6 @@ def _accepts_config(probe: Probe, text: str) -> bool:
         unwrap(answer, type(None))
         return True
     return False
-
-
-def _is_tiktoken(bundle: Bundle, name: str) -> bool:
-    if not (folders.is_sentencepiece(name) and bundle.has(name) and bundle.content(name)):
-        return False
-    return not (is_sentencepiece_model(bundle, name) or wrong_format(bundle, name))
 
 
 def _confined(value: Any, directory: Path, depth: int = 3) -> Any:

@@ -16,7 +16,7 @@ from tokmend.tokenizer.merges import MergeRules, Merges
 from tokmend.tokenizer.pipeline import Pipeline, load_parts
 from tokmend.tokenizer.vocabulary import Vocabulary
 
-# In the order in which loaders prefer them.
+# In the order in which loaders prefer them. Of two that claim a file, the first gets it.
 FORMATS: tuple[type[Format], ...] = (
     TokenizerJson,
     VocabJson,
@@ -29,7 +29,11 @@ FORMATS: tuple[type[Format], ...] = (
 
 def formats_in(bundle: Bundle) -> Iterator[Format]:
     """Yield each file that holds the tokenizer or a copy of its vocabulary."""
-    return (kind(bundle, name) for kind in FORMATS for name in kind.files(bundle))
+    claimed: set[str] = set()
+    for kind in FORMATS:
+        names = [name for name in kind.files(bundle) if name not in claimed]
+        claimed.update(names)
+        yield from (kind(bundle, name) for name in names)
 
 
 def format_of(bundle: Bundle, name: str) -> Format:
@@ -46,6 +50,13 @@ def main_format(bundle: Bundle) -> Format:
     """Return the file that loaders prefer. If there is none, the result holds nothing."""
     read = (found for found in formats_in(bundle) if not is_stray(bundle, found.file))
     return next(read, None) or next(formats_in(bundle), FolderFile(bundle, ""))
+
+
+def is_for_own_library(bundle: Bundle) -> bool:
+    """Whether no transformers class reads the main file, and no config asks transformers to."""
+    main = main_format(bundle)
+    has_config = bundle.tokenizer_config.exists or bundle.config.exists
+    return bool(main.file) and not (main.standalone or main.read_by_class or has_config)
 
 
 def base_vocabulary(bundle: Bundle) -> Vocabulary | None:

@@ -1,12 +1,13 @@
 """The interface of a format: how one kind of file is found, read, edited and compared."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from tokmend.core.errors import RefusedError
 from tokmend.core.patches import Change
+from tokmend.core.text import quote
 from tokmend.jsonedit.editor import JsonEditor
 from tokmend.jsonedit.edits import Edit, JsonEdit, Splice, splice
 from tokmend.jsonedit.pointers import JsonPath
@@ -31,6 +32,8 @@ class Format:
     file: str
     # A regular expression for the names of its files in a folder. They are then fetched and read.
     file_names: ClassVar[str] = ""
+    # The same for files that it reads besides, where the folder has no tokenizer.json.
+    companion_names: ClassVar[str] = ""
     # Whether the file says how to encode by itself. For the others, a class decides.
     standalone: ClassVar[bool] = False
     # Whether transformers' classes each have their own way to build a tokenizer around it.
@@ -100,6 +103,10 @@ class Format:
     def edited(self, edits: Sequence[Edit]) -> bytes:
         """Return the file's content after the edits, or raise RefusedError."""
         raise NotImplementedError
+
+    def rename_edits(self, names: Mapping[str, str]) -> Iterator[Edit]:
+        """Yield the edits that give tokens of the vocabulary new names, or raise RefusedError."""
+        raise RefusedError(f"{quote(next(iter(names)))} is part of the model in {self.label}")
 
     def stop_edit(self, token_id: int) -> Edit:
         """Return the edit that adds an id to `stop_list`, or raise RefusedError."""

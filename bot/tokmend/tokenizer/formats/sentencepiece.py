@@ -17,6 +17,7 @@ from tokmend.tokenizer.vocabulary import Vocabulary
 _OPENING = re.compile(rb"\n[\x80-\xff]*[\x00-\x7f]\n")
 # The names under which classes look for a model.
 USUAL_NAMES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model")
+_SUFFIXES = (".model", ".spm")
 
 
 def sentencepiece_names(bundle: Bundle) -> list[str]:
@@ -32,7 +33,7 @@ class SentencepieceFile(FolderFile):
 
     @classmethod
     def files(cls, bundle: Bundle) -> list[str]:
-        return sentencepiece_names(bundle)
+        return [name for name in sentencepiece_names(bundle) if name.lower().endswith(_SUFFIXES)]
 
     def vocabulary(self) -> Vocabulary | None:
         """None for a file in another format, such as a tiktoken table named tokenizer.model."""

@@ -2,12 +2,13 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Self
 
 from tokmend.core.folders import TOKENIZER
 from tokmend.core.patches import Change
+from tokmend.jsonedit.edits import Edit, RenameKey, SetValue
 from tokmend.jsonedit.pointers import is_id
 from tokmend.processes.guard import StepError, guarded
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
@@ -70,6 +71,14 @@ class TokenizerJson(FolderFile):
 
     def load(self) -> Pipeline | StepError:
         return self.bundle.fact(TOKENIZER, _load, lambda: _load(self.bundle))
+
+    def rename_edits(self, names: Mapping[str, str]) -> Iterator[Edit]:
+        table = self.vocabulary()
+        for old, new in names.items():
+            if table.listed is None:
+                yield RenameKey(TOKENIZER, table.path_of(old), new)
+            else:
+                yield SetValue(TOKENIZER, (*table.path_of(old), 0), new)
 
     def changes_from(self, old: Self) -> Iterator[Change]:
         if old.bundle.content_id(TOKENIZER) == self.bundle.content_id(TOKENIZER):

@@ -1,8 +1,11 @@
 """vocab.json with merges.txt, and vocab.txt: tables that a class builds a tokenizer around."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
+from tokmend.core.errors import RefusedError
 from tokmend.core.folders import MERGES_TXT, VOCAB_JSON, VOCAB_TXT, unprefixed
+from tokmend.core.text import quote
+from tokmend.jsonedit.edits import Edit, RenameKey, Splice
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.byte_tokens import SYMBOLS
 from tokmend.tokenizer.formats.base import FolderFile
@@ -37,6 +40,9 @@ class VocabJson(FolderFile):
         has_space = self.bundle.has(self._merges_file) and self.bundle.json(self.file).has("Ġ")
         return SYMBOLS if has_space else None
 
+    def rename_edits(self, names: Mapping[str, str]) -> Iterator[Edit]:
+        return (RenameKey(self.file, (old,), new) for old, new in names.items())
+
     @property
     def _merges_file(self) -> str:
         return self.file.removesuffix(VOCAB_JSON) + MERGES_TXT
@@ -55,6 +61,15 @@ class VocabTxt(FolderFile):
             return Vocabulary(self.file, (), text_lines(self.bundle, self.file))
 
         return self.bundle.fact(self.file, VocabTxt, read)
+
+    def rename_edits(self, names: Mapping[str, str]) -> Iterator[Edit]:
+        content = self.bundle.content(self.file)
+        for old, new in names.items():
+            if new != new.strip() or "\n" in new or "\r" in new:
+                reason = f"cannot hold the white space in {quote(new)}"
+                raise RefusedError(f"a line of {self.file} {reason}")
+            start = len(content) - len(content.split(b"\n", self.vocabulary().ids[old])[-1])
+            yield Splice(self.file, start, start + len(old.encode()), new.encode())
 
 
 def text_merges(bundle: Bundle, name: str = MERGES_TXT) -> Merges | None:

@@ -5,21 +5,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokmend.changes.operations.rename.plan import Plan
-from tokmend.changes.operations.tables import vocabularies
 from tokmend.changes.round_trips import would_split_words
 from tokmend.core import folders
-from tokmend.core.errors import RefusedError
-from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, VOCAB_TXT, is_sentencepiece
-from tokmend.core.text import quote
+from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import Edit, RenameKey, SetValue, Splice
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.templates import ChatTemplate, all_templates
 from tokmend.tokenizer.classes import default_roles
+from tokmend.tokenizer.formats import formats_in
+from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile
 from tokmend.tokenizer.steps import steps
 from tokmend.tokenizer.token_edits import SPECIAL, addition_edits
 from tokmend.tokenizer.tokens import pipeline_added_tokens
-from tokmend.tokenizer.vocabulary import Vocabulary
 
 _CONFIGS = (
     TOKENIZER_CONFIG,
@@ -28,7 +26,6 @@ _CONFIGS = (
     folders.ADDED_TOKENS,
     folders.MODEL_CONFIG,
     folders.GENERATION_CONFIG,
-    folders.TEKKEN,
 )
 # The keys under which a config's strings are tokens, and not labels or settings.
 _TOKEN_KEY = re.compile(r"token(?!izer)|^(src|tgt)_lang$|^language$|^never_split$|^stop_strings$")
@@ -37,8 +34,10 @@ _DEEPEST = 8
 
 def text_edits(bundle: Bundle, plan: Plan) -> Iterator[Edit]:
     """For every file but the sentencepiece models."""
-    for table in vocabularies(bundle):
-        yield from _in_vocabulary(bundle, plan, table)
+    for held in formats_in(bundle):
+        table = None if isinstance(held, SentencepieceFile) else held.vocabulary()
+        if names := {old: new for old, new in plan.names.items() if table and old in table.ids}:
+            yield from held.rename_edits(names)
     if bundle.has(TOKENIZER):
         yield from _in_pipeline(bundle, plan)
     for name in _CONFIGS:
@@ -53,26 +52,6 @@ def text_edits(bundle: Bundle, plan: Plan) -> Iterator[Edit]:
     yield from addition_edits(bundle, fresh, flags)
     for template in all_templates(bundle):
         yield from _in_template(plan, template)
-
-
-def _in_vocabulary(bundle: Bundle, plan: Plan, table: Vocabulary) -> Iterator[Edit]:
-    for old, new in plan.names.items():
-        if old not in table.ids or is_sentencepiece(table.file):
-            continue
-        if table.file == VOCAB_TXT:
-            yield _line_edit(bundle, table.ids[old], old, new)
-        elif table.listed is None:
-            yield RenameKey(table.file, table.path_of(old), new)
-        else:
-            yield SetValue(table.file, (*table.path_of(old), 0), new)
-
-
-def _line_edit(bundle: Bundle, line: int, old: str, new: str) -> Splice:
-    if new != new.strip() or "\n" in new or "\r" in new:
-        raise RefusedError(f"a line of {VOCAB_TXT} cannot hold the white space in {quote(new)}")
-    content = bundle.content(VOCAB_TXT)
-    start = len(content) - len(content.split(b"\n", line)[-1])
-    return Splice(VOCAB_TXT, start, start + len(old.encode()), new.encode())
 
 
 def _in_pipeline(bundle: Bundle, plan: Plan) -> Iterator[Edit]:
