@@ -8,6 +8,7 @@ from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
 from tokmend.tokenizer.class_files import is_stray
 from tokmend.tokenizer.formats.base import FolderFile, Format
 from tokmend.tokenizer.formats.gguf.adapter import Gguf
+from tokmend.tokenizer.formats.mistral_model import MistralModel
 from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile
 from tokmend.tokenizer.formats.tekken import Tekken
 from tokmend.tokenizer.formats.tokenizer_json import TokenizerJson
@@ -23,6 +24,7 @@ FORMATS: tuple[type[Format], ...] = (
     VocabTxt,
     Tekken,
     SentencepieceFile,
+    MistralModel,
     Gguf,
 )
 
