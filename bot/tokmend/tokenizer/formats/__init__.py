@@ -11,6 +11,7 @@ from tokmend.tokenizer.formats.gguf.adapter import Gguf
 from tokmend.tokenizer.formats.mistral_model import MistralModel
 from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile
 from tokmend.tokenizer.formats.tekken import Tekken
+from tokmend.tokenizer.formats.tiktoken import Tiktoken
 from tokmend.tokenizer.formats.tokenizer_json import TokenizerJson
 from tokmend.tokenizer.formats.vocab_files import VocabJson, VocabTxt
 from tokmend.tokenizer.merges import MergeRules, Merges
@@ -23,6 +24,7 @@ FORMATS: tuple[type[Format], ...] = (
     VocabJson,
     VocabTxt,
     Tekken,
+    Tiktoken,
     SentencepieceFile,
     MistralModel,
     Gguf,
