@@ -72,6 +72,7 @@ def tekken_regex(bundle: Bundle) -> Iterator[Problem]:
             path,
             f"the split pattern is not that of {source}, so words are cut in other places",
             evidence=[evidence],
+            explains=["tekken-ids-differ"],
             fix=Fix(
                 title="Split text as Tekken does",
                 summary="Use Tekken's pattern; quoted and mixed-case words then get other ids.",
