@@ -2,6 +2,8 @@ from .analysis.editing import RenamedToken as RenamedToken
 from .api.checking import check as check
 from .api.comparing import diff as diff
 from .api.comparing import encode as encode
+from .api.converting import ConvertResult as ConvertResult
+from .api.converting import convert as convert
 from .api.database import Database as Database
 from .api.database import PruneResult as PruneResult
 from .api.editing import EditResult as EditResult

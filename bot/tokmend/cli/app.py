@@ -31,6 +31,7 @@ _SECTIONS = {
         "fix",
         "edit",
         "rename",
+        "convert",
     ),
     "Look after an organisation": (
         "run",

@@ -20,7 +20,9 @@ from tokmend.tokenizer.formats.gguf.encoder import Encoder, can_encode
 from tokmend.tokenizer.formats.gguf.extract import FAULT
 from tokmend.tokenizer.formats.gguf.header import HeaderError, Value, parse_header, write_header
 from tokmend.tokenizer.formats.gguf.models import SPACE
+from tokmend.tokenizer.formats.gguf.recipe import gguf_recipe
 from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab
+from tokmend.tokenizer.formats.recipe import Recipe
 from tokmend.tokenizer.merges import Merges
 from tokmend.tokenizer.vocabulary import Vocabulary
 
@@ -174,6 +176,10 @@ class Gguf(Format):
                     return ""
         advice = f"Or leave the file as it is, and give llama.cpp `{' '.join(flags)}`."
         return advice if flags else ""
+
+    def recipe(self) -> Recipe:
+        pattern = self.bundle.options.split_pattern
+        return gguf_recipe(self.vocab, self.vocabulary().ids, self.merges(), pattern)
 
     def changes_from(self, old: Self) -> Iterator[Change]:
         file, before, after = self.bundle.folder.path_of(self.file), old.vocab, self.vocab
