@@ -7,9 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tokmend.core.findings import Severity
+from tokmend.core.folders import TOKENIZER
 from tokmend.core.text import listed, quote
 from tokmend.jsonedit.edits import SetValue, WriteFile
 from tokmend.jsonedit.pointers import is_id
+from tokmend.lint.spare_model import regeneration_fix
 from tokmend.processes.guard import StepError
 from tokmend.rules.base import Fix, Needs, Problem, Rule, recommended_if
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
@@ -29,10 +31,12 @@ _MOST_GROWTH = 1.1
 
 
 def problems_of(rule: Rule, bundle: Bundle, *needed: object) -> Iterator[Problem]:
-    """Run a rule. An error or a warning without a fix gets one if the base holds the answer."""
+    """Run a rule. An error or a warning without a fix gets one if another file holds the answer."""
     for problem in rule.check(bundle, *needed):
         is_open = not problem.fix and (problem.severity or rule.severity) > Severity.NOTE
         fix = _from_base(rule, bundle, problem) if is_open and rule.needs is Needs.NOTHING else None
+        if is_open and not fix and problem.file == TOKENIZER and (rule.fatal or problem.breaks):
+            fix = regeneration_fix(bundle)
         yield replace(problem, fix=fix) if fix else problem
 
 

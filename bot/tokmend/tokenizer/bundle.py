@@ -100,6 +100,13 @@ class Bundle:
             edited._facts[name] = self._facts[name]
         return edited
 
+    def without(self, name: str) -> "Bundle":
+        """Return the bundle without one file. That counts as reading all the others."""
+        self._reads.update(("content", other, ()) for other in self.names())
+        files = {other: ref for other, ref in self.folder.files.items() if other != name}
+        changed = {other: content for other, content in self.changed.items() if other != name}
+        return Bundle(replace(self.folder, files=files), self.options, changed)
+
     def names(self) -> list[str]:
         """The folder's own files."""
         self._reads.add(("names", "", ()))

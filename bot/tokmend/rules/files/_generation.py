@@ -24,6 +24,6 @@ def generation_fix(bundle: Bundle, reveals: Sequence[str] = ()) -> Fix | None:
         summary=summary,
         edits=partial(conversion_edits, planned),
         prove=partial(prove_conversion, planned),
-        reveals=reveals if planned.built_by else (),
+        reveals=(*reveals, *planned.reveals),
         level=FixLevel.RECOMMENDED,
     )
