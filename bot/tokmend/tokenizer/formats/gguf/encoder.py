@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tokmend.processes.guard import StepError, guarded
 from tokmend.tokenizer.byte_tokens import from_symbols, to_symbols
 from tokmend.tokenizer.formats.gguf.models import MODELS, SPACE, Model
-from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab
+from tokmend.tokenizer.formats.gguf.vocab import NFKC, PREPEND_SCHEME, TokenType, Vocab
 from tokmend.tokenizer.pipeline import Pipeline
 
 _NEVER_STRIP = ("<unk>", "<s>", "<|endoftext|>")
@@ -16,7 +16,9 @@ _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
 
 def can_encode(vocab: Vocab) -> bool:
-    """Whether tokmend follows this model type and, for BPE, this pre-tokenizer."""
+    """Whether tokmend follows the file's model type, normalizer and pre-tokenizer."""
+    if vocab.get(NFKC) or vocab.get(PREPEND_SCHEME, "never") != "never":
+        return False
     if vocab.model in ("gpt2", "gemma4"):
         return bool(vocab.pre and vocab.pre.patterns)
     return vocab.model in MODELS

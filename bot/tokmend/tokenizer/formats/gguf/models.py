@@ -164,7 +164,7 @@ def unigram(vocab: Vocab) -> Model:
     normalize = normalizers.Precompiled(charsmap).normalize_str if charsmap else str
 
     def encode(text: str) -> list[int]:
-        text = normalize(text)
+        text = normalize(unicodedata.normalize("NFC", text) if vocab.get(keys.NFC) else text)
         if vocab.get(keys.REMOVE_SPACES):
             text = "".join(f" {word}" for word in text.split(" ") if word)
         elif vocab.adds_space_prefix:

@@ -23,6 +23,9 @@ ADD_SPACE_PREFIX = f"{PREFIX}add_space_prefix"
 REMOVE_SPACES = f"{PREFIX}remove_extra_whitespaces"
 LOWERCASE = f"{PREFIX}normalizer.lowercase"
 STRIP_ACCENTS = f"{PREFIX}normalizer.strip_accents"
+NFC = f"{PREFIX}normalizer.nfc"
+NFKC = f"{PREFIX}normalizer.nfkc"
+PREPEND_SCHEME = f"{PREFIX}metaspace.prepend_scheme"
 CHAT_TEMPLATE = "tokenizer.chat_template"
 NAME = "general.name"
 
@@ -37,10 +40,10 @@ ROLE_KEYS = {
         **dict.fromkeys(("fim_pre", "fim_suf", "fim_mid", "fim_pad", "fim_rep", "fim_sep"), ""),
     }.items()
 }
-_FLAGS = (ADD_BOS, ADD_EOS, ADD_SPACE_PREFIX, REMOVE_SPACES, LOWERCASE, STRIP_ACCENTS)
+_FLAGS = (ADD_BOS, ADD_EOS, ADD_SPACE_PREFIX, REMOVE_SPACES, LOWERCASE, STRIP_ACCENTS, NFC, NFKC)
 # llama.cpp refuses a file in which one of these has another type.
 KEY_TYPES = {
-    **dict.fromkeys((MODEL, PRE, CHAT_TEMPLATE), ("string",)),
+    **dict.fromkeys((MODEL, PRE, PREPEND_SCHEME, CHAT_TEMPLATE), ("string",)),
     **dict.fromkeys((TOKENS, MERGES), ("string[]",)),
     **dict.fromkeys(ROLE_KEYS.values(), ("u32",)),
     **dict.fromkeys((*_FLAGS, f"{PREFIX}add_sep_token"), ("bool",)),
@@ -58,20 +61,23 @@ _DEFAULT_IDS = {
     "bert": {"bos": 101, "sep": 102, "unk": 100, "pad": 0, "mask": 103},
 }
 
-# Tokens that end generation by their text, whatever the keys say. Build 9222 lacks the last one.
+# Tokens that end generation by their text, whatever the keys say. Build 9222 lacks the last three.
 STOP_TEXTS = frozenset(
     "<|eot_id|> <|eom_id|> <|im_end|> <|end|> <|endoftext|> <|end_of_text|> <end_of_turn> "  # noqa: SIM905
     "<end_of_utterance> </s> <eos> <EOT> _<EOT> [EOT] [EOS] <|return|> <|call|> <|calls|> "
-    "<|flush|> <turn|> <|tool_response> <｜end▁of▁sentence｜> [e~[".split()
+    "<|flush|> <turn|> <|tool_response> <｜end▁of▁sentence｜> [e~[ <|eot|> <|ifm|im_end|>".split()
 )
 # Roles that are found by their text when they have no key.
-_ROLE_TEXTS = {
-    "fim_pre": "<|fim_prefix|> <fim-prefix> <fim_prefix> <｜fim▁begin｜> <PRE> ▁<PRE>",
-    "fim_suf": "<|fim_suffix|> <fim-suffix> <fim_suffix> <｜fim▁hole｜> <SUF> ▁<SUF>",
-    "fim_mid": "<|fim_middle|> <fim-middle> <fim_middle> <｜fim▁end｜> <MID> ▁<MID>",
+ROLE_TEXTS = {
+    "fim_pre": "<|fim_prefix|> <fim-prefix> <fim_prefix> <｜fim▁begin｜> <PRE> ▁<PRE> "
+    "<|code_prefix|> <|prefix|> <|plamo:fim_prefix|>",
+    "fim_suf": "<|fim_suffix|> <fim-suffix> <fim_suffix> <｜fim▁hole｜> <SUF> ▁<SUF> "
+    "<|code_suffix|> <|suffix|> <|plamo:fim_suffix|>",
+    "fim_mid": "<|fim_middle|> <fim-middle> <fim_middle> <｜fim▁end｜> <MID> ▁<MID> "
+    "<|code_middle|> <|middle|> <|plamo:fim_middle|>",
     "fim_pad": "<|fim_pad|> <fim-pad> <fim_pad> <PAD> [PAD]",
     "fim_rep": "<|fim_repo|> <|repo_name|> <fim-repo> <REPO> <reponame>",
-    "fim_sep": "<|file_sep|>",
+    "fim_sep": "<|file_sep|> <|plamo:file_separator|>",
 }
 _STOP_ROLES = ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")
 _ALWAYS_MATCHED = ("<|channel|>", "<|message|>", "<|start|>", "<|constrain|>")
@@ -174,8 +180,8 @@ class Vocab:
         """The id that llama.cpp uses for a role."""
         if (declared := self.declared_id(role)) is not None:
             return declared
-        if role in _ROLE_TEXTS:
-            return next((self.ids[t] for t in _ROLE_TEXTS[role].split() if t in self.ids), None)
+        if role in ROLE_TEXTS:
+            return next((self.ids[t] for t in ROLE_TEXTS[role].split() if t in self.ids), None)
         default = _DEFAULT_IDS.get(self.model, {}).get(role)
         return default if default is not None and default < len(self.tokens) else None
 
@@ -210,10 +216,14 @@ class Vocab:
         """The tokens that end generation."""
         stops = {self.ids[text] for text in STOP_TEXTS if text in self.ids}
         stops |= {each for each in map(self.role_id, _STOP_ROLES) if each is not None}
+        if self.pre_name == "flint":
+            stops |= {
+                self.ids[text] for text in ("<|user|>", "<|observation|>") if text in self.ids
+            }
         texts = {self.tokens[each] for each in stops}
         if texts & {"<|call|>", "<|calls|>"} and texts & {"<|return|>", "<|flush|>"}:
             stops.discard(self.ids.get("<|end|>", -1))
-        if texts & {"<|tool_response>", "<|plamo:eos|>"}:
+        if texts & {"<|tool_response>", "<|plamo:eos|>"} or '<rfl:parameter name="' in self.ids:
             stops.discard(self.ids.get("</s>", -1))
         return tuple(sorted(stops))
 
@@ -226,7 +236,7 @@ class Vocab:
     def matched(self) -> dict[str, int]:
         """The tokens that are taken whole out of a text, by id order."""
         ids = {i for i, kind in enumerate(self.types) if kind in _MATCHED_TYPES}
-        by_text = (role for role in _ROLE_TEXTS if self.declared_id(role) is None)
+        by_text = (role for role in ROLE_TEXTS if self.declared_id(role) is None)
         ids |= {each for each in map(self.role_id, by_text) if each is not None}
         ids |= {self.ids[text] for text in (*STOP_TEXTS, *_ALWAYS_MATCHED) if text in self.ids}
         if (end := self.ids.get("</s>")) is not None and end not in self.stop_ids:
