@@ -48,6 +48,12 @@ RIGHT_RESULTS = {
     "vlm-text-only-template": ("template-drops-media", None),
     "template-no-eos-after-answer": ("turn-without-stop-token", None),
     "template-drops-tool-calls": ("template-drops-message", None),
+    "tool-call-end-not-stop": (
+        "tool-call-end-not-stop-token",
+        {("generation_config.json", "eos_token_id"): [342, 340, 346]},
+    ),
+    "mask-omits-stop-token": ("assistant-mask-wrong", {}),
+    "tool-args-unescaped": ("template-tool-call-error", {}),
     "whisper-generation-tables-missing": (
         "whisper-table-mismatch",
         {

@@ -16,7 +16,7 @@ from tokmend.tokenizer.chat.sandbox import program
 from tokmend.tokenizer.chat.templates import (
     TOOL_USE,
     ChatTemplate,
-    processor_template,
+    processor_choices,
     templates_in_use,
 )
 
@@ -53,9 +53,9 @@ def survey_templates(folder: Folder, options: LintOptions) -> list[TemplateSuppo
     bundle = Bundle(folder, options)
     try:
         templates = list(templates_in_use(bundle).values())
-        own = processor_template(bundle)
-        if own and all(own.text != template.text for template in templates):
-            templates.append(own)
+        for choice in processor_choices(bundle):
+            if all(choice.text != template.text for template in templates):
+                templates.append(choice)
         return [_survey(bundle, template) for template in templates]
     except UnreadableError as error:
         raise NotCheckedError(Status.ERROR, str(error)) from None

@@ -1,18 +1,21 @@
 """The tokens on which generation stops, in every place that names them."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG
 from tokmend.jsonedit.edits import AppendItem, Edit, SetValue, WriteFile
+from tokmend.jsonedit.pointers import is_id
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.config_ids import IdSetting, id_settings
 from tokmend.tokenizer.formats import main_format
-from tokmend.tokenizer.model_config import is_adapter, may_draw_on
+from tokmend.tokenizer.model_config import is_adapter, may_draw_on, own_config
 from tokmend.tokenizer.tokens import roles_in, token_table
 
+_NOT_TEXT = re.compile("vision|visual|audio|speech|talker|codec|wav|encoder")
 STOP_KEY = "eos_token_id"
 INHERITED_NOTE = (
     "transformers gives an adapter its base's generation config: pass this one to `generate`, "
@@ -30,11 +33,25 @@ def stop_settings(bundle: Bundle) -> list[IdSetting]:
         for first in stop_settings(bundle.base)[:1]:
             source = f"the base's {first.file}"
             found.insert(0, IdSetting(GENERATION_CONFIG, (STOP_KEY,), first.ids, True, source))
+    if not found and (own_list := _sub_model_setting(bundle)):
+        return [own_list]
     # `generate` does not look into config.json when it has a file of its own.
     if bundle.generation_config.exists and not (found and found[0].file == GENERATION_CONFIG):
         value = bundle.generation_config.get(STOP_KEY)
         found.insert(0, IdSetting(GENERATION_CONFIG, (STOP_KEY,), (), isinstance(value, list)))
     return found
+
+
+def _sub_model_setting(bundle: Bundle) -> IdSetting | None:
+    """Return the stop list of the part that writes text, in a model of several that generate."""
+    config = own_config(bundle)
+    for section in config.keys(matching=r"\w+_config") if config.readable else ():
+        for path in ((section, STOP_KEY), (section, "text_config", STOP_KEY)):
+            value = config.get(*path)
+            ids = tuple(value) if isinstance(value, list) else (value,)
+            if ids and all(map(is_id, ids)) and not _NOT_TEXT.search(section):
+                return IdSetting(config.name, path, ids, isinstance(value, list))
+    return None
 
 
 def eos_id(bundle: Bundle) -> int | None:

@@ -25,6 +25,8 @@ from tokmend.tokenizer.tokens import token_table
 
 # Gives the operation for these files, or None if there is nothing to do. Raises RefusedError.
 Planner = Callable[[Bundle], Operation | None]
+# A template and its stop token change one after the other, so these are told and never refuse.
+_STOP_RULES = ("turn-end-not-stop-token", "turn-without-stop-token")
 
 
 class Edits(Struct, frozen=True, kw_only=True):
@@ -107,6 +109,6 @@ def _allowing_warnings(planner: Planner) -> Planner:
 
     def plan(bundle: Bundle) -> Operation | None:
         operation = planner(bundle)
-        return operation and replace(operation, refused_from=Severity.ERROR)
+        return operation and replace(operation, refused_from=Severity.ERROR, reveals=_STOP_RULES)
 
     return plan

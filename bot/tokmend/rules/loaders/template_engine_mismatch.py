@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from tokmend.core.text import shared_length, shorten
 from tokmend.loaders.engines import Mismatch, find_mismatch, has_engine
 from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, quote, rule
-from tokmend.rules.templates._usable import rendered_chats
+from tokmend.rules.templates._usable import judged_chats, renders_of
 
 _CONTEXT = 40
 
@@ -29,7 +29,8 @@ def template_engine_mismatch(bundle: Bundle) -> Iterator[Problem]:
     None. Write the tag with what all the engines share; `tokmend edit --chat-template` replaces it.
     """
     engines = list(filter(has_engine, bundle.options.runtimes))
-    for chat, texts in rendered_chats(bundle) if engines else ():
+    for chat in judged_chats(bundle) if engines else ():
+        texts = renders_of(bundle, chat)
         compared = (
             (engine.spec, find_mismatch(engine, chat.renderer)) for engine in engines if texts
         )

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from tokmend.rules import Bundle, Evidence, Needs, Problem, Severity, quote, rule, token_table
 from tokmend.tokenizer.chat.conversations import MEDIA, QUESTION, Turn, asked_about
-from tokmend.tokenizer.chat.rendering import Chat, default_chat, processor_chat
+from tokmend.tokenizer.chat.rendering import Chat, default_chat, processor_chats
 from tokmend.tokenizer.chat.sandbox import Cause, Failure, program
 from tokmend.tokenizer.formats import base_vocabulary
 from tokmend.tokenizer.model_config import is_adapter
@@ -44,14 +44,14 @@ def template_drops_media(bundle: Bundle) -> Iterator[Problem]:
     kinds = [kind for kind in MEDIA if any(setting.purpose == kind for setting in media_ids(model))]
     if not kinds or has_remote_model(bundle) or has_remote_model(model):
         return
-    chat = processor_chat(bundle) or default_chat(bundle)
-    if not chat or not chat.renderer.samples() or not base_vocabulary(bundle):
-        return
-    mentioned = program(chat.template.text).words
-    for kind in (kind for kind in kinds if kind == kinds[0] or kind in mentioned):
-        if problem := _problem(bundle, chat, kind):
-            yield problem
-            return
+    for chat in processor_chats(bundle) or filter(None, [default_chat(bundle)]):
+        if not chat.renderer.samples() or not base_vocabulary(bundle):
+            continue
+        mentioned = program(chat.template.text).words
+        for kind in (kind for kind in kinds if kind == kinds[0] or kind in mentioned):
+            if problem := _problem(bundle, chat, kind):
+                yield problem
+                return
 
 
 def _model(bundle: Bundle) -> Bundle:

@@ -19,6 +19,7 @@ from tokmend.tokenizer.chat.templates import (
     ChatTemplate,
     file_templates,
     inline_templates,
+    processor_choices,
 )
 from tokmend.tokenizer.processor import processor_class
 
@@ -31,7 +32,8 @@ def template_copies_differ(bundle: Bundle) -> Iterator[Problem]:
     """The chat template in tokenizer_config.json is not the one in chat_template.jinja.
 
     ## What it finds
-    Two copies of a template that render a chat differently. Copies that differ only in layout,
+    Two copies of a template that render a chat differently: in those files, or in
+    processor_config.json and a processor's template file. Copies that differ only in layout,
     and a processor's own chat_template.json, are fine. A template that is only in a .jinja file
     is today's default; it is reported when `oldest-transformers` is below 4.47, or with
     `--runtime transformers.js`. It is an error when chat_template.json lies beside named
@@ -48,6 +50,16 @@ def template_copies_differ(bundle: Bundle) -> Iterator[Problem]:
     Safe: copies a template that is only in a file into tokenizer_config.json. When two copies
     differ, the author must say which is right.
     """
+    match processor_choices(bundle):
+        case [in_key, in_file] if evidence := _difference(bundle, in_key, in_file):
+            yield Problem(
+                in_key.file,
+                in_key.path,
+                f"a processor takes this chat template under transformers 5, and the different one "
+                f"in {in_file.file} under 4",
+                evidence=[evidence],
+                advice="Keep the right template in both places, or remove this copy.",
+            )
     if not (files := file_templates(bundle)):
         return
     if bundle.has(CHAT_TEMPLATE_JSON) and list(files) != [DEFAULT] and processor_class(bundle):
@@ -69,7 +81,9 @@ def template_copies_differ(bundle: Bundle) -> Iterator[Problem]:
                 advice="Keep the right template in both places, or remove this copy.",
             )
     oldest = bundle.options.oldest_transformers
-    browsers = [each.spec for each in bundle.options.runtimes if TRANSFORMERS_JS.covers(each)]
+    browsers = [
+        runtime.spec for runtime in bundle.options.runtimes if TRANSFORMERS_JS.covers(runtime)
+    ]
     is_missed = browsers or (oldest and oldest < _READS_TEMPLATE_FILES)
     if is_missed and not bundle.is_lone_file and not bundle.tokenizer_config.get(KEY):
         yield _file_only(bundle, files, browsers)
@@ -90,10 +104,11 @@ def _difference(bundle: Bundle, copy: ChatTemplate, original: ChatTemplate) -> E
 
 
 def _renders(renderer: Renderer) -> Iterator[str | Failure]:
-    for each in sorted(
-        CONVERSATIONS, key=lambda each: (each.feature is not Feature.TEXT, len(each.turns))
+    """Render every conversation, the plainest first."""
+    for chat in sorted(
+        CONVERSATIONS, key=lambda chat: (chat.feature is not Feature.TEXT, len(chat.turns))
     ):
-        yield renderer.chat(each.turns, prompt=each.prompt, tools=each.tools)
+        yield renderer.chat(chat.turns, prompt=chat.prompt, tools=chat.tools)
 
 
 def _shown(rendered: str | Failure) -> str:

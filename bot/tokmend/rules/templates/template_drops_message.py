@@ -1,14 +1,27 @@
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, listed, rule
-from tokmend.rules.templates._usable import rendered_chats
+from tokmend.rules import (
+    ANY_FORMAT,
+    Bundle,
+    Evidence,
+    Fix,
+    FixLevel,
+    Problem,
+    Severity,
+    listed,
+    rule,
+)
+from tokmend.rules.templates._editing import template_fix
+from tokmend.rules.templates._usable import judged_chats, renders_of, under_switches
 from tokmend.tokenizer.chat.conversations import (
     ASKED,
     CALL,
     CALLED,
     CONVERSATIONS,
+    EXPLAINED,
     QUESTION,
     TOOL_NAME,
     Conversation,
@@ -16,9 +29,30 @@ from tokmend.tokenizer.chat.conversations import (
     Turn,
     asked_about,
 )
-from tokmend.tokenizer.chat.rendering import Renderer
+from tokmend.tokenizer.chat.editing import dropped, messages
+from tokmend.tokenizer.chat.rendering import Chat, Renderer
 from tokmend.tokenizer.chat.sandbox import program
 from tokmend.tokenizer.model_config import is_embedder
+
+# What a fix decides, and its repairs, by what is dropped and whether from a call that has text.
+_DECISIONS = {
+    ("system messages", False): (
+        "put the system prompt before the first question, with a blank line between",
+        [dropped.keep_system_prompt],
+    ),
+    ("developer messages", False): (
+        "render a developer's message as a system message",
+        [messages.accept_developer],
+    ),
+    ("tool calls", True): (
+        "write a message's calls after its text",
+        [dropped.keep_call_beside_text, dropped.keep_text_beside_call],
+    ),
+    ("assistant messages", True): (
+        "write a message's text directly before its calls",
+        [dropped.keep_text_beside_call],
+    ),
+}
 
 
 class _Fault(NamedTuple):
@@ -29,7 +63,7 @@ class _Fault(NamedTuple):
     evidence: Evidence
 
 
-@rule(Severity.WARNING, formats=ANY_FORMAT)
+@rule(Severity.WARNING, FixLevel.UNSAFE, formats=ANY_FORMAT)
 def template_drops_message(bundle: Bundle) -> Iterator[Problem]:
     """The chat template drops, repeats or reorders a message without saying so.
 
@@ -37,8 +71,10 @@ def template_drops_message(bundle: Bundle) -> Iterator[Problem]:
     A message, a tool call or a tool's result that is not in the rendered chat exactly once and in
     order, or tools that are never listed. A template is tried with system prompts and several
     turns, and with whichever it mentions of tools, calls (with and without text, and in parallel),
-    typed content, images and reasoning. It may turn a chat down with `raise_exception`, remove
-    reasoning and move the system prompt. Embedders and transcription templates are left alone.
+    typed content, images, reasoning and the developer role. What it does not mention is a feature
+    that it lacks, which `tokmend template` shows. It may turn a chat down with `raise_exception`,
+    remove reasoning and move the system prompt. Embedders and transcription templates are left
+    alone.
 
     ## Who is hurt
     Anyone who sets a system prompt, sends a history or trains on tool calls: the model never sees
@@ -51,23 +87,46 @@ def template_drops_message(bundle: Bundle) -> Iterator[Problem]:
     A call is lost when its message has text too.
 
     ## Fix
-    None: the author must choose between rendering the part and raising an exception.
+    Unsafe, since the template shows no form for what it drops. A system prompt goes before the
+    first question, a developer's message becomes a system message, and a call's text goes before
+    the call. For anything else, the author must choose between a form and an exception.
     """
-    for chat, texts in rendered_chats(bundle):
-        faults: dict[tuple[str, str], _Fault] = {}
-        for conversation, text in texts:
-            for fault in _faults(chat.renderer, conversation, text):
-                faults.setdefault((fault.verb, fault.subject), fault)
-        if not faults or is_embedder(bundle) or _only_transcribes(chat.renderer):
-            continue
-        yield Problem(
-            chat.template.file,
-            chat.template.path,
-            f"the chat template silently {_told(list(faults.values()))}",
-            count=len(faults),
-            evidence=[each.evidence for each in faults.values()],
-            advice="Render these messages, or call `raise_exception` so that callers find out.",
-        )
+    yield from under_switches(judged_chats(bundle), partial(_problem, bundle))
+
+
+def _problem(bundle: Bundle, chat: Chat) -> Problem | None:
+    faults: dict[tuple[str, str], _Fault] = {}
+    for conversation, text in renders_of(bundle, chat):
+        for fault in _faults(chat.renderer, conversation, text):
+            faults.setdefault((fault.verb, fault.subject), fault)
+    if not faults or is_embedder(bundle) or _only_transcribes(chat.renderer):
+        return None
+    return Problem(
+        chat.template.file,
+        chat.template.path,
+        f"the chat template silently {_told(list(faults.values()))}",
+        count=len(faults),
+        evidence=[fault.evidence for fault in faults.values()],
+        fix=_fix(bundle, chat, list(faults.values())),
+        advice="Render these messages, or call `raise_exception` so that callers find out.",
+    )
+
+
+def _fix(bundle: Bundle, chat: Chat, faults: list[_Fault]) -> Fix | None:
+    keys = [(fault.subject, fault.conversation.turns == EXPLAINED) for fault in faults]
+    if any(fault.verb != "drops" for fault in faults) or not _DECISIONS.keys() >= set(keys):
+        return None
+    decisions = [decision for key, decision in _DECISIONS.items() if key in keys]
+    decided = listed([words for words, _ in decisions])
+    return template_fix(
+        bundle,
+        chat,
+        [repair for _, repairs in decisions for repair in repairs],
+        title="Render what the chat template drops",
+        summary=f"The template shows no form for this, so decide to {decided}.",
+        level=FixLevel.UNSAFE,
+        reveals=("turn-without-stop-token",),
+    )
 
 
 def _faults(renderer: Renderer, conversation: Conversation, rendered: str) -> Iterator[_Fault]:
@@ -88,9 +147,9 @@ def _faults(renderer: Renderer, conversation: Conversation, rendered: str) -> It
     for number, turn in enumerate(conversation.turns):
         for noun, text in _parts(turn):
             if (count := folded.count(text.lower())) != 1:
-                wanted = f"a chat with this {noun}" + " once" * bool(count)
+                wanted = f"a chat with this {noun} once" if count else f"a chat with this {noun}"
                 yield fault("repeats" if count else "drops", f"{noun}s", text, wanted)
-            elif turn.role != "system":
+            elif turn.role not in ("system", "developer"):
                 places.append((folded.index(text.lower()), number, noun, text))
     for (_, first, noun, text), (_, second, _, _) in pairwise(sorted(places)):
         if first > second:
@@ -107,10 +166,10 @@ def _parts(turn: Turn) -> Iterator[tuple[str, str]]:
 def _told(faults: list[_Fault]) -> str:
     first = faults[0]
     alike = [
-        each.subject
-        for each in faults
-        if (each.verb, each.conversation.feature) == (first.verb, first.conversation.feature)
-        if first.conversation.feature is Feature.TEXT or each.conversation == first.conversation
+        fault.subject
+        for fault in faults
+        if (fault.verb, fault.conversation.feature) == (first.verb, first.conversation.feature)
+        if first.conversation.feature is Feature.TEXT or fault.conversation == first.conversation
     ]
     if all(subject.endswith(" messages") for subject in alike):
         alike = [listed([subject.removesuffix(" messages") for subject in alike]) + " messages"]

@@ -1,25 +1,28 @@
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from tokmend.core.text import shared_length
-from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, rule
-from tokmend.rules.templates._usable import rendered_chats
-from tokmend.tokenizer.chat.conversations import CALL, RETURNED, TOOL_NAME, Feature
-from tokmend.tokenizer.chat.rendering import CallForm, Renderer
-from tokmend.tokenizer.chat.sandbox import Failure
+from tokmend.rules import ANY_FORMAT, Bundle, Evidence, FixLevel, Problem, Severity, rule
+from tokmend.rules.templates._editing import template_fix
+from tokmend.rules.templates._usable import judged_chats, renders_of, under_switches
+from tokmend.tokenizer.chat.cases import REPRS
+from tokmend.tokenizer.chat.conversations import RETURNED, Feature
+from tokmend.tokenizer.chat.editing import messages, repairs
+from tokmend.tokenizer.chat.rendering import CallForm, Chat, Renderer
 
-# What Python's repr makes of the values in the conversations.
-_REPRS = {
-    "a message": re.compile(r"\{'role': '(system|user|assistant|tool)', 'content'"),
-    "a message's typed content": re.compile(r"\{'type': '(text|image)'"),
-    "a tool call": re.compile(rf"\{{'habitat': '{CALL.habitat}'"),
-    "the tools": re.compile(rf"\{{'name': '{TOOL_NAME}', 'description'|\{{'habitat': \{{'type'"),
-    "a Python object": re.compile(r"<(generator object|(built-in|bound) method) |dict_items\("),
-}
 _CONTEXT = 40
+_NULL = "a tool call's null content"
+# What has one right form. Nobody can tell what a whole message should have been.
+_REPAIRS = {
+    "a tool call": repairs.write_objects_as_json,
+    "the tools": repairs.write_objects_as_json,
+    "a message's typed content": messages.accept_typed_content,
+    _NULL: repairs.accept_null_content,
+}
 
 
-@rule(Severity.WARNING, formats=ANY_FORMAT)
+@rule(Severity.WARNING, FixLevel.RECOMMENDED, formats=ANY_FORMAT)
 def template_python_repr(bundle: Bundle) -> Iterator[Problem]:
     """The chat template prints a Python value instead of text or JSON.
 
@@ -37,39 +40,51 @@ def template_python_repr(bundle: Bundle) -> Iterator[Problem]:
     ```
 
     ## Fix
-    None: the model may have been trained on this text. Usually the value lacks `| tojson`.
+    Recommended: [edits the template](templates.md#how-an-edit-is-proved) to write objects as JSON,
+    typed content as its text, and null as nothing. A whole message has no fix.
     """
-    for chat, texts in rendered_chats(bundle):
-        leaks = {
-            subject: Evidence(f"a chat with {conversation.name}", _around(found))
-            for conversation, text in reversed(texts)
-            for subject, pattern in _REPRS.items()
-            if (found := pattern.search(text))
-        }
-        if any(each.feature is Feature.CALLS for each, _ in texts) and (
-            found := _printed_null(chat.renderer)
-        ):
-            leaks["a tool call's null content"] = Evidence('"content": null', _around(found))
-        if leaks:
-            yield Problem(
-                chat.template.file,
-                chat.template.path,
-                f"the chat template prints {next(iter(leaks))} in Python's notation",
-                count=len(leaks),
-                evidence=list(leaks.values()),
-                advice="Print objects with `| tojson`, and text with `content or ''`.",
-            )
+    yield from under_switches(judged_chats(bundle), partial(_problem, bundle))
+
+
+def _problem(bundle: Bundle, chat: Chat) -> Problem | None:
+    renders = renders_of(bundle, chat)
+    leaks: dict[str, Evidence] = {}
+    for conversation, text in renders:
+        for subject, pattern in REPRS.items():
+            if found := pattern.search(text):
+                leaks.setdefault(
+                    subject, Evidence(f"a chat with {conversation.name}", _around(found))
+                )
+    has_calls = any(conversation.feature is Feature.CALLS for conversation, _ in renders)
+    if has_calls and (found := _printed_null(chat.renderer)):
+        leaks[_NULL] = Evidence('"content": null', _around(found))
+    if not leaks:
+        return None
+    fix = template_fix(
+        bundle,
+        chat,
+        list(dict.fromkeys(_REPAIRS[subject] for subject in leaks if subject in _REPAIRS)),
+        title="Keep Python's notation out of the chat template's prompts",
+        summary="Write these values as JSON or as text; no other chat changes.",
+    )
+    return Problem(
+        chat.template.file,
+        chat.template.path,
+        f"the chat template prints {next(iter(leaks))} in Python's notation",
+        count=len(leaks),
+        evidence=list(leaks.values()),
+        fix=fix if leaks.keys() <= _REPAIRS.keys() else None,
+        advice="Print objects with `| tojson`, and text with `content or ''`.",
+    )
 
 
 def _printed_null(renderer: Renderer) -> re.Match[str] | None:
     empty, null = (
-        renderer.chat(RETURNED, prompt=True, tools=True, form=CallForm(content=content))
+        renderer.text_of(RETURNED, prompt=True, tools=True, form=CallForm(content=content))
         for content in ("", None)
     )
-    if isinstance(empty, Failure) or isinstance(null, Failure):
-        return None
     printed = re.compile("None").search(null, shared_length(empty, null))
-    return printed if null.count("None") > empty.count("None") else None
+    return printed if empty and null.count("None") > empty.count("None") else None
 
 
 def _around(found: re.Match[str]) -> str:

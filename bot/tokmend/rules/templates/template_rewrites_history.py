@@ -1,10 +1,12 @@
 from collections.abc import Iterator
+from functools import partial
 
 from tokmend.core.text import shared_length
 from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Problem, Severity, rule
-from tokmend.rules.templates._usable import rendered_chats
-from tokmend.tokenizer.chat.conversations import Conversation
-from tokmend.tokenizer.chat.rendering import Renderer
+from tokmend.rules.templates._usable import judged_chats, renders_of, under_switches
+from tokmend.tokenizer.chat.cases import Case
+from tokmend.tokenizer.chat.history import rewritings
+from tokmend.tokenizer.chat.rendering import Chat
 from tokmend.tokenizer.model_kind import may_write_text
 
 _CONTEXT = 40
@@ -26,27 +28,32 @@ def template_rewrites_history(bundle: Bundle) -> Iterator[Problem]:
     The prompt ends with `<think>`, which the template leaves out of a finished turn.
 
     ## Fix
-    None: the model may have been trained this way.
+    None, since the model may have been trained this way. `edit --support prefix-preserving` changes
+    it on request.
     """
-    for chat, texts in rendered_chats(bundle):
-        rewrites = (_rewrite(chat.renderer, *each) for each in texts)
-        if (evidence := next(filter(None, rewrites), None)) and may_write_text(bundle):
-            yield Problem(
-                chat.template.file,
-                chat.template.path,
-                f"{evidence.text} does not begin with the prompt that the assistant answered",
-                evidence=[evidence],
-                advice="If that is not meant, render each turn the same whatever follows it.",
-            )
+    for problem in under_switches(judged_chats(bundle), partial(_problem, bundle)):
+        if may_write_text(bundle):
+            yield problem
 
 
-def _rewrite(renderer: Renderer, conversation: Conversation, text: str) -> Evidence | None:
-    turns = conversation.turns
-    for end in (n for n, turn in enumerate(turns) if turn.role == "assistant"):
-        # A last space belongs to the reply's first token.
-        prompt = renderer.text_of(turns[:end], prompt=True, tools=conversation.tools).rstrip(" ")
-        if not text.startswith(prompt):
-            start = max(0, shared_length(text, prompt) - _CONTEXT)
-            shown = slice(start, start + 3 * _CONTEXT)
-            return Evidence(f"a chat with {conversation.name}", text[shown], prompt[shown])
+def _problem(bundle: Bundle, chat: Chat) -> Problem | None:
+    cases = (Case.of(chat.renderer, conversation) for conversation, _ in renders_of(bundle, chat))
+    for found in (found for case in cases for found in rewritings(case)):
+        if found.is_contradiction and chat.renderer.setting:
+            continue
+        start = max(0, shared_length(found.text, found.earlier) - _CONTEXT)
+        shown, subject = slice(start, start + 3 * _CONTEXT), f"a chat with {found.case.name}"
+        earlier = (
+            "the prompt that the assistant answered"
+            if found.is_prompt
+            else "an earlier answer as it was written"
+        )
+        return Problem(
+            chat.template.file,
+            chat.template.path,
+            f"{subject} does not begin with {earlier}",
+            evidence=[Evidence(subject, found.text[shown], found.earlier[shown])],
+            advice="If that is not meant, try `tokmend edit --support prefix-preserving --diff`.",
+            severity=Severity.NOTE,
+        )
     return None

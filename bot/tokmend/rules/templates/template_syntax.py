@@ -1,18 +1,33 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from tokmend.core.text import shorten
-from tokmend.rules import ANY_FORMAT, Bundle, Evidence, Loaders, Problem, Severity, quote, rule
-from tokmend.tokenizer.chat.conversations import ASKED, QUESTION, SAMPLE_CHATS
-from tokmend.tokenizer.chat.rendering import Renderer, chat_with
-from tokmend.tokenizer.chat.sandbox import Cause, Failure, program
+from tokmend.rules import (
+    ANY_FORMAT,
+    Bundle,
+    Evidence,
+    Fix,
+    FixLevel,
+    Loaders,
+    Problem,
+    Severity,
+    quote,
+    rule,
+)
+from tokmend.rules.templates._editing import template_fix
+from tokmend.rules.templates._usable import under_switches
+from tokmend.tokenizer.chat.conversations import ASKED, QUESTION, SAMPLE_CHATS, Feature
+from tokmend.tokenizer.chat.editing import messages, repairs
+from tokmend.tokenizer.chat.rendering import Chat, Renderer, chat_with
+from tokmend.tokenizer.chat.sandbox import GENERATION_TAG, Cause, Failure, program
 from tokmend.tokenizer.chat.templates import (
     DEFAULT,
     KEY,
     ChatTemplate,
     is_template_file,
-    processor_template,
+    processor_choices,
     templates_in_use,
 )
 from tokmend.tokenizer.formats.wrong_formats import wrong_format
@@ -20,7 +35,6 @@ from tokmend.tokenizer.formats.wrong_formats import wrong_format
 _PLACEHOLDER = re.compile(
     r"\{\{? ?(role|content|messages?([.\[][^{}\n]{1,30})?|[be]os_token) ?\}\}?", re.IGNORECASE
 )
-_GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 _UNDEFINED = re.compile(r"UndefinedError: '(\w+)' is undefined")
 # The engines of the main runtimes have all learnt these by now.
 _PORTABLE_METHODS = {
@@ -37,7 +51,7 @@ _SYMPTOMS = (
 )
 
 
-@rule(Severity.ERROR, formats=ANY_FORMAT)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED, formats=ANY_FORMAT)
 def template_syntax(bundle: Bundle) -> Iterator[Problem]:
     """The chat template does not parse, does not run, or is not portable.
 
@@ -58,26 +72,20 @@ def template_syntax(bundle: Bundle) -> Iterator[Problem]:
     ```
 
     ## Fix
-    None: only the author knows what the template should write.
+    Recommended, for a template that fails only for want of `tools`, or on typed content. Otherwise
+    only the author knows what it should write.
     """
     yield from _malformed_setting(bundle)
     if undecodable := list(_undecodable_files(bundle)):
         yield from undecodable
         return
-    seen = set()
-    for template in (
-        *templates_in_use(bundle).values(),
-        *filter(None, [processor_template(bundle)]),
-    ):
-        if template.text not in seen:
-            seen.add(template.text)
-            renderer = chat_with(bundle, template).renderer
-            if (
-                problem := _breakage(template, renderer)
-                or _private_name(template)
-                or _portability(template)
-            ):
-                yield problem
+    by_text: dict[str, ChatTemplate] = {}
+    for template in (*templates_in_use(bundle).values(), *processor_choices(bundle)):
+        by_text.setdefault(template.text, template)
+    for template in by_text.values():
+        breakages = under_switches([chat_with(bundle, template)], partial(_breakage, bundle))
+        if problem := next(breakages, None) or _private_name(template) or _portability(template):
+            yield problem
 
 
 def _malformed_setting(bundle: Bundle) -> Iterator[Problem]:
@@ -86,7 +94,7 @@ def _malformed_setting(bundle: Bundle) -> Iterator[Problem]:
     if isinstance(value, list):
         keys = ("name", "template")
         parts = [
-            each.get(key) if isinstance(each, dict) else None for each in value for key in keys
+            entry.get(key) if isinstance(entry, dict) else None for entry in value for key in keys
         ]
     else:
         parts = list(value.values()) if isinstance(value, dict) else [value or ""]
@@ -117,9 +125,10 @@ def _undecodable_files(bundle: Bundle) -> Iterator[Problem]:
                 )
 
 
-def _breakage(template: ChatTemplate, renderer: Renderer) -> Problem | None:
+def _breakage(bundle: Bundle, chat: Chat) -> Problem | None:
+    template, renderer = chat.template, chat.renderer
     results = [renderer.chat(turns, prompt=prompt) for turns, prompt in SAMPLE_CHATS]
-    failures = {each.cause: each for each in reversed(results) if isinstance(each, Failure)}
+    failures = {result.cause: result for result in reversed(results) if isinstance(result, Failure)}
     if failure := failures.get(Cause.RUNAWAY):
         return _problem(template, f"{failure.reason} on a short chat", failure)
     if failure := failures.get(Cause.SYNTAX):
@@ -127,18 +136,52 @@ def _breakage(template: ChatTemplate, renderer: Renderer) -> Problem | None:
         return _problem(template, f"does not parse{where}: {shorten(failure.reason, 200)}", failure)
     # Other templates, such as `rag`, rightly need more than messages.
     if template.name == DEFAULT and (failure := failures.get(Cause.CRASH)):
-        return _crash(template, renderer, failure)
+        return replace(_crash(template, renderer, failure), fix=_fix_without_tools(bundle, chat))
     for conversation, rendered in renderer.claimed() if renderer.samples() else ():
-        crashed = isinstance(rendered, Failure) and rendered.cause is Cause.CRASH
-        if crashed and isinstance(rendered, Failure) and not conversation.tools:
+        if (
+            isinstance(rendered, Failure)
+            and rendered.cause is Cause.CRASH
+            and not conversation.tools
+        ):
             predicate = f"fails on a chat with {conversation.name}: {shorten(rendered.reason, 200)}"
-            return replace(_problem(template, predicate, rendered), severity=Severity.WARNING)
+            fix = (
+                _fix_typed_content(bundle, chat)
+                if conversation.feature is Feature.TYPED_CONTENT
+                else None
+            )
+            return replace(
+                _problem(template, predicate, rendered), severity=Severity.WARNING, fix=fix
+            )
     for text in renderer.samples():
-        if found := next((m for m in _PLACEHOLDER.finditer(text) if _stands_in(m)), None):
+        if found := next(filter(_stands_in, _PLACEHOLDER.finditer(text)), None):
             problem = _problem(template, f"prints {quote(found[0])} instead of its value")
             evidence = Evidence(QUESTION, text[max(0, found.start() - 40) : found.end() + 40])
             return replace(problem, evidence=[evidence], explains=_SYMPTOMS)
     return None
+
+
+def _fix_without_tools(bundle: Bundle, chat: Chat) -> Fix | None:
+    renderer = chat.renderer
+    if renderer.samples() or not renderer.text_of(ASKED, prompt=True, tools=True):
+        return None
+    return template_fix(
+        bundle,
+        chat,
+        [repairs.accept_no_tools],
+        title="Let the chat template render a chat without tools",
+        summary="Render a chat without tools as one with an empty list of them.",
+        reveals=_SYMPTOMS,
+    )
+
+
+def _fix_typed_content(bundle: Bundle, chat: Chat) -> Fix:
+    return template_fix(
+        bundle,
+        chat,
+        [messages.accept_typed_content],
+        title="Accept typed content in the chat template",
+        summary="Render a list of text parts as their text.",
+    )
 
 
 def _stands_in(found: re.Match[str]) -> bool:
@@ -154,7 +197,10 @@ def _stands_in(found: re.Match[str]) -> bool:
 def _crash(template: ChatTemplate, renderer: Renderer, failure: Failure) -> Problem:
     undefined = _UNDEFINED.fullmatch(failure.reason)
     needs_variable = undefined and not undefined[1].endswith("_token")
-    partly_works = renderer.samples() or renderer.text_of(ASKED, prompt=True, tools=True)
+    # A crash under a switch leaves the template's defaults working.
+    partly_works = (
+        renderer.setting or renderer.samples() or renderer.text_of(ASKED, prompt=True, tools=True)
+    )
     chats = "some plain chats" if renderer.samples() else "a plain chat"
     problem = _problem(template, f"fails on {chats}: {shorten(failure.reason, 200)}", failure)
     return replace(problem, severity=Severity.WARNING if needs_variable or partly_works else None)
@@ -191,7 +237,7 @@ def _private_name(template: ChatTemplate) -> Problem | None:
 def _portability(template: ChatTemplate) -> Problem | None:
     methods = sorted(program(template.text).methods & _UNPORTABLE_METHODS)
     features = [f"Python's str.{method}()" for method in methods]
-    if _GENERATION_TAG.search(template.text):
+    if GENERATION_TAG.search(template.text):
         features.insert(0, "the generation tag")
     if not features:
         return None

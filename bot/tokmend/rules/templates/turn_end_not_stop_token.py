@@ -43,14 +43,15 @@ _LLAMA_TURN_END = "<|eot_id|>"
 _END_OF_TEXT = re.compile(r"</s>|eos|end.?of.?(text|sentence)|im_end|eo[tm]_id", re.IGNORECASE)
 
 
-@rule(Severity.WARNING, FixLevel.RECOMMENDED, uses=Needs.ADAPTED_MODEL, formats=ANY_FORMAT)
+@rule(Severity.ERROR, FixLevel.RECOMMENDED, uses=Needs.ADAPTED_MODEL, formats=ANY_FORMAT)
 def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     """Some reader does not stop on the token that ends the assistant's turn.
 
     ## What it finds
     The token that the chat template writes after the assistant's text is missing from one of the
     three places that name stop tokens. Models that do not generate, and task models with a
-    terminator of their own, are left alone. It is a note for what looks like a base model, for a
+    terminator of their own, are left alone. It is an error when `generate` itself never stops, and
+    a warning when only other readers do not. It is a note for what looks like a base model, for a
     tokenizer without a stop list, and where `generate` stops and the other EOS has a job of its
     own: the template ends the chat with it, or it leads every stop list (but for Llama 3).
 
@@ -67,7 +68,7 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     The template ends each turn with `<|im_end|>`, and `eos_token_id` is only `<|endoftext|>`.
 
     ## Fix
-    Recommended for a warning: adds the token to each stop list, and makes it `eos_token` unless
+    Recommended, unless a note: adds the token to each stop list, and makes it `eos_token` unless
     the template writes that. Generation still stops where it did. An adapter has its base's stop
     list; a generation_config.json of its own is unsafe, since callers have to load it themselves.
     """
@@ -99,7 +100,7 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
         evidence=[Evidence(end.text, f"stops on {old}", f"stops on {end.id}")],
         fix=fix and replace(fix, level=recommended_if(not is_minor and own == wrong)),
         advice=f"Make {quote(end.token)} the {_ROLE}, and list id {end.id} under {STOP_KEY}.",
-        severity=Severity.NOTE if is_minor else None,
+        severity=Severity.NOTE if is_minor else None if settings[0] in wrong else Severity.WARNING,
     )
 
 

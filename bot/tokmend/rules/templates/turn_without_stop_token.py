@@ -1,6 +1,6 @@
-import re
 from collections.abc import Iterator
-from itertools import islice, product, zip_longest
+from functools import partial
+from itertools import zip_longest
 
 from tokmend.rules import (
     ANY_FORMAT,
@@ -14,17 +14,19 @@ from tokmend.rules import (
     rule,
     token_table,
 )
-from tokmend.rules.templates._rewriting import edits_to_copies, rewritten
-from tokmend.rules.templates._usable import rendered_chats
+from tokmend.rules.templates._editing import template_fix
+from tokmend.rules.templates._usable import judged_chats, renders_of, under_switches
+from tokmend.tokenizer.bundle import derived
 from tokmend.tokenizer.chat.conversations import (
     ANSWER,
+    ANSWERED,
     ASKED,
     CONTINUED,
     QUESTION,
-    SAMPLE_CHATS,
     Conversation,
 )
-from tokmend.tokenizer.chat.markers import markers_in, shared_start, turn_end
+from tokmend.tokenizer.chat.editing.prompts import end_answers_with_eos
+from tokmend.tokenizer.chat.markers import call_end, markers_in, shared_start, turn_end
 from tokmend.tokenizer.chat.rendering import Chat, Renderer
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats import base_vocabulary
@@ -32,8 +34,6 @@ from tokmend.tokenizer.model_kind import may_write_text
 from tokmend.tokenizer.stops import eos_id, stop_ids, stop_settings
 
 _ANSWER = "an answer"
-_LOOP = re.compile(r"\bfor\s+(\w+)\s+in\s+\w*messages\b")
-_MOST_TRIALS = 24
 
 
 @rule(Severity.WARNING, FixLevel.UNSAFE, formats=ANY_FORMAT)
@@ -43,7 +43,8 @@ def turn_without_stop_token(bundle: Bundle) -> Iterator[Problem]:
     ## What it finds
     An answer or a tool call, at the end of a chat or within it, that no token closes. A format in
     which the next turn's header is a stop token is fine. `turn-end-not-stop-token` reports a
-    closing token that the configs do not stop on.
+    closing token that the configs do not stop on. It is an error for a model with a stop list
+    whose template closes no answer at all.
 
     ## Who is hurt
     A model that is tuned with this template never sees where an answer ends, so it never stops.
@@ -57,24 +58,34 @@ def turn_without_stop_token(bundle: Bundle) -> Iterator[Problem]:
     Unsafe: writes `eos_token` after each answer, if the chats otherwise render as before. A model
     that was tuned without it has to be tuned again.
     """
-    for chat, texts in rendered_chats(bundle):
-        if not (texts and may_write_text(bundle) and _stop_tokens(bundle, chat.renderer)):
-            continue
-        found = [each for pair in texts for each in _unclosed(bundle, chat.renderer, *pair)]
-        if not found:
-            continue
-        subject, evidence = min(found, key=lambda each: (each[0] != _ANSWER, len(each[1].actual)))
-        # Only the model's own stop list can tell whether the user's header is meant to stop it.
-        unsure = not stop_settings(bundle) and "user" in _next_header(bundle, chat.renderer)
-        yield Problem(
-            chat.template.file,
-            chat.template.path,
-            f"the chat template writes no stop token after {subject}",
-            evidence=[evidence],
-            fix=_fix(bundle, chat) if subject == _ANSWER and not unsure else None,
-            advice="End each of the assistant's turns with a token that generation stops on.",
-            severity=Severity.NOTE if unsure else None,
-        )
+    yield from under_switches(judged_chats(bundle), partial(_problem, bundle))
+
+
+def _problem(bundle: Bundle, chat: Chat) -> Problem | None:
+    renders, renderer = renders_of(bundle, chat), chat.renderer
+    if not (renders and may_write_text(bundle) and _stop_tokens(bundle, renderer)):
+        return None
+    found = [turn for render in renders for turn in _unclosed(bundle, renderer, *render)]
+    if not found:
+        return None
+    subject, evidence = min(found, key=lambda turn: (turn[0] != _ANSWER, len(turn[1].actual)))
+    # Only the model's own stop list can tell whether the user's header is meant to stop it.
+    is_unsure = not stop_settings(bundle) and "user" in _next_header(bundle, renderer)
+    never_stops = stop_settings(bundle) and all(
+        any(_unclosed(bundle, renderer, conversation, text))
+        for conversation, text in renders
+        if conversation.turns in (ANSWERED, CONTINUED)
+    )
+    severity = Severity.ERROR if subject == _ANSWER and never_stops else None
+    return Problem(
+        chat.template.file,
+        chat.template.path,
+        f"the chat template writes no stop token after {subject}",
+        evidence=[evidence],
+        fix=_fix(bundle, chat) if subject == _ANSWER and not is_unsure else None,
+        advice="End each of the assistant's turns with a token that generation stops on.",
+        severity=Severity.NOTE if is_unsure else severity,
+    )
 
 
 def _unclosed(
@@ -100,14 +111,18 @@ def _unclosed(
             yield "a tool call" if turn.calls else _ANSWER, evidence
 
 
+@derived
 def _stop_tokens(bundle: Bundle, renderer: Renderer) -> set[str | None]:
-    """Those that some config stops on, and those that close the template's answers."""
+    """Those that some config stops on, and those that close the template's answers and calls."""
     if bundle.is_lone_template:
         return {renderer.tokens.get("eos_token")}
     if not base_vocabulary(bundle) or not (ids := stop_ids(bundle)):
         return set()
-    end = turn_end(bundle, renderer)
-    return set(map(token_table(bundle).token_of, (*ids, *(end.closing_ids if end else ()))))
+    if end := turn_end(bundle, renderer):
+        ids.update(end.closing_ids)
+    if end := call_end(bundle, renderer):
+        ids.add(end.id)
+    return set(map(token_table(bundle).token_of, ids))
 
 
 def _headers(bundle: Bundle, renderer: Renderer) -> list[str]:
@@ -125,24 +140,17 @@ def _next_header(bundle: Bundle, renderer: Renderer) -> str:
 
 
 def _fix(bundle: Bundle, chat: Chat) -> Fix | None:
-    """Try the token after each tag of the loop over the messages."""
-    eos, text = effective_roles(bundle).get("eos_token"), chat.template.text
-    listed = {each for setting in stop_settings(bundle)[:1] for each in setting.ids}
-    if not eos or (listed and eos_id(bundle) not in listed) or not (loop := _LOOP.search(text)):
+    eos = effective_roles(bundle).get("eos_token")
+    stops = {stop for setting in stop_settings(bundle)[:1] for stop in setting.ids}
+    if not eos or (stops and eos_id(bundle) not in stops):
         return None
-    old = [chat.renderer.text_of(turns, prompt=prompt) for turns, prompt in SAMPLE_CHATS]
-    wanted = [each.replace(ANSWER, ANSWER + eos) for each in old]
-    if any(ANSWER + eos in each for each in old):
+    if any(ANSWER + eos in sample for sample in chat.renderer.samples()):
         return None
-    guarded = f"{{{{ eos_token if {loop[1]}.role == 'assistant' else '' }}}}"
-    ends = [match.end() for match in islice(re.finditer(r"\}\}", text), _MOST_TRIALS)]
-    for addition, offset in product(("{{ eos_token }}", guarded), ends):
-        new = rewritten(bundle, chat, {offset: addition})
-        if [new.text_of(turns, prompt=prompt) for turns, prompt in SAMPLE_CHATS] == wanted:
-            return Fix(
-                title=f"End each answer with {eos}",
-                summary=f"Write {quote(eos)} after each of the assistant's answers.",
-                edits=list(edits_to_copies(bundle, chat.template, {offset: addition})),
-                prove=lambda repaired: ["The sample chats render as before, but for that token."],
-            )
-    return None
+    return template_fix(
+        bundle,
+        chat,
+        [partial(end_answers_with_eos, eos=eos)],
+        title=f"End each answer with {eos}",
+        summary=f"Write {quote(eos)} after each of the assistant's answers.",
+        level=FixLevel.UNSAFE,
+    )

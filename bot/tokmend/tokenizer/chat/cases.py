@@ -13,7 +13,7 @@ from typing import Any
 from tokmend.tokenizer.chat.conversations import (
     AWKWARD_CALL,
     CALL,
-    EVERY_CONVERSATION,
+    CONVERSATIONS,
     TOOL_NAME,
     Conversation,
     Tools,
@@ -101,7 +101,7 @@ class Case:
 def every_case(renderer: Renderer) -> Iterator[Case]:
     """Yield each conversation under each switch, in each form, with and without a prompt."""
     for variant in renderer.variants:
-        for conversation in EVERY_CONVERSATION:
+        for conversation in CONVERSATIONS:
             usual = Case.of(variant, conversation)
             yield usual
             yield replace(usual, prompt=not usual.prompt)
@@ -111,7 +111,7 @@ def every_case(renderer: Renderer) -> Iterator[Case]:
 
 def claimed_cases(renderer: Renderer) -> Iterator[Case]:
     """Yield the conversations that the template claims to support, in the form that suits it."""
-    for conversation in EVERY_CONVERSATION:
+    for conversation in CONVERSATIONS:
         if renderer.claims(conversation.feature):
             yield Case.of(renderer, conversation)
 

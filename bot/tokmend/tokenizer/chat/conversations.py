@@ -183,10 +183,6 @@ CONVERSATIONS = (
     Conversation("an image", Feature.IMAGES, ILLUSTRATED),
     Conversation("reasoning", Feature.REASONING, REASONED),
     Conversation("earlier reasoning", Feature.REASONING, (*REASONED, CONTINUED[-1])),
-)
-
-EVERY_CONVERSATION = (
-    *CONVERSATIONS,
     Conversation("a late system message", Feature.LATE_SYSTEM, REMINDED),
     Conversation("a developer message", Feature.DEVELOPER, DIRECTED),
     Conversation("a tool without a description", Feature.TOOLS, ASKED, "undescribed"),

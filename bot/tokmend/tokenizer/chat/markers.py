@@ -7,7 +7,17 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from tokmend.tokenizer.bundle import Bundle, derived
-from tokmend.tokenizer.chat.conversations import ANSWER, ANSWERED, CONTINUED, QUESTION
+from tokmend.tokenizer.chat.conversations import (
+    ANSWER,
+    ANSWERED,
+    CALL,
+    CALLED,
+    CONTINUED,
+    PARALLEL,
+    QUESTION,
+    RETURNED,
+    Feature,
+)
 from tokmend.tokenizer.chat.rendering import Renderer, default_chat
 from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.formats import base_vocabulary
@@ -18,6 +28,7 @@ BARRED_MARKER = re.compile(r"[<\[][|｜][^<>\[\]|｜\n\0]{1,40}[|｜][>\]]")
 MARKER_SHAPE = re.compile(
     BARRED_MARKER.pattern + r"|</?[A-Za-z][\w-]{0,40}>|\[/?[A-Z][A-Z_\d]{1,40}\]"
 )
+NAMES_ASSISTANT = re.compile(r"assistant|model|bot|response|gpt|\bai\b", re.IGNORECASE)
 # With no tokens to go by, anything in brackets may be one.
 _BRACKETED = re.compile(r"<[^<>\s]{1,40}>|\[[^\[\]\s]{1,40}[\[\]]")
 
@@ -93,9 +104,7 @@ def turn_end(bundle: Bundle, renderer: Renderer | None = None) -> TurnEnd | None
     closing = shared_start(last, midway)
     if not closing and last[0] in markers_in(bundle, before.rpartition(QUESTION)[2]):
         return None  # The header of another reply.
-    closing = closing or last
-    entries = (*pipeline_added_tokens(bundle), *config_added_tokens(bundle))
-    special = {entry.content for entry in entries if entry.flag("special")}
+    closing, special = closing or last, _special_tokens(bundle)
     # A plain token such as `</answer>` may come before the one that is meant to stop.
     token = next(filter(special.__contains__, closing), closing[0])
     table = token_table(bundle)
@@ -103,3 +112,36 @@ def turn_end(bundle: Bundle, renderer: Renderer | None = None) -> TurnEnd | None
         return None
     ids = tuple(i for i in map(table.id_of, closing) if i is not None)
     return TurnEnd(token, token_id, ids, ANSWER + tail)
+
+
+def call_end(bundle: Bundle, renderer: Renderer) -> TurnEnd | None:
+    """Return how a turn of tool calls is closed, if a special token does that."""
+    if bundle.is_lone_template or not renderer.claims(Feature.CALLS):
+        return None
+    # Some templates close the turn only after a second call.
+    turns, last_word = PARALLEL[:2], PARALLEL[1].calls[-1].habitat
+    if last_word not in renderer.text_of(turns, tools=True):
+        turns, last_word = CALLED, CALL.habitat
+    lead, found, tail = renderer.text_of(turns, tools=True).rpartition(last_word)
+    midway = renderer.text_of((*turns, RETURNED[-1]), tools=True).rpartition(last_word)[2]
+    closing = shared_start(markers_in(bundle, tail), markers_in(bundle, midway))
+    if not (found and closing and closing[-1] in _special_tokens(bundle)):
+        return None
+    # A tag such as `</tool_call>` also stands between the calls of one turn, which must go on.
+    between = lead.partition(CALL.habitat)[2]
+    if closing[-1] in between and not NAMES_ASSISTANT.search(between):
+        return None
+    ids = [token_table(bundle).id_of(token) for token in closing]
+    # The stop token may be the header of the result, which a chat's end does not show.
+    ids += map(
+        token_table(bundle).id_of, markers_in(bundle, midway.partition(RETURNED[-1].text)[0])
+    )
+    if (token_id := ids[len(closing) - 1]) is None:
+        return None
+    known = tuple(found_id for found_id in ids if found_id is not None)
+    return TurnEnd(closing[-1], token_id, known, last_word + tail)
+
+
+def _special_tokens(bundle: Bundle) -> set[str]:
+    entries = (*pipeline_added_tokens(bundle), *config_added_tokens(bundle))
+    return {entry.content for entry in entries if entry.flag("special")}

@@ -5,7 +5,6 @@ The result has one mark for each character of the chat.
 """
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -174,7 +173,7 @@ class TurnFinder:
 
 def first_mismatch(marks: str, masked: Masked, *, ignore_whitespace: bool = False) -> int | None:
     """Return the first offset at which a mask goes against the marks."""
-    actual = _covered(len(marks), masked.spans)
+    actual = covered_marks(masked)
     for offset, (wanted, given) in enumerate(zip(marks, actual, strict=True)):
         if wanted not in (given, EITHER) and not (
             ignore_whitespace and masked.text[offset].isspace()
@@ -185,15 +184,16 @@ def first_mismatch(marks: str, masked: Masked, *, ignore_whitespace: bool = Fals
 
 def describe_mismatch(marks: str, masked: Masked, offset: int) -> tuple[str, str]:
     """Return "covers" or "leaves out", and the text of which that is said."""
-    actual, end = _covered(len(marks), masked.spans), offset
+    actual, end = covered_marks(masked), offset
     while end < len(marks) and (marks[end], actual[end]) == (marks[offset], actual[offset]):
         end += 1
     return "leaves out" if marks[offset] == INSIDE else "covers", masked.text[offset:end]
 
 
-def _covered(length: int, spans: Iterable[_Span]) -> list[str]:
-    marks = [OUTSIDE] * length
-    for start, end in spans:
+def covered_marks(masked: Masked) -> list[str]:
+    """Return the marks that a template's own tags give."""
+    marks = [OUTSIDE] * len(masked.text)
+    for start, end in masked.spans:
         marks[start:end] = INSIDE * len(marks[start:end])
     return marks
 

@@ -34,7 +34,7 @@ from tokmend.tokenizer.chat.templates import (
     DEFAULT,
     TOOL_USE,
     ChatTemplate,
-    processor_template,
+    processor_choices,
     templates_in_use,
 )
 from tokmend.tokenizer.classes import effective_roles
@@ -50,7 +50,7 @@ _CLAIMED_BY = {
     Feature.CALLS: {"tool_calls"},
     Feature.TYPED_CONTENT: {"text"},
     Feature.IMAGES: {"image", "image_url"},
-    Feature.REASONING: set(REASONING_KEYS),
+    Feature.REASONING: {*REASONING_KEYS, "</think>"},
 }
 _MOST_TRIED, _MOST_VARIANTS = 24, 10
 # The chats on which a switch shows, as turns, `add_generation_prompt` and whether there are tools.
@@ -248,10 +248,9 @@ def tool_chat(bundle: Bundle) -> Chat | None:
     return chat_with(bundle, template) if template else default_chat(bundle)
 
 
-def processor_chat(bundle: Bundle) -> Chat | None:
-    """The template that a processor takes."""
-    template = processor_template(bundle)
-    return chat_with(bundle, template) if template else None
+def processor_chats(bundle: Bundle) -> list[Chat]:
+    """Return the template that a processor takes, or the two on which releases disagree."""
+    return [chat_with(bundle, template) for template in processor_choices(bundle)]
 
 
 def chat_probe_texts(bundle: Bundle) -> tuple[str, ...]:

@@ -62,14 +62,20 @@ def named_texts(value: object) -> list[tuple[str, str, JsonPath]]:
 
 
 def processor_templates(bundle: Bundle) -> dict[str, ChatTemplate]:
-    """Those that only processors read, by file and the one that they prefer first."""
+    """Those that only processors read, by file."""
     files = map(bundle.json, (PROCESSOR_CONFIG, CHAT_TEMPLATE_JSON))
     return {file.name: found for file in files if (found := inline_templates(file).get(DEFAULT))}
 
 
-def processor_template(bundle: Bundle) -> ChatTemplate | None:
-    """The template that a processor takes. It never looks into tokenizer_config.json."""
-    return next(iter(processor_templates(bundle).values()), file_templates(bundle).get(DEFAULT))
+def processor_choices(bundle: Bundle) -> list[ChatTemplate]:
+    """Return what a processor takes under transformers 5, and under 4 if that is another.
+
+    Version 4 prefers a template's own file to the key in processor_config.json. Neither looks into
+    tokenizer_config.json.
+    """
+    inline = processor_templates(bundle)
+    in_file = inline.get(CHAT_TEMPLATE_JSON) or file_templates(bundle).get(DEFAULT)
+    return list(filter(None, (inline.get(PROCESSOR_CONFIG), in_file)))
 
 
 def embedded_templates(bundle: Bundle) -> dict[str, ChatTemplate]:

@@ -1,6 +1,6 @@
 """Render what a template silently drops. It shows no form for that, so each edit decides one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from jinja2 import nodes
@@ -12,11 +12,11 @@ from tokmend.tokenizer.chat.conversations import (
     EXPLAINED,
     INSTRUCTED,
     INSTRUCTION,
-    RETURNED,
     Turn,
     Turns,
 )
 from tokmend.tokenizer.chat.editing import layout
+from tokmend.tokenizer.chat.editing.conditions import settled_conditions
 from tokmend.tokenizer.chat.editing.layout import Tag
 from tokmend.tokenizer.chat.editing.proof import Expectation, Revision
 from tokmend.tokenizer.chat.editing.repairs import revise
@@ -59,7 +59,7 @@ def keep_call_beside_text(renderer: Renderer) -> Revision | None:
         Expectation(case, plain)
         for case in every_case(renderer)
         if case.has_calls and case.text and CALL.habitat not in case.text
-        if CALL.habitat in (plain := _without_text(case).with_form(content=None).text)
+        if (plain := _with_calls_shown(case))
     ]
     # Such a template takes any message without content for a call.
     expectations += (
@@ -108,8 +108,11 @@ def _folded(turns: Turns) -> Turns:
     return (Turn("user", f"{system.text}\n\n{question.text}"), *rest)
 
 
-def _without_text(case: Case) -> Case:
-    return replace(case, turns=RETURNED) if case.turns == EXPLAINED else case
+def _with_calls_shown(case: Case) -> Callable[[str], bool] | None:
+    """Return a test for the chat as it renders with null content, with or without its text."""
+    silent = (turn._replace(text="") if turn.calls else turn for turn in case.turns)
+    plain = replace(case, turns=tuple(silent)).with_form(content=None).text
+    return (lambda text: text.replace(ASIDE, "") == plain) if CALL.habitat in plain else None
 
 
 def _tests_for_calls(source: Source) -> Iterator[Rewrite]:
@@ -117,6 +120,8 @@ def _tests_for_calls(source: Source) -> Iterator[Rewrite]:
     splices = []
     for test in source.tree.find_all((nodes.Test, nodes.Not)):
         read = test.node  # type: ignore[attr-defined]
+        if isinstance(read, nodes.Filter) and read.name == "default":
+            read = read.node
         if key_read_by(read) != "content" or getattr(test, "name", "none") != "none":
             continue
         parent = source.parent_of(test)
@@ -128,5 +133,8 @@ def _tests_for_calls(source: Source) -> Iterator[Rewrite]:
             splices.append(
                 Splice(*span, f"{'not ' if is_negated else ''}{message.name}.tool_calls")
             )
+    for node, rewrite in settled_conditions(source):
+        if "content" in source.text_of(node) and not rewrite[0].text:
+            yield rewrite
     yield from ([splice] for splice in splices)
     yield splices

@@ -19,10 +19,10 @@ from tokmend.tokenizer.chat.editing.search import Rewrite, parsed
 from tokmend.tokenizer.chat.editing.source import Source, Splice
 from tokmend.tokenizer.chat.editing.tracing import Tracer
 from tokmend.tokenizer.chat.editing.wrapping import Sample, Wrapper
+from tokmend.tokenizer.chat.markers import NAMES_ASSISTANT
 from tokmend.tokenizer.chat.masks import EITHER, INSIDE, MARKER, OUTSIDE
 from tokmend.tokenizer.chat.rendering import Renderer
 
-NAMES_ASSISTANT = re.compile(r"assistant|model|bot|response|gpt|\bai\b", re.IGNORECASE)
 _FLAG = "add_generation_prompt"
 
 

@@ -51,7 +51,7 @@ def in_turn(renderer: Renderer, repairs: Iterable[Repair]) -> Revision:
         else:
             done += [revision] if revision else []
     if not done:
-        raise refusals[0] if refusals else RefusedError("tokmend knows no edit for this fault")
+        raise refusals[0] if refusals else RefusedError("no edit is known for this fault")
     # Each step's last sentence counts the chats that it kept.
     achieved = [sentence for revision in done for sentence in revision.proof[:-1]]
     return Revision(
@@ -64,10 +64,14 @@ def in_turn(renderer: Renderer, repairs: Iterable[Repair]) -> Revision:
 
 def accept_null_content(renderer: Renderer, *, beside_calls_only: bool = True) -> Revision | None:
     """Render a null or absent content as an empty one."""
+
+    def plain(case: Case) -> str:
+        # Some templates show a call only if its content is null, so absent has to mean null.
+        null = case.with_form(content=None)
+        return case.with_form(content="").text if mishandles_null(null) else null.text
+
     expectations = (
-        Expectation(
-            case, case.with_form(content="").text, required=case.has_calls or not beside_calls_only
-        )
+        Expectation(case, plain(case), required=case.has_calls or not beside_calls_only)
         for case in every_case(renderer)
         if case.has_empty_message and case.form.content != "" and mishandles_null(case)
     )
@@ -195,7 +199,7 @@ def _accept_schemas(renderer: Renderer, schemas: tuple[str, ...], kind: str) -> 
     def both(source: Source) -> Iterable[Rewrite]:
         return (*rewrites.json_for_type_lists(source), *rewrites.empty_for_absent_fields(source))
 
-    families = (rewrites.empty_for_absent_fields, both)
+    families = (rewrites.empty_for_absent_fields, rewrites.no_strings_among_lists, both)
     return revise(renderer, expectations, families, f"A tool {kind} is listed like any other.")
 
 

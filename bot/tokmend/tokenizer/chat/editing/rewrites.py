@@ -46,7 +46,10 @@ def surrounded(source: Source, node: nodes.Node, prefix: str, suffix: str) -> Re
     span, parent = source.span_of(node), source.parent_of(node)
     assert span
     is_argument = isinstance(parent, nodes.Call) and parent.node is not node
-    is_loose = isinstance(parent, _LOOSE_PARENTS) or is_argument
+    is_condition = (
+        isinstance(parent, nodes.If) and parent.test is node and " if " not in prefix + suffix
+    )
+    is_loose = isinstance(parent, _LOOSE_PARENTS) or is_argument or is_condition
     if not is_loose and span == source.span_of(node, parenthesized=True):
         prefix, suffix = f"({prefix}", f"{suffix})"
     return Splice(span.start, span.start, prefix), Splice(span.end, span.end, suffix)
@@ -55,6 +58,9 @@ def surrounded(source: Source, node: nodes.Node, prefix: str, suffix: str) -> Re
 def empty_for_null_content(source: Source) -> Iterator[Rewrite]:
     for node in reads_of(source, "content"):
         yield surrounded(source, node, "", " or ''")
+    for test in source.tree.find_all(nodes.Test):
+        if test.name == "none" and key_read_by(test.node) == "content":
+            yield surrounded(source, test.node, "", " | default(none)")
 
 
 def empty_for_absent_tools(source: Source) -> Iterator[Rewrite]:
@@ -78,6 +84,13 @@ def json_for_type_lists(source: Source) -> Iterator[Rewrite]:
             yield surrounded(
                 source, node, "", f" if {code} is string else ({code} or 'any') | tojson"
             )
+
+
+def no_strings_among_lists(source: Source) -> Iterator[Rewrite]:
+    """Keep a string from passing for a list, as it does under `is iterable`."""
+    for test in source.tree.find_all(nodes.Test):
+        if test.name in ("iterable", "sequence") and source.span_of(test):
+            yield surrounded(source, test, "", f" and {source.text_of(test.node)} is not string")
 
 
 def json_for_arguments(source: Source) -> Iterator[Rewrite]:
