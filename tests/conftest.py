@@ -8,6 +8,7 @@ import pytest
 from tests.loaders.fixtures import (  # noqa: F401
     default_runtimes,
     installed_runtimes,
+    lasting_installs,
     lasting_servers,
     llama_cpp,
     real_runtimes,

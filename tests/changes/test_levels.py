@@ -47,8 +47,8 @@ def test_each_level_adds_to_the_one_before(three_defects):
     assert levels(recommended) == levels(safe) | {"saved-padding": "recommended"}
     assert levels(unsafe) == levels(recommended) | {"missing-post-processor": "unsafe"}
     assert [each.rule for each in safe.remaining if each.recommended] == ["saved-padding"]
-    assert "which is the reference" in unsafe.applied[-1].notes[0]
-    assert recommended.applied[-1].title == "Stop padding every text to 64 tokens"
+    assert "may have trained the model" in unsafe.applied[-1].notes[0]
+    assert recommended.applied[0].title == "Stop padding every text to 64 tokens"
 
 
 def test_nothing_is_recommended_unless_a_real_loader_shows_it(three_defects):
@@ -93,9 +93,26 @@ def test_no_refused_fix_is_promised(case, tmp_path):
     folder, options = case.lay_out(tmp_path), case.spec.options
     findings = analyse(folder, AnalysisRequest(options=options)).findings
     left = repair(folder, RepairRequest(options=options, fixes=FixLevel.UNSAFE)).remaining
-    assert not {(f.rule, f.pointer) for f in findings if f.fix} & {
-        (f.rule, f.pointer) for f in left
-    }
+    promised = {(found.rule, found.pointer) for found in findings if found.recommended}
+    assert not promised & {(found.rule, found.pointer) for found in left}
+
+
+def test_a_check_proves_no_fix_of_a_note_and_says_so(three_defects, monkeypatch):
+    monkeypatch.delattr(plan, "prove_steps")
+    notes = ("saved-padding", "local-path-leak", "missing-post-processor")
+    found = checked(three_defects, RAW, severity=dict.fromkeys(notes, Severity.NOTE))
+    for rule in notes:
+        assert found[rule].fix and not found[rule].recommended
+        assert "has not been tried yet" in found[rule].help
+
+
+def test_fixes_of_settings_share_one_proof(tmp_path):
+    cut = {"direction": "Right", "max_length": 64, "strategy": "LongestFirst", "stride": 0}
+    padding = PADDING | {"pad_token": "<|endoftext|>"}
+    repo(tmp_path, "byte-bpe", tokenizer={"padding": padding, "truncation": cut})
+    first, second = repaired(tmp_path, "recommended", RAW).applied
+    assert first.facts == second.facts and first.facts.other_fixes == 1
+    assert first.changes != second.changes and first.level == second.level == "recommended"
 
 
 def test_fine_tunes_share_one_rehearsal(tmp_path, monkeypatch):
@@ -116,7 +133,7 @@ def test_fine_tunes_share_one_rehearsal(tmp_path, monkeypatch):
     [
         ({}, "4.45.0", "recommended", (1,)),
         ({"backend": "tokenizers"}, "5.2.0", "recommended", ()),
-        ({"backend": "tokenizers"}, "4.45.0", "unsafe", (1,)),
+        ({"is_local": True}, "5.2.0", "unsafe", (1,)),
     ],
     ids=["trained-under-4", "tuned-under-5", "unknown"],
 )
@@ -124,8 +141,10 @@ def test_every_loader_gets_the_bos_of_the_reference(
     config, saved_by, level, framing, tmp_path, real_runtimes
 ):
     runtimes = [real_runtimes[V4], real_runtimes[V5]]
-    bare = part("llama", "post_processor") | {"single": [{"Sequence": {"id": "A", "type_id": 0}}]}
+    texts = [{"Sequence": {"id": name, "type_id": index}} for index, name in enumerate("AB")]
+    bare = part("llama", "post_processor") | {"single": texts[:1], "pair": texts}
     edits = {"tokenizer_config": config, "config": {"transformers_version": saved_by}}
+    edits |= {"special_tokens_map": {}} if level == "unsafe" else {}
     directory = repo(tmp_path, "llama", tokenizer={"post_processor": bare}, **edits)
     rule = "bos-eos-flag-mismatch"
     assert checked(directory, *runtimes)[rule].recommended == (level == "recommended")

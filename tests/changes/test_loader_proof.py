@@ -10,7 +10,7 @@ from tests.support import FOUNDING, read_tree, write_tree
 from tokmend.analysis.attribute import Cause
 from tokmend.analysis.diagnose import diagnose
 from tokmend.analysis.jobs import RepairRequest, repair
-from tokmend.analysis.plan import prove_fix
+from tokmend.analysis.steps import prove_fixes
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel, Severity
 from tokmend.core.options import LintOptions
@@ -18,7 +18,7 @@ from tokmend.core.patches import AppliedFix
 from tokmend.jsonedit.edits import SetValue, WriteFile
 from tokmend.lint.results import RecordedProblem
 from tokmend.loaders.environments import built_in
-from tokmend.loaders.reference import reference
+from tokmend.loaders.saved_by import saved_by
 from tokmend.rules.base import Fix
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.operation import Aspect
@@ -41,7 +41,7 @@ def prove(base, *edits, runtimes=(RAW,), hurt=(), **claims):
         **{"ids_are_the_defect": True} | claims,
     )
     cause = replace(Cause.of(PROBLEM), runtimes=hurt)
-    step = prove_fix(before, cause, fix, reference(before.bundle))
+    (step,) = prove_fixes(before, [cause], [fix], saved_by(before.bundle))
     return AppliedFix(finding=None, level=step.level, **asdict(step.verified))
 
 
@@ -141,4 +141,4 @@ def test_deberta_of_transformers_5_ignores_byte_fallback(tmp_path, real_runtimes
     request = RepairRequest(options=options, rules=("byte-fallback-lost",), fixes=FixLevel.UNSAFE)
     (fixed,) = repair(folder_of(tmp_path), request).applied
     assert effects(fixed.loaders) == {V4: "changed", V5: "ignored"}
-    assert f"The fix is ignored by {V5}." in fixed.proof
+    assert any(sentence.startswith(f"The fix is ignored by {V5}") for sentence in fixed.proof)

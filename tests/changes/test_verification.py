@@ -8,13 +8,13 @@ from tests.rules.cases import BASES, folder_of
 from tests.support import read_tree, write_tree
 from tokmend.analysis.diagnose import diagnose
 from tokmend.analysis.jobs import RepairRequest, repair
-from tokmend.analysis.plan import prove_fix
+from tokmend.analysis.steps import prove_fixes
 from tokmend.changes.verify import refusing
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel
 from tokmend.core.options import LintOptions
 from tokmend.jsonedit.edits import SetValue, WriteFile
-from tokmend.loaders.reference import reference
+from tokmend.loaders.saved_by import SavedBy
 from tokmend.rules.base import Fix
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.operation import Aspect
@@ -34,7 +34,7 @@ def attempt(directory, *edits, **declared):
     (cause,) = (cause for cause in before.causes if cause.rule == "missing-post-processor")
     fix = Fix(summary="Test.", edits=edits, **{"may_change": Aspect.FRAMING, **declared})
     with refusing("test"):
-        return prove_fix(before, cause, fix, reference(before.bundle)).verified
+        return prove_fixes(before, [cause], [fix], SavedBy())[0].verified
 
 
 def test_the_right_fix_passes_with_its_evidence(tmp_path):

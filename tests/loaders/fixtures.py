@@ -3,6 +3,7 @@
 import json
 import shutil
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from tokmend.core.corpus_files import open_corpus
 from tokmend.core.options import LintOptions
 from tokmend.core.paths import cache_dir
 from tokmend.jsonedit.pointers import follow
+from tokmend.loaders import on_demand
 from tokmend.loaders.environments import prepare_runtimes
 from tokmend.processes.forking import ForkServers
 from tokmend.tokenizer.bundle import Bundle
@@ -34,6 +36,20 @@ def real_runtimes():
         patch.setenv("XDG_CACHE_HOME", str(LASTING.parent.parent))
         ready = prepare_runtimes([OLD, NEW, V4, SLOW, V5, SENTENCEPIECE])
     return {runtime.spec: runtime for runtime in ready}
+
+
+@pytest.fixture(autouse=True)
+def lasting_installs(request, monkeypatch):
+    """A release that a proof installs on demand goes there too, and not into each test's cache."""
+    if "real_runtimes" in request.fixturenames:
+        monkeypatch.setattr(on_demand, "install", _install_once)
+
+
+@cache
+def _install_once(spec, install=on_demand.install):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(LASTING.parent.parent))
+        return install(spec)
 
 
 @pytest.fixture(scope="session")

@@ -37,7 +37,7 @@ def test_the_title_gives_the_effect_and_the_text_claims_only_what_ran(stage, hub
     stage.open(fixes="unsafe")
     [pr] = hub.prs()
     assert pr.title == "Stop generation at <|im_end|> (tokmend)"
-    assert pr.description.startswith("**Who is hurt today:** Everyone who chats")
+    assert pr.description.startswith("**Who is hurt** by such a defect: Everyone who chats")
     assert "transformers was not run" in pr.description
     assert "keeps its ids" not in pr.description
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tokmend.analysis.cures import try_cures
 from tokmend.core.evidence import bounded
 from tokmend.core.findings import Evidence, Severity
 from tokmend.core.folders import TOKENIZER
@@ -12,7 +13,7 @@ from tokmend.core.loaders import Runtime
 from tokmend.lint.results import Key, RecordedProblem
 from tokmend.lint.runner import Runner
 from tokmend.loaders.backends import matching_of
-from tokmend.loaders.disagreement import Disagreement, Reach
+from tokmend.loaders.disagreement import Reach
 from tokmend.loaders.evidence import evidence_of
 from tokmend.loaders.results import LoaderResult
 from tokmend.loaders.tolerances import ordinary, token_finder
@@ -69,18 +70,24 @@ class Attribution:
         self._results = dict(zip(self._bundle.options.runtimes, runner.results, strict=True))
 
     def claim(self, causes: Sequence[Cause]) -> list[Cause]:
-        """Give each cause the loaders whose failure or other ids it explains."""
-        return [
-            _explaining(
-                cause, [loader.spec for loader in self._results if self._fits(cause, loader)]
-            )
-            for cause in causes
-        ]
+        """Give each cause the loaders whose failure or other ids it explains.
+
+        Its rule must say that it does that to the loader, and its fix, tried on a copy, must
+        remove it.
+        """
+        claims: dict[Key, list[str]] = {cause.key: [] for cause in causes}
+        for loader, result in self._results.items():
+            suspects = [cause for cause in causes if self._fits(cause, loader)]
+            cured_by = try_cures(self._runner, loader, [cause.problem for cause in suspects])
+            for cause in suspects:
+                if cured_by.get(cause.key, self._holds_untried(cause.problem, result)):
+                    claims[cause.key].append(loader.spec)
+        return [_explaining(cause, claims[cause.key]) for cause in causes]
 
     def merge(self, causes: Sequence[Cause], searched: Cause) -> list[Cause]:
         """Add what the search found, unless one of the causes is the same defect."""
         for index, cause in enumerate(causes):
-            if self._is_same_defect(cause, searched):
+            if _is_same_defect(cause, searched):
                 claimed = _explaining(cause, searched.explains_loaders)
                 return [*causes[:index], claimed, *causes[index + 1 :]]
         return [*causes, searched]
@@ -95,6 +102,9 @@ class Attribution:
         of_rule = [item for item in problem.evidence if item not in unanswered]
         of_rule = [] if problem.predicted else of_rule[:_RULE_EVIDENCE_KEPT]
         observed = self._observed(explained, of_rule)
+        if problem.offer and problem.offer.ids_are_the_defect:
+            # Not even the reference's ids are wanted.
+            observed = [replace(item, expected=None) for item in observed]
         evidence = tuple(dict.fromkeys((*of_rule, *map(bounded, observed))))
         named = {*cause.explains_loaders, *_observed_on(evidence)}
         differs = any(shown.disagreement and not shown.disagreement.generic for shown in explained)
@@ -122,41 +132,33 @@ class Attribution:
             # A loader may accept an unusable file, as slow BERT takes a web page for a vocabulary.
             unusable = problem.breaks if problem.severity is Severity.ERROR else ()
             is_named = any(hurt.covers(loader) for hurt in (*problem.alters, *unusable))
-            return is_named and self._is_as_wide(problem, result.disagreement)
+            return is_named and not result.disagreement.rare
         if not result.failure:
             return False
-        if any(hurt.covers(loader) for hurt in problem.breaks):
+        # Other ids can also be ids on which a loader that has loaded fails.
+        upsets = problem.alters if result.loaded and problem.severity is Severity.ERROR else ()
+        if any(hurt.covers(loader) for hurt in (*problem.breaks, *upsets)):
             return True
         # What stops the built-in loader stops the others, some at an earlier step.
         return (
             cause.is_fatal and problem.file == TOKENIZER and matching_of(loader).gives_model_inputs
         )
 
-    def _is_as_wide(self, problem: RecordedProblem, found: Disagreement) -> bool:
-        """A note about some tokens, or the ends of a text, leaves ordinary text unexplained."""
-        if found.rare:
-            return False
-        if found.reach < Reach.TEXT or problem.severity > Severity.NOTE:
+    def _holds_untried(self, problem: RecordedProblem, result: LoaderResult) -> bool:
+        """Without a fix to try, a problem explains ordinary text only if it shows on some."""
+        found = result.disagreement
+        if not found or found.reach < Reach.TEXT or problem.breaks:
             return True
         finder = token_finder(named_tokens(self._bundle))
         return any(ordinary(item.text, finder) == item.text for item in problem.evidence)
 
-    def _is_same_defect(self, cause: Cause, searched: Cause) -> bool:
-        problem = cause.problem
-        if all_rules()[cause.rule].fallback:
-            return False
-        if searched.problem.path:
-            is_same_place = cause.key[1:] == searched.key[1:]
-            loses_fix = searched.problem.offer and not problem.offer
-            return is_same_place and problem.severity > Severity.NOTE and not loses_fix
-        # The search found nothing, so an error that upsets these loaders is the best lead.
-        failing = [
-            loader
-            for loader, result in self._results.items()
-            if loader.spec in searched.explains_loaders and result.loaded
-        ]
-        upsets = (any(hurt.covers(loader) for hurt in problem.alters) for loader in failing)
-        return problem.severity is Severity.ERROR and bool(failing) and all(upsets)
+
+def _is_same_defect(cause: Cause, searched: Cause) -> bool:
+    """Whether the search, which tries its cures, ended at the place of this cause."""
+    is_same_place = bool(searched.problem.path) and cause.key[1:] == searched.key[1:]
+    loses_fix = searched.problem.offer and not cause.problem.offer
+    is_serious = cause.problem.severity > Severity.NOTE
+    return is_same_place and is_serious and not loses_fix and not all_rules()[cause.rule].fallback
 
 
 def _explaining(cause: Cause, specs: Sequence[str]) -> Cause:

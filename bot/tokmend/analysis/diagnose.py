@@ -10,11 +10,12 @@ from tokmend.analysis.predictions import confirmed
 from tokmend.analysis.severity import graded
 from tokmend.core.findings import Severity, Skipped
 from tokmend.core.options import LintOptions
-from tokmend.lint.memo import Memo
+from tokmend.lint.memo import memo_of
 from tokmend.lint.needs import missing
 from tokmend.lint.results import RecordedProblem
 from tokmend.lint.runner import Runner
 from tokmend.lint.selection import selected_rules
+from tokmend.loaders.observing import preload
 from tokmend.rules.base import Needs, Rule
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.formats import main_format
@@ -28,6 +29,8 @@ class Diagnosis:
     causes: list[Cause]
     # Symptoms of those causes, and the problems of ignored rules.
     silenced: list[Cause]
+    # Where results are kept between runs, if they are.
+    memo_dir: str | None
 
     @property
     def bundle(self) -> Bundle:
@@ -46,9 +49,11 @@ class Diagnosis:
 
 
 @derived
-def diagnose(bundle: Bundle, memo: Memo | None = None) -> Diagnosis:
+def diagnose(bundle: Bundle, memo_dir: str | None = None) -> Diagnosis:
     """Run the rules that read the files, and then ask the real loaders about their problems."""
-    options, runner = bundle.options, Runner(bundle, memo or Memo(bundle))
+    options, runner = bundle.options, Runner(bundle, memo_of(bundle, memo_dir))
+    if runner.memo.is_new:
+        preload(bundle)
     rules = [rule for rule in selected_rules(options) if rule.takes(main_format(bundle))]
     on_loaders = [rule for rule in rules if Needs.LOADERS in rule.needs]
     problems = [problem for rule in rules if rule not in on_loaders for problem in runner.run(rule)]
@@ -66,7 +71,8 @@ def diagnose(bundle: Bundle, memo: Memo | None = None) -> Diagnosis:
     causes = [cause for cause in causes if cause.rule not in options.ignore]
     causes.sort(key=lambda cause: (-cause.severity.rank, cause.key))
     reported = {cause.key for cause in causes}
-    return Diagnosis(runner, causes, [cause for cause in found if cause.key not in reported])
+    silenced = [cause for cause in found if cause.key not in reported]
+    return Diagnosis(runner, causes, silenced, memo_dir)
 
 
 def with_every_rule(options: LintOptions) -> LintOptions:

@@ -21,7 +21,7 @@ def build_finding(
     problem, folder, place = cause.problem, diagnosis.bundle.folder, place or Place()
     claimed = problem.offer.level if problem.offer else None
     level = verdict.level if verdict else claimed
-    is_proved_harmless = verdict is not None and level in (FixLevel.SAFE, FixLevel.RECOMMENDED)
+    is_proved_harmless = bool(verdict and verdict.tried) and level not in (None, FixLevel.UNSAFE)
     return Finding(
         rule=problem.rule,
         severity=cause.severity,
@@ -59,6 +59,10 @@ def _help(
     if verdict and verdict.refusal:
         refusal = printable(shorten(verdict.refusal.removesuffix("."), 300))
         yield f"tokmend cannot, because {refusal}."
+    if verdict and not verdict.tried:
+        yield "It has not been tried yet; `tokmend fix` proves it first."
+    if verdict and verdict.not_recommended:
+        yield f"It is not recommended: {shorten(verdict.not_recommended, 300)}."
     if verdict and verdict.changes_decoding:
         yield f"Decoded text changes in {listed(verdict.changes_decoding)}."
     if cause.depends_on_reference:

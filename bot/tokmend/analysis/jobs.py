@@ -6,15 +6,14 @@ from msgspec.structs import asdict, replace
 from tokmend.analysis.diagnose import Diagnosis, diagnose, with_every_rule
 from tokmend.analysis.finding import build_finding
 from tokmend.analysis.places import Places
-from tokmend.analysis.plan import Plan, Step, Verdict, verdicts
+from tokmend.analysis.plan import Plan, Verdict, verdicts
 from tokmend.analysis.plan import RepairRequest as RepairRequest
-from tokmend.core.findings import Finding, FixLevel, Skipped, TokenizerIdentity
+from tokmend.analysis.steps import Step
+from tokmend.core.findings import Finding, Skipped, TokenizerIdentity
 from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
 from tokmend.lint.identity import identify
-from tokmend.lint.memo import Memo
-from tokmend.loaders.observing import preload
 from tokmend.tokenizer.bundle import Bundle
 
 
@@ -38,10 +37,8 @@ class Analysis(Struct, frozen=True):
 
 def analyse(folder: Folder, request: AnalysisRequest) -> Analysis:
     bundle = Bundle(folder, request.options)
-    memo = Memo(bundle, request.memo_dir)
-    if memo.is_new:
-        preload(bundle)
-    diagnosis = diagnose(bundle, memo)
+    diagnosis = diagnose(bundle, request.memo_dir)
+    memo = diagnosis.runner.memo
     identity = None
     if request.identify:
         identity = memo.get("identity", TokenizerIdentity | None, lambda: identify(bundle))
@@ -68,15 +65,15 @@ def recheck(folder: Folder, request: RecheckRequest) -> tuple[Finding, ...]:
 
 
 def repair(folder: Folder, request: RepairRequest) -> Patch:
-    """Apply the proved fixes that the request allows. A level starts where the last one ended."""
-    plan = Plan(diagnose(Bundle(folder, with_every_rule(request.options))), request)
-    for level in FixLevel:
-        plan.advance(level)
+    """Apply the proved fixes that the request allows."""
+    bundle = Bundle(folder, with_every_rule(request.options))
+    plan = Plan(diagnose(bundle, request.memo_dir), request, reuse=True)
+    plan.mend_all()
     applied = [_applied(plan, step) for step in plan.steps]
     refused = [
-        RefusedFix(build_finding(plan.current, cause), plan.refusals[cause.key])
+        RefusedFix(build_finding(plan.current, cause), reason)
         for cause in plan.current.causes
-        if cause.key in plan.refusals
+        if (reason := plan.refusal(cause))
     ]
     result = plan.current
     if failure := plan.failure():
@@ -84,7 +81,7 @@ def repair(folder: Folder, request: RepairRequest) -> Patch:
         applied, result = [], plan.first
     changed = result.bundle.changed
     if request.options != result.bundle.options:
-        result = diagnose(Bundle(folder, request.options, changed))
+        result = diagnose(Bundle(folder, request.options, changed), request.memo_dir)
     return Patch(
         files={folder.path_of(name): content for name, content in changed.items()},
         applied=tuple(applied),

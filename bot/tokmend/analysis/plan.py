@@ -1,26 +1,23 @@
 """Decide which fixes a folder gets, and at which level. `check` and `fix` share the plan."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
 
 from msgspec import Struct
 
 from tokmend.analysis.attribute import Cause
 from tokmend.analysis.diagnose import Diagnosis, diagnose, with_every_rule
-from tokmend.analysis.recheck import prove
-from tokmend.changes.levels import with_level
-from tokmend.changes.verify import load_failure, refusing
+from tokmend.analysis.steps import Step, prove_steps
+from tokmend.changes.verify import load_failure
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel, Severity
 from tokmend.core.folders import GENERATION_CONFIG, MODEL_CONFIG, blob_id
 from tokmend.core.options import LintOptions
-from tokmend.core.patches import Verified
-from tokmend.lint.memo import Memo
+from tokmend.lint.memo import memo_of
 from tokmend.lint.results import Key
-from tokmend.loaders.reference import Reference, reference
-from tokmend.rules.base import LOAD_FAILURE, Fix
+from tokmend.loaders.saved_by import SavedBy, saved_by
+from tokmend.rules.base import LOAD_FAILURE
 from tokmend.tokenizer.bundle import Bundle
-from tokmend.tokenizer.operation import Aspect
 
 _MOST_FIXES = 64
 
@@ -34,6 +31,8 @@ class RepairRequest(Struct, frozen=True, kw_only=True):
     unsafe_rules: tuple[str, ...] = ()
     # Fix only the findings in this file, which is relative to the target.
     only_file: str | None = None
+    # Where an earlier check has kept its results and proofs.
+    memo_dir: str | None = None
 
     def allows(self, rule: str, level: FixLevel) -> bool:
         chosen = all(names is None or rule in names for names in (self.rules, self.options.select))
@@ -47,42 +46,38 @@ class Verdict(Struct, frozen=True, array_like=True):
     # The lowest level of `fix` at which the cause goes; None if its fix is refused.
     level: FixLevel | None
     refusal: str = ""
+    # False if the level is only what the rule claims.
+    tried: bool = True
+    # Why a fix that its rule would recommend is unsafe.
+    not_recommended: str = ""
     # The loaders that then decode the same ids to another text.
     changes_decoding: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Step:
-    """One proved fix."""
-
-    before: Diagnosis
-    cause: Cause
-    after: Diagnosis
-    level: FixLevel
-    verified: Verified
 
 
 class Plan:
     """Proves one fix after another, each on the result of the last, and keeps those allowed."""
 
-    def __init__(self, diagnosis: Diagnosis, request: RepairRequest) -> None:
-        """`diagnosis` comes from every rule, whatever the request selects."""
+    def __init__(
+        self, diagnosis: Diagnosis, request: RepairRequest, *, reuse: bool = False
+    ) -> None:
+        """`diagnosis` comes from every rule. With `reuse`, the proofs that a check kept count."""
         self.first = self.current = diagnosis
         self.steps: list[Step] = []
-        # Why the fixes of the causes that are left were refused.
-        self.refusals: dict[Key, str] = {}
-        self._request = request
-        # The first diagnosis whose files name a reference. A fix may wipe out the sign of it.
-        self._original = diagnosis
-        # What came of each fix that was tried on the current files: a step, or the refusal.
-        self._tried: dict[Key, Step | str] = {}
+        # What came of each fix that was tried on the current files: its step, or the refusal.
+        self.tried: dict[Key, Step | str] = {}
+        self._request, self._reuse = request, reuse
 
-    def advance(self, level: FixLevel) -> None:
-        """Take fixes up to this level, the worst cause first, until a pass changes nothing."""
-        while len(self.steps) <= _MOST_FIXES:
-            self.refusals = {}
-            if not any(self._take(cause, level) for cause in self.current.causes):
-                return
+    def mend_serious(self, level: FixLevel) -> None:
+        """Take the fixes of errors and warnings, up to a level. A check goes no further."""
+        self._take_together(level)
+        self._advance(level, Severity.WARNING)
+
+    def mend_all(self) -> None:
+        """Take every fix that the request allows. It begins as a check does."""
+        self.mend_serious(FixLevel.SAFE)
+        self.mend_serious(FixLevel.RECOMMENDED)
+        self._advance(FixLevel.RECOMMENDED, Severity.NOTE)
+        self._advance(FixLevel.UNSAFE, Severity.NOTE)
 
     def failure(self) -> str | None:
         """Return why the steps so far cannot be written, if they cannot."""
@@ -95,105 +90,156 @@ class Plan:
                 return f"the tokenizer would still not load ({cause.rule}): {failure}"
         return f"the tokenizer would still not load: {failure}"
 
+    def refusal(self, cause: Cause) -> str | None:
+        """Return why a current cause's fix was tried and not taken, unless for its level alone."""
+        if isinstance(tried := self.tried.get(cause.key), str):
+            return tried
+        if tried and self.claimed_level(cause) is FixLevel.SAFE:
+            return "it changes what a loader that worked gives, so it is not safe"
+        return None
+
+    def claimed_level(self, cause: Cause) -> FixLevel | None:
+        return best_level(cause, self._request.options)
+
+    def _advance(self, level: FixLevel, least: Severity) -> None:
+        """Take fixes, that of the worst cause first, until a pass changes nothing."""
+        while len(self.steps) <= _MOST_FIXES:
+            if not any(self._take(cause, level) for cause in self._eligible(level, least)):
+                return
+
+    def _eligible(self, limit: FixLevel, least: Severity) -> Iterator[Cause]:
+        for cause in self.current.causes:
+            path = self.current.bundle.folder.path_of(cause.problem.file)
+            is_wanted = self._severity(cause) >= least and self._request.only_file in (None, path)
+            claimed = self.claimed_level(cause)
+            if is_wanted and claimed and self._allows(cause, claimed, limit):
+                yield cause
+
     def _take(self, cause: Cause, limit: FixLevel) -> bool:
-        """Prove a cause's fix if it may be allowed, and take it if it is. Return whether it was."""
-
-        def is_allowed(level: FixLevel) -> bool:
-            return limit.includes(level) and self._request.allows(cause.rule, level)
-
-        offer, path = cause.problem.offer, self.current.bundle.folder.path_of(cause.problem.file)
-        if not offer or self._request.only_file not in (None, path):
+        if cause.key not in self.tried:
+            try:
+                (self.tried[cause.key],) = self._prove([cause])
+            except RefusedError as error:
+                self.tried[cause.key] = str(error)
+        step = self.tried[cause.key]
+        if isinstance(step, str) or not self._allows(cause, step.level, limit):
             return False
-        if not is_allowed(level_for(offer.level, self._severity(cause))):
-            return False
-        if cause.key not in self._tried:
-            self._tried[cause.key] = self._prove(cause)
-        if isinstance(step := self._tried[cause.key], str):
-            self.refusals[cause.key] = step
-            return False
-        if not is_allowed(step.level):
-            if offer.level is FixLevel.SAFE:
-                reason = "it changes what a loader that worked gives, so it is not safe"
-                self.refusals[cause.key] = reason
-            return False
-        self.steps.append(step)
-        self.current, self._tried = step.after, {}
-        if not reference(self._original.bundle).runtime:
-            self._original = step.after
+        self._accept([step])
         return True
 
-    def _prove(self, cause: Cause) -> Step | str:
-        is_note = self._severity(cause) is Severity.NOTE
-        try:
-            with refusing(f"fix:{cause.rule}"):
-                fix = self.current.runner.fix_of(cause.problem)
-                trained = reference(self._original.bundle)
-                return prove_fix(self.current, cause, fix, trained, is_note=is_note)
-        except RefusedError as error:
-            return str(error)
+    def _take_together(self, level: FixLevel) -> None:
+        """Try the fixes of mere settings in one proof. If that fails, each gets its own."""
+        settings = [
+            cause
+            for cause in self._eligible(level, Severity.WARNING)
+            if self.claimed_level(cause) is level and cause.key not in self.tried
+            if not (cause.explains_loaders or cause.problem.breaks or cause.problem.alters)
+        ]
+        if len(settings) > 1:
+            with suppress(RefusedError):
+                self._accept(self._prove(settings))
+
+    def _prove(self, causes: Sequence[Cause]) -> list[Step]:
+        is_note = self._severity(causes[0]) is Severity.NOTE
+        return prove_steps(self.current, causes, self._signs(), is_note=is_note, reuse=self._reuse)
+
+    def _accept(self, steps: Sequence[Step]) -> None:
+        self.steps += steps
+        self.current, self.tried = steps[-1].after, {}
+
+    def _signs(self) -> SavedBy:
+        """A fix may wipe out a sign of what saved the files, so go by the first readable ones."""
+        states = (self.first, *(step.after for step in self.steps))
+        for bundle in (state.bundle for state in states):
+            if bundle.tokenizer_config.readable or not bundle.tokenizer_config.exists:
+                break
+        return saved_by(bundle)
+
+    def _allows(self, cause: Cause, level: FixLevel, limit: FixLevel) -> bool:
+        return limit.includes(level) and self._request.allows(cause.rule, level)
 
     def _severity(self, cause: Cause) -> Severity:
         return self._request.options.severity.get(cause.rule, cause.severity)
 
 
-def prove_fix(
-    before: Diagnosis, cause: Cause, fix: Fix, trained: Reference, *, is_note: bool = False
-) -> Step:
-    """Prove that a fix mends its cause, and find its level. Raises RefusedError."""
-    if fix.level is FixLevel.SAFE:
-        fix = replace(fix, may_change=Aspect.NOTHING)
-    after, result = prove(before, fix, cause)
-    level, verified = with_level(result, fix, trained, alters=cause.problem.alters, is_note=is_note)
-    return Step(before, cause, after, level, verified)
-
-
-def level_for(claimed: FixLevel, severity: Severity) -> FixLevel:
-    """A note is not worth a change of behaviour, so its fix is either safe or unsafe."""
-    is_idle = claimed is FixLevel.RECOMMENDED and severity is Severity.NOTE
-    return FixLevel.UNSAFE if is_idle else claimed
+def best_level(cause: Cause, options: LintOptions) -> FixLevel | None:
+    """Return the best level that the proof of a cause's fix can give; None if it has no fix."""
+    if not (offer := cause.problem.offer):
+        return None
+    # A note is not worth a change of behaviour, and only real loaders can show one to be right.
+    is_note = options.severity.get(cause.rule, cause.severity) is Severity.NOTE
+    if offer.level is FixLevel.RECOMMENDED and (is_note or not options.runtimes):
+        return FixLevel.UNSAFE
+    return offer.level
 
 
 def verdicts(diagnosis: Diagnosis) -> dict[Key, Verdict]:
-    """Plan a repair, so that findings promise no more than `fix` does. Like folders share it."""
-    causes, bundle, memo = diagnosis.causes, diagnosis.bundle, diagnosis.runner.memo
-    if not any(cause.problem.offer for cause in causes):
-        return {}
-    options = bundle.options
+    """Prove what a check offers as safe or recommended for an error or a warning.
+
+    Other fixes keep the level that their rules claim, and are proved when someone asks for them.
+    """
+    bundle, options = diagnosis.bundle, diagnosis.bundle.options
+    claims = {cause.key: best_level(cause, options) for cause in diagnosis.causes}
+    found = {key: Verdict(level, tried=False) for key, level in claims.items() if level}
+    serious = [cause for cause in diagnosis.causes if cause.severity > Severity.NOTE]
+    if all(claims[cause.key] in (None, FixLevel.UNSAFE) for cause in serious):
+        return found
     if options != with_every_rule(options):
         bundle = Bundle(bundle.folder, with_every_rule(options), bundle.changed)
-        memo = Memo(bundle, memo.directory)
 
     def work_out() -> list[tuple[Key, Verdict]]:
         with bundle.recording() as reads:
-            request = RepairRequest(options=options, fixes=FixLevel.UNSAFE)
-            found = list(_verdicts(Plan(diagnose(bundle, memo), request)))
+            request = RepairRequest(options=options, fixes=FixLevel.RECOMMENDED)
+            proved = list(_verdicts(Plan(diagnose(bundle, diagnosis.memo_dir), request)))
             # Every fine-tune has its own copy of these. The keys that were read are still recorded.
             reads -= {("content", name, ()) for name in (MODEL_CONFIG, GENERATION_CONFIG)}
-        return found
+        return proved
 
-    asked = [(cause.problem, cause.severity) for cause in causes], options.select, options.ignore
-    planned = memo.get(
-        f"plan {blob_id(ascii(asked).encode())}", list[tuple[Key, Verdict]], work_out
-    )
-    if memo is not diagnosis.runner.memo:
-        memo.save()
-    return dict(planned)
+    problems = [(cause.problem, cause.severity) for cause in diagnosis.causes]
+    question = blob_id(ascii((problems, options.select, options.ignore, options.severity)).encode())
+    memo = memo_of(bundle, diagnosis.memo_dir)
+    found |= memo.get(f"plan {question}", list[tuple[Key, Verdict]], work_out)
+    memo.save()
+    return found
 
 
 def _verdicts(plan: Plan) -> Iterator[tuple[Key, Verdict]]:
     waiting = [cause for cause in plan.first.causes if cause.problem.offer]
-    for level in FixLevel:
-        if waiting:
-            plan.advance(level)
+    for level in (FixLevel.SAFE, FixLevel.RECOMMENDED):
+        plan.mend_serious(level)
         for cause in [] if plan.failure() else _mended(plan, waiting):
             waiting.remove(cause)
             step = _step_for(plan, cause)
-            decoding = step.verified.decoding_changes_in() if step else ()
-            yield cause.key, Verdict(level_for(level, cause.severity), changes_decoding=decoding)
+            if step or level is FixLevel.SAFE or cause.severity > Severity.NOTE:
+                decoding = step.verified.decoding_changes_in() if step else ()
+                yield cause.key, Verdict(level, changes_decoding=decoding)
     for cause in waiting:
-        alike = (reason for (rule, _, _), reason in plan.refusals.items() if rule == cause.rule)
-        refusal = plan.refusals.get(cause.key) or next(alike, None) or plan.failure()
-        yield cause.key, Verdict(None, refusal or "another fix takes its place")
+        if verdict := _verdict_on_unmended(plan, cause):
+            yield cause.key, verdict
+
+
+def _verdict_on_unmended(plan: Plan, cause: Cause) -> Verdict | None:
+    """Return None for a fix that a check does not try."""
+    alike = (tried for (rule, _, _), tried in plan.tried.items() if rule == cause.rule)
+    tried = plan.tried.get(cause.key) or next(alike, None)
+    if isinstance(tried, str):
+        return Verdict(None, tried)
+    if tried:
+        obstacle, decoding = (
+            tried.verified.facts.not_recommended,
+            tried.verified.decoding_changes_in(),
+        )
+        return Verdict(tried.level, not_recommended=obstacle, changes_decoding=decoding)
+    if not (failure := plan.failure()) or not _step_for(plan, cause):
+        # It was out of reach, so `--fixes recommended` would not mend it either.
+        return Verdict(FixLevel.UNSAFE, tried=False) if cause.severity > Severity.NOTE else None
+    # An unsafe fix may yet make the files load.
+    untried = (
+        left for left in plan.current.causes if not isinstance(plan.tried.get(left.key), str)
+    )
+    if any(left.problem.offer and left.is_fatal for left in untried):
+        return Verdict(FixLevel.UNSAFE, tried=False)
+    return Verdict(None, failure)
 
 
 def _mended(plan: Plan, causes: Sequence[Cause]) -> list[Cause]:

@@ -7,7 +7,7 @@ from tokmend.analysis.diagnose import Diagnosis, diagnose
 from tokmend.changes.verify import Defect, Verification, load_failure, verify
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import Severity
-from tokmend.loaders.observing import preload
+from tokmend.loaders.saved_by import SavedBy, saved_by
 from tokmend.processes.guard import renew_allowance
 from tokmend.rules.base import Needs
 from tokmend.rules.registry import all_rules
@@ -16,25 +16,32 @@ from tokmend.tokenizer.operation import Operation
 
 
 def prove(
-    before: Diagnosis, operation: Operation, mends: Cause | None = None
+    before: Diagnosis,
+    operation: Operation,
+    mends: Sequence[Cause] = (),
+    signs: SavedBy | None = None,
 ) -> tuple[Diagnosis, Verification]:
     """Return the diagnosis of the edited files and the proof, or raise RefusedError.
 
-    `before` comes from every rule, whatever the user selected. `mends` is the cause that must go.
+    `before` comes from every rule, whatever the user selected. `mends` are the causes that must
+    go, and `signs` tell what saved the files before any fix.
     """
 
     def recheck(edited: Bundle) -> list[str]:
         renew_allowance()
-        preload(edited)
-        after = diagnose(edited)
+        after = diagnose(edited, before.memo_dir)
         _require_nothing_new(before, after, operation, mends)
-        if mends:
-            _require_gone(before, after, mends)
+        for cause in mends:
+            _require_gone(before, after, cause)
         return sorted({cause.rule for cause in new_causes(before, after)})
 
-    defect = Defect([item.text for item in mends.evidence], mends.runtimes) if mends else None
+    texts = [item.text for cause in mends for item in cause.evidence]
+    hurt = [spec for cause in mends for spec in cause.runtimes]
+    defect = Defect(texts, hurt, signs or saved_by(before.bundle)) if mends else None
     verification = verify(before.bundle, operation, recheck, defect)
-    return diagnose(verification.after), verification
+    after = diagnose(verification.after, before.memo_dir)
+    after.runner.memo.save()
+    return after, verification
 
 
 def new_causes(before: Diagnosis, after: Diagnosis) -> list[Cause]:
@@ -65,7 +72,7 @@ def _require_gone(before: Diagnosis, after: Diagnosis, mended: Cause) -> None:
 
 
 def _require_nothing_new(
-    before: Diagnosis, after: Diagnosis, operation: Operation, mends: Cause | None
+    before: Diagnosis, after: Diagnosis, operation: Operation, mends: Sequence[Cause]
 ) -> None:
     for new in new_causes(before, after):
         # A loader that ignores a right fix then differs from the file, which its trial shows.
@@ -81,7 +88,7 @@ def _require_nothing_new(
             raise RefusedError(f"{failed.rule} could not check the result: {failed.reason}")
 
 
-def _was_hidden(new: Cause, before: Diagnosis, after: Bundle, mends: Cause | None) -> bool:
+def _was_hidden(new: Cause, before: Diagnosis, after: Bundle, mends: Sequence[Cause]) -> bool:
     """Whether the problem was there all along, behind a defect that kept the rules from it."""
     old = before.bundle
     if new.rule in _skipped_rules(before) or load_failure(old):
@@ -90,7 +97,7 @@ def _was_hidden(new: Cause, before: Diagnosis, after: Bundle, mends: Cause | Non
     edited_json = (old.json(name) for name in edited if name.endswith(".json"))
     if any(file.exists and not file.readable for file in edited_json):
         return True
-    stopped_a_loader = bool(mends and mends.problem.breaks)
+    stopped_a_loader = any(cause.problem.breaks for cause in mends)
     return stopped_a_loader and new.problem.file not in edited
 
 

@@ -14,6 +14,7 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Finding, FixLevel, Status
 from tokmend.core.options import require_loaders
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
+from tokmend.core.paths import results_dir
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.targets import parse_hub_target
 from tokmend.lint.selection import LintPlan, rule_names
@@ -123,8 +124,9 @@ def fix(
             )
             taken = [each for each in snapshot.folders if destination.takes_fixes(snapshot, each)]
             others = [each for each in snapshot.folders if each not in taken]
-            patches = session.map(repair, taken, request)
-            patch = sum(patches + session.map(repair, others, replace(request, rules=())), Patch())
+            job = replace(request, memo_dir=str(results_dir()))
+            patches = session.map(repair, taken, job)
+            patch = sum(patches + session.map(repair, others, replace(job, rules=())), Patch())
             if not pr and any(f.base and f.base.reason == WITHHELD for f in snapshot.folders):
                 # No fix has seen the private base, but what is wrong against it still remains.
                 whole = session.run(session.fetch(target, plan.options)).folders

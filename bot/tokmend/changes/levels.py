@@ -1,162 +1,136 @@
-"""Give a verified fix its level. A rule only claims one: what the loaders show decides it."""
+"""Give a verified fix its level. A rule only claims one: what the consumers show decides it."""
 
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from tokmend.changes.candidates import Candidates, changed_ids
 from tokmend.changes.expectations import told
-from tokmend.changes.outcomes import ID_KINDS
-from tokmend.changes.trials import Trial, own_trial, source_trial
+from tokmend.changes.trials import Trial
 from tokmend.changes.verify import Verification
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel
 from tokmend.core.loaders import Loaders
-from tokmend.core.patches import Verified
+from tokmend.core.patches import LoaderEffect, Verified
 from tokmend.core.proofs import worded
-from tokmend.core.text import printable, quote, show_value
-from tokmend.loaders.compare import Difference, Kind
-from tokmend.loaders.matching import loosest
-from tokmend.loaders.reference import Reference
+from tokmend.core.text import listed, printable
+from tokmend.loaders.saved_by import SavedBy
+from tokmend.loaders.usage import Feature
 from tokmend.rules.base import Fix
-from tokmend.tokenizer.formats import main_format
-from tokmend.tokenizer.probes import named_tokens
+from tokmend.tokenizer.classes import effective_roles
+from tokmend.tokenizer.model_kind import ModelKind, model_kind
+from tokmend.tokenizer.probes import PLAIN_TEXTS
 
-# They change what a model is called with, but no id, text or size.
-_HARMLESS_TRAITS = ("model inputs",)
+# It changes what a model is called with, but no id, text or size.
+_MODEL_INPUTS = "model inputs"
 
 
 def with_level(
-    result: Verification,
-    fix: Fix,
-    reference: Reference,
-    *,
-    alters: Sequence[Loaders],
-    is_note: bool,
+    result: Verification, fix: Fix, signs: SavedBy, *, alters: Sequence[Loaders], is_note: bool
 ) -> tuple[FixLevel, Verified]:
     """Return the level, and the proof with the reasons for it. Raises RefusedError.
 
-    `alters` names the loaders to which the defect gives other ids.
+    `signs` come from the files before any fix. `alters` names the loaders to which the defect
+    gives other ids.
     """
     verified, facts = result.verified, result.verified.facts
-
-    def concluded(level: FixLevel, obstacle: str = "") -> tuple[FixLevel, Verified]:
-        notes = [printable(f"not recommended: {obstacle}")] if obstacle else []
-        return level, worded(replace(verified, facts=facts, notes=(*verified.notes, *notes)))
-
     if fix.level is FixLevel.SAFE:
-        facts = replace(facts, not_safe=tuple(why_not_safe(result.trials)))
+        facts = replace(facts, not_safe=tuple(_why_not_safe(result)))
         if not facts.not_safe:
             return FixLevel.SAFE, verified
-    if not any(trial.after.works for trial in result.trials):
-        return concluded(FixLevel.UNSAFE, "no real loader has shown it")
-    own = own_trial(result.before, result.after, result.texts)
-    trials = [*filter(None, [own]), *result.trials]
-    named = (trial for trial in result.trials if trial.runtime == reference.runtime)
-    trained = (next(named, None) if reference.runtime else own) if reference.known else None
-    if main_format(result.before).is_export and not reference.runtime:
-        trained = source_trial(result.before, result.texts)
-    if _ran_any(alters, result.trials) and (not trained or trained.matching.gives_model_inputs):
-        facts = replace(facts, agreed_change=_agreed_change(trials, fix))
+
+    obstacle = "no real loader has shown it"
+    if any(trial.after.works for trial in result.trials):
+        candidates = Candidates(result, fix, signs)
+        # A bare vocabulary is not compared, so the others may all agree against it.
+        is_bare = [trial.matching.gives_model_inputs for trial in candidates.trials] == [False]
+        # Without the loaders that the defect sets apart, all would seem to agree.
+        is_shown = _ran_any(alters, result.all_trials)
+        if is_shown and not is_bare:
+            facts = replace(facts, agreed_change=_agreed_change(result.all_trials, fix))
+        obstacle = next(_obstacles(result, fix, signs, candidates, is_note=is_note), "")
+        if not (obstacle or is_shown or any(trial.differences for trial in result.all_trials)):
+            obstacle = "it changes nothing in the loaders that were run"
+        moves = (trial.changes_ids or not trial.before.works for trial in result.all_trials)
+        if not obstacle and any(moves):
+            kept = (trial for trial in candidates.trials if not trial.changes_ids)
+            facts = replace(facts, kept_by=tuple(trial.loader for trial in kept))
+    facts = replace(facts, not_recommended=printable(obstacle))
+    notes = (*verified.notes, f"not recommended: {facts.not_recommended}")
+    verified = worded(replace(verified, facts=facts, notes=notes if obstacle else verified.notes))
+    return FixLevel.UNSAFE if obstacle else FixLevel.RECOMMENDED, verified
+
+
+def _why_not_safe(result: Verification) -> Iterator[str]:
+    yield from _losses(result.verified)
+    for trial in (trial for trial in result.all_trials if trial.runtime):
+        felt = [
+            told(found, "changes")
+            for found in trial.differences
+            if not found.mended and found.subject != _MODEL_INPUTS
+        ]
+        felt += (
+            f"the {found.feature} changes"
+            for found in trial.usage_differences
+            if found.feature is not Feature.MODEL_INPUTS and found.before
+        )
+        if felt:
+            yield f"under {trial.loader}, {felt[0]}"
+
+
+def _obstacles(
+    result: Verification, fix: Fix, signs: SavedBy, candidates: Candidates, *, is_note: bool
+) -> Iterator[str]:
+    """Yield what keeps a fix from being recommended, the most telling reason first."""
     if fix.level is FixLevel.UNSAFE:
-        return concluded(FixLevel.UNSAFE, "only the author can say what was meant")
-    tokens = (*named_tokens(result.before), *named_tokens(result.after))
-    if obstacle := next(why_not_recommended(trials, trained, fix, tokens), None):
-        return concluded(FixLevel.UNSAFE, obstacle)
-    if trained and trained.before.works:
-        reason = "" if reference.agreed else reference.reason
-        facts = replace(facts, kept_by=(trained.loader,), reference=reason)
+        yield "only the author can say what was meant"
+    yield from candidates.obstacles()
+    yield from _losses(result.verified)
+    yield from _prompts_ending_in_eos(result)
+    for trial, row in zip(result.further, result.verified.facts.consumers, strict=True):
+        is_the_pipelines = trial.runtime and trial.runtime.class_name == signs.pipeline_class
+        if is_the_pipelines and row.effect is LoaderEffect.IGNORED:
+            yield f"the pipeline loads {trial.loader}, which gives what it gave"
+    # It would follow tokenizer.json, so only a change to that file's ids puts it at risk.
+    file_moves = any(row.texts_with_other_ids for row in result.verified.facts.built_in)
+    if result.unseen_release and file_moves:
+        yield f"{result.unseen_release} may have trained the model, and could not be run"
     if is_note:
-        return concluded(FixLevel.UNSAFE, "the finding is only a note")
-    return concluded(FixLevel.RECOMMENDED)
+        yield "the finding is only a note"
+
+
+def _losses(verified: Verified) -> Iterator[str]:
+    for row in (*verified.loaders, *verified.facts.consumers):
+        if row.loses:
+            yield f"{row.loader} would lose {listed(row.loses)}"
+
+
+def _prompts_ending_in_eos(result: Verification) -> Iterator[str]:
+    """A causal model takes EOS for the end of a document, whatever it was trained with."""
+    if model_kind(result.after) is not ModelKind.CAUSAL:
+        return
+    eos = effective_roles(result.after).get("eos_token")
+    for trial in result.all_trials:
+        was, now = (side.encoded.get(PLAIN_TEXTS[0]) for side in (trial.before, trial.after))
+        last_ids = [side.ids[-1] for side in (was, now) if side and side.ids]
+        if eos and len(last_ids) == 2 and last_ids[0] != last_ids[1] == trial.id_of(eos):
+            yield f"under {trial.loader}, this causal model's prompts would end in EOS"
 
 
 def _ran_any(alters: Sequence[Loaders], trials: Sequence[Trial]) -> bool:
-    """False if the loaders that the defect sets apart did not run, so that all seem to agree."""
     ran = [trial.runtime for trial in trials if trial.runtime]
     return not alters or any(hurt.covers(loader) for hurt in alters for loader in ran)
 
 
 def _agreed_change(trials: Sequence[Trial], fix: Fix) -> str:
-    """Refuse a change of ids on which all loaders agree, unless those ids are the defect."""
-    if (found := change_of_agreed_ids(trials, fix)) is None:
-        return ""
-    if not fix.ids_are_the_defect:
-        raise RefusedError(f"{told(found, 'would change')}, although every loader agrees on it")
-    return told(found, "goes")
-
-
-def why_not_safe(trials: Sequence[Trial]) -> Iterator[str]:
-    for trial in trials:
-        felt = (d for d in trial.differences if not d.mended and d.subject not in _HARMLESS_TRAITS)
-        if first := next(felt, None):
-            yield f"under {trial.loader}, {told(first, 'changes')}"
-
-
-def change_of_agreed_ids(trials: Sequence[Trial], fix: Fix) -> Difference | None:
-    """Find a text that changes although every loader that worked gave it the same ids."""
-    working = [each for each in trials if each.before.encoded and each.matching.gives_model_inputs]
-    for found in (found for trial in working for found in _changed_ids(trial, fix)):
-        if len({each.before.encoded[found.subject].ids for each in working} - {None}) == 1:
-            return found
-    return None
-
-
-def why_not_recommended(
-    trials: Sequence[Trial], reference: Trial | None, fix: Fix, tokens: Sequence[str]
-) -> Iterator[str]:
-    """`reference` is None if it is unknown. `tokens` are those that loaders match whole."""
-    moved = [
-        each
-        for each in trials
-        if each.after.encoded and (not each.before.works or any(_changed_ids(each, fix)))
+    """Refuse a change of ids on which all consumers agree, unless those ids are the defect."""
+    working = [
+        trial for trial in trials if trial.before.works and trial.matching.gives_model_inputs
     ]
-    earlier = [each for each in trials if each.before.encoded]
-    if reference is None and any(each.before.works for each in moved):
-        yield "it changes ids, and the files do not tell which ids the model was trained with"
-    elif reference is None:
-        # Whichever loader the model was trained with, one that starts to work must be like it.
-        others = [each for each in earlier or moved if each.matching.gives_model_inputs] or earlier
-        yield from (reason for other in others for reason in _dissent(moved, other, tokens))
-    elif reference.before.works:
-        pairs = (d for d in reference.differences if d.kind is Kind.PAIR and not d.mended)
-        for found in (*_changed_ids(reference, fix), *pairs):
-            yield f"under {reference.loader}, which is the reference, {told(found, 'changes')}"
-        yield from _dissent(moved, reference, tokens)
-    elif moved and not reference.after.works:
-        yield f"the reference, {reference.loader}, does not load it"
-    elif moved:
-        kept = (each for each in earlier if each not in moved)
-        if earlier and all(any(_dissent([each], reference, tokens)) for each in kept):
-            yield f"{reference.loader} would give ids that no loader gave before"
-        yield from _dissent(moved, reference, tokens)
-
-
-def _changed_ids(trial: Trial, fix: Fix) -> Iterator[Difference]:
-    """A text that failed, or that the model could not take, may get any ids."""
-    for found in trial.differences:
-        if found.kind in ID_KINDS and not found.mended:
-            was = trial.before.encoded[found.subject].ids or ()
-            if not any(each in fix.unusable_ids for each in was):
-                yield found
-
-
-def _dissent(trials: Sequence[Trial], reference: Trial, tokens: Sequence[str]) -> Iterator[str]:
-    """Where loaders differ from the reference afterwards, but for what they would in any repo."""
-    for trial in trials:
-        matching = loosest(trial.matching, reference.matching)
-        simplify = matching.simplifier(tokens)
-        # A fix of the tokens around a text does not answer for how a loader splits it.
-        splits_as_before = trial.before.works and Kind.IDS not in {
-            d.kind for d in trial.differences
-        }
-        for text in matching.fair_texts(list(reference.after.encoded), tokens):
-            wanted = reference.after.encoded[text]
-            if wanted.ids is None or simplify(text) != text:
-                continue
-            if splits_as_before and trial.after.encoded[text].bare != wanted.bare:
-                continue
-            if (got := matching.ids(trial.after.encoded[text])) != matching.ids(wanted):
-                yield (
-                    f"{trial.loader} would give {show_value(got)} for {quote(text, 40)}, "
-                    f"and {reference.loader} {show_value(matching.ids(wanted))}"
-                )
+    for found in (found for trial in working for found in changed_ids(trial, fix)):
+        if len({trial.before.encoded[found.subject].ids for trial in working} - {None}) > 1:
+            continue
+        if not fix.ids_are_the_defect:
+            raise RefusedError(f"{told(found, 'would change')}, although every loader agrees on it")
+        return told(found, "goes")
+    return ""

@@ -1,6 +1,6 @@
 """Sum up each loader's trial as one row of a proof."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -11,23 +11,22 @@ from tokmend.core.findings import Evidence
 from tokmend.core.patches import LoaderEffect, LoaderOutcome
 from tokmend.core.text import printable, quote, shorten, show_value
 from tokmend.loaders.answers import VARYING, Ids, Observation
-from tokmend.loaders.compare import Kind
+from tokmend.loaders.compare import ID_KINDS, Kind
+from tokmend.loaders.usage import Feature
 from tokmend.tokenizer.probes import PLAIN_TEXTS
-
-ID_KINDS = (Kind.IDS, Kind.SPECIAL_TOKENS)
 
 _TEXTS_SHOWN = 3
 
 
 def outcome_of(
-    trial: Trial, matched: str, built_in: Sequence[Trial] = (), hurt: Container[str] = ()
+    trial: Trial, matched: str, leading: Sequence[Trial] = (), hurt: Container[str] = ()
 ) -> LoaderOutcome:
     """Return a loader's row.
 
-    `matched` says what the operation's tokens encode to. The `built_in` trials show what the
+    `matched` says what the operation's tokens encode to. The `leading` trials show what the
     operation means to do, and `hurt` names the loaders that showed the defect.
     """
-    before, after, effect = _sides(trial, matched, built_in, hurt)
+    before, after, effect = _sides(trial, matched, leading, hurt)
     new_ids = sum(found.kind in ID_KINDS for found in trial.differences)
     return LoaderOutcome(
         trial.loader,
@@ -38,13 +37,33 @@ def outcome_of(
         texts_with_other_ids=new_ids,
         texts_decoded_otherwise=sum(found.kind is Kind.DECODED for found in trial.differences),
         matched=matched,
+        loses=tuple(map(printable, _losses(trial))),
     )
 
 
+def _losses(trial: Trial) -> Iterator[str]:
+    if trial.before.works and not trial.after.works:
+        yield "the ability to load it"
+    if any(found.broke for found in trial.differences):
+        yield "input that it took before"
+    for found in (found for found in trial.usage_differences if found.is_loss):
+        if found.feature is Feature.BATCH:
+            yield "batches of equal length"
+        elif found.feature in (Feature.METHODS, Feature.MODEL_INPUTS):
+            was, now = (
+                side if isinstance(side, tuple) else () for side in (found.before, found.after)
+            )
+            yield from (str(name) for name in was if name not in now)
+        else:
+            yield f"the {found.feature}"
+
+
 def _sides(
-    trial: Trial, matched: str, built_in: Sequence[Trial], hurt: Container[str]
+    trial: Trial, matched: str, leading: Sequence[Trial], hurt: Container[str]
 ) -> tuple[str, str, LoaderEffect]:
     """Return the most telling difference, as it is before and after."""
+    if trial.before.works and not trial.after.works:
+        return "loads", _state(trial.after), LoaderEffect.BROKEN
     traits = (found for found in trial.differences if found.kind is Kind.TRAIT)
     role = next((found for found in traits if found.subject.endswith("_token_id")), None)
     if matched and not role:
@@ -58,7 +77,10 @@ def _sides(
         return _state(trial.before), _state(trial.after), effect
     if _steadies(trial):
         return VARYING, "the same ids on every call", LoaderEffect.CHANGED
-    if trial.matching.gives_model_inputs and (ignored := _ignored(trial, built_in, hurt)):
+    for found in trial.usage_differences:
+        was, now = (printable(shorten(str(side), 120)) for side in (found.before, found.after))
+        return f"{found.feature}: {was}", f"{found.feature}: {now}", LoaderEffect.CHANGED
+    if trial.matching.gives_model_inputs and (ignored := _ignored(trial, leading, hurt)):
         return *ignored, LoaderEffect.IGNORED
     return "loads", "loads", LoaderEffect.UNCHANGED
 
@@ -105,13 +127,13 @@ def changed_texts(trials: Sequence[Trial]) -> tuple[Evidence, ...]:
 
 
 def _ignored(
-    trial: Trial, built_in: Sequence[Trial], hurt: Container[str]
+    trial: Trial, leading: Sequence[Trial], hurt: Container[str]
 ) -> tuple[str, str] | None:
     """Return the sides for a loader that gives what it gave, if it should have changed."""
     intended = {
         found.subject: found.after
-        for own in built_in
-        for found in own.differences
+        for other in leading
+        for found in other.differences
         if found.kind in ID_KINDS
     }
     if not intended:

@@ -3,16 +3,28 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from tokmend.changes import expectations, outcomes
-from tokmend.changes.trials import Trial, built_in_trials, file_trials, real_trials, start_trials
+from tokmend.changes.trials import (
+    Trial,
+    built_in_trials,
+    file_trials,
+    own_trial,
+    start_trials,
+    trial_of,
+)
 from tokmend.core.errors import RefusedError, TokmendError
+from tokmend.core.loaders import AUTO_TOKENIZER, Runtime
 from tokmend.core.patches import Proof, Verified
 from tokmend.core.proofs import worded
 from tokmend.core.text import printable
+from tokmend.jsonedit.edits import Edit
+from tokmend.loaders.consumers import FILE_ALONE, OLDER_RELEASE, further_consumers, older_release
 from tokmend.loaders.corpus.examples import changed_examples
+from tokmend.loaders.saved_by import SavedBy
 from tokmend.processes.guard import StepError, guarded, renew_allowance
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.formats import main_format, working_pipeline
@@ -31,6 +43,8 @@ class Defect:
 
     texts: Sequence[str]
     loaders: Sequence[str]
+    # What saved the files, before any fix.
+    signs: SavedBy
 
 
 @dataclass(frozen=True)
@@ -38,9 +52,20 @@ class Verification:
     before: Bundle
     after: Bundle
     texts: Sequence[str]
-    # Those of the real loaders that apply to the files.
+    # Those of the run's own loaders that apply to the files, and those of the further consumers.
     trials: Sequence[Trial]
+    further: Sequence[Trial]
     verified: Verified
+    # An older release that had to be asked, and could not be installed.
+    unseen_release: str = ""
+
+    @cached_property
+    def all_trials(self) -> list[Trial]:
+        """Both kinds, and that of the main file's own library unless it is among them."""
+        trials = [*self.trials, *self.further]
+        if any(trial.runtime == FILE_ALONE for trial in trials):
+            return trials
+        return [*filter(None, [own_trial(self.before, self.after, self.texts)]), *trials]
 
 
 def verify(
@@ -67,13 +92,21 @@ def verify(
     _require_saved_lengths(before, after, operation)
     revealed = recheck(after)
 
-    real = list(real_trials(before, after, texts))
+    real = [trial_of(before, after, runtime, texts) for runtime in before.options.runtimes]
     trials = [trial for trial in real if trial.applies]
     hurt = defect.loaders if defect else ()
     rows = [
         outcomes.outcome_of(trial, _check(trial, operation, strict=strict), built_in, hurt)
         for trial in trials
     ]
+    consumers, unseen = _further_consumers(before, trials, defect)
+    tried = [trial_of(before, after, consumer, texts) for consumer in consumers]
+    further = [trial for trial in tried if trial.before.works or trial.after.works]
+    if strict:
+        # A fix that breaks one of these is still offered as unsafe, with the loss named.
+        for trial in further:
+            expectations.require_unbroken(trial)
+    not_run = {trial.loader: str(trial.after.skipped) for trial in real if not trial.applies}
 
     file = main_format(after).file
     facts = Proof(
@@ -82,22 +115,49 @@ def verify(
         revealed=tuple(revealed),
         newly_loading=file if working_pipeline(after) and not working_pipeline(before) else "",
         built_in=tuple(built_in_rows),
-        not_run={trial.loader: str(trial.after.skipped) for trial in real if not trial.applies},
+        consumers=tuple(outcomes.outcome_of(trial, "", [*built_in, *trials]) for trial in further),
+        not_run=not_run | ({unseen: "it could not be installed"} if unseen else {}),
         established=established,
     )
-    changes = describe_edits(before, edits)
-    if operation.conceal:
-        changes = (replace(change, before="(not shown)") for change in changes)
     verified = Verified(
-        title=printable(operation.title or operation.summary.removesuffix(".")),
-        summary=printable(operation.summary),
-        changes=tuple(changes),
+        summary="",
+        changes=(),
         facts=facts,
         differences=outcomes.changed_texts(built_in or trials),
         loaders=outcomes.with_example(rows, trials, texts),
+    )
+    verified = described(verified, before, operation, edits)
+    return Verification(before, after, texts, trials, further, worded(verified), unseen)
+
+
+def described(
+    verified: Verified, before: Bundle, operation: Operation, edits: Sequence[Edit]
+) -> Verified:
+    """Return the proof under an operation's own title, summary, changes and notes."""
+    changes = describe_edits(before, edits)
+    if operation.conceal:
+        changes = (replace(change, before="(not shown)") for change in changes)
+    return replace(
+        verified,
+        title=printable(operation.title or operation.summary.removesuffix(".")),
+        summary=printable(operation.summary),
+        changes=tuple(changes),
         notes=tuple(map(printable, operation.notes)),
     )
-    return Verification(before, after, texts, trials, worded(verified))
+
+
+def _further_consumers(
+    before: Bundle, trials: Sequence[Trial], defect: Defect | None
+) -> tuple[list[Runtime], str]:
+    """Return the other ways to open the folder, and a release that is needed and cannot be had."""
+    consumers, runtimes = list(further_consumers(before)), before.options.runtimes
+    moves_ids = any(trial.changes_ids for trial in trials)
+    runs_4 = any(AUTO_TOKENIZER.covers(runtime) and runtime.version < (5,) for runtime in runtimes)
+    if not (defect and defect.signs.allows_older_release and moves_ids and runs_4):
+        return consumers, ""
+    if (older := older_release(before)) is None:
+        return consumers, OLDER_RELEASE
+    return consumers + ([] if older in runtimes else [older]), ""
 
 
 @contextmanager

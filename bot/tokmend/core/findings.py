@@ -94,6 +94,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     # The part of that line around the place, and where in it the place starts and ends.
     excerpt: tuple[str, int, int] | None = None
 
+    @property
+    def is_worth_fixing(self) -> bool:
+        """Whether to point a user to its fix. A note is not worth an unsafe one."""
+        is_note = self.severity is Severity.NOTE
+        return self.fix is FixLevel.SAFE or (self.fix is not None and not is_note)
+
 
 # How the reason of a skip ends when default loaders were absent.
 NOT_INSTALLED = "it could not be installed"

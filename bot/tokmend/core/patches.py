@@ -45,6 +45,8 @@ class LoaderOutcome(Struct, frozen=True):
     texts_decoded_otherwise: int = 0
     # What the tokens that the operation is about encode to afterwards.
     matched: str = ""
+    # What its users could rely on before, and no longer can: a method, an input, a batch's shape.
+    loses: tuple[str, ...] = ()
 
 
 class Proof(Struct, frozen=True, kw_only=True):
@@ -53,12 +55,16 @@ class Proof(Struct, frozen=True, kw_only=True):
     # The number of probe texts.
     texts: int = 0
     mends_finding: bool = False
+    # How many other fixes were made in the same trial.
+    other_fixes: int = 0
     # The rules of the errors and warnings that come to light.
     revealed: tuple[str, ...] = ()
     # The tokenizer's main file, if it was absent or did not load before.
     newly_loading: str = ""
     # The rows of the libraries that tokmend runs itself.
     built_in: tuple[LoaderOutcome, ...] = ()
+    # The rows of the further ways to open the folder, such as a class that is called directly.
+    consumers: tuple[LoaderOutcome, ...] = ()
     # Why a real loader was not run, by loader.
     not_run: dict[str, str] = {}
     # What the operation checked by itself, a sentence each.
@@ -67,9 +73,10 @@ class Proof(Struct, frozen=True, kw_only=True):
     not_safe: tuple[str, ...] = ()
     # A change of ids on which all loaders agreed, which only the fix of those ids may make.
     agreed_change: str = ""
-    # The loaders that may have trained the model, all of which keep their ids, and how we know.
+    # The consumers that may have trained the model, and keep their ids.
     kept_by: tuple[str, ...] = ()
-    reference: str = ""
+    # Why the fix is unsafe.
+    not_recommended: str = ""
 
 
 class Verified(Struct, frozen=True, kw_only=True):

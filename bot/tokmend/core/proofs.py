@@ -10,13 +10,14 @@ from tokmend.core.text import counted, listed, printable
 _LEADS = {
     LoaderEffect.NOW_LOADS: "The tokenizer now loads on",
     LoaderEffect.IGNORED: "The fix is ignored by",
+    LoaderEffect.BROKEN: "The tokenizer no longer loads on",
     LoaderEffect.STILL_FAILS: "The tokenizer still fails on",
 }
 
 
 def worded(verified: Verified) -> Verified:
     """Return the change with `proof` worded from its facts and its loaders' rows."""
-    sentences = _sentences(verified.facts, verified.loaders)
+    sentences = _sentences(verified.facts, (*verified.loaders, *verified.facts.consumers))
     return replace(verified, proof=tuple(map(printable, sentences)))
 
 
@@ -35,6 +36,9 @@ def _sentences(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
     if facts.revealed:
         check = f"a check then reports {listed(facts.revealed)}"
     yield f"The finding is gone, and {check}." if facts.mends_finding else f"{check.capitalize()}."
+    if facts.other_fixes:
+        others = counted(facts.other_fixes, "other fix", "other fixes")
+        yield f"It was tried together with {others}."
     if facts.newly_loading:
         yield f"{facts.newly_loading} was absent or did not load, and loads now."
     kept = f"{counted(facts.texts, 'probe text')} keep their ids and decoded text"
@@ -48,9 +52,10 @@ def _sentences(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
         yield f"Every loader had the defect, so ids on which they agreed change: {change}."
     if facts.kept_by:
         yield (
-            f"The ids of {listed(facts.kept_by)} stay as they were, and every other loader is "
-            f"unchanged or moves to them. {facts.reference}".strip()
+            f"The model may have been trained with {listed(facts.kept_by, 8)}. Those ids stay, and "
+            "whatever changes elsewhere moves to them."
         )
+    yield from (f"{row.loader} loses {listed(row.loses, 8)}." for row in rows if row.loses)
     yield from (f"It is not safe: {reason}." for reason in facts.not_safe)
 
 

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from tokmend.core import folders
 from tokmend.lint.saved import SavedResult
 from tokmend.lint.selection import fingerprint
-from tokmend.tokenizer.bundle import Bundle, Read
+from tokmend.tokenizer.bundle import Bundle, Read, derived
 from tokmend.tokenizer.layout import defines_tokenizer
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class Memo:
     """The results known for one vocabulary file, in this process and optionally on disk."""
 
     def __init__(self, bundle: Bundle, directory: str | None = None) -> None:
-        self._bundle, self.directory = bundle, directory
+        self._bundle = bundle
         name = _table_name(bundle)
         self._saved = SavedResult(directory, name) if directory else None
         known = _recent.get(name) or (self._saved and self._saved.read(_Table))
@@ -68,6 +68,13 @@ class Memo:
     def save(self) -> None:
         if self._saved and (self._changed or not self._saved.touch()):
             self._saved.write(self._table)
+            self._changed = False
+
+
+@derived
+def memo_of(bundle: Bundle, directory: str | None) -> Memo:
+    with bundle.unrecorded():
+        return Memo(bundle, directory)
 
 
 def _table_name(bundle: Bundle) -> str:

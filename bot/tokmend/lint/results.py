@@ -30,6 +30,7 @@ class FixOffer(Struct, frozen=True):
     # How to get the same effect without changing the file, if there is a way.
     workaround: str = ""
     conceal: bool = False
+    ids_are_the_defect: bool = False
 
 
 class RecordedProblem(Struct, frozen=True, kw_only=True):
@@ -126,7 +127,9 @@ def _record(rule: Rule, problem: Problem, bundle: Bundle) -> RecordedProblem:
 def _offer(fix: Fix, bundle: Bundle) -> FixOffer:
     # Edits that come from a function are too costly to work out for a hint.
     workaround = "" if callable(fix.edits) else main_format(bundle).workaround(fix.edits)
-    return FixOffer(fix.level, _clean(fix.summary), _clean(workaround), fix.conceal)
+    return FixOffer(
+        fix.level, _clean(fix.summary), _clean(workaround), fix.conceal, fix.ids_are_the_defect
+    )
 
 
 def _clean(text: str) -> str:

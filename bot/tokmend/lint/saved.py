@@ -9,7 +9,24 @@ from typing import Any
 
 import msgspec
 
+from tokmend.core.folders import FileRef, Folder, blob_id
+from tokmend.core.options import LintOptions
+from tokmend.lint.selection import fingerprint
+
 _CHECKSUM_BYTES = 32
+
+
+def content_name(folder: Folder, options: LintOptions) -> str | None:
+    """Return a name that is equal for the same files under the same rules, wherever they lie."""
+
+    def by_content(name: str, file: FileRef) -> FileRef:
+        return FileRef("", file.size, file.content_id or blob_id(Path(file.path).read_bytes()))
+
+    try:
+        files = msgspec.msgpack.encode(folder.map_files(by_content))
+    except (OSError, UnicodeEncodeError):
+        return None  # The job says what is wrong.
+    return blob_id(fingerprint(options).encode() + files)
 
 
 class SavedResult:

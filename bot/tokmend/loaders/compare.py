@@ -23,6 +23,7 @@ class Kind(StrEnum):
     TRAIT = "trait"
 
 
+ID_KINDS = (Kind.IDS, Kind.SPECIAL_TOKENS)
 _TRAITS = {
     PAIR: Kind.PAIR,
     "a chat": Kind.CHAT,

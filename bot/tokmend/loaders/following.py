@@ -10,7 +10,7 @@ from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.jsonedit.pointers import JsonPath, follow, is_id
 from tokmend.loaders.compare import Difference, Kind, differences
 from tokmend.loaders.observing import exported, observe_both
-from tokmend.loaders.reference import opens_folder, reference
+from tokmend.loaders.reference import opens_folder
 from tokmend.loaders.results import loader_results
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.declaring import generic_edits, is_replaceable
@@ -99,12 +99,3 @@ def decoded_change(before: Bundle, after: Bundle, runtime: Runtime) -> Differenc
     """The first probe text whose ids a loader decodes to another text after an edit."""
     found = differences(*observe_both(before, after, runtime, probe_texts(before)))
     return next((each for each in found if each.kind is Kind.DECODED), None)
-
-
-def leading_runtime(bundle: Bundle) -> Runtime | None:
-    """The reference if it is a transformers; if it is unknown, the oldest one that works."""
-    if (wanted := reference(bundle)).runtime and not wanted.agreed:
-        return wanted.runtime if opens_folder(wanted.runtime) else None
-    results = zip(bundle.options.runtimes, loader_results(bundle), strict=True)
-    working = (runtime for runtime, result in results if result.works and opens_folder(runtime))
-    return min(working, key=lambda runtime: runtime.version, default=None)

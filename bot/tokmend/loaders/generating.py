@@ -11,7 +11,7 @@ from tokmend.core.loaders import Runtime
 from tokmend.core.text import counted, quote, show_value
 from tokmend.jsonedit.edits import Edit
 from tokmend.loaders.backends import matching_of
-from tokmend.loaders.following import built_by, decoded_change, leading_runtime, with_class_edits
+from tokmend.loaders.following import built_by, decoded_change, with_class_edits
 from tokmend.loaders.reference import opens_folder, reference
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import resolved_class
@@ -37,7 +37,7 @@ def plan_conversion(bundle: Bundle) -> Conversion | None:
     # Without a class, transformers 5 may still follow the config.
     class_converts = found.fast if found else bundle.tokenizer_config.exists
     if main.read_by_class and class_converts and any(map(opens_folder, bundle.options.runtimes)):
-        if runtime := leading_runtime(bundle):
+        if runtime := reference(bundle).likeliest:
             what = f"the {TOKENIZER} that {runtime.spec} builds from {main.file}"
             return Conversion(bundle, what, partial(_exported, bundle, runtime), built_by=runtime)
         if not matching_of(reference(bundle).runtime).gives_model_inputs:

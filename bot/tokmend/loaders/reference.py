@@ -1,175 +1,159 @@
-"""Work out which loader gives the ids that the model was trained with."""
+"""Work out which ids the model was trained with, from the loaders that could have trained it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Mapping
 
 from msgspec import Struct
 
-from tokmend.core.loaders import AUTO_TOKENIZER, TRANSFORMERS, Runtime, Version, parse_version
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.loaders import AUTO_TOKENIZER, TRANSFORMERS, Consumer, Runtime
 from tokmend.core.text import listed
+from tokmend.loaders.answers import Ids
 from tokmend.loaders.backends import backend_of, matching_of
-from tokmend.loaders.results import LoaderResult, loader_results
-from tokmend.processes.guard import StepError
-from tokmend.tokenizer.bundle import Bundle, UnreadableError, derived
-from tokmend.tokenizer.classes import V5_GENERIC_NAMES
-from tokmend.tokenizer.formats import main_format
-from tokmend.tokenizer.formats.sentencepiece import load_sentencepiece, sentencepiece_names
+from tokmend.loaders.consumers import FILE_ALONE, further_consumers, older_release
+from tokmend.loaders.results import LoaderResult, result_of
+from tokmend.loaders.saved_by import SavedBy, saved_by
+from tokmend.loaders.tolerances import without_rare
+from tokmend.tokenizer.bundle import Bundle, derived
+from tokmend.tokenizer.formats import main_format, working_pipeline
 
-_FLAGS_OF_4 = ("add_bos_token", "add_eos_token", "legacy")
+Results = Mapping[Runtime, LoaderResult]
 
 
 class Reference(Struct, frozen=True, kw_only=True):
     # A sentence that says which it is and how we know, or why we do not.
     reason: str
+    # The candidates all give the same ids.
     known: bool = True
-    # A loader of this run that gives the reference's ids. None if only the file itself does.
+    # A loader of this run that gives those ids. None if only the file itself does.
     runtime: Runtime | None = None
-    # Every real loader that works gives the same ids.
-    agreed: bool = False
-    # The major version of transformers that the user named, or else that saved the files.
-    major: int | None = None
+    # The release of transformers in this run that is the best guess, whether or not it is known.
+    likeliest: Runtime | None = None
 
 
-class _Stamp(Struct, frozen=True):
-    """A sign of the release of transformers that saved a file."""
-
-    version: Version
-    sign: str
-
-
-def reference(bundle: Bundle, results: Sequence[LoaderResult] | None = None) -> Reference:
-    """The reference. It runs the loaders, unless the caller has all their `results`."""
-    results = loader_results(bundle) if results is None else results
-    working = {
-        runtime: result
-        for runtime, result in zip(bundle.options.runtimes, results, strict=True)
-        if result.works
-    }
-    comparable = {r: result for r, result in working.items() if matching_of(r).gives_model_inputs}
-    agreed = len({result.departures for result in comparable.values()}) == 1
+@derived
+def reference(bundle: Bundle) -> Reference:
+    """Run the candidates, and compare them."""
+    in_run = {runtime: result_of(bundle, runtime) for runtime in bundle.options.runtimes}
+    working = {runtime: result for runtime, result in in_run.items() if result.works}
     if asked := bundle.options.reference:
-        runtime = next((each for each in working if each.spec == asked), None)
-        major = trained_major(bundle)
-        reason = f"The reference is {asked}, as asked"
-        if runtime:
-            return Reference(reason=f"{reason}.", runtime=runtime, agreed=agreed, major=major)
-        reason += ", but it gives no ids."
-        return Reference(reason=reason, known=False, agreed=agreed, major=major)
+        if runtime := next((runtime for runtime in working if runtime.spec == asked), None):
+            likeliest = runtime if opens_folder(runtime) else None
+            reason = f"The reference is {asked}, as asked."
+            return Reference(reason=reason, runtime=runtime, likeliest=likeliest)
+        return Reference(reason=f"The reference is {asked}, but it gives no ids.", known=False)
     if (main := main_format(bundle)).is_export:
         known = bundle.base is not None
         reason = f"{main.label}'s source" if known else f"unknown, since {main.label}'s source is"
         return Reference(reason=f"The reference is {reason}.", known=known)
-    return _from_files(bundle, comparable, agreed)
+    comparable = {
+        runtime: result
+        for runtime, result in working.items()
+        if matching_of(runtime).gives_model_inputs
+    }
+    return judge_candidates(saved_by(bundle), comparable, _other_candidates(bundle, comparable))
 
 
-def _from_files(bundle: Bundle, working: dict[Runtime, LoaderResult], agreed: bool) -> Reference:
-    stamps = _stamps(bundle)
-    signs = listed(list({each.version[0]: each.sign for each in reversed(stamps)}.values()))
-    major = trained_major(bundle)
+def judge_candidates(signs: SavedBy, in_run: Results, others: Results) -> Reference:
+    """Find the reference among the working loaders of the run and the `others` that were asked."""
+    results = {**in_run, **others}
+    candidates = signs.candidates(list(results))
+    sides = {results[candidate].departures for candidate in candidates}
+    # Without tokenizer.json, a slow tokenizer is the nearest to the vocabulary's own library.
+    guide = min(candidates, key=lambda guess: (not guess.slow, guess.version), default=None)
+    nearest = _nearest(results[guide], in_run) if guide else None
+    releases = {runtime: result for runtime, result in in_run.items() if opens_folder(runtime)}
+    likeliest = _nearest(results[guide], releases) if guide else None
+    names, evidence = listed([candidate.spec for candidate in candidates]), _evidence(signs)
+    if len(sides) != 1 or not guide:
+        return Reference(
+            reason=f"The reference is unknown: {evidence}, and {names} could each have trained the "
+            "model. `--reference` settles it."
+            if candidates
+            else "The reference is unknown, since no loader works.",
+            known=False,
+            likeliest=likeliest,
+        )
+    # A slow tokenizer has its own ways with rare text, so the nearest loader stands for it.
+    gives_its_ids = nearest and (guide.slow or in_run[nearest].departures in sides)
+    return Reference(
+        reason=f"The reference is {names}, since {evidence}."
+        if signs.major
+        else "The reference is the ids that every working loader gives.",
+        known=bool(gives_its_ids) or not results[guide].departures,
+        runtime=nearest if gives_its_ids else None,
+        likeliest=likeliest,
+    )
 
-    def found(reason: str, runtime: Runtime | None, *, known: bool = True) -> Reference:
-        return Reference(reason=reason, known=known, runtime=runtime, agreed=agreed, major=major)
 
-    readers = sorted(filter(opens_folder, working), key=lambda each: each.version, reverse=True)
-    faithful = next((r for r, result in working.items() if not result.departures), None)
-    # One loader against the file is no agreement.
-    if agreed and (faithful or len(readers) > 1):
-        reason = "The reference is the ids that every working transformers gives."
-        return found(reason, next(iter(readers), faithful))
-    if stamps and not major:
-        return found(f"The reference is unknown, since {signs}.", None, known=False)
-    if major:
-        runtime = next((each for each in readers if each.version[0] == major), None)
-        reason = f"The reference is transformers {major}, since {signs}"
-        if runtime or not readers:
-            return found(f"{reason}.", runtime, known=bool(runtime))
-        return found(f"{reason}, but it gives no ids here.", None, known=False)
-    main = main_format(bundle)
-    reason = f"The reference is {main.file} itself, since no file says what saved it."
-    if main.standalone:
-        return found(reason, faithful)
-    if runtime := _following_pieces(bundle, working):
-        return found(reason, runtime)
-    return found("The reference is unknown, since no file says what saved it.", None, known=False)
+def _other_candidates(bundle: Bundle, in_run: Results) -> Results:
+    """Run the candidates that the run lacks, where they could change the answer."""
+    signs, others = saved_by(bundle), {}
+    if main_format(bundle).standalone and working_pipeline(bundle):
+        # The others are compared with this file, so it departs from nothing.
+        others[FILE_ALONE] = LoaderResult(spec=FILE_ALONE.spec, compared=True)
+    wanted = []
+    if not bundle.has(TOKENIZER) and signs.major != 5:
+        wanted = [way for way in further_consumers(bundle) if way.consumer is Consumer.SLOW]
+    elif signs.allows_older_release and any(
+        result.departures for runtime, result in in_run.items() if _is_auto_4(runtime)
+    ):
+        wanted = list(filter(None, [older_release(bundle)]))
+    results = ((consumer, result_of(bundle, consumer)) for consumer in wanted)
+    return others | {consumer: result for consumer, result in results if result.works}
+
+
+def _nearest(wanted: LoaderResult, in_run: Results) -> Runtime | None:
+    """Return the loader that differs from `wanted` on the fewest texts; of equals, the oldest."""
+
+    def distance(runtime: Runtime) -> tuple[int, bool, tuple[int, ...]]:
+        apart = _differing(in_run[runtime]) ^ _differing(wanted)
+        return len({text for text, _ in apart}), not opens_folder(runtime), runtime.version
+
+    return min(in_run, key=distance, default=None)
+
+
+def _differing(result: LoaderResult) -> set[tuple[str, Ids | str]]:
+    examples = result.disagreement.examples if result.disagreement else ()
+    return {
+        (shown.text, shown.actual) for shown in examples if without_rare(shown.text) == shown.text
+    }
+
+
+def _evidence(signs: SavedBy) -> str:
+    if not signs.major:
+        return "the files do not show what saved the tokenizer"
+    if signs.slow:
+        return f"the tokenizer was saved without {TOKENIZER}, as only a slow tokenizer does"
+    saved = f"the tokenizer was saved as transformers {signs.major} does it"
+    stamp = ".".join(map(str, signs.release or ()))
+    return f"{saved} and the model by {stamp}" if stamp else saved
 
 
 def trained_major(bundle: Bundle) -> int | None:
-    """The major version of transformers that the user or the files name. No loader is run."""
+    """Return the major version of transformers that the user or the files name."""
     if asked := bundle.options.reference:
-        named = (each for each in bundle.options.runtimes if each.spec == asked)
-        return next((each.version[0] for each in named if TRANSFORMERS.covers(each)), None)
-    majors = {each.version[0] for each in _stamps(bundle)}
-    return majors.pop() if len(majors) == 1 else None
+        named = (runtime for runtime in bundle.options.runtimes if runtime.spec == asked)
+        return next((runtime.version[0] for runtime in named if TRANSFORMERS.covers(runtime)), None)
+    return saved_by(bundle).major
 
 
 def is_training_loader(bundle: Bundle, runtime: Runtime) -> bool:
-    """Whether the user or the files point at this loader, whether or not it works."""
-    if bundle.options.reference:
-        return runtime.spec == bundle.options.reference
+    """Tell whether the user or the files point at this loader, whether or not it works."""
+    signs = saved_by(bundle)
+    if signs.asked:
+        return runtime.spec == signs.asked
     if main_format(bundle).is_export:
         return backend_of(runtime).could_train_a_model()
-    stamps = _stamps(bundle)
+    # Without a stamp, files that look like its work may have been put together by hand.
+    if not (signs.release and opens_folder(runtime)):
+        return False
     # An older release than the one that saved the files may well fail on them.
-    fits = (runtime.version[0] == e.version[0] and runtime.version >= e.version[:2] for e in stamps)
-    # Files that only look like its work may have been put together by hand.
-    return any(len(e.version) > 1 for e in stamps) and opens_folder(runtime) and all(fits)
+    return runtime.version[0] == signs.major and runtime.version >= signs.release[:2]
 
 
 def opens_folder(runtime: Runtime) -> bool:
     return AUTO_TOKENIZER.covers(runtime)
 
 
-@derived
-def _stamps(bundle: Bundle) -> list[_Stamp]:
-    found = []
-    for file in (bundle.config, bundle.generation_config):
-        written = file.get("transformers_version") if file.readable else None
-        if isinstance(written, str) and (version := parse_version(written)):
-            # The tokenizers of earlier versions became those of 4.
-            sign = f"{file.name} was saved by transformers {'.'.join(map(str, version[:3]))}"
-            found.append(_Stamp(max(version, (4,)), sign))
-    for major in _dialects(bundle):
-        found.append(_Stamp((major,), f"the tokenizer was saved as version {major} does it"))
-    config = bundle.tokenizer_config
-    # People also type these in, so they yield to any other sign.
-    if not found and config.readable and (flag := next(filter(config.has, _FLAGS_OF_4), None)):
-        found.append(_Stamp((4,), f"{config.name} has {flag}, which version 5 does not save"))
-    return found
-
-
-def _dialects(bundle: Bundle) -> Iterator[int]:
-    config = bundle.tokenizer_config
-    if not config.readable:
-        return
-    if config.has("backend") or config.has("is_local"):
-        yield 5
-        return
-    is_list = isinstance(config.get("extra_special_tokens"), list)
-    if is_list or config.get("tokenizer_class") in V5_GENERIC_NAMES:
-        yield 5
-    written_by_4 = any(map(config.has, ("added_tokens_decoder", "special_tokens_map_file")))
-    if written_by_4 or config.get("extra_special_tokens") == {} or bundle.special_tokens_map.exists:
-        yield 4
-
-
-def _following_pieces(bundle: Bundle, working: dict[Runtime, LoaderResult]) -> Runtime | None:
-    """The loader that splits the most of the disputed texts as the sentencepiece model does."""
-    disputed = [
-        each for r in working.values() if r.disagreement for each in r.disagreement.examples
-    ]
-    with suppress(UnreadableError, StepError):
-        for name in sentencepiece_names(bundle)[:1]:
-            model, scores = load_sentencepiece(bundle, name), dict.fromkeys(working, 0)
-            for example in disputed:
-                pieces = model.encode(example.text)
-                for runtime, result in working.items():
-                    scores[runtime] += _holds(result.ids_of(example) or (), pieces)
-            ranked = sorted(scores.values(), reverse=True)
-            if len(ranked) > 1 and ranked[0] > ranked[1]:
-                return max(scores, key=scores.__getitem__)
-    return None
-
-
-def _holds(ids: Sequence[int] | str, pieces: tuple[int, ...]) -> bool:
-    """A class may put a special token on either side."""
-    return pieces in (ids, ids[1:], ids[:-1], ids[1:-1])
+def _is_auto_4(runtime: Runtime) -> bool:
+    return opens_folder(runtime) and runtime.version[0] == 4

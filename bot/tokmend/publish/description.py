@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from tokmend import __version__
 from tokmend.core.evidence import evidence_lines
-from tokmend.core.findings import Evidence, FixLevel, Severity
+from tokmend.core.findings import Evidence, Finding, FixLevel, Severity
 from tokmend.core.folders import NAMED_TEMPLATES_DIR
 from tokmend.core.patches import AppliedFix, Change, LoaderEffect, LoaderOutcome, Patch, Verified
+from tokmend.core.proofs import texts_changed
 from tokmend.core.text import counted, listed, quote, shorten
 from tokmend.publish import markers
 from tokmend.publish.lifecycle import WITHDRAWAL_REASONS
@@ -73,7 +74,7 @@ def effect_of(fixes: Sequence[Verified], one: str = "fix", many: str = "fixes") 
 
 def describe(patch: Patch, repo: str) -> str:
     """The description, without its marker. It draws on this one repo's patch alone."""
-    body = _body(patch.requested or patch.applied, repo, None)
+    body = _body(patch.requested or patch.applied, repo, None, patch.remaining)
     signature = f"Opened by a bot, tokmend {__version__}"
     if patch.requested:
         ending = f"To decline, close this pull request. {signature}, at its operator's request."
@@ -122,7 +123,9 @@ def _folder_of(fix: Verified) -> str:
     return folder.removesuffix(NAMED_TEMPLATES_DIR).removesuffix("/")
 
 
-def _body(fixes: Sequence[Verified], repo: str, number: int | None) -> Iterator[str]:
+def _body(
+    fixes: Sequence[Verified], repo: str, number: int | None, remaining: Sequence[Finding] = ()
+) -> Iterator[str]:
     items, room = _items(fixes), _MAX_FIXES_BYTES
     proofs: dict[str, list[str]] = {}
     for index, item in enumerate(items, 1):
@@ -134,6 +137,10 @@ def _body(fixes: Sequence[Verified], repo: str, number: int | None) -> Iterator[
             break
         proofs.setdefault(proof, []).append(str(index))
         yield section
+    if losses := list(dict.fromkeys(line for fix in fixes for line in _losses(fix))):
+        yield from ("## What you lose", _bullets(losses))
+    if unfixed := list(dict.fromkeys(_unfixed(fixes, remaining))):
+        yield from ("## What this does not fix", _bullets(unfixed))
     yield "## What stays the same"
     yield from _same(fixes)
     yield "## See it for yourself"
@@ -160,7 +167,7 @@ def _section(item: _Item) -> Iterator[str]:
     if isinstance(fix, AppliedFix) and fix.level is FixLevel.UNSAFE:
         yield "**This changes the tokenizer's behaviour, and needs your decision.**"
     if fix.notes:
-        yield "\n".join(f"- {text(_sentence(note))}" for note in fix.notes[:_MOST_NOTES])
+        yield _bullets([text(_sentence(note)) for note in fix.notes])
 
 
 def _defect(fix: AppliedFix, private: bool) -> Iterator[str]:
@@ -170,13 +177,56 @@ def _defect(fix: AppliedFix, private: bool) -> Iterator[str]:
     if fix.is_follow_up:
         yield f"**With the changes above alone:** {message}"
         return
-    if hurt := rule and _WHO_IS_HURT.search(rule.docs):
-        yield f"**Who is hurt today:** {' '.join(hurt[1].split())}"
+    if observed := list(_hurt_today(fix)):
+        yield f"**Who is hurt today:** {' '.join(observed)}"
+    elif in_general := rule and _WHO_IS_HURT.search(rule.docs):
+        users = " ".join(in_general[1].split())
+        yield f"**Who is hurt** by such a defect: {users}"
     yield f"**What is wrong:** {message}"
     # What a loader was only expected to do is no claim to make to an owner.
     shown = [each for each in finding.evidence if each.observed or not each.loader]
     if shown and not private and not fix.differences and not _differs(fix.loaders):
         yield _examples(shown[:2], "Gets", "Should get")
+
+
+def _hurt_today(fix: AppliedFix) -> Iterator[str]:
+    """Name only loaders that were run, and only for what they showed."""
+    if failing := [code(row.loader) for row in fix.loaders if row.effect is LoaderEffect.NOW_LOADS]:
+        yield f"Users of {listed(failing, 8)}, who cannot load the tokenizer."
+    for row in (*fix.facts.built_in, *fix.loaders):
+        if count := row.texts_with_other_ids:
+            probed = counted(fix.facts.texts, "text")
+            yield f"Users of {code(row.loader)}, who get other ids for {count:,} of {probed} tried."
+
+
+def _losses(fix: Verified) -> Iterator[str]:
+    """Yield whatever someone may rely on today, and will not get afterwards."""
+    by_clause: dict[str, list[str]] = {}
+    for row in (*fix.loaders, *fix.facts.consumers) or fix.facts.built_in:
+        if row.loses:
+            yield f"{code(row.loader)} loses {listed([code(name) for name in row.loses], 8)}."
+        if clause := texts_changed(row, fix.facts.texts):
+            by_clause.setdefault(clause, []).append(code(row.loader))
+    for clause, loaders in by_clause.items():
+        yield f"Results that were stored from {listed(loaders, 8)} will differ: {clause}."
+
+
+def _unfixed(fixes: Sequence[Verified], remaining: Sequence[Finding]) -> Iterator[str]:
+    for finding in remaining:
+        if finding.severity is Severity.ERROR and finding.rule != _PRIVATE_RULE:
+            message = text(finding.message.rstrip("."))
+            yield f"An error remains in {code(finding.file)}: {message} ({code(finding.rule)})."
+    rows = [row for fix in fixes for row in (*fix.loaders, *fix.facts.consumers)]
+    for loader in dict.fromkeys(row.loader for row in rows if row.effect is LoaderEffect.IGNORED):
+        yield f"{code(loader)} ignores a change, and gives what it gave."
+    for row in fixes[-1].loaders:
+        if row.effect is LoaderEffect.STILL_FAILS:
+            yield f"{code(row.loader)} still cannot load the tokenizer."
+
+
+def _bullets(lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _MOST_NOTES:,} more"] if len(lines) > _MOST_NOTES else []
+    return "\n".join(f"- {line}" for line in (*lines[:_MOST_NOTES], *more))
 
 
 def _elsewhere(folders: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ from tokmend.core.errors import TokmendError
 from tokmend.core.findings import FixLevel
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import Patch
+from tokmend.core.paths import results_dir
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import Snapshot
 from tokmend.hub.manifest import Manifest
@@ -45,7 +46,8 @@ class Repairer:
         # The key is the job's whole input, so a reused patch holds nothing of another repo.
         key = hashlib.sha256(msgspec.msgpack.encode((snapshot.folders, request))).digest()
         if key not in self._patches:
-            self._patches[key] = sum(self._session.map(repair, snapshot.folders, request), Patch())
+            job = replace(request, memo_dir=str(results_dir()))
+            self._patches[key] = sum(self._session.map(repair, snapshot.folders, job), Patch())
         return self._patches[key]
 
     def unchecked_rules(self, snapshot: Snapshot, options: LintOptions) -> set[str]:

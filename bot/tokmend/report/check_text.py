@@ -149,7 +149,7 @@ def _summary_lines(results: Sequence[TargetResult], notes: bool) -> Iterator[str
     shown = [each for each in findings if notes or each.severity is not Severity.NOTE]
     if len(shown) < len(findings):
         yield "  List the notes:  add --notes"
-    fixable = [(r, f) for r in results for f in r.findings if f.fix and f in shown]
+    fixable = [(r, f) for r in results for f in r.findings if f.is_worth_fixing and f in shown]
     yield from _fix_hints([(r.target, f) for r, f in fixable if f.rule != IDS_CHANGED])
     for result in [r for r, f in fixable if f.rule == IDS_CHANGED][:1]:
         if isinstance(result, ChangeResult):

@@ -60,7 +60,7 @@ def fix_lines(
     yield f"{verb.capitalize()} {counted(len(applied), 'finding')}; {left}."
     if more := sum(each.recommended for each in untried):
         yield f"  Mend {more:,} more with recommended fixes:  add --fixes recommended"
-    if unsafe := sum(each.fix is FixLevel.UNSAFE for each in untried):
+    if unsafe := sum(left.fix is FixLevel.UNSAFE and left.is_worth_fixing for left in untried):
         yield f"  Preview {counted(unsafe, 'unsafe fix', 'unsafe fixes')}:  add --unsafe --diff"
 
 

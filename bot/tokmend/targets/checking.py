@@ -1,18 +1,14 @@
 """Lint the tokenizers of targets."""
 
 import asyncio
-from pathlib import Path
-
-import msgspec
 
 from tokmend.analysis.jobs import Analysis, AnalysisRequest, analyse
 from tokmend.core.findings import Finding, Status, TargetResult, TokenizerIdentity
-from tokmend.core.folders import FileRef, Folder, blob_id, in_unread_format
+from tokmend.core.folders import Folder, in_unread_format
 from tokmend.core.options import loaders_not_run
 from tokmend.core.paths import results_dir
 from tokmend.core.snapshots import NotCheckedError, Snapshot
-from tokmend.lint.saved import SavedResult
-from tokmend.lint.selection import fingerprint
+from tokmend.lint.saved import SavedResult, content_name
 from tokmend.targets.session import Session
 
 
@@ -71,26 +67,13 @@ async def check_snapshot(
 async def _analysis(
     session: Session, folder: Folder, request: AnalysisRequest, keep_whole: bool
 ) -> Analysis:
-    name = _content_name(folder, request) if keep_whole else None
+    name = content_name(folder, request.options) if keep_whole else None
     saved = SavedResult(results_dir(), name) if name else None
     known: Analysis | None = saved.read(Analysis) if saved else None
     if known:
         return known
     analysis = await asyncio.wrap_future(session.workers.submit(analyse, folder, request))
     # A file may have been saved while the worker read it.
-    if saved and not analysis.failure and name == _content_name(folder, request):
+    if saved and not analysis.failure and name == content_name(folder, request.options):
         saved.write(analysis)
     return analysis
-
-
-def _content_name(folder: Folder, request: AnalysisRequest) -> str | None:
-    """Equal for the same files under the same rules, wherever they lie."""
-
-    def by_content(name: str, file: FileRef) -> FileRef:
-        return FileRef("", file.size, file.content_id or blob_id(Path(file.path).read_bytes()))
-
-    try:
-        files = msgspec.msgpack.encode(folder.map_files(by_content))
-    except (OSError, UnicodeEncodeError):
-        return None  # The job says what is wrong.
-    return blob_id(fingerprint(request.options).encode() + files)
