@@ -154,6 +154,22 @@ def test_a_new_folder_inherits_nothing_from_its_neighbours():
     assert (finding.rule, finding.file) == (PROMPT, "other/tokenizer_config.json")
 
 
+def test_only_tokenizers_that_a_commit_would_hold_are_checked(monkeypatch):
+    def flawed_in(target):
+        result = tokmend.check(target, against="@HEAD", select=[PROMPT])
+        return [str(Path(finding.file).parent) for finding in result.findings]
+
+    monkeypatch.delenv("PRE_COMMIT", raising=False)
+    commit(CHAT | {".gitignore": "runs/\n"})
+    for folder in ("runs/1", "draft", "staged"):
+        write_tree(f"repo/{folder}", FLAWED)
+    git("add", "staged")
+    assert flawed_in("repo") == ["draft", "staged"]
+    assert flawed_in("repo/runs/1") == ["."]
+    monkeypatch.setenv("PRE_COMMIT", "1")
+    assert flawed_in("repo") == ["staged"]
+
+
 def test_before_a_first_commit_there_is_nothing():
     write_tree("repo", FLAWED)
     git("init", "-q")

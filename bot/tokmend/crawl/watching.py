@@ -25,11 +25,8 @@ class ChangeWatcher:
     """Adds `ids-changed` to a scan. Unchanged tokenizers cost no request and no job."""
 
     def __init__(self, session: Session, records: ChangeRecords, accepted: Sequence[str]) -> None:
-        self._session, self._records, self._accepted = (
-            session,
-            records,
-            [commit.strip().lower() for commit in accepted],
-        )
+        self._session, self._records = session, records
+        self._accepted = [commit.strip().lower() for commit in accepted]
         self._trusted = {key: decode_trusted(stored) for key, stored in records.trusted().items()}
 
     def has_news(self, name: str) -> bool:

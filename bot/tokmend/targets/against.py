@@ -19,7 +19,7 @@ from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.targets.changed_ids import changed_ids, with_earlier
 from tokmend.targets.checking import check_snapshot
 from tokmend.targets.session import Session
-from tokmend.targets.versions import Against, Pair, pair_folders, pair_with
+from tokmend.targets.versions import Against, Pair, as_committed, pair_folders, pair_with
 
 
 async def check_change(
@@ -41,6 +41,7 @@ async def check_against(
     typed, name = fspath(target), fspath(against.other)
     retrained = against.retrained or against.is_base
     try:
+        after = await asyncio.to_thread(as_committed, target, after, against)
         with TemporaryDirectory(prefix="tokmend-") as scratch:
             pairs = await pair_with(session, target, after, against, request.options, Path(scratch))
             return await _compare(session, typed, pairs, after, request, name, retrained=retrained)
@@ -60,10 +61,8 @@ def with_earlier_files(
     if against is None:
         yield after
         return
-    folders, request = (
-        {folder.prefix: folder for folder in after.folders},
-        AnalysisRequest(options=options),
-    )
+    folders = {folder.prefix: folder for folder in after.folders}
+    request = AnalysisRequest(options=options)
     with TemporaryDirectory(prefix="tokmend-") as scratch:
         for pair in session.run(pair_with(session, target, after, against, options, Path(scratch))):
             result = session.run(

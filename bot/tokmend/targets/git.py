@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -58,6 +59,24 @@ class GitRepository:
         advice = "; the clone is shallow, so fetch more of its history" if is_shallow else ""
         reason = f"git knows no commit {printable(revision)}{advice}"
         raise NotCheckedError(Status.NOT_FOUND, reason)
+
+    def left_out(self) -> Callable[[str], bool]:
+        """Return a test of whether a commit would lack a file, given its path within the target.
+
+        It lacks what git ignores, and under pre-commit also what has not been added.
+        """
+        ignored = () if os.environ.get("PRE_COMMIT") else ("--ignored", "--exclude-standard")
+        listed = self._paths("ls-files", "--others", "--directory", "-z", *ignored)
+        folders_out = tuple(path for path in listed if path.endswith("/"))
+        # Whoever names a target that is outside git wants it checked.
+        if self._file or f"{self._directory}/".startswith(folders_out):
+            return lambda path: False
+
+        def is_left_out(path: str) -> bool:
+            from_top = posixpath.join(self._directory, path)
+            return from_top in listed or from_top.startswith(folders_out)
+
+        return is_left_out
 
     def lay_out(self, commit: str, scratch: Path) -> Path:
         """Rebuild under `scratch` what a check reads, and return the target's path there.

@@ -13,6 +13,7 @@ from tokmend.core.changes import commit_name
 from tokmend.core.errors import TokmendError
 from tokmend.core.findings import Status
 from tokmend.core.folders import Folder
+from tokmend.core.neighbours import is_borrowed
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.targets import HubTarget, parse_target
@@ -86,6 +87,21 @@ async def pair_with(
     commit, path = await asyncio.to_thread(_from_git, parsed, revision, scratch)
     other = await session.fetch(path, options) if path else Snapshot(folders=())
     return pair_folders(other, snapshot, commit_name(commit))
+
+
+def as_committed(target: StrPath, snapshot: Snapshot, against: Against) -> Snapshot:
+    """Drop the tokenizers that are no part of a git change, such as ignored checkpoints."""
+    if against.revision is None or not isinstance(path := parse_target(target), Path):
+        return snapshot
+    is_left_out = GitRepository(path).left_out()
+
+    def own_paths(folder: Folder) -> list[str]:
+        if folder.container:
+            return [folder.prefix, *folder.copies]
+        return [folder.path_of(name) for name in folder.files if not is_borrowed(name)]
+
+    kept = (folder for folder in snapshot.folders if not all(map(is_left_out, own_paths(folder))))
+    return replace(snapshot, folders=tuple(kept))
 
 
 def pair_folders(
