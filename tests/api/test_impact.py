@@ -28,7 +28,7 @@ from types import SimpleNamespace
 
 class Tokenizer:
     padding = truncation = None
-    from_file = classmethod(lambda cls, path: cls())
+    from_file = classmethod(lambda cls, path: LOADING)
     compile = lambda self: self
     encode = lambda self, text, **options: SimpleNamespace(ids=[ANSWER])
     decode = lambda self, ids, **options: ""
@@ -40,12 +40,14 @@ def run(*arguments):
     return CliRunner().invoke(app, ["impact", *arguments], catch_exceptions=False)
 
 
-def wheel(version, answer=7, name="tokenizers"):
+def wheel(version, answer=7, loading="cls()"):
+    name = "tokenizers"
+    code = BRANCH.replace("ANSWER", str(answer)).replace("LOADING", loading)
     path = Path("wheels, mine", f"{name}-{version}-py3-none-any.whl")
     path.parent.mkdir(exist_ok=True)
     info = f"{name}-{version}.dist-info"
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(f"{name}/__init__.py", BRANCH.replace("ANSWER", str(answer)))
+        archive.writestr(f"{name}/__init__.py", code)
         archive.writestr(
             f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         )
@@ -132,6 +134,28 @@ def test_a_rebuilt_wheel_is_installed_again(real_runtimes):
         result = tokmend.impact(folder, NEW, wheel("1.1.0.dev0", answer))
         assert result.after.startswith("tokenizers==1.1.0.dev0+")
         assert result.targets[0].changes[0].evidence.actual == (answer,)
+
+
+@pytest.mark.slow
+def test_a_release_that_crashes_on_a_text_is_a_change(real_runtimes):
+    crashing = wheel("1.2.0", '__import__("os").abort() if "Привет" in text else 7')
+    (target,) = tokmend.impact(write_tree("model", SOUND), wheel("1.1.0"), crashing).targets
+    assert [change.effect for change in target.changes] == ["fails"]
+
+
+@pytest.mark.slow
+def test_each_distinct_tokenizer_runs_once(hub, real_runtimes, tmp_path):
+    def loads_for(copies):
+        log = tmp_path / f"loads-{copies}"
+        counting = f'open({str(log)!r}, "a").write(".") and cls()'
+        for number in range(copies):
+            config = json.dumps({"model_type": "gpt2", "n_layer": number + 1})
+            hub.add_repo(f"owner{copies}/model{number}", SOUND | {"config.json": config})
+        result = tokmend.impact(f"owner{copies}", wheel("1.1.0"), wheel("1.2.0", loading=counting))
+        assert [target.status for target in result.targets] == ["checked"] * copies
+        return len(log.read_text())
+
+    assert loads_for(6) == loads_for(1)
 
 
 def test_latest_is_the_newest_release_on_the_index(monkeypatch):

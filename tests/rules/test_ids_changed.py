@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+import tokmend
 from tests.rules.cases import BASES, all_cases, folder_of
 from tests.support import read_tree, write_tree
 from tests.targets import changes
@@ -13,6 +14,7 @@ from tokmend.tokenizer.bundle import Bundle, UnreadableError
 
 BERT, LLAMA = read_tree(BASES / "bert"), read_tree(BASES / "llama")
 RESERVED = changes.with_token(CHAT, "<|reserved_0|>")
+START = "<|im_start|>"
 TEMPLATE_FILE = {"chat_template.jinja": changes.template_of(CHAT).encode()}
 
 
@@ -34,6 +36,23 @@ def unframed(files):
     return changes.edited(files, "tokenizer.json", lambda doc: doc.update(post_processor=None))
 
 
+def deleting(files, **pattern):
+    step = {"type": "Replace", "pattern": pattern, "content": ""}
+    return changes.edited(files, "tokenizer.json", lambda doc: doc.update(normalizer=step))
+
+
+def unmarked(files):
+    """The token that opens a turn keeps its id, and is no longer matched whole."""
+
+    def unmark(document):
+        (entry,) = (token for token in document["added_tokens"] if token["content"] == START)
+        document["added_tokens"].remove(entry)
+        document["model"]["vocab"][START] = entry["id"]
+
+    files = changes.configured(files, added_tokens_decoder={}, additional_special_tokens=[])
+    return changes.edited(files, "tokenizer.json", unmark)
+
+
 @pytest.mark.parametrize(
     ("before", "after", "severity", "words"),
     [
@@ -42,6 +61,8 @@ def unframed(files):
         (changes.with_token(CHAT, "<a>"), changes.with_token(CHAT, "<b>"), "error", "is gone"),
         (CHAT, changes.lowercased(CHAT), "warning", "ordinary text"),
         (CHAT, changes.with_token(changes.lowercased(CHAT), "<a>"), "warning", "ordinary text"),
+        (CHAT, deleting(CHAT, String="₽"), "warning", "ordinary text"),
+        (CHAT, unmarked(CHAT), "warning", "ordinary text"),
         (BERT, unframed(BERT), "warning", "ordinary text"),
         (CHAT, changes.reworded(CHAT), "warning", "renders otherwise"),
         (CHAT, changes.configured(CHAT, chat_template=None), "warning", "no longer renders"),
@@ -84,6 +105,15 @@ def test_a_harmful_change_is_one_finding(before, after, severity, words):
 )
 def test_a_harmless_change_is_none(before, after):
     assert judge(before, after) == []
+
+
+def test_the_corpus_shows_what_no_probe_does_and_is_not_quoted():
+    old, new = write_tree("old", CHAT), write_tree("new", deleting(CHAT, Regex="[₽₴]"))
+    write_tree(".", {"texts.txt": "Ivanova owes 5 ₽ since May\n"})
+    assert not tokmend.check(new, against=old, select=["ids-changed"]).findings
+    (found,) = tokmend.check(new, against=old, select=["ids-changed"], corpus="texts.txt").findings
+    assert "₽" in found.evidence[0].text
+    assert "Ivanova" not in repr(found)
 
 
 def test_files_that_no_longer_load_are_a_skip():

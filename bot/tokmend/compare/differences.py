@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tokmend.compare.chats import ChatChange, chat_changes
 from tokmend.compare.definition_changes import definition_changes
-from tokmend.compare.reworked_words import reworked_words
+from tokmend.compare.telling_texts import telling_texts
 from tokmend.core.corpus import CorpusChange
 from tokmend.core.findings import Status
 from tokmend.core.folders import TOKENIZER, Folder
@@ -122,7 +122,7 @@ def compare(larger: Folder, request: DiffRequest) -> TokenizerDiff:
     old, new = Bundle(request.before, request.options), Bundle(request.after, request.options)
     tokens = token_changes(new.folder.prefix, _ids(old, first), _ids(new, second))
     changes = tuple(_changes(old, new))
-    texts = [*probe_texts(old), *probe_texts(new), *token_texts(tokens), *reworked_words(old, new)]
+    texts = [*probe_texts(old), *probe_texts(new), *token_texts(tokens), *telling_texts(old, new)]
     own = (
         quote_changed_texts(old, new) if request.quote_corpus else changed_examples(old, new).texts
     )

@@ -12,9 +12,10 @@ from tokmend.compare.differences import (
     token_changes,
     token_texts,
 )
-from tokmend.compare.reworked_words import reworked_words
+from tokmend.compare.telling_texts import telling_texts
 from tokmend.core.findings import Evidence
 from tokmend.loaders.built_in import runnable
+from tokmend.loaders.corpus.examples import changed_examples
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.formats import main_format, working_pipeline
 from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile, sentencepiece_names
@@ -42,7 +43,7 @@ def harm_of(old: Bundle, new: Bundle) -> Harm:
         return Harm([], [], [], list(chat_changes(old, new)))
     tokens = _comparable_tokens(old, new)
     lost = _lost_tokens(tokens) if tokens else []
-    ordinary = list(dict.fromkeys([*ORDINARY_TEXTS, *reworked_words(old, new)]))
+    ordinary = [*ORDINARY_TEXTS, *changed_examples(old, new).texts, *telling_texts(old, new)]
     with_tokens = list(token_texts(tokens)) if tokens and lost else []
     compared, changed = _changed_texts(old, new, list(dict.fromkeys([*ordinary, *with_tokens])))
     if not (compared or tokens or _share_piece_model(old, new)):

@@ -57,7 +57,10 @@ _NOT_COMPARED = ("truncation", "padding", "model inputs")
 
 
 def compare_releases(bundle: Bundle, old: Runtime, new: Runtime) -> UpgradeDiff:
-    """Leave out what the two would do otherwise with any tokenizer, such as a recent code point."""
+    """Find how the newer release treats this tokenizer otherwise than the older.
+
+    A difference that every tokenizer would show, as on a recent code point, is left out.
+    """
     with ExitStack() as stack:
         try:
             before, after = (_usable(bundle, runtime, stack) for runtime in (old, new))
@@ -72,7 +75,20 @@ def compare_releases(bundle: Bundle, old: Runtime, new: Runtime) -> UpgradeDiff:
         try:
             return UpgradeDiff(tuple(_shifts(bundle, before, after, (new, old))))
         except LoaderError as error:
-            return UpgradeDiff(skipped=f"a release dies on a probe text: {_brief(error)}")
+            reason = _brief(error)
+    if _crashes(bundle, new) and not _crashes(bundle, old):
+        return UpgradeDiff((Shift(Effect.FAILS, f"it now crashes on a text: {reason}"),))
+    return UpgradeDiff(skipped=f"a release crashes on a text: {reason}")
+
+
+def _crashes(bundle: Bundle, runtime: Runtime) -> bool:
+    renew_allowance()
+    try:
+        with open_loader(bundle, runtime) as loader:
+            Observation.of(loader, probe_texts(bundle), "decoded", traits=True, usage=True)
+    except LoaderError:
+        return True
+    return False
 
 
 def _usable(bundle: Bundle, runtime: Runtime, stack: ExitStack) -> Loader | str:

@@ -14,6 +14,7 @@ from tokmend.core.text import counted, listed, printable
 from tokmend.core.upgrades import BehaviourChange, Effect, ImpactResult, TargetImpact
 from tokmend.report.check_text import evidence_block, status_line
 from tokmend.report.folding import group_by
+from tokmend.rules.registry import all_rules
 
 
 class _Row(NamedTuple):
@@ -35,10 +36,11 @@ def impact_text(result: ImpactResult) -> str:
 
 
 def _cause(row: _Row) -> tuple[str | None, str]:
-    """A rule of its own stands for one cause, however the loader words its error."""
+    """Name a row's group. A specific rule is one cause, however the loader words its error."""
     change = row.change
-    is_general = change.rule is None or change.rule.startswith("runtime-")
-    return change.rule, change.message if is_general else change.effect
+    if change.rule and not all_rules()[change.rule].fallback:
+        return change.rule, change.effect
+    return change.rule, f"{change.message} {change.cause}"
 
 
 def _rank(group: list[_Row]) -> tuple[int, int, int]:
@@ -72,7 +74,10 @@ def _group_lines(group: list[_Row], result: ImpactResult) -> Iterator[str]:
 
 
 def _example(change: BehaviourChange, indent: str) -> Iterator[str]:
-    if shown := change.evidence:
+    shown = change.evidence
+    if shown and change.effect is Effect.SETTINGS:
+        yield indent + printable(f"= from {shown.expected} to {shown.actual}")
+    elif shown:
         sides = replace(shown, actual=shown.expected or (), expected=shown.actual, loader=None)
         yield from (indent + line for line in evidence_block(sides, ("before", "after")))
 
