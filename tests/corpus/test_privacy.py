@@ -40,6 +40,17 @@ def test_a_pull_request_shows_the_character_at_fault_and_not_the_line(
     assert not SECRET.search(published)
 
 
+def test_a_difference_without_a_publishable_example_is_never_clean(tmp_path):
+    step = RUBLE | {"pattern": {"String": LINE}}
+    repo(tmp_path / "base", "chat", tokenizer={"normalizer": step})
+    card = {"README.md": "---\nbase_model: ../base\n---"}
+    tuned = write_tree(tmp_path / "tuned", read_tree(BASES / "chat") | card)
+    corpus = write_tree(tmp_path, {"mine.txt": f"See {LINE}."}) / "mine.txt"
+    result = tokmend.check(tuned, corpus=corpus)
+    assert result.status == "error" and "texts of the corpus get other ids" in result.reason
+    assert not SECRET.search(repr(result))
+
+
 def test_a_refusal_and_a_failure_show_no_line_either(tmp_path):
     corpus = write_tree(tmp_path, {"mine.txt": LINE}) / "mine.txt"
     model = part("bert", "model") | {"unk_token": "[GONE]"}

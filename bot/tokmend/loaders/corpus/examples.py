@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from operator import ne
 
+from tokmend.core.findings import Status
 from tokmend.core.loaders import Runtime
+from tokmend.core.snapshots import NotCheckedError
 from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError
 from tokmend.loaders.built_in import stand_in
 from tokmend.loaders.corpus.distilling import Examples, Test, distil
@@ -13,6 +15,7 @@ from tokmend.loaders.corpus.passes import reading_corpus
 from tokmend.loaders.corpus.picking import differing_texts, failing_texts
 from tokmend.loaders.corpus.texts import Texts
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.probes import probe_texts
 
 
 def failing_examples(bundle: Bundle, loader: Loader) -> tuple[str, ...]:
@@ -21,8 +24,12 @@ def failing_examples(bundle: Bundle, loader: Loader) -> tuple[str, ...]:
         return ()
     with reading_corpus():
         encoder = built_in_encoder(loader)
+
+        def fails(given: Sequence[str]) -> list[bool]:
+            return [ids is None for ids in encoder.run(given).ids]
+
         failing = failing_texts(Texts(bundle, corpus), encoder)
-        return distil(failing, lambda given: [ids is None for ids in encoder.run(given).ids]).texts
+        return _examples(bundle, failing, fails, "fail to encode")
 
 
 def built_in_examples(bundle: Bundle, first: Loader, second: Loader) -> tuple[str, ...]:
@@ -57,7 +64,18 @@ def _differing(
         return list(map(ne, _outcomes(first, given, False), _outcomes(second, given, False)))
 
     apart = differing_texts(Texts(bundle, corpus), first, second, decoded=False)
-    return distil(apart, differ or by_ids).texts
+    return _examples(bundle, apart, differ or by_ids, "get other ids")
+
+
+def _examples(
+    bundle: Bundle, private: Sequence[str], shows_fault: Test, fault: str
+) -> tuple[str, ...]:
+    """Return examples of a fault. A fault that no publishable text shows must not pass."""
+    examples = distil(private, shows_fault)
+    if examples.incomplete and not examples.texts and not any(shows_fault(probe_texts(bundle))):
+        reason = f"texts of the corpus {fault}, and any example would quote one"
+        raise NotCheckedError(Status.ERROR, reason)
+    return examples.texts
 
 
 def changed_examples(before: Bundle, after: Bundle) -> Examples:
