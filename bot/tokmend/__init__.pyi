@@ -55,6 +55,7 @@ from .core.patches import AppliedFix as AppliedFix
 from .core.patches import Change as Change
 from .core.patches import LoaderEffect as LoaderEffect
 from .core.patches import LoaderOutcome as LoaderOutcome
+from .core.patches import Proof as Proof
 from .core.patches import RefusedFix as RefusedFix
 from .core.patches import Verified as Verified
 from .core.repos import LeftOut as LeftOut
