@@ -18,6 +18,7 @@ _QUOTED = re.compile(
     r"""(["']?[\w.]*template["']?\s*[:=]\s*\(?\s*)?[rf]?["'`“‘].*["'`”’]\s*\)?[,;]?""",
     re.DOTALL | re.IGNORECASE,
 )
+_ASSIGNED = re.compile(rf"""{KEY}["']?\s*[:=]""")
 _STRING = re.compile(r"'[^']*'|\"[^\"]*\"")
 _ESCAPED_BREAK = re.compile(r"[%}]\}\\n|\\n\s*\{[{%]")
 
@@ -67,6 +68,8 @@ def _wrapping(template: str) -> str | None:
         return "is wrapped in a Markdown fence, which every prompt would show; remove the fence"
     if _QUOTED.fullmatch(template.strip()):
         return "is wrapped in quotes, which every prompt would show; give the template itself"
+    if _ASSIGNED.search(before):
+        return f'has the template under "{KEY}", but is not valid JSON; give the template itself'
     if "\n" not in template.strip() and _ESCAPED_BREAK.search(_STRING.sub("", template)):
         return r"has \n for its line breaks, as a JSON string does; give the JSON file itself"
     return None
