@@ -158,7 +158,10 @@ class Database:
         return prune(self._settings, self._location, keep_scans, gone, cache_size)
 
     def _filter(self, filters: Filters) -> FindingFilter:
-        """A stored rule may come from another release; any other name must be one of today's."""
+        """Turn keyword filters into a FindingFilter.
+
+        A stored rule may come from another release; any other name must be one of today's.
+        """
         wanted = FindingFilter.parse(self._settings.teams, **filters)
         if wanted.standings:
             from tokmend.publish.policy import Gate

@@ -86,7 +86,7 @@ def edit(
     plan = LintPlan.resolve(settings, runtimes=runtimes, corpus=corpus, weights=weights)
     with open_session(settings, stop=stop) as session:
         attempts = edit_targets(session, list(zip(named, destinations, strict=True)), edits, plan)
-    results = tuple(each.result for each in attempts)
+    results = tuple(attempt.result for attempt in attempts)
     if is_lone and (reason := results[0].reason):
         raise (
             RefusedError(reason)
@@ -104,7 +104,7 @@ def edit(
 
 def _tokens(given: Iterable[str]) -> tuple[str, ...]:
     tokens = as_list(given)
-    if odd := [each for each in tokens if not isinstance(each, str)]:
+    if odd := [token for token in tokens if not isinstance(token, str)]:
         raise TokmendError(f"a token is a string, and {odd[0]!r} is not")
     return tuple(dict.fromkeys(tokens))
 

@@ -122,8 +122,10 @@ def fix(
                 unsafe_rules=rule_names(as_list(unsafe_rules)),
                 only_file=snapshot.only_file,
             )
-            taken = [each for each in snapshot.folders if destination.takes_fixes(snapshot, each)]
-            others = [each for each in snapshot.folders if each not in taken]
+            taken = [
+                folder for folder in snapshot.folders if destination.takes_fixes(snapshot, folder)
+            ]
+            others = [folder for folder in snapshot.folders if folder not in taken]
             job = replace(request, memo_dir=str(results_dir()))
             patches = session.map(repair, taken, job)
             patch = sum(patches + session.map(repair, others, replace(job, rules=())), Patch())

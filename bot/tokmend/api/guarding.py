@@ -57,7 +57,10 @@ def guard(
     if result.status is not Status.CHECKED:
         reason = result.reason or "there is no tokenizer"
         raise CheckFailedError(f"the tokenizer could not be checked: {reason}", result)
-    if failing := [f for f in result.findings if f.severity >= level]:
-        lines = (f"\n  {f.severity}[{f.rule}] {f.file}: {f.message}" for f in failing)
+    if failing := [finding for finding in result.findings if finding.severity >= level]:
+        lines = (
+            f"\n  {finding.severity}[{finding.rule}] {finding.file}: {finding.message}"
+            for finding in failing
+        )
         raise CheckFailedError("the tokenizer has defects:" + "".join(lines), result)
     return tokenizer

@@ -139,7 +139,7 @@ def explain_pull_request(
 def list_pull_requests(
     *, db: StrPath | None = None, state: str | None = None, config: StrPath | None = None
 ) -> list[dict[str, Any]]:
-    """The rows of the view `pull_requests`, the newest first."""
+    """Return the rows of the view `pull_requests`, the newest first."""
     wanted = state and choose("state", state, PullState)
     with open_database(load_settings(config).database(db), create=False) as database:
         return [row for row in list_pulls(database) if not wanted or row["state"] == wanted]
@@ -172,7 +172,7 @@ def propose(
 
 
 def _settings(config: StrPath | None, **terms: object) -> Settings:
-    """An argument replaces the file's value, so that a call can be narrower than the schedule."""
+    """Load the settings. An argument replaces the file's value, so a call can be narrower."""
     settings = load_settings(config)
     return replace(settings, publish=tidy_settings(settings.publish.overridden(**terms)))
 

@@ -86,9 +86,9 @@ def rename(
         request = EditRequest(Edits(renames=pairs), options)
         # A repo may keep copies of its tokenizer in several folders, and they change together.
         renames = session.map(edit_folder, snapshot.folders, request)
-        if not any(each.renamed for each in renames):
+        if not any(rename.renamed for rename in renames):
             raise RefusedError(f"there is no token {quote(pairs[0][0])}")
-        patch = sum((each.patch for each in renames), Patch())
+        patch = sum((rename.patch for rename in renames), Patch())
         changed_texts = session.run(corpus_changes(session, snapshot, patch, options))
     pull_request = None
     if pr:
@@ -96,11 +96,13 @@ def rename(
         pull_request = _pull_request(proposal, settings, plan, db, submit)
     return RenameResult(
         target=name_of(target),
-        tokens=tuple(token for each in renames for token in each.renamed),
-        changes=tuple(change for each in patch.requested for change in each.changes),
-        proof=tuple(dict.fromkeys(sentence for each in patch.requested for sentence in each.proof)),
-        loaders=tuple(outcome for each in patch.requested for outcome in each.loaders),
-        notes=tuple(note for each in patch.requested for note in each.notes),
+        tokens=tuple(token for rename in renames for token in rename.renamed),
+        changes=tuple(change for verified in patch.requested for change in verified.changes),
+        proof=tuple(
+            dict.fromkeys(sentence for verified in patch.requested for sentence in verified.proof)
+        ),
+        loaders=tuple(outcome for verified in patch.requested for outcome in verified.loaders),
+        notes=tuple(note for verified in patch.requested for note in verified.notes),
         files=before_and_after(snapshot, patch),
         written=destination.write(snapshot, patch),
         pull_request=pull_request,

@@ -21,4 +21,4 @@ class RuleInfo(Struct, frozen=True):
 def list_rules(names: Iterable[str] = ()) -> list[RuleInfo]:
     """Describe every rule, or the named ones. `docs` is a rule's page in Markdown."""
     rules = (all_rules()[name] for name in rule_names(as_list(names)) or all_rules())
-    return [RuleInfo(each.name, each.severity, each.fix, each.summary, each.docs) for each in rules]
+    return [RuleInfo(rule.name, rule.severity, rule.fix, rule.summary, rule.docs) for rule in rules]

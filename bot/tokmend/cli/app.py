@@ -122,8 +122,10 @@ def main() -> None:
 def _keep_only(typed: list[str]) -> None:
     """Typer builds the options of every command, though only one is run."""
     if typed and typed[0] in _COMMANDS:
-        app.registered_commands = [each for each in app.registered_commands if each.name in typed]
-        app.registered_groups = [each for each in app.registered_groups if each.name in typed]
+        app.registered_commands = [
+            command for command in app.registered_commands if command.name in typed
+        ]
+        app.registered_groups = [group for group in app.registered_groups if group.name in typed]
 
 
 def _describe(error: Exception) -> str:

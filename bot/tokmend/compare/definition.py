@@ -51,7 +51,7 @@ _NO_LIMIT = 10**12
 
 
 def flags_of(bundle: Bundle) -> dict[str, list[str]]:
-    """Those of tokenizer_config.json win, as they do in transformers."""
+    """Return each added token's flags. Those of tokenizer_config.json win, as in transformers."""
     return flags_by_token([*pipeline_added_tokens(bundle), *config_added_tokens(bundle)])
 
 
@@ -73,7 +73,9 @@ def settings_of(bundle: Bundle, other: Bundle) -> Json:
         "tokenizer_class": found.name if found else class_name(bundle),
         **effective_roles(bundle),
         "additional_special_tokens": sorted({e.content for e in extra_special_tokens(bundle)}),
-        "chat_template": {name: each.text for name, each in templates_in_use(bundle).items()},
+        "chat_template": {
+            name: template.text for name, template in templates_in_use(bundle).items()
+        },
     }
 
 
@@ -87,14 +89,16 @@ def _written_settings(bundle: Bundle) -> Json:
 
 def shared_settings(*sides: Bundle) -> list[Json]:
     """Return what both a model file and a folder say. The former may stop on more tokens."""
-    roles = [effective_roles(each) for each in sides]
-    stops = [{i for place in stop_settings(each)[:1] for i in place.ids} for each in sides]
-    asked = set().union(*(s for s, each in zip(stops, sides, strict=True) if not each.container))
+    roles = [effective_roles(side) for side in sides]
+    stops = [{i for place in stop_settings(side)[:1] for i in place.ids} for side in sides]
+    asked = set().union(*(s for s, side in zip(stops, sides, strict=True) if not side.container))
     return [
-        {role: named[role] for role in ROLES if all(role in each for each in roles)}
+        {role: named[role] for role in ROLES if all(role in side_roles for side_roles in roles)}
         | {
             "stop tokens": sorted(own & asked),
-            "chat_template": {name: each.text for name, each in templates_in_use(bundle).items()},
+            "chat_template": {
+                name: template.text for name, template in templates_in_use(bundle).items()
+            },
         }
         for bundle, named, own in zip(sides, roles, stops, strict=True)
     ]
@@ -105,7 +109,7 @@ def model_ids_of(bundle: Bundle) -> Json:
 
 
 def generation_ids_of(bundle: Bundle) -> Json:
-    """The ids that `generate` uses; without its own file, it takes the model's."""
+    """Return the ids that `generate` uses: generation_config.json's, or else the model's."""
     if not bundle.generation_config.exists:
         return model_ids_of(bundle)
     return {key: bundle.generation_config.get(key) for key in _ID_KEYS}

@@ -87,7 +87,7 @@ class TokenizerDiff(Struct, frozen=True, kw_only=True):
         return (
             not (edited or touched)
             and None not in self.sizes
-            and all(each.same for each in self.loaders)
+            and all(loader.same for loader in self.loaders)
         )
 
 
@@ -113,7 +113,10 @@ class DiffRequest(Struct, frozen=True, kw_only=True):
 
 
 def compare(larger: Folder, request: DiffRequest) -> TokenizerDiff:
-    """`larger` is one of the two folders; it sets the job's limits."""
+    """Compare the two tokenizers in the request.
+
+    `larger` is one of the two folders; it sets the job's limits.
+    """
     first, second = request.targets
     if request.before is None:
         return TokenizerDiff(folder=larger.prefix, sizes=(None, len(_ids(Bundle(larger), second))))
@@ -193,7 +196,7 @@ def loader_diffs(old: Bundle, new: Bundle, texts: Sequence[str]) -> Iterator[Loa
 
 def _ids_alone(bundle: Bundle, runtime: Runtime, texts: Sequence[str]) -> Observation:
     seen = observe(bundle, runtime, texts)
-    encoded = {text: replace(each, decoded=()) for text, each in seen.encoded.items()}
+    encoded = {text: replace(answer, decoded=()) for text, answer in seen.encoded.items()}
     return replace(seen, encoded=encoded)
 
 
@@ -217,8 +220,8 @@ def _problem(observation: Observation) -> str | None:
 
 
 def _text_changes(was: Observation, now: Observation) -> Iterator[TextChange]:
-    for each in differences(was, now):
-        if each.kind is Kind.DECODED:
-            yield TextChange(each.subject, "decoded", each.before, each.after)
-        elif each.kind in (Kind.IDS, Kind.SPECIAL_TOKENS):
-            yield TextChange(each.subject, "ids", each.before, each.after)
+    for difference in differences(was, now):
+        if difference.kind is Kind.DECODED:
+            yield TextChange(difference.subject, "decoded", difference.before, difference.after)
+        elif difference.kind in (Kind.IDS, Kind.SPECIAL_TOKENS):
+            yield TextChange(difference.subject, "ids", difference.before, difference.after)

@@ -75,7 +75,7 @@ def encode_text(folder: Folder, request: EncodeRequest) -> tuple[Encoding, ...]:
     bundle = Bundle(folder)
     runtimes = options_for(bundle, LintOptions(runtimes=request.runtimes)).runtimes
     found = [_encoding(bundle, runtime, request.text) for runtime in (stand_in(bundle), *runtimes)]
-    return tuple(_with_spans(each, found) for each in found)
+    return tuple(_with_spans(encoding, found) for encoding in found)
 
 
 def _encoding(bundle: Bundle, runtime: Runtime, text: str) -> Encoding:
@@ -100,7 +100,10 @@ def _encoding(bundle: Bundle, runtime: Runtime, text: str) -> Encoding:
 
 
 def _unknown_id(bundle: Bundle, loader: Loader) -> int | None:
-    """The model's own, if there is one: a config may name a token that the model never gives."""
+    """Find the id of the unknown token.
+
+    The model's own, if there is one: a config may name a token that the model never gives.
+    """
     if loader.identity.fast:
         with suppress(UnreadableError):
             if is_id(listed := bundle.tokenizer.get("model", "unk_id")):
@@ -136,7 +139,10 @@ def _own_places(ids: tuple[int, ...], encoded: Encoded) -> range:
 
 
 def _lost(text: str, loader: Loader, unknown: int | None) -> tuple[str, ...]:
-    """Spans cannot tell: some loaders have none, and BPE shifts them past a dropped character."""
+    """Find the characters of a text that the loader drops or does not know.
+
+    Spans cannot tell: some loaders have none, and BPE shifts them past a dropped character.
+    """
     chars = [char for char in dict.fromkeys(text) if char != " "]
     around, without = [], []
     for index in map(text.index, chars):
@@ -157,7 +163,7 @@ def _is_swallowed(in_context: Encoded, alone: Encoded, unknown: int | None) -> b
 
 
 def _with_spans(encoding: Encoding, others: Sequence[Encoding]) -> Encoding:
-    """A loader that gives no spans takes those of one that gives the same ids."""
+    """Give an encoding without spans those of another loader with the same ids."""
     if not encoding.works or any(token.span for token in encoding.tokens):
         return encoding
     for other in others:

@@ -27,5 +27,5 @@ def summarise_change(folder: Folder, options: LintOptions) -> str:
 
 
 def _subject(change: Change) -> str:
-    """The top-level key that changed, or else the file."""
+    """Name the top-level key that changed, or else the file."""
     return change.pointer.split("/")[1] if change.pointer else change.file

@@ -30,6 +30,6 @@ def today() -> date:
 
 
 def longest(acceptances: Iterable[Acceptance], rule: str, file: str) -> Acceptance | None:
-    """The one that covers a finding for the longest time, if any does."""
-    covering = (each for each in acceptances if each.covers(rule, file))
-    return max(covering, key=lambda each: each.until or date.max, default=None)
+    """Return the acceptance that covers a finding for the longest time, if any does."""
+    covering = (acceptance for acceptance in acceptances if acceptance.covers(rule, file))
+    return max(covering, key=lambda acceptance: acceptance.until or date.max, default=None)

@@ -62,7 +62,7 @@ def stamp_of(path: Path) -> str:
 
 
 def _rereadable(path: Path) -> Path:
-    """Workers read the corpus several times, so a pipe is kept in a private file until the exit."""
+    """Copy a pipe to a private file until the exit, since workers read a corpus several times."""
     if path.is_file() and (real := path.resolve()).is_file():
         return real
     with (

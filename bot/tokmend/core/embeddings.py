@@ -31,7 +31,7 @@ class EmbeddingTable(Struct, frozen=True, kw_only=True):
         return self.dtype in _STRUCT_CODES
 
     def row(self, token_id: int) -> tuple[float, ...]:
-        """The values of a sampled row."""
+        """Return the values of a sampled row."""
         raw = self.sampled[token_id]
         if self.dtype == "BF16":
             # These are the upper halves of 32-bit floats.

@@ -13,7 +13,7 @@ class RefusedError(TokmendError):
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str], hint: str = "") -> TokmendError:
-    """The error for a misspelt name, with the closest known one."""
+    """Build the error for a misspelt name, with the closest known one."""
     close = get_close_matches(name.lower().replace("_", "-"), list(known), n=1, cutoff=0.6)
     advice = f"Did you mean '{close[0]}'?" if close else hint
     return TokmendError(f"unknown {kind} '{name}'. {advice}".strip())

@@ -41,7 +41,7 @@ class Line(NamedTuple):
 
 
 def evidence_lines(evidence: Evidence, labels: tuple[str, str] = ("gets", "wants")) -> list[Line]:
-    """The text, what it gets and, if known, what it should get. A failed loader is one line."""
+    """Lay out a text, what it gets and what it should get. A failed loader is one line."""
     actual, expected = evidence.actual, evidence.expected
     loader = printable(evidence.loader or "")
     if loader and not evidence.text and expected is None:
@@ -53,7 +53,7 @@ def evidence_lines(evidence: Evidence, labels: tuple[str, str] = ("gets", "wants
 
 
 def _side(label: str, own: tuple[int, ...] | str, other: tuple[int, ...] | str) -> Line:
-    """A long value is cut, but never so as to hide where the two sides part."""
+    """Show one side's value. A long one is cut, but never where the two sides part."""
     start = shared_length(own, other)
     if isinstance(own, str) and start > 2 * _CONTEXT_CHARACTERS:
         own = f"…{own[start - _CONTEXT_CHARACTERS :]}"

@@ -116,7 +116,7 @@ class Folder(Struct, frozen=True, kw_only=True):
     earlier: Earlier | None = None
 
     def path_of(self, name: str) -> str:
-        """The path of one of the folder's files, relative to the target."""
+        """Return the path of one of the folder's files, relative to the target."""
         if self.alias and name in self.files:
             return self.alias
         return posixpath.normpath(posixpath.join(self.prefix, name))
@@ -198,7 +198,7 @@ def is_in_excluded(file: str, patterns: Iterable[str]) -> bool:
 
 
 def blob_id(content: bytes) -> str:
-    """Git's id for these bytes, which is also the Hub's id for a regular file."""
+    """Return git's id for these bytes, which is also the Hub's id for a regular file."""
     digest = hashlib.sha1(b"blob %d\0" % len(content), usedforsecurity=False)
     digest.update(content)
     return digest.hexdigest()

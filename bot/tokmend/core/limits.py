@@ -17,7 +17,7 @@ class Limits(Struct, frozen=True):
 
     @classmethod
     def for_input(cls, size: int) -> "Limits":
-        """An allowance that grows with the input, so that small hostile files fail quickly."""
+        """Return limits that grow with the input, so that small hostile files fail quickly."""
         cpu_seconds = 8 + size // MB
         # The wall clock only catches a job that sleeps; a busy machine must not trip it.
         return cls(2048 * MB + 40 * size, cpu_seconds, wall_seconds=900 + 20 * cpu_seconds)

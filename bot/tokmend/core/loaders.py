@@ -81,6 +81,6 @@ TRANSFORMERS_JS = Loaders("transformers.js")
 
 
 def parse_version(text: str) -> Version | None:
-    """The leading numbers of a version such as `0.19.1` or `v5.0.0rc1`."""
+    """Return the leading numbers of a version such as `0.19.1` or `v5.0.0rc1`."""
     match = re.match(r"v?(\d{1,6}(?:\.\d{1,6})*)", text.strip(), re.I)
     return tuple(map(int, match[1].split("."))) if match else None

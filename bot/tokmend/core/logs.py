@@ -13,13 +13,13 @@ from tokmend.core.text import printable
 
 
 def event(name: str, **fields: object) -> dict[str, Any]:
-    """The `extra` of a record, which only JSON lines show."""
+    """Build the `extra` of a log record, which only JSON lines show."""
     return {"event": name, "fields": fields}
 
 
 @contextmanager
 def stderr_logs() -> Iterator[None]:
-    """For the command line; a library leaves its logs to the caller."""
+    """Send logs to standard error. Only the command line does so."""
     logger, handler = logging.getLogger("tokmend"), _Handler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)

@@ -25,7 +25,7 @@ def with_neighbours(plan: FolderPlan, name: str, has: Callable[[str], bool]) -> 
     encoder = posixpath.join("..", name.replace("tokenizer", "text_encoder"), MODEL_CONFIG)
     is_module = has(f"../{SENTENCE_MODULES}") and SENTENCE_MODULES not in plan.others
     if "tokenizer" in name and has(PIPELINE_INDEX) and has(encoder):
-        weights = filter(has, (encoder.replace(MODEL_CONFIG, each) for each in _ENCODER_WEIGHTS))
+        weights = filter(has, (encoder.replace(MODEL_CONFIG, name) for name in _ENCODER_WEIGHTS))
         return FolderPlan(
             plan.prefix, (PIPELINE_INDEX, encoder, *plan.wanted), (*plan.others, *weights)
         )
@@ -34,13 +34,13 @@ def with_neighbours(plan: FolderPlan, name: str, has: Callable[[str], bool]) -> 
     lacking = (
         n for n in (MODEL_CONFIG, GENERATION_CONFIG, SENTENCE_CONFIG) if n not in plan.wanted
     )
-    borrowed = filter(has, (f"../{each}" for each in lacking))
+    borrowed = filter(has, (f"../{name}" for name in lacking))
     others = (*plan.others, f"../{SENTENCE_MODULES}") if is_module else plan.others
     return replace(plan, wanted=(*borrowed, *plan.wanted), others=others)
 
 
 def plan_without_tokenizer(paths: Iterable[str]) -> FolderPlan | None:
-    """The root of a model that has only configs, which are all that an adapter needs of it."""
+    """Plan to read the root of a model that has only configs, which an adapter needs."""
     names = [path for path in paths if "/" not in path]
     wanted = tuple(name for name in (MODEL_CONFIG, GENERATION_CONFIG) if name in names)
     return FolderPlan("", wanted, tuple(sorted({*names} - {*wanted}))) if wanted else None

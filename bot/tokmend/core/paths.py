@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def cache_dir() -> Path:
-    """Holds only what can be made again: fetched files, rule results and runtimes."""
+    """Return the folder for what can be made again: fetched files, rule results and runtimes."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tokmend"
 
 

@@ -18,7 +18,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a"))
 
 
 def gather_targets(arguments: Iterable[str], files: Iterable[str], *, hub: bool) -> list[str]:
-    """A command's targets: its arguments, where `-` is a list, and then the lists in files."""
+    """Collect a command's targets: its arguments, where `-` is a list, then those in files."""
     read = read_hub_targets if hub else read_targets
     targets = []
     for text in arguments:
@@ -28,12 +28,12 @@ def gather_targets(arguments: Iterable[str], files: Iterable[str], *, hub: bool)
 
 
 def read_targets(source: str | Path) -> list[str]:
-    """The targets in a file or, for `-`, on standard input: one a line, as typed."""
+    """Read targets from a file or, for `-`, from standard input: one a line, as typed."""
     return [target for _, target in _numbered(source)]
 
 
 def read_hub_targets(source: str | Path) -> list[str]:
-    """The same, where each must be an owner or a repo."""
+    """Read a list of targets in which each must be an owner or a repo."""
     numbered = _numbered(source)
     for number, target in numbered:
         try:
@@ -53,7 +53,7 @@ def _numbered(source: str | Path) -> list[tuple[int, str]]:
 
 
 def _target_on(line: str) -> str:
-    """A column saved by a spreadsheet, or pasted from code, has quotes and separators."""
+    """Strip a line of the quotes and separators that a spreadsheet or pasted code leaves."""
     return _COMMENT.sub("", line).strip().rstrip(",;\t ").strip("\"'“”‘’`").strip()
 
 

@@ -32,7 +32,10 @@ class HubTarget(Struct, frozen=True):
 
 
 def parse_target(typed: StrPath) -> Path | HubTarget:
-    """What is on disk wins; what can be neither stays a path, which is then not found."""
+    """Tell a local path from a Hub target.
+
+    What is on disk wins; what can be neither stays a path, which is then not found.
+    """
     if not isinstance(typed, str):
         return Path(typed)
     for text in (typed, typed.strip()):

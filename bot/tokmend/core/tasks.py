@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Iterable
 
 
 async def gather_or_cancel(steps: Iterable[Awaitable[None]]) -> None:
-    """Like gather, but the first failure ends the other steps."""
+    """Run the steps together, and cancel the others when one fails."""
     tasks = list(map(asyncio.ensure_future, steps))
     try:
         await asyncio.gather(*tasks)

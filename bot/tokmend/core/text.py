@@ -26,30 +26,30 @@ def shorten(text: str, limit: int = 60) -> str:
 
 
 def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
-    """The length of the shared beginning, so that what is shown can start where they part."""
+    """Count the shared beginning, so that what is shown can start where the two part."""
     pairs = enumerate(zip(one, other, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
 def quote(text: object, limit: int = 60) -> str:
-    """A token or other repo text, as messages show it."""
+    """Quote a token or other text of a repo for a message."""
     return f'"{printable(shorten(str(text), limit))}"'
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
-    """`1 token`, `1,607 tokens`."""
+    """Write a number with its noun: `1 token`, `1,607 tokens`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def listed(names: Sequence[str], shown: int = 3) -> str:
-    """`a, b, c and 12 more`."""
+    """Join names as in `a, b, c and 12 more`."""
     if len(names) > shown + 1:
         return f"{', '.join(names[:shown])} and {len(names) - shown:,} more"
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def show_value(value: tuple[int, ...] | str, limit: int = 24) -> str:
-    """One side of a piece of evidence: ids as a list, anything else in quotes."""
+    """Show one side of a piece of evidence: ids as a list, anything else in quotes."""
     if isinstance(value, str):
         return quote(value, 160)
     shown = ", ".join(map(str, value[:limit]))
@@ -63,7 +63,7 @@ def markdown_text(text: str) -> str:
 
 
 def markdown_code(text: str, *, in_table: bool = False) -> str:
-    """An inline code span that the text cannot close."""
+    """Wrap a text in an inline code span that it cannot close."""
     text = printable(text)
     if in_table:
         text = text.replace("|", "\\|")

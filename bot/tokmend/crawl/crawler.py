@@ -76,7 +76,7 @@ class Crawler:
     async def _take(self, batch: Batch) -> None:
         names = [info.name for info in batch.listed]
         known = await self._writer.known(
-            [*names, *(each.label for each in batch.named if batch.revisited)]
+            [*names, *(target.label for target in batch.named if batch.revisited)]
         )
         named = [
             target

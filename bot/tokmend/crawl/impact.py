@@ -111,7 +111,10 @@ class ImpactSurvey:
         )
 
     async def _run(self, folder: Folder) -> FolderImpact:
-        """Tokenizers that may be the same take turns, so that the later ones reuse the result."""
+        """Run one tokenizer under both releases.
+
+        Tokenizers that may be the same take turns, so that the later ones reuse the result.
+        """
         largest = max(folder.files.values(), key=lambda file: file.size)
         async with self._turns[largest.content_id or str(largest.size)]:
             job = self._session.workers.submit(impact_on, folder, self._request)

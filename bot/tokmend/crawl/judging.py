@@ -185,7 +185,10 @@ class ChangeJudge:
 
 
 def _kind(finding: Finding) -> str:
-    """A tokenizer has at most one finding of each kind, whose place may move."""
+    """Tell whether an `ids-changed` finding is about ids or about a chat.
+
+    A tokenizer has at most one finding of each kind, whose place may move.
+    """
     return "chat" if finding.evidence and isinstance(finding.evidence[0].actual, str) else "ids"
 
 

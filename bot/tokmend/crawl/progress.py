@@ -34,7 +34,7 @@ class Progress:
         return self.skipped + self.queued
 
     def seconds_left(self) -> float | None:
-        """At the pace so far or, if that is slower, at the pace that the quota allows."""
+        """Estimate the time left at the pace so far, or at the quota's pace if that is slower."""
         if self.finished < _ENOUGH_TO_ESTIMATE:
             return None
         share = (self.queued - self.finished) / self.finished

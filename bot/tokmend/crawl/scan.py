@@ -139,7 +139,7 @@ async def _viewer(transport: Transport, account: Account | None) -> Viewer:
 def _cluster(
     settings: Settings, plan: LintPlan, stack: ExitStack
 ) -> tuple[Workers | None, LintPlan]:
-    """The cluster, if there is one, and the plan without default loaders that it cannot install."""
+    """Connect to the cluster, if any, and drop the default loaders that it cannot install."""
     if not settings.scan.cluster:
         return None, plan
     from tokmend.workers.cluster import ClusterWorkers

@@ -59,9 +59,9 @@ class Scope:
         return not (filters.tags or filters.search or filters.base_model or filters.top)
 
     def describe(self) -> str:
-        """The same text for the same scope, by which an unfinished scan is found again."""
+        """Return a text that is equal for equal scopes, by which an unfinished scan is found."""
         names = (
-            ["--all"] if self.whole_hub else [*self.owners, *(each.label for each in self.repos)]
+            ["--all"] if self.whole_hub else [*self.owners, *(repo.label for repo in self.repos)]
         )
         return shlex.join([*map(str.lower, names), *self._filter_flags()])
 
@@ -99,7 +99,10 @@ def _patterns(typed: Sequence[str]) -> list[str]:
 
 
 def _matches(repo: str, patterns: list[str]) -> bool:
-    """A pattern without a slash is tried on the name alone, too."""
+    """Tell whether any pattern matches the repo's id.
+
+    A pattern without a slash is tried on the name alone, too.
+    """
     whole = repo.lower()
     name = whole.rpartition("/")[2]
     return any(fnmatchcase(whole, pattern) or fnmatchcase(name, pattern) for pattern in patterns)

@@ -167,7 +167,10 @@ class Sources:
             raise NotCheckedError(Status.ERROR, "the Hub's listing is empty")
 
     async def _spelling(self, query: Query) -> str:
-        """The Hub may match `author` by letter case, but its search does not."""
+        """Find how the Hub spells an owner's name.
+
+        The Hub may match `author` by letter case, but its search does not.
+        """
         owner = query.owner or ""
         probes = [Query(search=f"{owner}/")]
         if query.search or query.tags:

@@ -58,7 +58,7 @@ class ScanResult(ScanSummary, frozen=True, kw_only=True):
         return start + returned + accepted + (stale if self.unconfirmed else "")
 
     def gaps(self) -> list[str]:
-        """What was not checked, and why."""
+        """Say what was not checked, and why."""
         # An outage is said once, not for each repo.
         own = (f for f in self.failures if not (f.reason or "").endswith(self.problems))
         failures = sorted(own, key=lambda failure: failure.target)

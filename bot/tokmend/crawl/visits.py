@@ -59,7 +59,7 @@ class Visitor:
         self._session.bases.note_listed(repos)
 
     def settle(self, info: RepoInfo, known: KnownRepo | None) -> RepoOutcome | None:
-        """The outcome of a listed repo, if the listing alone decides it."""
+        """Return the outcome of a listed repo, if the listing alone decides it."""
         if not info.revision or info.disabled:
             return None
         bases = self._bases_if_same(info, known, info.name)
@@ -142,7 +142,7 @@ class Visitor:
     def _bases_if_same(
         self, info: RepoInfo, known: KnownRepo | None, name: str
     ) -> dict[str, str] | None:
-        """If only a change of its bases could change the repo's result: their former versions."""
+        """Return the bases' stored versions, if nothing else could change the repo's result."""
         if not known or known.revision != info.revision or info.disabled:
             return None
         if not self.is_current(known) or self._watcher.has_news(name):
@@ -174,7 +174,10 @@ class _VocabularyTurns:
     async def take(
         self, snapshot: Snapshot, make_way: Callable[[], Awaitable[None]]
     ) -> AsyncIterator[None]:
-        """`make_way` lets another repo be fetched, so downloads never run far ahead of workers."""
+        """Wait for a turn to analyse a fetched repo.
+
+        `make_way` lets another repo be fetched, so downloads never run far ahead of workers.
+        """
         key = frozenset(
             file.content_id
             for folder in snapshot.folders

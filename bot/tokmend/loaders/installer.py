@@ -50,8 +50,8 @@ def home() -> Path:
 
 
 def directories() -> list[Path]:
-    """The whole environments in the cache."""
-    return sorted(each for each in home().glob("*/") if each.suffix != _PARTIAL)
+    """List the finished environments in the cache."""
+    return sorted(folder for folder in home().glob("*/") if folder.suffix != _PARTIAL)
 
 
 def directory_of(spec: Spec) -> Path:
@@ -59,15 +59,20 @@ def directory_of(spec: Spec) -> Path:
 
 
 def find(spec: Spec) -> Path | None:
-    """The release's environment, if it is ready. An image may have it built in."""
+    """Return the release's environment, if it is ready. An image may have it built in."""
     homes = home(), Path(sys.prefix, "share/tokmend/runtimes")
-    return next((each / _name(spec) for each in homes if _is_ready(spec, each / _name(spec))), None)
+    return next(
+        (place / _name(spec) for place in homes if _is_ready(spec, place / _name(spec))), None
+    )
 
 
 def environment(
     spec: Spec, wanted: list[str], tokenizers: Version | None, try_out: Callable[[Path], None]
 ) -> Path:
-    """`tokenizers` pins the release under the library, to match another machine's."""
+    """Return the release's environment, and install it first if need be.
+
+    `tokenizers` pins the release under the library, to match another machine's.
+    """
     directory, locked = find(spec) or directory_of(spec), _pins(spec)
     usual = installed(directory, "tokenizers") or locked.get("tokenizers")
     if tokenizers and tokenizers not in (spec.version, usual):
@@ -149,7 +154,7 @@ def _resolve(requirement: str, *flags: str) -> str:
 
 
 def announce(message: str) -> None:
-    """A program that has set up no logging shows warnings alone, and would seem to hang."""
+    """Tell of a slow step. In Python it is a warning, which shows without any logging set-up."""
     _log.log(logging.INFO if on_command_line.get() else logging.WARNING, message)
 
 
@@ -272,5 +277,5 @@ def _uv(
 
 
 def tidy(error: str) -> str:
-    """An installer's error on one line, without the passwords of URLs."""
+    """Put an installer's error on one line, without the passwords of URLs."""
     return _CREDENTIALS.sub("", " ".join(error.split()).removeprefix("error: "))[:600]

@@ -46,7 +46,7 @@ class _Repo:
 
     @property
     def version(self) -> str:
-        """Differs once descendants could be judged otherwise. Empty after a passing failure."""
+        """Return a text that changes when descendants need a new check; empty after an outage."""
         if self.failure:
             return "" if self.failure.status is Status.ERROR else self.failure.status
         return _version(self.info) if self.info else ""
@@ -60,7 +60,7 @@ class Bases:
         self._unreachable: NotCheckedError | None = None
 
     def note_listed(self, repos: Iterable[RepoInfo]) -> None:
-        """A listing tells whether a base has changed, which spares a request."""
+        """Learn from a listing whether bases have changed, which spares a request."""
         for info in repos:
             if info.revision and not (info.gated or info.disabled):
                 self._listed[info.name.lower()] = _version(info)
@@ -69,7 +69,7 @@ class Bases:
         return all(self._listed.get(name.lower()) == was for name, was in versions.items())
 
     async def are_unchanged(self, versions: dict[str, str]) -> bool:
-        """`versions` are the `bases` of an earlier snapshot."""
+        """Tell whether the bases are still at the versions that an earlier snapshot recorded."""
         for name, was in versions.items():
             repo, _, revision = name.partition("@")
             target = HubTarget(repo, revision or None)
@@ -215,14 +215,17 @@ def _from_disk(base: Base, path: Path) -> Base:
 
 
 def _parent(snapshot: Snapshot, folder: Folder, info: RepoInfo | None) -> Parent | None:
-    """An adapter's config comes first, and then the model card. A merge has no one base."""
+    """Find the model that a folder derives from.
+
+    An adapter's config comes first, and then the model card. A merge has no one base.
+    """
     if folder.alias and TOKENIZER in folder.files:
         return None
     carded = None
     if info and info.base_model:
         carded = Parent(info.base_model, info.base_relation or "finetune")
     elif snapshot.root:
-        cards = (Path(snapshot.root, each, "README.md") for each in (folder.prefix, ""))
+        cards = (Path(snapshot.root, prefix, "README.md") for prefix in (folder.prefix, ""))
         carded = next(filter(None, map(from_card, filter(os.path.isfile, cards))), None)
     if adapted := adapted_model(folder):
         is_found = _on_hub(adapted) or (
@@ -258,7 +261,7 @@ def _on_hub(parent: Parent) -> HubTarget | None:
 
 
 def _version(info: RepoInfo) -> str:
-    return f"{info.revision}{' private' * bool(info.private)}"
+    return f"{info.revision} private" if info.private else str(info.revision)
 
 
 def _is_confidential(base: RepoInfo, derived: RepoInfo) -> bool:

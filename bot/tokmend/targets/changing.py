@@ -71,11 +71,14 @@ class Destination:
         return replace(snapshot, folders=folders)
 
     def takes_fixes(self, snapshot: Snapshot, folder: Folder) -> bool:
-        """Of a model file on the Hub, only the header was read."""
+        """Tell whether a fix to this tokenizer can be written.
+
+        Of a model file on the Hub, only the header was read.
+        """
         return not (folder.container and snapshot.repo) or (self.dry_run and not self.pr)
 
     def write(self, snapshot: Snapshot, patch: Patch) -> tuple[str, ...]:
-        """Returns the paths that were written."""
+        """Write the patch, and return the paths that were written."""
         return () if self.dry_run or self.pr else save(snapshot, patch.files, self._path)
 
     @property

@@ -49,7 +49,9 @@ async def check_snapshot(
             continue
         if analysis.failure:
             status, reason = Status.ERROR, f"{where}{analysis.failure}"
-        findings += (each for each in analysis.findings if snapshot.only_file in (None, each.file))
+        findings += (
+            finding for finding in analysis.findings if snapshot.only_file in (None, finding.file)
+        )
         skipped += analysis.skipped
         if analysis.identity:
             identities.append(analysis.identity)

@@ -27,7 +27,7 @@ def diff_targets(
     compared = (old for old, new in pairs if old and new and not new.alias)
     if reason := loaders_not_run(options, compared):
         return DiffResult(*targets, Status.ERROR, reason=reason, tokenizers=tuple(found))
-    same = all(each.same for each in found)
+    same = all(diff.same for diff in found)
     return DiffResult(*targets, Status.CHECKED, same=same, tokenizers=tuple(found))
 
 
@@ -42,15 +42,15 @@ def _read(session: Session, target: StrPath) -> Snapshot:
 
 
 def _pairs(before: Snapshot, after: Snapshot) -> list[tuple[Folder | None, Folder | None]]:
-    """Tokenizers are matched by their folder; a target's only one is matched wherever it lies."""
+    """Match tokenizers by their folder, and a target's only one wherever it lies."""
     old, new = before.folders, after.folders
     if any(all(folder.container for folder in side) for side in (old, new)):
         # Quants go by other names on each side, and are compared with their source's root.
         if len(new) == 1 or not new[0].container:
-            return [(each, new[0]) for each in (old if old[0].container else old[:1])]
+            return [(folder, new[0]) for folder in (old if old[0].container else old[:1])]
         if len(old) == 1 or not old[0].container:
-            return [(old[0], each) for each in new]
-    elif any(each.only_file == TOKENIZER or each.folders[0].alias for each in (before, after)):
+            return [(old[0], folder) for folder in new]
+    elif any(side.only_file == TOKENIZER or side.folders[0].alias for side in (before, after)):
         return [(_alone(old[0]), _alone(new[0]))]
     if len(old) == len(new) == 1:
         return [(old[0], new[0])]

@@ -63,23 +63,25 @@ class Attempt:
 
 
 def destinations_of(targets: Sequence[StrPath], destination: Destination) -> list[Destination]:
-    """With several targets, each is copied to a folder of its own name within the output."""
+    """Give each of several targets a folder of its own name within the output."""
     for target in targets:
         destination.require_sense(target)
     if destination.output is None or len(targets) == 1:
         return [destination] * len(targets)
     parsed = map(parse_target, targets)
-    names = [each.name if isinstance(each, HubTarget) else each.resolve().name for each in parsed]
+    names = [
+        target.name if isinstance(target, HubTarget) else target.resolve().name for target in parsed
+    ]
     name, times = Counter(names).most_common(1)[0]
     if times > 1:
         raise TokmendError(f"two targets would both go to {quote(name)} in {option('output')}")
-    return [replace(destination, output=Path(destination.output, each)) for each in names]
+    return [replace(destination, output=Path(destination.output, name)) for name in names]
 
 
 def edit_targets(
     session: Session, targets: Sequence[tuple[StrPath, Destination]], edits: Edits, plan: LintPlan
 ) -> list[Attempt]:
-    """A target that is refused, or cannot be read, does not hold the others back."""
+    """Edit each target. One that is refused or unreadable does not hold the others back."""
     turn, typed_flags = asyncio.Semaphore(_TARGETS_AT_ONCE), on_command_line.get()
 
     async def verify(target: StrPath, destination: Destination) -> _Proved:
@@ -93,7 +95,7 @@ def edit_targets(
             return await _prove(session, snapshot, EditRequest(edits, options, typed_flags))
 
     async def verify_all() -> list[asyncio.Task[_Proved]]:
-        tasks = [asyncio.create_task(verify(*each)) for each in targets]
+        tasks = [asyncio.create_task(verify(*planned)) for planned in targets]
         await asyncio.gather(*tasks, return_exceptions=True)
         return tasks
 
@@ -109,15 +111,15 @@ def edit_targets(
     for error in (task.exception() for task in tasks):
         if error and not isinstance(error, RefusedError | NotCheckedError):
             raise error
-    return [_finish(*each, task) for each, task in zip(targets, tasks, strict=True)]
+    return [_finish(*planned, task) for planned, task in zip(targets, tasks, strict=True)]
 
 
 async def _prove(session: Session, snapshot: Snapshot, request: EditRequest) -> _Proved:
-    """A repo may keep copies of its tokenizer in several folders, and they change together."""
+    """Verify the edits on every copy of the target's tokenizer, since they change together."""
     done = [job.result() for job in await session.attempt(edit_folder, snapshot.folders, request)]
     if all(edited.lacks_template for edited in done):
         raise RefusedError(f"there is no chat template; give one with {option('chat_template')}")
-    if all(each.absent for each in done):
+    if all(edited.absent for edited in done):
         token = done[0].absent[0]
         hint = "" if token in request.edits.remove_tokens else "; add it first"
         raise RefusedError(f"there is no token {quote(token)}{hint}")

@@ -97,7 +97,7 @@ class GitRepository:
         return scratch / (self._file or self._directory)
 
     def _relevant(self, entries: dict[str, _Entry]) -> list[str]:
-        """The target's tokenizers, their weights, and the configs that they borrow from above."""
+        """List the target's tokenizers, their weights, and the configs that they borrow."""
         around = posixpath.dirname(self._directory)
         near = [path for path in entries if not around or path.startswith(f"{around}/")]
         directories = {plan.prefix for plan in plan_folders(near)}
@@ -150,7 +150,7 @@ class GitRepository:
         return None
 
     def _link_untracked_weights(self, scratch: Path) -> None:
-        """Weights that are kept out of git are no part of the change."""
+        """Link the weights that are kept out of git, since they are no part of the change."""
         untracked = self._paths("ls-files", "--others", "-z", "--", self._directory or ".")
         for path in filter(is_weights, untracked):
             if not (is_model_file(path) or os.path.lexists(scratch / path)):

@@ -24,7 +24,7 @@ class Parent(Struct, frozen=True):
 
 
 def adapted_model(folder: Folder) -> Parent | None:
-    """The base in adapter_config.json. Its name is empty if the file gives none."""
+    """Return the base in adapter_config.json. Its name is empty if the file gives none."""
     if not (file := folder.files.get(ADAPTER_CONFIG)):
         return None
     config: Any = None
@@ -35,7 +35,7 @@ def adapted_model(folder: Folder) -> Parent | None:
 
 
 def from_card(card: Path) -> Parent | None:
-    """The one `base_model` in the front matter of a model card on this machine."""
+    """Return the one `base_model` in the front matter of a model card on this machine."""
     try:
         with card.open(encoding="utf-8-sig", errors="replace") as stream:
             front = _FRONT_MATTER.match(stream.read(_MOST_OF_CARD))

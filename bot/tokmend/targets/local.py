@@ -40,23 +40,23 @@ def local_snapshot(path: Path, excluded: Sequence[str] = ()) -> Snapshot:
 
 
 def may_hold_folders(targets: Iterable[StrPath]) -> bool:
-    """False if the targets are known to be model files, lone files or nothing at all."""
+    """Return False if the targets are known to be model files, lone files or nothing at all."""
     for target in map(parse_target, targets):
         if not isinstance(target, Path):
             return True
         with suppress(NotCheckedError):
             snapshot = local_snapshot(target)
             if snapshot.only_file not in snapshot.model_files and any(
-                not e.alias for e in snapshot.folders
+                not folder.alias for folder in snapshot.folders
             ):
                 return True
     return False
 
 
 def local_folder(root: Path) -> Folder:
-    """The tokenizer and the configs at the top of a folder, which is read as another's base."""
+    """Read the tokenizer and the configs at the top of a folder, as another's base."""
     with _reading():
-        names = [each.name for each in root.iterdir()]
+        names = [path.name for path in root.iterdir()]
         plan = next(iter(plan_folders(names)), None) or plan_without_tokenizer(names)
         if plan is None:
             raise NotCheckedError(Status.NO_TOKENIZER, "it has no tokenizer and no config")
@@ -81,7 +81,7 @@ def _failure(error: OSError) -> tuple[Status, str]:
 
 
 def _tree_snapshot(root: Path, excluded: Sequence[str]) -> Snapshot:
-    """A part that cannot be read does not hide the others."""
+    """Find every tokenizer under a folder. A part that cannot be read hides no other."""
     found: list[Folder] = []
     unread: list[tuple[Status, str]] = []
     paths = list(_walk(root, lambda error: unread.append(_failure(error))))
@@ -111,7 +111,7 @@ def _tree_snapshot(root: Path, excluded: Sequence[str]) -> Snapshot:
 
 
 def _file_snapshot(path: Path) -> Snapshot:
-    """A model file or a file with a known name is read with its neighbours; any other alone."""
+    """Read a model file or a file with a known name with its neighbours, and any other alone."""
     root, name = path.parent, path.name
     if root.name == folders.NAMED_TEMPLATES_DIR and path.suffix == ".jinja":
         root, name = root.parent, f"{root.name}/{name}"
@@ -119,10 +119,10 @@ def _file_snapshot(path: Path) -> Snapshot:
     model_files = {name: file_ref(path)} if is_model_file else {}
     if model_files or is_tokenizer_file(name):
         templates = (root / folders.NAMED_TEMPLATES_DIR).glob("*")
-        near = [each.relative_to(root).as_posix() for each in (*root.iterdir(), *templates)]
+        near = [entry.relative_to(root).as_posix() for entry in (*root.iterdir(), *templates)]
         near = [other for other in near if not are_rivals(name, other)]
         found = tuple(_folder(root, plan) for plan in plan_folders(near))
-        if folders.unprefixed(name) != name and not any(name in each.files for each in found):
+        if folders.unprefixed(name) != name and not any(name in folder.files for folder in found):
             reason = f"{name} is not read, since loaders find another vocabulary beside it"
             raise NotCheckedError(Status.ERROR, reason)
         if found or not folders.is_template(name):
@@ -140,7 +140,7 @@ def _read_as(name: str) -> str:
 
 
 def _may_be_tokenizer_json(path: Path) -> bool:
-    """A broken one too, which its name or its first bytes give away."""
+    """Tell by its name or its first bytes whether a file is a tokenizer.json, even a broken one."""
     with path.open("rb") as stream:
         start = stream.read(_HEAD)
     head = start.decode("utf-16" if is_utf16(start) else "utf-8-sig", "replace").lstrip()
@@ -159,7 +159,7 @@ def _walk(root: Path, on_error: Callable[[OSError], None]) -> Iterator[str]:
             return True
         # A link into the tree would repeat a part of it, and one to above it would never end.
         real = folder.resolve()
-        if any(real.is_relative_to(each) or each.is_relative_to(real) for each in entered):
+        if any(real.is_relative_to(seen) or seen.is_relative_to(real) for seen in entered):
             return False
         entered.append(real)
         return True

@@ -34,7 +34,7 @@ async def weight_files(session: Session, snapshot: Snapshot, prefix: str) -> Wei
 
 
 def are_same_weights(before: WeightFiles, after: WeightFiles) -> bool:
-    """True unless a file was overwritten or all were replaced. An added export changes nothing."""
+    """Return True unless a file was overwritten or all were replaced; added ones do not count."""
     try:
         if shared := sorted(before.keys() & after.keys()):
             return all(_same_content(before[path], after[path]) for path in shared)

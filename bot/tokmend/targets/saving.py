@@ -39,7 +39,7 @@ def require_destination(snapshot: Snapshot, output: Path | None) -> Path:
 
 
 def original_files(snapshot: Snapshot) -> dict[str, Path]:
-    """Every file of the target that was read, by its path relative to the target."""
+    """Return every file of the target that was read, by its path relative to the target."""
     return {
         folder.path_of(name): Path(file.path)
         for folder in snapshot.folders
@@ -109,8 +109,8 @@ def _source(snapshot: Snapshot) -> str:
 
 
 def _file_to_copy(snapshot: Snapshot, output: Path) -> str | None:
-    """The target's name, if the target is one file and `output` names a file too."""
-    lone = (each.alias for each in snapshot.folders if each.alias not in snapshot.model_files)
+    """Return the target's name, if the target is one file and `output` names a file too."""
+    lone = (folder.alias for folder in snapshot.folders if folder.alias not in snapshot.model_files)
     name = snapshot.only_file or next(lone, None)
     if not name or output.is_dir():
         return None
@@ -120,7 +120,7 @@ def _file_to_copy(snapshot: Snapshot, output: Path) -> str | None:
 
 
 def _require_unchanged(snapshot: Snapshot, created: list[Path]) -> None:
-    """The change was verified on the files as they were read."""
+    """Refuse to write if a file has changed since the patch was verified on it."""
     read = [file for folder in snapshot.folders for file in folder.files.values() if file.stamp]
     read += (file for file in snapshot.model_files.values() if file.stamp)
     touched = [path for path in created if os.path.lexists(path)]

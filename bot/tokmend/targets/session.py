@@ -116,12 +116,14 @@ class Session:
         self, job: Callable[[Folder, Request], T], folders: Iterable[Folder], request: Request
     ) -> list[asyncio.Future[T]]:
         """Run a job on each folder. Each finished future holds a result or a failure."""
-        jobs = [asyncio.wrap_future(self.workers.submit(job, each, request)) for each in folders]
+        jobs = [
+            asyncio.wrap_future(self.workers.submit(job, folder, request)) for folder in folders
+        ]
         await asyncio.gather(*jobs, return_exceptions=True)
         return jobs
 
     async def fetch(self, target: StrPath | HubTarget, options: LintOptions | None) -> Snapshot:
-        """Like `read`, but a part that cannot be read is listed in `unread`."""
+        """Fetch a target as `read` does, but list a part that cannot be read in `unread`."""
         parsed = target if isinstance(target, HubTarget) else parse_target(target)
         if isinstance(parsed, Path):
             with ExitStack() as held:
@@ -157,7 +159,7 @@ class Session:
                 yield snapshot, replace(manifest, bases=snapshot.bases)
 
     def _warm_up(self, options: LintOptions | None) -> None:
-        """Loaders start while files download."""
+        """Start the loaders while the files download."""
         self.workers.warm_up(options.runtimes if options else ())
 
     async def _complete(
@@ -184,7 +186,7 @@ class Session:
 
 @lru_cache(maxsize=16)
 def _needs_of(select: tuple[str, ...] | None, ignore: tuple[str, ...]) -> Needs:
-    """All that the rules which are reported can make use of."""
+    """Collect what the selected rules can make use of, such as a base or weights."""
     if select is None and not ignore:
         return ~Needs.NOTHING  # A check that the cache answers then imports no rule.
     names = {*(all_rules() if select is None else select)} - {*ignore}

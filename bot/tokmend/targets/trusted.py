@@ -40,7 +40,7 @@ def decode_trusted(stored: bytes | None) -> list[Trusted]:
 
 
 def input_files(manifest: Manifest) -> dict[str, dict[str, str]]:
-    """By folder, the content id of each file that decides the input. An unknown id is empty."""
+    """Map each folder to the content ids of the files that decide its ids; empty if unknown."""
     ids = {path: file.content_id for path, file in manifest.files.items()}
     return {
         plan.prefix: {

@@ -48,7 +48,7 @@ class Against:
         return typed[1:] if typed.startswith("@") else None
 
     def fetch_options(self, options: LintOptions) -> LintOptions:
-        """A base is fetched for the rules that need it, so none of them may be left out."""
+        """Return the options to fetch with. For `base` all rules count, so that it is fetched."""
         return replace(options, select=None, ignore=()) if self.is_base else options
 
 

@@ -190,8 +190,8 @@ def _listed(journal: bytes) -> dict[str, str | None]:
 
 
 def _make_folder(folder: Path, cleanup: ExitStack) -> None:
-    """A folder that is made here goes again if it stays empty."""
-    for missing in reversed([each for each in (folder, *folder.parents) if not each.exists()]):
+    """Make a folder, and have `cleanup` remove it again if it stays empty."""
+    for missing in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
         missing.mkdir(exist_ok=True)
         cleanup.callback(_remove_if_empty, missing)
 

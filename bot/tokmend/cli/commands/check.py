@@ -66,7 +66,7 @@ def check(
     format_ = choose("--format value", format_, FORMATS)
     if not (typed := gather_targets(targets or (), from_file or (), hub=False)):
         raise TokmendError("give a target: a folder (`.` for this one), a file or owner/name")
-    planned = [(each, settings_for(each, config)) for each in typed]
+    planned = [(target, settings_for(target, config)) for target in typed]
     limits = [threshold(fail_on, settings.lint.fail_on) for _, settings in planned]
     known = Baseline(baseline) if baseline else None
     lint = {"select": select, "ignore": ignore, "runtimes": runtime, "corpus": corpus}
@@ -80,11 +80,13 @@ def check(
     elif text:
         typer.echo(text)
     if accepted := sum(
-        len(a.findings) - len(b.findings) for a, b in zip(found, results, strict=True)
+        len(whole.findings) - len(new.findings) for whole, new in zip(found, results, strict=True)
     ):
         typer.echo(f"Left out as in the baseline: {accepted:,}.", err=True)
     judged = zip(results, limits, strict=True)
-    raise typer.Exit(max(exit_code(each.status, each.findings, limit) for each, limit in judged))
+    raise typer.Exit(
+        max(exit_code(result.status, result.findings, limit) for result, limit in judged)
+    )
 
 
 def _render(results: "list[TargetResult]", format_: str, *, notes: bool) -> str:

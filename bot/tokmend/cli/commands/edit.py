@@ -100,10 +100,10 @@ def edit(
         typer.echo(_json(result), err=any("-" in edited.written for edited in result.targets))
     else:
         _print_text(result, diff=diff, pr=pr, submit=submit)
-    if any(each.refused for each in result.targets):
+    if any(target.refused for target in result.targets):
         raise typer.Exit(options.Exit.FATAL)
     failed = result.pull_requests and result.pull_requests.failed
-    if failed or any(each.reason for each in result.targets):
+    if failed or any(target.reason for target in result.targets):
         raise typer.Exit(options.Exit.NOT_CHECKED)
 
 
@@ -131,10 +131,10 @@ def _print_text(result: "EditResult", *, diff: bool, pr: bool, submit: bool) -> 
 
 def _roles(typed: list[str]) -> dict[str, str]:
     roles: dict[str, str] = {}
-    for each in typed:
-        role, equals, token = each.partition("=")
+    for pair in typed:
+        role, equals, token = pair.partition("=")
         if not equals:
-            raise TokmendError(f"--set takes ROLE=TOKEN, such as pad=<pad>, and not {quote(each)}")
+            raise TokmendError(f"--set takes ROLE=TOKEN, such as pad=<pad>, and not {quote(pair)}")
         if roles.setdefault(role, token) != token:
             raise TokmendError(f"--set gives the role {quote(role)} to two tokens")
     return roles

@@ -84,7 +84,7 @@ def findings(
 
 
 def _warn_of_gaps(statuses: dict[Status, int]) -> None:
-    """An empty list must not pass for a clean bill of health."""
+    """Say which repos were not checked, so that an empty list does not pass for clean."""
     if not any(statuses.values()):
         print("note: no scanned repo matches.", file=sys.stderr)
     elif count := sum(count for status, count in statuses.items() if not status.is_verdict):

@@ -73,7 +73,7 @@ def fix(
     is_offered = submit and result.pull_requests and result.pull_requests.events[-1].url
     unfixed = [
         *result.remaining,
-        *(each.finding for each in result.applied if diff or (pr and not is_offered)),
+        *(applied.finding for applied in result.applied if diff or (pr and not is_offered)),
     ]
     raise typer.Exit(exit_code(result.status, unfixed, limit))
 

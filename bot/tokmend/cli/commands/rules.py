@@ -25,6 +25,6 @@ def rules(
     if format_ == "json":
         typer.echo(dump(msgspec.to_builtins(chosen)))
     elif rule:
-        typer.echo("\n\n".join(rule_page(each.name) for each in chosen))
+        typer.echo("\n\n".join(rule_page(rule.name) for rule in chosen))
     else:
         typer.echo(rule_reference() if format_ == "markdown" else rule_list())

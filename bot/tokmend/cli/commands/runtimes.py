@@ -37,8 +37,8 @@ def install(specs: Specs = None) -> None:
     """Install loaders ahead of their first use."""
     from tokmend.api.runtimes import install_runtimes
 
-    for each in install_runtimes(specs or ()):
-        print(f"{each.spec} is ready in {each.path}.")
+    for runtime in install_runtimes(specs or ()):
+        print(f"{runtime.spec} is ready in {runtime.path}.")
 
 
 @runtimes.command()
@@ -52,5 +52,5 @@ def remove(
     if every and specs:
         raise TokmendError("--all removes every loader, so it takes no specs")
     removed = remove_runtimes(specs or (), every=every)
-    lines = [f"Removed {each.spec}, which took {each.megabytes} MB." for each in removed]
+    lines = [f"Removed {runtime.spec}, which took {runtime.megabytes} MB." for runtime in removed]
     print("\n".join(lines) or "There was nothing to remove.")
