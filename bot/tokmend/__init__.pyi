@@ -1,4 +1,6 @@
 from .analysis.editing import RenamedToken as RenamedToken
+from .analysis.templates import TemplateResult as TemplateResult
+from .analysis.templates import TemplateSupport as TemplateSupport
 from .api.checking import check as check
 from .api.comparing import diff as diff
 from .api.comparing import encode as encode
@@ -28,6 +30,7 @@ from .api.runtimes import install_runtimes as install_runtimes
 from .api.runtimes import list_runtimes as list_runtimes
 from .api.runtimes import remove_runtimes as remove_runtimes
 from .api.scanning import scan as scan
+from .api.templates import template as template
 from .api.upgrading import impact as impact
 from .compare.chats import ChatChange as ChatChange
 from .compare.differences import DiffResult as DiffResult

@@ -1,22 +1,22 @@
 """Ask what a target's chat templates support."""
 
-from os import fspath
-
 from tokmend.analysis.templates import TemplateResult, survey_templates
 from tokmend.core.arguments import StrPath
 from tokmend.core.findings import Status
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.settings import settings_for
+from tokmend.targets.live import Target, as_target, name_of
 from tokmend.targets.session import open_session
 
 
-def template(target: StrPath, *, config: StrPath | None = None) -> TemplateResult:
+def template(target: Target, *, config: StrPath | None = None) -> TemplateResult:
     """Return the features, switches and markers of each chat template in a folder, file or repo.
 
     A target that cannot be read is a result with that status; only wrong use raises TokmendError.
     """
-    typed = fspath(target)
+    target = as_target(target)
+    typed = name_of(target)
     try:
         with open_session(settings_for(target, config)) as session:
             snapshot = session.read(target)

@@ -26,6 +26,7 @@ _SECTIONS = {
         "check",
         "encode",
         "diff",
+        "template",
     ),
     "Change a model": (
         "fix",

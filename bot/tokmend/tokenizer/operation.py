@@ -57,7 +57,7 @@ class Operation:
     # A new finding refuses it from this severity on, unless the edits only bring its rule to
     # light. Either way it becomes a note.
     refused_from: Severity = Severity.WARNING
-    reveals: Container[str] = ()
+    reveals: Sequence[str] = ()
     notes: Sequence[str] = ()
     # The old values are private, so descriptions of the change leave them out.
     conceal: bool = False

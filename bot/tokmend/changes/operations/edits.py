@@ -108,7 +108,9 @@ def _allowing_warnings(planner: Planner) -> Planner:
     """What the user asks for may well deserve a warning, and is made all the same."""
 
     def plan(bundle: Bundle) -> Operation | None:
-        operation = planner(bundle)
-        return operation and replace(operation, refused_from=Severity.ERROR, reveals=_STOP_RULES)
+        if not (operation := planner(bundle)):
+            return None
+        reveals = (*operation.reveals, *_STOP_RULES)
+        return replace(operation, refused_from=Severity.ERROR, reveals=reveals)
 
     return plan

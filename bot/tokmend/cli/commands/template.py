@@ -2,6 +2,7 @@
 
 import typer
 
+import tokmend
 from tokmend.cli import options
 from tokmend.core.arguments import choose
 
@@ -12,13 +13,12 @@ def template(
     """Show what a chat template supports, and an example of each gap."""
     import msgspec
 
-    from tokmend.api import templates
     from tokmend.core.findings import Status
     from tokmend.report.check_json import dump
     from tokmend.report.template_text import template_text
 
     format_ = choose("--format value", format_, options.TEXT_OR_JSON)
-    result = templates.template(target, config=config)
+    result = tokmend.template(target, config=config)
     typer.echo(dump(msgspec.to_builtins(result)) if format_ == "json" else template_text(result))
     if result.status is not Status.CHECKED:
         raise typer.Exit(options.Exit.NOT_CHECKED)

@@ -1,6 +1,6 @@
 """Offer repairs of a chat template as a fix, which is only searched for when it is wanted."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -21,7 +21,7 @@ def template_fix(
     title: str,
     summary: str,
     level: FixLevel = FixLevel.RECOMMENDED,
-    reveals: Container[str] = (),
+    reveals: Sequence[str] = (),
 ) -> Fix:
     """Return the fix that makes the repairs in the template, and in each other copy of its name."""
 

@@ -103,6 +103,8 @@ class Survey:
 
     def _assistant_mask(self) -> Evidence | None:
         answered = self._case("an answer", ANSWERED)
+        if not answered.text and replace(answered, tools=True).text:
+            answered = replace(answered, tools=True)
         if INSIDE not in (self._finder.marks(answered) or ""):
             return _evidence(answered, "a chat with this answer")
         for case in (answered, *claimed_cases(self._renderer)):

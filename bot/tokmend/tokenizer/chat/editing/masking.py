@@ -36,6 +36,7 @@ def add_assistant_mask(finder: TurnFinder) -> Revision:
 
 
 def _masked(finder: TurnFinder) -> Revision:
+    parsed(finder.renderer.text)
     goal = Goal(finder.renderer, ())
     marked = [(case, marks) for case in goal.others if (marks := finder.marks(case))]
     if not any(INSIDE in marks for _, marks in marked):
