@@ -17,7 +17,7 @@ class Tokmend:
     def check(self, folders):
         """Return every finding of each folder, by the folder's name."""
         found = {}
-        for target in self._run("check", *(folder.resolve() for folder in folders))["targets"]:
+        for target in self.run("check", *(folder.resolve() for folder in folders))["targets"]:
             if target["status"] != "checked":
                 print(*(target[key] for key in ("target", "status", "reason")), file=sys.stderr)
             found[Path(target["target"]).name] = target["findings"]
@@ -28,7 +28,7 @@ class Tokmend:
         outcomes = {folder.name: {"applied": [], "remaining": []} for folder in folders}
         for folder in folders:
             shutil.copytree(folder, destination / folder.name, copy_function=shutil.copyfile)
-        result = self._run("fix", destination, *options) if folders else {}
+        result = self.run("fix", destination, *options) if folders else {}
         if result and result["status"] != "checked":
             print(f"fix {' '.join(options)}: {result['reason']}", file=sys.stderr)
         for fix in result.get("applied", ()):
@@ -37,7 +37,7 @@ class Tokmend:
             outcomes[Path(finding["file"]).parts[0]]["remaining"].append(finding)
         return outcomes
 
-    def _run(self, *words):
+    def run(self, *words):
         runtime = ["--runtime", self.runtime] if self.runtime else []
         done = subprocess.run(
             [self.program, *words, *runtime, "--format=json"],

@@ -41,7 +41,7 @@ class Releases(ExitStack):
     def _ask(self, release, request):
         if release not in self._observers:
             observer = subprocess.Popen(
-                [self._install(release), "-I", OBSERVER],
+                [self.install(release), "-I", OBSERVER],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -55,7 +55,7 @@ class Releases(ExitStack):
             sys.exit(f"the observer of transformers {release} died on {request['folder']}")
         return answer
 
-    def _install(self, release):
+    def install(self, release):
         home = self._cache / f"transformers-{release}"
         python, uv = home / "bin/python", [sys.executable, "-m", "uv", "--quiet"]
         self._cache.mkdir(parents=True, exist_ok=True)
