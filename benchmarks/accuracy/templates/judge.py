@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
-from os.path import commonprefix
+from itertools import takewhile
 
 from benchmarks.accuracy.templates.chats import CHATS, EQUIVALENTS, words_of
 
@@ -152,7 +152,7 @@ def _mask_fault(template, messages, tools, switches):
         following = min((start for start, _ in others if start > last), default=len(text))
         prompt = template.text_of(messages[:number], tools, switches)
         header = prompt.partition(text[lead:previous])[2].rstrip(" ")
-        shared = commonprefix([header, text[previous:first]])
+        shared = _shared_start(header, text[previous:first])
         start = previous + len(shared)
         if shared != header or not header.strip():
             # This turn is no longer written as it was prompted, so its start is partly unknown.
@@ -180,5 +180,10 @@ def _mask_fault(template, messages, tools, switches):
 
 
 def _difference(old, new):
-    start = max(0, len(commonprefix([old, new])) - 15)
+    start = max(0, len(_shared_start(old, new)) - 15)
     return f"{old[start : start + 60]!r} against {new[start : start + 60]!r}"
+
+
+def _shared_start(first, second):
+    same = takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))
+    return first[: len(list(same))]

@@ -61,7 +61,7 @@ def eos_id(bundle: Bundle) -> int | None:
 
 def stop_ids(bundle: Bundle) -> set[int]:
     """The ids on which some reader stops."""
-    listed = {each for setting in stop_settings(bundle) for each in setting.ids}
+    listed = {stop for setting in stop_settings(bundle) for stop in setting.ids}
     return listed if (eos := eos_id(bundle)) is None else {*listed, eos}
 
 

@@ -17,7 +17,7 @@ def replace_template(text: str, bundle: Bundle) -> Operation | None:
     """None if every copy of the default template is this one already."""
     if not (edits := list(_edits(bundle, text))):
         return None
-    others = dict.fromkeys(each.name for each in all_templates(bundle) if each.name != DEFAULT)
+    others = dict.fromkeys(copy.name for copy in all_templates(bundle) if copy.name != DEFAULT)
     verb = "Replace" if default_chat(bundle) else "Add"
     return Operation(
         title=f"{verb} the chat template",
@@ -30,12 +30,12 @@ def replace_template(text: str, bundle: Bundle) -> Operation | None:
 
 
 def _edits(bundle: Bundle, text: str) -> Iterator[Edit]:
-    copies = [each for each in all_templates(bundle) if each.name == DEFAULT]
-    for each in copies:
-        if each.text != text and each.path:
-            yield SetValue(each.file, each.path, text)
-        elif each.text != text:
-            yield WriteFile(each.file, text.encode())
+    copies = [copy for copy in all_templates(bundle) if copy.name == DEFAULT]
+    for copy in copies:
+        if copy.text != text and copy.path:
+            yield SetValue(copy.file, copy.path, text)
+        elif copy.text != text:
+            yield WriteFile(copy.file, text.encode())
     # transformers reads no inline template beside a file, and no tokenizer reads a processor's.
     if file_templates(bundle) or not (copies or bundle.tokenizer_config.exists):
         if not bundle.has(CHAT_TEMPLATE):

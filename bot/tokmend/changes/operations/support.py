@@ -13,7 +13,7 @@ from tokmend.tokenizer.chat.editing.copies import body_of, edits_for, proof_of
 from tokmend.tokenizer.chat.editing.proof import Revised, Revision
 from tokmend.tokenizer.chat.features import Survey
 from tokmend.tokenizer.chat.masks import TurnFinder
-from tokmend.tokenizer.chat.rendering import Chat, Renderer, chat_with
+from tokmend.tokenizer.chat.rendering import Chat, chat_with
 from tokmend.tokenizer.chat.replies import turn_finder
 from tokmend.tokenizer.chat.templates import DEFAULT, TOOL_USE, all_templates
 from tokmend.tokenizer.operation import Aspect, Operation
@@ -92,9 +92,7 @@ def _revise(feature: Feature, bundle: Bundle, chat: Chat) -> list[Revised]:
     if not (gap := survey(finder).gap(feature)):
         return []
     if revision := _editor(feature)(finder):
-        gap = survey(turn_finder(bundle, Renderer(revision.text, chat.renderer.tokens))).gap(
-            feature
-        )
+        gap = survey(turn_finder(bundle, chat.renderer.with_text(revision.text))).gap(feature)
     if gap or not revision:
         assert gap
         raise RefusedError(

@@ -174,7 +174,7 @@ def _told(faults: list[_Fault]) -> str:
     if all(subject.endswith(" messages") for subject in alike):
         alike = [listed([subject.removesuffix(" messages") for subject in alike]) + " messages"]
     told = f"{first.verb} {listed(alike)}"
-    is_usual = first.conversation is CONVERSATIONS[0]
+    is_usual = first.conversation is CONVERSATIONS[0] or alike == ["developer messages"]
     return told if is_usual else f"{told} in a chat with {first.conversation.name}"
 
 

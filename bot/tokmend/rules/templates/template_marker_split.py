@@ -50,7 +50,7 @@ def template_marker_split(bundle: Bundle) -> Iterator[Problem]:
 
 def _problems(bundle: Bundle, chat: Chat) -> Iterator[Problem]:
     # A text model may carry the template of its multimodal sibling.
-    kinds = {each.purpose for each in media_ids(bundle)}.intersection(MEDIA)
+    kinds = {setting.purpose for setting in media_ids(bundle)}.intersection(MEDIA)
     with_media = (chat.renderer.text_of(asked_about(kind), prompt=True) for kind in sorted(kinds))
     text = "\0".join((*chat.renderer.samples(), *with_media))
     whole = list(dict.fromkeys(markers_in(bundle, text)))
@@ -99,7 +99,7 @@ def _has_whole_siblings(bundle: Bundle, marker: str, whole: list[str]) -> bool:
     def stem(token: str) -> str:
         return token.partition("_")[0]
 
-    siblings = (each for each in whole if each not in roles or stem(each) == stem(marker))
+    siblings = (token for token in whole if token not in roles or stem(token) == stem(marker))
     return bool(BARRED_MARKER.fullmatch(marker)) and any(map(BARRED_MARKER.fullmatch, siblings))
 
 

@@ -78,18 +78,18 @@ def turn_end_not_stop_token(bundle: Bundle) -> Iterator[Problem]:
     settings = stop_settings(bundle)
     if _stops_on_text(bundle, end) or (settings and _has_own_terminator(bundle, settings[0].ids)):
         return
-    wrong = [each for each in settings if set(end.closing_ids).isdisjoint(each.ids)]
+    wrong = [setting for setting in settings if set(end.closing_ids).isdisjoint(setting.ids)]
     eos = eos_id(bundle)
     # A format with its own stop list has no other reader of the role.
     wrong_role = eos not in (None, *end.closing_ids) and not main_format(bundle).stop_list()
     if not wrong and not wrong_role:
         return
-    files = listed([each.inherited_from or each.file for each in wrong])
+    files = listed([setting.inherited_from or setting.file for setting in wrong])
     faults = [f"{_list_name(bundle)} of {files} lacks it"] if wrong else []
     if wrong_role:
         faults.append(f"{_ROLE} is {quote(effective_roles(bundle)[_ROLE])} (id {eos})")
     old = list(wrong[0].ids) if wrong else [eos]
-    own = [each for each in wrong if not each.inherited_from]
+    own = [setting for setting in wrong if not setting.inherited_from]
     is_minor = _is_minor(bundle, end, settings, wrong)
     fix = _fix(bundle, end, wrong, wrong_role)
     yield Problem(
@@ -119,7 +119,7 @@ def _is_minor(
         config = model_file(bundle, GENERATION_CONFIG)
         return config.get("do_sample") is False and config.has("max_new_tokens")
     ends_chat = eos in map(token_table(bundle).id_of, markers_in(bundle, end.text))
-    leads = not wrong and all(each.ids[0] == eos for each in settings)
+    leads = not wrong and all(setting.ids[0] == eos for setting in settings)
     return ends_chat or (leads and end.token != _LLAMA_TURN_END)
 
 
@@ -145,15 +145,19 @@ def _fix(bundle: Bundle, end: TurnEnd, wrong: list[IdSetting], wrong_role: bool)
         return None
     edits: list[Edit] = []
     try:
-        for each in wrong:
+        for setting in wrong:
             # Beside generation_config.json, this one's readers take a single id.
-            if each.file == MODEL_CONFIG and bundle.has(GENERATION_CONFIG) and not each.is_list:
-                edits.append(SetValue(each.file, each.path, end.id))
+            if (
+                setting.file == MODEL_CONFIG
+                and bundle.has(GENERATION_CONFIG)
+                and not setting.is_list
+            ):
+                edits.append(SetValue(setting.file, setting.path, end.id))
             else:
-                edits.append(stop_edit(bundle, each, end.id))
+                edits.append(stop_edit(bundle, setting, end.id))
     except RefusedError:
         return None
-    changes = [f"add id {end.id} to {_list_name(bundle)}"] * bool(wrong)
+    changes = [f"add id {end.id} to {_list_name(bundle)}"] if wrong else []
     # A template that writes `eos_token` would change with it.
     if wrong_role and not _writes_role(bundle):
         edits += role_edits(bundle, _ROLE, end.token)
@@ -164,7 +168,7 @@ def _fix(bundle: Bundle, end: TurnEnd, wrong: list[IdSetting], wrong_role: bool)
         title=f"Stop generation at {end.token}",
         summary=f"Stop on {quote(end.token)}: {listed(changes)}.",
         edits=edits,
-        notes=[INHERITED_NOTE] if any(each.inherited_from for each in wrong) else (),
+        notes=[INHERITED_NOTE] if any(setting.inherited_from for setting in wrong) else (),
     )
 
 

@@ -91,6 +91,10 @@ class Renderer:
         self.setting = setting
         self._rendered: dict[tuple[Turns, bool, Tools, CallForm], str | Failure] = {}
 
+    def with_text(self, text: str) -> "Renderer":
+        """Return the renderer of an edited template, under its default switches."""
+        return _renderer(text, tuple(self.tokens.items()))
+
     def chat(
         self,
         turns: Turns,
@@ -185,9 +189,9 @@ class Renderer:
 
     def claimed(self) -> Iterator[tuple[Conversation, str | Failure]]:
         """Render the conversations that the template claims to support."""
-        for each in CONVERSATIONS:
-            if self.claims(each.feature):
-                yield each, self.chat(each.turns, prompt=each.prompt, tools=each.tools)
+        for chat in CONVERSATIONS:
+            if self.claims(chat.feature):
+                yield chat, self.chat(chat.turns, prompt=chat.prompt, tools=chat.tools)
 
     def _variables(self, turns: Turns, in_parts: tuple[str, ...], form: CallForm) -> dict[str, Any]:
         messages = [_message(turn, turn.role in in_parts, form) for turn in turns]

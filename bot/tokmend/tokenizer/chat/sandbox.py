@@ -59,8 +59,10 @@ class _RefusalError(Exception):
 class Program:
     """One template, compiled once for each process."""
 
-    def __init__(self, text: str, tree: "nodes.Template | None" = None) -> None:
-        """Compile `text`, or a `tree` that was made from it."""
+    def __init__(
+        self, text: str, tree: "nodes.Template | None" = None, *, read: bool = False
+    ) -> None:
+        """Compile `text`, or a `tree` that was made from it. `read` also notes what it uses."""
         # All work on a template is one step, so one that kills the worker does so only once.
         self._step = f"chat template:{blob_id(text.encode(errors='backslashreplace'))}"
         self._compiled: Template | Failure
@@ -75,7 +77,8 @@ class Program:
         try:
             with guarded(self._step):
                 tree = tree or environment().parse(text)
-                self._read(tree)
+                if read:
+                    self._read(tree)
                 self._compiled = environment().from_string(tree)
         except StepError as error:
             cause = Cause.RUNAWAY if error.fatal else Cause.SYNTAX
@@ -92,7 +95,7 @@ class Program:
                 case nodes.Call(node=nodes.Getattr(attr=method)):
                     self.methods.add(method)
                 case nodes.Call(node=nodes.Name(name="namespace"), kwargs=given):
-                    self.private_names |= {each.key for each in given if each.key.startswith("_")}
+                    self.private_names |= {pair.key for pair in given if pair.key.startswith("_")}
                 case nodes.NSRef(attr=name) if name.startswith("_"):
                     self.private_names.add(name)
                 case (
@@ -130,7 +133,7 @@ class Program:
 
 @lru_cache(maxsize=64)
 def program(text: str) -> Program:
-    return Program(text)
+    return Program(text, read=True)
 
 
 def with_line_feeds(text: str) -> str:

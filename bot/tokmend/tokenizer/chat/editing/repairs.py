@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from tokmend.core.errors import RefusedError
@@ -44,14 +44,13 @@ def in_turn(renderer: Renderer, repairs: Iterable[Repair]) -> Revision:
     done: list[Revision] = []
     refusals = []
     for repair in repairs:
-        try:
-            revision = repair(Renderer(done[-1].text, renderer.tokens) if done else renderer)
-        except RefusedError as error:
-            refusals.append(error)
-        else:
-            done += [revision] if revision else []
+        outcome = _attempt(repair, renderer.with_text(done[-1].text) if done else renderer)
+        if isinstance(outcome, str):
+            refusals.append(outcome)
+        elif outcome:
+            done.append(outcome)
     if not done:
-        raise refusals[0] if refusals else RefusedError("no edit is known for this fault")
+        raise RefusedError(refusals[0] if refusals else "no edit is known for this fault")
     # Each step's last sentence counts the chats that it kept.
     achieved = [sentence for revision in done for sentence in revision.proof[:-1]]
     return Revision(
@@ -60,6 +59,15 @@ def in_turn(renderer: Renderer, repairs: Iterable[Repair]) -> Revision:
         notes=[note for revision in done for note in revision.notes],
         examples=[example for revision in done for example in revision.examples],
     )
+
+
+@lru_cache(maxsize=64)
+def _attempt(repair: Repair, renderer: Renderer) -> Revision | str | None:
+    """Return what a repair gives, or why it is refused. Repos with one template search once."""
+    try:
+        return repair(renderer)
+    except RefusedError as error:
+        return str(error)
 
 
 def accept_null_content(renderer: Renderer, *, beside_calls_only: bool = True) -> Revision | None:

@@ -6,7 +6,7 @@ from tokmend.core.errors import RefusedError
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.chat.editing.proof import Goal
 from tokmend.tokenizer.chat.editing.source import Source, Splice
-from tokmend.tokenizer.chat.sandbox import Program
+from tokmend.tokenizer.chat.sandbox import Program, program
 
 # The splices that rewrite one place of a template.
 Rewrite = Sequence[Splice]
@@ -20,7 +20,7 @@ def smallest_edit(goal: Goal, families: Iterable[Family]) -> str:
     """Return the edited template, or raise RefusedError with the chat that shows why not."""
     renew_allowance()
     source = parsed(goal.renderer.text)
-    objection = goal.shortfall(Program(source.text))
+    objection = goal.shortfall(program(goal.renderer.text))
     proved = []
     for family in families:
         for text in _candidates(goal, source, list(family(source))[:_MOST_REWRITES]):
@@ -35,7 +35,7 @@ def smallest_edit(goal: Goal, families: Iterable[Family]) -> str:
 
 def parsed(text: str) -> Source:
     """Raises RefusedError for a template that does not compile."""
-    if failure := Program(text).failure:
+    if failure := program(text).failure:
         raise RefusedError(f"the template cannot be edited, since it is broken: {failure.reason}")
     return Source(text)
 
@@ -44,13 +44,14 @@ def _candidates(goal: Goal, source: Source, rewrites: list[Rewrite]) -> Iterator
     """Yield texts that have no shortfall: those of one rewrite, and then one of several."""
     compiled = []
     for rewrite in sorted(rewrites, key=lambda splices: sum(len(text) for _, _, text in splices)):
-        program = Program(text := source.edited(rewrite))
-        compiled.append((rewrite, program))
-        if not goal.shortfall(program):
+        candidate = Program(text := source.edited(rewrite))
+        compiled.append((rewrite, candidate))
+        if not goal.shortfall(candidate):
             yield text
     harmless: list[Rewrite] = []
-    for rewrite, program in compiled:
-        if not goal.side_effect(program, goal.commonest) and _edited(source, [*harmless, rewrite]):
+    for rewrite, candidate in compiled:
+        fits = bool(_edited(source, [*harmless, rewrite]))
+        if fits and not goal.side_effect(candidate, goal.commonest):
             harmless.append(rewrite)
     harmless.sort(key=rewrites.index)
 
