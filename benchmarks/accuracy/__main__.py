@@ -30,10 +30,13 @@ def parse_arguments():
     add("--tokmend", type=Path, default=Path(sys.executable).with_name("tokmend"))
     add("--cache", type=Path, default=Path.home() / ".cache/tokmend-accuracy")
     add("--findings", type=Path, help="write each folder's findings and fixes here, as JSON")
+    add("--keep", type=Path, help="a new folder in which the fixed copies stay")
     arguments = parser.parse_intermixed_args()
     for corpus in (arguments.corpus, *arguments.also):
         if not corpus.is_dir():
             parser.error(f"{corpus} is not a folder")
+    if arguments.keep and arguments.keep.exists():
+        parser.error(f"{arguments.keep} exists already")
     return arguments
 
 
@@ -85,7 +88,8 @@ def measure(arguments, releases, judged, scratch):
         verdicts = try_causes(releases, tokmend, judged, flagged, scratch / "causes")
         measured += figures.cause_figures(judged, verdicts)
     if arguments.fix:
-        outcomes, changes = judge_fixes(releases, tokmend, judged, findings, scratch / "fixed")
+        copies = arguments.keep or scratch / "fixed"
+        outcomes, changes = judge_fixes(releases, tokmend, judged, findings, copies)
         measured += figures.fix_figures(judged, changes, flagged, outcomes)
     if arguments.findings:
         written = {name: {"findings": findings[name], **outcomes.get(name, {})} for name in judged}
