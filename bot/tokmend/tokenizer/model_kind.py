@@ -19,6 +19,7 @@ from tokmend.tokenizer.model_config import (
     model_config,
     model_file,
     text_encoder,
+    text_section,
 )
 from tokmend.tokenizer.tokens import token_table
 
@@ -115,10 +116,22 @@ def is_decoder_only(bundle: Bundle) -> bool:
     task = _setting(bundle.json(ADAPTER_CONFIG), "task_type")
     if model_kind(bundle) is not ModelKind.CAUSAL:
         return False
+    if _chats_about_media(bundle):
+        return True
     if architecture_of(bundle) in release(5).architectures - release(5).decoders:
         return False
     is_half = _setting(model_config(bundle), "decoder_layers")
     return not is_half and (task == "CAUSAL_LM" or has_head(bundle, "ForCausalLM", "LMHeadModel"))
+
+
+def _chats_about_media(bundle: Bundle) -> bool:
+    """Tell whether images or sound go with a prompt into a language model that continues it."""
+    config, section = model_config(bundle), text_section(bundle)
+    if not (config.readable and (section or config.has("vision_config"))):
+        return False
+    is_decoder = str(config.get(*section, "model_type")) in release(5).decoders
+    has_template = bundle.tokenizer_config.readable and bool(templates_in_use(bundle))
+    return (is_decoder or has_template) and has_head(bundle, "ForConditionalGeneration")
 
 
 def may_write_text(bundle: Bundle) -> bool:

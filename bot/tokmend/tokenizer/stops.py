@@ -33,13 +33,24 @@ def stop_settings(bundle: Bundle) -> list[IdSetting]:
         for first in stop_settings(bundle.base)[:1]:
             source = f"the base's {first.file}"
             found.insert(0, IdSetting(GENERATION_CONFIG, (STOP_KEY,), first.ids, True, source))
-    if not found and (own_list := _sub_model_setting(bundle)):
-        return [own_list]
+    if _leaves_it_to_a_sub_model(bundle, found):
+        return found or list(filter(None, [_sub_model_setting(bundle)]))
     # `generate` does not look into config.json when it has a file of its own.
     if bundle.generation_config.exists and not (found and found[0].file == GENERATION_CONFIG):
         value = bundle.generation_config.get(STOP_KEY)
         found.insert(0, IdSetting(GENERATION_CONFIG, (STOP_KEY,), (), isinstance(value, list)))
     return found
+
+
+def _leaves_it_to_a_sub_model(bundle: Bundle, found: list[IdSetting]) -> bool:
+    """Tell whether a part of the model generates, and so ignores generation_config.json."""
+    config = own_config(bundle)
+    if not config.readable or any(len(setting.path) == 1 for setting in found):
+        return False
+    if found:
+        # transformers' own models with a `text_config` generate as a whole.
+        return found[0].path[0] != "text_config" or config.has("auto_map")
+    return config.has("thinker_config") or _sub_model_setting(bundle) is not None
 
 
 def _sub_model_setting(bundle: Bundle) -> IdSetting | None:

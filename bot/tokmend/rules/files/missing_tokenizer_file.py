@@ -75,11 +75,10 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
     A folder with only the test-vocab.txt that `save_model(folder, "test")` writes.
 
     ## Fix
-    Unsafe, since a new file changes what loaders pick. It names the class, and generates
-    tokenizer.json. Where a class is known, the file is the one that the reference loader builds;
-    without real loaders, only BERT, GPT-2, RoBERTa and BART are known. Where none is, the
-    vocabulary decides: WordPiece, whose letters show its casing, byte-level BPE, or a BPE or
-    Unigram sentencepiece model, whose own ids the result must give.
+    It names the class, and generates tokenizer.json. Where a class is known, the file is the one
+    that the reference loader builds; without real loaders, only BERT, GPT-2, RoBERTa and BART are
+    known. Where none is, the vocabulary decides: WordPiece, whose letters show its casing,
+    byte-level BPE, or a BPE or Unigram sentencepiece model, whose own ids the result must give.
     """
     if bundle.is_lone_file or has_remote_tokenizer(bundle):
         return

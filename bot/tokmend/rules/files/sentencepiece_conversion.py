@@ -38,8 +38,8 @@ def sentencepiece_conversion(bundle: Bundle, results: Sequence[LoaderResult]) ->
     token in one and two in the other.
 
     ## Fix
-    Unsafe: writes the tokenizer.json that the reference builds. If the class would still rebuild
-    it, it also declares `PreTrainedTokenizerFast`, with the old class's tokens and inputs.
+    It writes the tokenizer.json that the reference builds. If the class would still rebuild it, it
+    also declares `PreTrainedTokenizerFast`, with the old class's tokens and inputs.
     """
     source = main_format(bundle).file
     if not is_sentencepiece(source):

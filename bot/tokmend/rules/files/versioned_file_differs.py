@@ -39,7 +39,8 @@ def versioned_file_differs(bundle: Bundle) -> Iterator[Problem]:
     `"fast_tokenizer_files": ["tokenizer.4.0.0.json"]` is copied from a base model without the file.
 
     ## Fix
-    Unsafe: removes the key, so that transformers reads tokenizer.json.
+    It removes the key, so that transformers reads tokenizer.json. That is unsafe if the listed file
+    exists.
     """
     if not (name := _chosen(bundle.tokenizer_config.get(_KEY))):
         return

@@ -53,8 +53,9 @@ def post_processor_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     A tokenizer was retrained from BERT's, and still adds `[CLS]` as 101 though it is now 2.
 
     ## Fix
-    Unsafe: writes each token's real id, which changes every encoding. A model that was trained
-    with the stale ids has learnt them. There is no fix for a token that is not in the vocabulary.
+    It writes each token's real id, which changes every encoding. A model that was trained with the
+    stale ids has learnt them, so it is unsafe unless the reference already gives the real ones.
+    There is no fix for a token that is not in the vocabulary.
     """
     if not (emitted := list(_emitted(bundle))) or not (loaded := pipeline(bundle)):
         return

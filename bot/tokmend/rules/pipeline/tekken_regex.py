@@ -50,7 +50,7 @@ def tekken_regex(bundle: Bundle) -> Iterator[Problem]:
     A conversion leaves its default pattern in place, so `'The'` is cut as `'T`, `he`, `'`.
 
     ## Fix
-    Unsafe. Use Tekken's pattern. A model that was tuned with the wrong one has learned it.
+    It writes Tekken's pattern. That is unsafe if the model may have been tuned with the wrong one.
     """
     patterns = {
         (*path, "pattern", "Regex"): follow(step, ("pattern", "Regex"))

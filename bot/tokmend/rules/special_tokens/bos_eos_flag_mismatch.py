@@ -30,6 +30,7 @@ from tokmend.tokenizer.framing import (
     role_token,
 )
 from tokmend.tokenizer.model_config import has_remote_tokenizer
+from tokmend.tokenizer.model_kind import ModelKind, model_kind
 from tokmend.tokenizer.steps import step_types
 
 _LLAMA_3_BOS = "<|begin_of_text|>"
@@ -57,7 +58,7 @@ def bos_eos_flag_mismatch(bundle: Bundle) -> Iterator[Problem]:
     It writes the flags into the post-processor or, for a model that was trained under
     transformers 5, the post-processor into the flags. Every loader then adds the same tokens,
     which is recommended if they are the reference's. A flag that no loader obeys has no fix.
-    Adding Llama 3's lost BOS is unsafe.
+    Adding Llama 3's lost BOS is unsafe, and so is adding an EOS for a model that may be prompted.
     """
     if not bundle.has(TOKENIZER) or has_remote_tokenizer(bundle):
         return
@@ -166,13 +167,16 @@ def _obey_flags(
         f"{'add' if conflict.wanted else 'stop adding'} {conflict.role.upper()}"
         for conflict in conflicts
     )
+    # Last-token pooling wants an EOS, but a model that may be prompted does not.
+    may_be_prompted = model_kind(bundle) in (ModelKind.CAUSAL, ModelKind.UNKNOWN)
+    adds_eos = any(conflict.role == "eos" and conflict.wanted for conflict in conflicts)
     return Fix(
         title=f"{changes[0].upper()}{changes[1:]} in every loader",
         summary=f"Make the post-processor {changes}; every text's ids change "
         "accordingly in the loaders that follow tokenizer.json.",
         edits=edits,
         may_change=Aspect.FRAMING,
-        level=recommended_if(not is_lost),
+        level=recommended_if(not is_lost and not (adds_eos and may_be_prompted)),
         ids_are_the_defect=is_lost,
     )
 

@@ -24,7 +24,7 @@ from tokmend.tokenizer.model_config import (
     may_draw_on,
     own_config,
 )
-from tokmend.tokenizer.model_kind import ModelKind, may_write_text, model_kind
+from tokmend.tokenizer.model_kind import ModelKind, is_decoder_only, may_write_text, model_kind
 from tokmend.tokenizer.model_needs import head_looks_for_padding
 from tokmend.tokenizer.names import contested_names, known_vocabulary
 from tokmend.tokenizer.stops import INHERITED_NOTE, STOP_KEY, eos_id, stop_edit, stop_settings
@@ -48,7 +48,7 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     before or after a text, and a nested config's default that `generate` never sees. Where a chat
     template ends turns, `turn-end-not-stop-token` judges the stop list. An adapter's own EOS is
     held against its base's stop list. It also finds text in place of an id in
-    generation_config.json.
+    generation_config.json, and such a file without the EOS that config.json names.
 
     A model that generates and does not stop on its EOS is an error. Another token's id for padding
     is a note, unless the model goes by it: a classifier on a decoder, RoBERTa and its kin, or a
@@ -63,13 +63,14 @@ def config_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     `"eos_token_id": 50256`, left over from GPT-2, with a tokenizer of 32,000 tokens.
 
     ## Fix
-    Unsafe. It sets the id of the token that has the role, wherever the wrong one stands; a usable
-    stop token is kept beside it. A negative id for a role that the tokenizer lacks becomes null.
-    There is no fix for the pad id of RoBERTa and its kin, whose positions depend on it, nor
-    where config.json's pad id would become the EOS.
+    It sets the id of the token that has the role, wherever the wrong one stands; a usable stop
+    token is kept beside it. A negative id for a role that the tokenizer lacks becomes null. There
+    is no fix for the pad id of RoBERTa and its kin, whose positions depend on it, nor where
+    config.json's pad id would become the EOS.
     """
     yield from _written_as_text(bundle)
     yield from _against_inherited_stops(bundle)
+    yield from _lost_stop_list(bundle)
     if not any(id_settings(bundle, role) for role in _EFFECTS):
         return
     if has_remote_tokenizer(bundle) or not known_vocabulary(bundle):
@@ -145,6 +146,32 @@ def _against_inherited_stops(bundle: Bundle) -> Iterator[Problem]:
             advice=f"Pass eos_token_id={eos} to `generate`.",
             severity=Severity.ERROR,
         )
+
+
+def _lost_stop_list(bundle: Bundle) -> Iterator[Problem]:
+    """Find a generation_config.json that hides config.json's EOS from `generate`."""
+    config, eos = own_config(bundle), eos_id(bundle) if known_vocabulary(bundle) else None
+    if eos is None or not (bundle.generation_config.readable and config.readable):
+        return
+    if config.get(STOP_KEY) != eos or bundle.generation_config.get(STOP_KEY) is not None:
+        return
+    # A repo's own code may pass the id itself.
+    if not is_decoder_only(bundle) or config.has("auto_map") or turn_end(bundle):
+        return
+    token = quote(token_table(bundle).token_of(eos))
+    yield Problem(
+        GENERATION_CONFIG,
+        (STOP_KEY,),
+        f"there is no {STOP_KEY}, so `generate` never stops: beside this file, it does not read "
+        f"the id of {token} in {config.name}",
+        fix=Fix(
+            title=f"Stop generation at {token}",
+            summary=f"Set {STOP_KEY} to {eos}, as in {config.name}; {_EFFECTS['eos']}.",
+            edits=[SetValue(GENERATION_CONFIG, (STOP_KEY,), eos)],
+            level=FixLevel.RECOMMENDED,
+        ),
+        severity=Severity.ERROR,
+    )
 
 
 def _problem(bundle: Bundle, role: str, right: int | None, faults: list[WrongId]) -> Problem:

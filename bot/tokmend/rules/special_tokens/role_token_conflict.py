@@ -24,8 +24,8 @@ def role_token_conflict(bundle: Bundle) -> Iterator[Problem]:
     A chat fine-tune whose `eos_token` became `<|im_end|>` in tokenizer_config.json alone.
 
     ## Fix
-    Unsafe. It copies the token that transformers uses into the other file. Transformers then
-    behaves as before, but readers of that other file change.
+    It copies the token that transformers uses into the other file. Transformers then behaves as
+    before, but readers of that other file change.
     """
     if not bundle.special_tokens_map.exists:
         return

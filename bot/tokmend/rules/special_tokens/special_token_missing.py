@@ -64,10 +64,10 @@ def special_token_missing(bundle: Bundle) -> Iterator[Problem]:
     `"pad_token": "[PAD]"` with a vocabulary that has only `<pad>`.
 
     ## Fix
-    Unsafe. A token that only the config adds is listed in tokenizer.json. A role gets the token
-    that the other file names for it, or that differs only in case and brackets, if the model's
-    config has no other id for the role. A BOS or EOS that has no embedding row gives way to the
-    token whose id that config names. Otherwise the author has to pick the token.
+    A token that only the config adds is listed in tokenizer.json. A role gets the token that the
+    other file names for it, or that differs only in case and brackets, if the model's config has no
+    other id for the role. A BOS or EOS that has no embedding row gives way to the token whose id
+    that config names. Otherwise the author has to pick the token.
     """
     if has_remote_tokenizer(bundle) or not known_vocabulary(bundle):
         return

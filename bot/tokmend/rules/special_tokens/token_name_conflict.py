@@ -52,9 +52,9 @@ def token_name_conflict(bundle: Bundle) -> Iterator[Problem]:
     Id 2 is `<|im_end|>` in tokenizer_config.json and still `</s>` in tokenizer.json.
 
     ## Fix
-    Unsafe: where one JSON file has a name and at least two other files, or the chat template and a
-    file, have the other, it corrects that file. Otherwise the author has to pick the name, and
-    `tokmend rename` applies it everywhere.
+    Where one JSON file has a name and at least two other files, or the chat template and a file,
+    have the other, it corrects that file. Otherwise the author has to pick the name, and `tokmend
+    rename` applies it everywhere.
     """
     for file, conflicts in by_key(
         name_conflicts(bundle), lambda conflict: conflict.entry.file

@@ -45,11 +45,11 @@ def added_token_id_mismatch(bundle: Bundle) -> Iterator[Problem]:
     With 600 entries in `model.vocab`, `<|a|>` declares 600 and `<|b|>` 610. `<|b|>` loads as 601.
 
     ## Fix
-    Unsafe. If a config declares the tokens that are missing from a gap, it lists those. Otherwise
-    it copies the tokens into `model.vocab` at their declared ids, and fills a gap with
-    `<|placeholder_N|>` tokens, in vocab.json or vocab.txt too. A model that was trained on the
-    renumbered ids needs the declared ids corrected instead. There is no fix when two tokens claim
-    one id, or when only a config declares the ids.
+    If a config declares the tokens that are missing from a gap, it lists those. Otherwise it copies
+    the tokens into `model.vocab` at their declared ids, and fills a gap with `<|placeholder_N|>`
+    tokens, in vocab.json or vocab.txt too. A model that was trained on the renumbered ids needs the
+    declared ids corrected instead. There is no fix when two tokens claim one id, or when only a
+    config declares the ids.
     """
     yield from _in_configs(bundle)
     entries = [entry for entry in pipeline_added_tokens(bundle) if entry.content]

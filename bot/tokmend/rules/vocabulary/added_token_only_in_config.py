@@ -35,8 +35,8 @@ def added_token_only_in_config(bundle: Bundle) -> Iterator[Problem]:
     `<|image_pad|>` is id 345 in tokenizer_config.json, and 13 pieces under tokenizer.json.
 
     ## Fix
-    Unsafe: lists the tokens in tokenizer.json, with the config's flags. Transformers gives the
-    same ids as before, and readers of that file then give them too.
+    It lists the tokens in tokenizer.json, with the config's flags. Transformers gives the same ids
+    as before, and readers of that file then give them too.
     """
     if not (entries := unlisted_tokens(bundle)) or not (loaded := pipeline(bundle)):
         return

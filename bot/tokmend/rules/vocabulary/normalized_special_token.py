@@ -50,7 +50,7 @@ def normalized_special_token(bundle: Bundle) -> Iterator[Problem]:
     In early Llama 2 files, "Hello</s>" ends in the pieces `</`, `s` and `>`.
 
     ## Fix
-    Unsafe. Set `normalized` to false in every file. Texts that hold the token get other ids.
+    It sets `normalized` to false in every file. Texts that hold the token get other ids.
     """
     if not bundle.tokenizer.get("normalizer") or not (flagged := _flagged(bundle)):
         return

@@ -58,8 +58,7 @@ def unk_token_missing(bundle: Bundle) -> Iterator[Problem]:
     A WordPiece model names `[UNK]`, but it was trained without that special token.
 
     ## Fix
-    Unsafe: names the one token that can be meant, if there is exactly one. Unseen text then gets
-    its id.
+    It names the one token that can be meant, if there is exactly one. Unseen text then gets its id.
     """
     if bundle.has(TOKENIZER):
         yield from _in_model(bundle)

@@ -65,8 +65,9 @@ def token_beyond_embeddings(bundle: Bundle) -> Iterator[Problem]:
     `<mask>` has id 50264 and the table has 50,264 rows, so its last row is 50263.
 
     ## Fix
-    Unsafe: removes added tokens that no role, template, pipeline step or id in a config uses. Text
-    that holds one is then cut into pieces that the model knows. For any other token, resize the
+    It removes added tokens that no role, template, pipeline step or id in a config uses. Text that
+    holds one is then cut into pieces that the model knows. That is unsafe for an adapter or for
+    many tokens, where the model was rather meant to be resized. For any other token, resize the
     embeddings and train the new rows; raising `vocab_size` alone causes `vocab-size-mismatch`.
     """
     if (limit := row_count(bundle)) and base_vocabulary(bundle):
