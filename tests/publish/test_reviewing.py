@@ -243,6 +243,13 @@ def test_our_own_pull_requests_are_reviewed_once_someone_commits_to_them(stage, 
     assert stage.states() == ["open"]
 
 
+def test_one_that_the_token_s_owner_opened_by_hand_is_reviewed(stage, hub):
+    hub.add_repo(REPO, SOUND)
+    hub.open_pr(REPO, BROKEN, author="bot")
+    assert actions(stage.review()) + actions(stage.review()) == ["commented", "current"]
+    assert stage.sync() == []
+
+
 def test_what_cannot_be_checked_is_never_harmless(stage, hub, pr):
     hub.fail("resolve", status=500, times=None)
     result = stage.review()

@@ -11,20 +11,47 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import MetaData, NullPool, create_engine, inspect, make_url
 
+from tests.store.databases import database_url  # noqa: F401
 from tests.store.estate import MERGE, fill, outcome, scan, schema_differences
 from tokmend.report.render import render_report
 from tokmend.store.database import open_database
+from tokmend.store.upgrading import stored_revision, upgrade
 
 DUMPS = sorted((Path(__file__).parent / "releases").glob("*.sql"))
 
 
-def read_views(path):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.row_factory = sqlite3.Row
-        names = connection.execute("SELECT name FROM sqlite_master WHERE type = 'view'").fetchall()
+def connect(location):
+    url = make_url(location if "://" in location else f"sqlite:///{location}")
+    driver = "sqlite" if url.get_backend_name() == "sqlite" else "postgresql+psycopg"
+    return create_engine(url.set(drivername=driver), poolclass=NullPool).begin()
+
+
+def restore(dump, location, scratch):
+    """A dump is SQLite's, so PostgreSQL gets that release's migrations and then the rows."""
+    is_file = "://" not in location
+    with closing(sqlite3.connect(location if is_file else scratch)) as raw:
+        raw.executescript(dump.read_text())
+    if is_file:
+        return
+    with connect(str(scratch)) as source, connect(location) as target:
+        upgrade(target, stored_revision(source, dump.name))
+        (released := MetaData()).reflect(source)
+        for table in released.sorted_tables:
+            if rows := [row._asdict() for row in source.execute(table.select())]:
+                target.execute(table.delete())
+                target.execute(table.insert(), rows)
+            if "id" in table.c:
+                counter = f"pg_get_serial_sequence('{table.name}', 'id')"
+                target.exec_driver_sql(f"SELECT setval({counter}, max(id)) FROM {table.name}")
+
+
+def read_views(location):
+    with connect(location) as connection:
         return {
-            name: list(map(dict, connection.execute(f"SELECT * FROM {name}"))) for (name,) in names
+            name: [row._asdict() for row in connection.exec_driver_sql(f"SELECT * FROM {name}")]
+            for name in inspect(connection).get_view_names()
         }
 
 
@@ -38,14 +65,13 @@ def with_one_level(row):
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
-def test_a_released_database_opens_whole_and_takes_a_new_scan(dump, tmp_path):
-    path = tmp_path / "released.db"
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(dump.read_text())
-    before = read_views(path)
-    with open_database(str(path), create=False) as database:
+def test_a_released_database_opens_whole_and_takes_a_new_scan(dump, database_url, tmp_path):  # noqa: F811
+    restore(dump, database_url, tmp_path / "released.db")
+    before = read_views(database_url)
+    assert "open" in [row["state"] for row in before["pull_requests"]]
+    with open_database(database_url, create=False) as database:
         assert schema_differences(database) == []
-        after = read_views(path)
+        after = read_views(database_url)
         for view, rows in before.items():
             rows = list(map(with_one_level, rows))
             kept = [{column: row[column] for column in rows[0]} for row in after[view]]

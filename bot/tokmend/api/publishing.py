@@ -85,6 +85,7 @@ def sync_pull_requests(
     allow: Names = None,
     fixes: str | None = None,
     unsafe_rules: Names = None,
+    ignore: Names = None,
     runtimes: Names = None,
     weights: bool = False,
     config: StrPath | None = None,
@@ -95,7 +96,7 @@ def sync_pull_requests(
     settings = _settings(
         config, allow=as_list(allow), fixes=fixes, unsafe_rules=as_list(unsafe_rules)
     )
-    plan = LintPlan.resolve(settings, runtimes=runtimes, weights=weights)
+    plan = LintPlan.resolve(settings, ignore=ignore, runtimes=runtimes, weights=weights)
     return _publish(sync_pulls, settings, plan, db, submit, stop, on_event)
 
 

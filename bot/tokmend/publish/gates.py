@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokmend.analysis.jobs import RepairRequest
+from tokmend.core.options import LintOptions
 from tokmend.hub.writer import unwritable
 from tokmend.publish import policy
 from tokmend.publish.policy import Gate, Hold
@@ -39,10 +40,15 @@ class Offer(Struct, frozen=True):
     again: bool = False
     # The patch that the operator made for this repo by name, if there is one.
     given: Proposal | None = None
+    # The options to verify with, where they are not those of this run.
+    options: LintOptions | None = None
 
     @property
     def edit(self) -> Proposal | None:
         return self.given if self.given and self.given.patch.requested else None
+
+    def options_in(self, publisher: Publisher) -> LintOptions:
+        return self.options or publisher.plan.options_for(self.repo.name)
 
     def is_like(self, pull: Pull) -> bool:
         """Whether that pull request is for the same purpose. Others do not hold this one back."""
@@ -77,7 +83,7 @@ def judge(
     repo, pulls = offer.repo, [*history.pulls, *foreign]
     alike = list(filter(offer.is_like, pulls))
     barred = policy.barred_rules(alike, again=offer.again)
-    options = publisher.plan.options_for(repo.name)
+    options = offer.options_in(publisher)
     fixes = () if offer.edit else repo.fixes
     judged = [(fix, policy.fix_hold(fix, options, offer.settings, barred)) for fix in fixes]
     permitted = [fix for fix, hold in judged if hold is None]
@@ -117,7 +123,7 @@ def repair_request(publisher: Publisher, offer: Offer, clearance: Clearance) -> 
     unwanted |= {f.rule for f in offer.repo.fixes if f.accepted or f.severity < terms.min_severity}
     left_out = unwanted.difference(clearance.rules) | clearance.barred.keys()
     return RepairRequest(
-        options=publisher.plan.options_for(offer.repo.name),
+        options=offer.options_in(publisher),
         rules=tuple(rule for rule in offer.only_rules or rules if rule not in left_out),
         fixes=terms.fixes,
         unsafe_rules=terms.unsafe_rules,

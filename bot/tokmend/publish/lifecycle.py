@@ -18,6 +18,7 @@ WITHDRAWAL_REASONS = {
     Withdrawal.TWIN: "it duplicates another pull request",
     Withdrawal.RECALLED: "the operator recalled it",
     Withdrawal.SUPERSEDED: "the repo has changed, and a new one with more fixes takes its place",
+    Withdrawal.IGNORED: "the operator now ignores one of its rules; the rest may come in a new one",
 }
 # How far the Hub's clock may be behind ours.
 _CLOCK_SKEW = timedelta(minutes=5)
@@ -135,17 +136,22 @@ def hands_off(thread: Thread, account: Account | None) -> str | None:
         return "another account opened it"
     if markers.marker_of(thread) is None:
         return "its marker was removed"
+    if has_other_commits(thread):
+        return "someone else has committed to it"
+    if len(_since_reopening(thread)) < len(thread.events):
+        return "someone has reopened it"
+    return None
+
+
+def has_other_commits(thread: Thread) -> bool:
+    """Whether someone has committed to a pull request that tokmend opened."""
     # tokmend signs the commits that it adds, so another is someone else's even under its account.
     commits = [
         event
         for event in thread.events
         if event.kind == "commit" and markers.added_rules(thread, event) is None
     ]
-    if len(commits) > 1 or any(event.author != thread.author for event in commits):
-        return "someone else has committed to it"
-    if len(_since_reopening(thread)) < len(thread.events):
-        return "someone has reopened it"
-    return None
+    return len(commits) > 1 or any(event.author != thread.author for event in commits)
 
 
 def twins(live: Sequence[tuple[Pull, Thread]], account: Account | None) -> Iterator[Thread]:

@@ -106,3 +106,9 @@ def request_for_pull(pull: Pull, today: LintOptions) -> RepairRequest | None:
     return RepairRequest(
         options=options, rules=pull.rules, fixes=then.fixes, unsafe_rules=pull.unsafe_rules
     )
+
+
+def with_exclusions_of(today: LintOptions, earlier: LintOptions) -> LintOptions:
+    """Return the earlier options, leaving out the rules and paths that today's leave out."""
+    paths = tuple(sorted({*earlier.exclude_paths, *today.exclude_paths}))
+    return replace(earlier, select=today.select, ignore=today.ignore, exclude_paths=paths)

@@ -49,7 +49,7 @@ def submit(
 ) -> PullEvent:
     repo, patch = offer.repo, proposal.patch
     nonce = secrets.token_hex(12)
-    marker = marker_for(proposal, publisher.plan.options, nonce, writer.account.name)
+    marker = marker_for(proposal, offer.options_in(publisher), nonce, writer.account.name)
     text = f"{description.describe(patch, repo.name)}\n\n{marker.line()}"
     pull = _claim(publisher, offer, marker, description.title_of(patch))
     try:

@@ -1,4 +1,4 @@
-"""Follow merges and closures, withdraw what is obsolete, and replace what met a conflict."""
+"""Follow merges and closures, withdraw what is obsolete, and replace it where fixes are left."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,14 +17,16 @@ from tokmend.publish.offering import make_offers
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.proposals import basis_of, edits_of, first_release_basis_of
 from tokmend.publish.publisher import Publisher
-from tokmend.publish.repairing import request_for_pull
+from tokmend.publish.repairing import request_for_pull, with_exclusions_of
 from tokmend.publish.withdrawing import withdraw
 from tokmend.store.pull_records import Fixable, Pull, PullState, ScannedRepo, Withdrawal, owner_of
 from tokmend.targets.session import StoppedError
 
+_REPLACED = (Withdrawal.CONFLICT, Withdrawal.IGNORED)
+
 
 def sync_pulls(publisher: Publisher) -> Iterator[PullEvent]:
-    """Yields only what has changed, or needs to."""
+    """Follow every watched repo, and yield only what has changed, or needs to."""
     with suppress(StoppedError):
         yield from recover_all_pulls(publisher)
         repos = watched_repos(publisher)
@@ -73,6 +75,9 @@ def _tend(
 def _obsolete(
     publisher: Publisher, info: RepoInfo, pull: Pull, thread: Thread
 ) -> Withdrawal | None:
+    """Return why an open pull request has to be withdrawn, if it has to."""
+    if not set(pull.rules).isdisjoint(publisher.plan.options_for(info.name).ignore):
+        return Withdrawal.IGNORED
     conflict = Withdrawal.CONFLICT if thread.conflicted else None
     if pull.request:
         # The operations are not stored, so only the Hub can tell that an edit no longer fits.
@@ -94,32 +99,35 @@ def _obsolete(
 
 
 def _replacement(publisher: Publisher, repo: ScannedRepo) -> Offer | None:
+    """Return the offer that follows a pull request withdrawn for a conflict or an ignored rule."""
     with publisher.records() as records:
         pulls = [pull for pull in records.pulls(repo) if not pull.request]
     landed = [pull for pull in pulls if pull.number and pull.withdrawal is not Withdrawal.TWIN]
-    if not landed or (last := landed[-1]).withdrawal is not Withdrawal.CONFLICT:
+    if not landed or (last := landed[-1]).withdrawal not in _REPLACED:
         return None
-    if set(last.rules) <= policy.barred_rules(pulls).keys():
+    settings, today = publisher.settings, publisher.plan.options_for(repo.name)
+    unwanted = {*today.ignore, *policy.barred_rules(pulls)}
+    if not (rules := tuple(rule for rule in last.rules if rule not in unwanted)):
         return None
     # The last scan may be older than the pull request, or have run without its options.
     level = last.options.fixes if last.options else FixLevel.SAFE
-    scanned = {fix.rule for fix in repo.fixes}
     recorded = (
         Fixable(rule, FixLevel.UNSAFE if rule in last.unsafe_rules else level, Severity.ERROR, "")
-        for rule in last.rules
-        if rule not in scanned
+        for rule in rules
     )
     repo = replace(repo, fixes=(*repo.fixes, *recorded))
-    if publisher.settings.allow:
-        return Offer(repo, publisher.settings)
-    # Without terms of its own, a replacement goes on those of what it replaces.
+    earlier = request_for_pull(last, today)
+    options = today if earlier is None else with_exclusions_of(today, earlier.options)
+    if settings.allow and last.withdrawal is Withdrawal.CONFLICT:
+        return Offer(repo, settings, options=options)
+    # These fixes were on offer already, so they go on the terms that they had.
     terms = replace(
-        publisher.settings,
-        allow=(owner_of(repo.name),),
+        settings,
+        allow=settings.allow or (owner_of(repo.name),),
         fixes=level,
         unsafe_rules=last.unsafe_rules,
     )
-    return Offer(repo, terms, only_rules=last.rules)
+    return Offer(repo, terms, only_rules=rules, options=options)
 
 
 def _drop_stale_plans(publisher: Publisher, repo: ScannedRepo) -> Iterator[PullEvent]:

@@ -19,7 +19,7 @@ from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError
 from tokmend.hub.threads import Thread
 from tokmend.lint.selection import fingerprint
-from tokmend.publish import following, hearing, lifecycle
+from tokmend.publish import following, hearing, lifecycle, markers
 from tokmend.publish.commenting import CommentAction, Commenter, CommentOutcome, MovedError
 from tokmend.publish.events import PullEvent
 from tokmend.publish.policy import Gate
@@ -144,11 +144,13 @@ class Reviewer:
             self._pulls[repo.name, number] = self._judge(repo, thread)
 
     def _is_our_own(self, thread: Thread) -> bool:
+        """Whether it holds only what tokmend wrote. The token's owner may open some by hand."""
         account = self._publisher.account
         if account is None or hearing.review_comments(thread, account):
             return False
-        commits = (event for event in thread.events if event.kind == "commit")
-        return all(map(account.is_named, (thread.author, *(commit.author for commit in commits))))
+        is_tokmends = markers.marker_of(thread) or markers.has_our_title(thread)
+        is_untouched = not lifecycle.has_other_commits(thread)
+        return bool(account.is_named(thread.author) and is_tokmends and is_untouched)
 
     def _judge(self, repo: RepoInfo, thread: Thread, *, afresh: bool = False) -> _Pull:
         """Judge the pull request's head, unless the database has a verdict on that commit."""

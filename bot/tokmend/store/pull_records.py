@@ -29,6 +29,7 @@ class Withdrawal(StrEnum):
     TWIN = "twin"
     RECALLED = "recalled"
     SUPERSEDED = "superseded"
+    IGNORED = "ignored"
 
 
 class OptOut(StrEnum):

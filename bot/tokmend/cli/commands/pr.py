@@ -80,6 +80,7 @@ def sync(
     allow: Allow = None,
     fixes: OfferedFixes = None,
     unsafe_rule: UnsafeRules = None,
+    ignore: Ignore = None,
     runtime: Runtimes = None,
     weights: Weights = False,
     config: Config = None,
@@ -89,6 +90,7 @@ def sync(
         "allow": allow,
         "fixes": fixes,
         "unsafe_rules": unsafe_rule,
+        "ignore": ignore,
         "runtimes": runtime,
         "weights": weights,
     }
