@@ -42,7 +42,7 @@ def restore(dump, location, scratch):
             if rows := [row._asdict() for row in source.execute(table.select())]:
                 target.execute(table.delete())
                 target.execute(table.insert(), rows)
-            if "id" in table.c:
+            if "id" in table.c and table.c.id.type.python_type is int:
                 counter = f"pg_get_serial_sequence('{table.name}', 'id')"
                 target.exec_driver_sql(f"SELECT setval({counter}, max(id)) FROM {table.name}")
 
