@@ -8,6 +8,7 @@ import pytest
 
 import tokmend
 from tests.publish.stage import MERGE_RULE, repo_files, results
+from tests.targets.changes import CHAT
 from tokmend import RefusedError
 
 REPO = "acme/one"
@@ -94,6 +95,19 @@ def test_an_edit_and_a_fix_do_not_block_each_other(rename, stage, hub):
     assert results(stage.open()) == ["opened"]
     assert stage.sync() == []
     assert results(stage.recall(REPO)) == ["withdrawn"] * 2
+
+
+def test_each_feature_of_a_template_is_offered_once(stage, hub):
+    hub.add_repo(REPO, CHAT)
+
+    def support(feature):
+        edited = tokmend.edit(REPO, support=feature, pr=True, submit=True, db=stage.location)
+        return results(edited.pull_requests.events)
+
+    assert support("assistant-mask") + support("assistant-mask") == ["opened", "already-open"]
+    assert b"endgeneration" in hub.files(REPO, "refs/pr/1")["tokenizer_config.json"]
+    assert support("typed-content") == ["opened"]
+    assert stage.sync() == [] and stage.review().reviews == ()
 
 
 def test_a_preview_leaves_no_unscanned_repo_in_the_database(rename, stage):

@@ -11,6 +11,7 @@ import tokmend
 from tests.loaders.fixtures import V4, V5, repo
 from tests.publish.stage import MERGE_RULE, repo_files
 from tests.support import FOUNDING, read_tree
+from tests.targets.changes import CHAT
 
 CUT = {"direction": "Right", "max_length": 8, "strategy": "LongestFirst", "stride": 0}
 RUN_EACH = """
@@ -75,11 +76,13 @@ def test_the_code_in_a_pull_request_shows_its_effect(
         hub.add_repo(name, files)
     stage.scan()
     assert {event.gate for event in stage.open()} == {"unsafe", None}
-    stage.open(fixes="recommended")
+    stage.open(fixes="recommended", unsafe_rules=("saved-truncation",))
+    hub.add_repo("acme/masked", CHAT)
+    tokmend.edit("acme/masked", support="assistant-mask", pr=True, submit=True, db=stage.location)
     programs = []
-    for name in repos:
+    for name in hub.repos:
         [pr] = hub.prs(name)
-        assert f"| `{V4}` |" in pr.description
+        assert V4 in pr.description
         code = re.search(r"```python\n(.*?)```", pr.description, re.S)[1]
         programs += [code, code.replace('"main"', '"refs/pr/1"')]
     for spec in (V4, V5):

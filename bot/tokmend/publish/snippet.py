@@ -15,6 +15,7 @@ _PLAIN_IDS = 'tokenizer("Hello world").input_ids'
 _ATTRIBUTES = (*ROLES, "model_max_length", "model_input_names")
 _TOKENIZER_CONFIGS = (folders.TOKENIZER_CONFIG, folders.SPECIAL_TOKENS_MAP)
 _CHAT = 'chat = [{"role": "user", "content": "Hi"}]'
+_RENDERED = "repr(tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True))"
 # By the name that the printed lines use: its import, and the line that defines it.
 _SETUP = {
     "tokenizer": (
@@ -30,7 +31,7 @@ _SETUP = {
 
 
 def snippet(shown: Sequence[tuple[Verified, str]], repo: str, number: int | None = None) -> str:
-    """Code that prints something else on the pull request than on main.
+    """Write code that prints something else on the pull request than on main.
 
     `shown` has each change with its folder. Only those in the first one's folder are used.
     """
@@ -54,9 +55,9 @@ def snippet(shown: Sequence[tuple[Verified, str]], repo: str, number: int | None
 
 
 def _values(fix: Verified, folder: str) -> Iterator[str]:
-    """Expressions whose values the change alters, the most telling first."""
+    """Yield expressions whose values the change alters, the most telling first."""
     examples = [row.example for row in fix.loaders if row.example] or fix.differences
-    example = next((each for each in examples if each.actual != each.expected), None)
+    example = next((shown for shown in examples if shown.actual != shown.expected), None)
     example = None if example and HOME_PATH.search(example.text) else example
     if example:
         ids = f"tokenizer({_literal(example.text)}).input_ids"
@@ -65,24 +66,28 @@ def _values(fix: Verified, folder: str) -> Iterator[str]:
         yield f"repr(tokenizer.decode({encoded}))" if is_decoded else ids
         if fix.loaders:
             return
-    seen = [(each, posixpath.relpath(each.file, folder or ".")) for each in fix.changes]
-    if settings := [value for change, name in seen if (value := _setting(change, name))]:
+    seen = [(change, posixpath.relpath(change.file, folder or ".")) for change in fix.changes]
+    if any(_is_template(change, name) for change, name in seen):
+        # An added feature leaves a plain chat as it was, so the template is shown too.
+        yield from ("tokenizer.chat_template", _RENDERED)
+    elif settings := [value for change, name in seen if (value := _setting(change, name))]:
         yield from settings
     elif seen and not example:
         yield _stored_value(*seen[0])
 
 
+def _is_template(change: Change, name: str) -> bool:
+    in_config = name == folders.TOKENIZER_CONFIG and change.pointer.startswith("/chat_template")
+    return in_config or name == folders.CHAT_TEMPLATE
+
+
 def _setting(change: Change, name: str) -> str | None:
-    """How the libraries show what this change sets, if they do."""
+    """Return the expression with which the libraries show what this change sets, if any."""
     key = change.pointer.removeprefix("/").partition("/")[0]
     if name == folders.GENERATION_CONFIG and key.endswith("_token_id") and key.isidentifier():
         return f"GenerationConfig.from_pretrained(repo, **where).{key}"
     if name in _TOKENIZER_CONFIGS and key in _ATTRIBUTES:
         return f"tokenizer.{key}"
-    if name == folders.CHAT_TEMPLATE or (name, key) == (folders.TOKENIZER_CONFIG, "chat_template"):
-        return (
-            "repr(tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True))"
-        )
     if name == folders.TOKENIZER and key in ("truncation", "padding"):
         text = '"word " * 2000' if key == "truncation" else '"Hello"'
         return f"len(Tokenizer.from_file({_file(name)}).encode({text}).ids)"
@@ -92,9 +97,9 @@ def _setting(change: Change, name: str) -> str | None:
 def _stored_value(change: Change, name: str) -> str:
     if not change.pointer.startswith("/"):
         return _PLAIN_IDS
-    *parents, last = (
-        s.replace("~1", "/").replace("~0", "~") for s in change.pointer.split("/")[1:]
-    )
+    # A change within a long text has its line after the pointer.
+    pointer = re.sub(r" line \d+$", "", change.pointer)
+    *parents, last = (step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
     if name == folders.TOKENIZER or any(step.isdigit() for step in (*parents, last)):
         return "tokenizer.added_tokens_decoder"
     steps = "".join(f".get({_literal(step)}, {{}})" for step in parents)
@@ -106,7 +111,7 @@ def _file(name: str) -> str:
 
 
 def _literal(value: str) -> str:
-    """A Python string that can neither end the code block nor mean anything to the Hub."""
+    """Write a Python string that can neither end the code block nor mean anything to the Hub."""
     escaped = "".join(_escaped(char) for char in HOME_PATH.sub("(a local path)", value))
     return '"' + LIVE_SYNTAX.sub(lambda match: f"\\x{ord(match[0]):02x}", escaped) + '"'
 
