@@ -6,6 +6,14 @@ from alembic import op
 revision = "0009"
 down_revision = "0008"
 
+VIEW = """
+CREATE VIEW reviews AS
+SELECT repo, number, url, title, author, state, verdict, severity, rules, reason, head,
+       reviewed_at, commented_at
+FROM reviewed_pulls
+WHERE verdict IS NOT NULL
+"""
+
 
 def upgrade() -> None:
     required = ("repo", "owner_key", "url", "title", "author", "state")
@@ -24,3 +32,4 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("repo_ref", "number", name="pk_reviewed_pulls"),
     )
     op.create_index("ix_reviewed_pulls_owner_key", "reviewed_pulls", ["owner_key"])
+    op.execute(VIEW)

@@ -52,7 +52,7 @@ def test_a_month_of_changes(hub, token, webhook):
     assert (day(), harmed()) == ([], [])
 
     # Week 2: other ids that come with new weights, and some whose weights come a day late.
-    hub.push(TUNED, changes.swapped(tuned) | RETRAINED)
+    hub.push(TUNED, retrained := changes.swapped(tuned) | RETRAINED)
     hub.push(CHAT_REPO, changes.lowercased(CHAT))
     assert day() == ["New warning `ids-changed` in 1 repo: acme/chat"]
     hub.push(CHAT_REPO, RETRAINED)
@@ -60,7 +60,7 @@ def test_a_month_of_changes(hub, token, webhook):
 
     # Week 3: colleagues' pull requests. One is mended before its merge.
     swap = hub.open_pr(SHARED, changes.swapped(CHAT), author="jo", title="<b>Rebuild</b>")
-    resave = hub.open_pr(TUNED, {"generation_config.json": '{"top_k": 5}'}, author="al")
+    resave = hub.open_pr(TUNED, changes.configured(retrained, padding_side="right"), author="al")
     readme = hub.open_pr(SHARED, {"README.md": "Hello"}, author="al")
     assert day() == ["Review: acme/shared#1 would introduce error `ids-changed`"]
     verdicts = [
@@ -68,7 +68,7 @@ def test_a_month_of_changes(hub, token, webhook):
     ]
     assert verdicts == [(SHARED, "harmful"), (TUNED, "harmless")]
     for report in (Path("a.html").read_text(), Path("a.md").read_text()):
-        assert "would introduce ids" in report and "<b>Rebuild" not in report
+        assert "would introduce error ids" in report and "<b>Rebuild" not in report
     assert "Reviews: 1 harmful, 1 harmless, 1 unrelated; 1 current." in invoke("run").stdout
     hub.commit_to_pr(SHARED, swap.num, {"NOTES.md": "Why"}, author="jo")
     assert day() == [] and swap.head.sha[:12] in reviews_on(swap)[0].text

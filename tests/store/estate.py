@@ -5,6 +5,7 @@ from alembic.migration import MigrationContext
 from msgspec.structs import asdict, replace
 
 from tokmend.core.acceptance import Acceptance
+from tokmend.core.changes import ChangeResult, Impact, TokenizerChange
 from tokmend.core.findings import (
     Evidence,
     Finding,
@@ -22,6 +23,7 @@ from tokmend.store.pull_records import Pull
 from tokmend.store.pull_tables import pull_replies, pulls, standings
 from tokmend.store.queries import find
 from tokmend.store.recording import ScanRecorder
+from tokmend.store.reviews import ReviewStore, Verdict
 from tokmend.store.schema import repos
 from tokmend.store.upgrading import VERSION_TABLE, declared_schema
 
@@ -160,6 +162,35 @@ def fill_organisation(database):
     with database.write() as connection:
         reply = {"author": "org", "text": "Why does this matter?", "at": now()}
         connection.execute(pull_replies.insert(), reply | {"pull_id": 3, "position": 1})
+
+
+def add_review(database, repo, number, verdict, *findings, title="Update", reason=None):
+    info, seen = RepoInfo(name=repo), {"url": "", "title": title, "author": "jo", "state": "open"}
+    status = Status.ERROR if reason else Status.CHECKED
+    result = ChangeResult(target=repo, status=status, reason=reason, findings=findings, against="")
+    with database.write() as connection:
+        reviews = ReviewStore(connection, now())
+        reviews.note_thread(info, number, **seen)
+        reviews.note_verdict(info, number, Verdict(verdict), result)
+
+
+def fill_guarded(database):
+    """After `fill`: a change and a review of each kind, some with HOSTILE in their words."""
+
+    def changed(name, impact, summary):
+        change = TokenizerChange("", "a" * 40, "b" * 40, Impact(impact), summary)
+        return outcome(name, revision=change.revision, changes=(change,))
+
+    scan(
+        database,
+        changed("acme/mended", "harmless", "1 token added"),
+        changed("acme/partly", "harmful", HOSTILE),
+        changed("acme/drifted", "unknown", "the earlier commit is gone"),
+    )
+    add_review(database, "acme/base", 5, "harmless", NOTE, title="Save again")
+    add_review(database, "acme/base", 6, "unrelated", title="Card")
+    add_review(database, "acme/tuned", 1, "not-checked", title=HOSTILE, reason=HOSTILE)
+    add_review(database, "acme/tuned", 2, "harmful", MERGE, HOLES, NOTE, title="Rebuild")
 
 
 def fill_hostile(database):

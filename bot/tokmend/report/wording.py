@@ -76,7 +76,7 @@ def headline(overview: Overview) -> str:
 
 
 def subtitle(overview: Overview) -> str:
-    """What the headline means."""
+    """Say what the headline means, and what is about to change it."""
     repos, downloads = overview.counts.repos, overview.counts.downloads
     sentences = []
     if repos["error"]:
@@ -88,6 +88,8 @@ def subtitle(overview: Overview) -> str:
             sentences.append(f"Another {count:,} {'has' if count == 1 else 'have'} warnings.")
     elif repos["warning"]:
         sentences.append("A warning means likely harm, or harm with some loaders.")
+    if harmful := sum(row["verdict"] == Verdict.HARMFUL for row in overview.reviews):
+        sentences.append(f"{counted(harmful, 'open pull request')} would harm a tokenizer.")
     return " ".join(sentences)
 
 
@@ -132,7 +134,7 @@ def review(row: Record) -> str:
     """Give the verdict on someone else's pull request."""
     if row["verdict"] == Verdict.HARMFUL:
         commented = "; commented" if row["commented"] else ""
-        return f"would introduce {listed(row['rules'])}{commented}"
+        return f"would introduce {row['severity']} {listed(row['rules'])}{commented}"
     return f"not checked: {row['reason']}" if row["verdict"] == Verdict.NOT_CHECKED else "harmless"
 
 
