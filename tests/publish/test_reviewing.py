@@ -114,7 +114,10 @@ def test_an_unchanged_pull_request_costs_two_requests_and_writes_are_logged(any_
     assert [r.kind for r in hub.log] == ["whoami", "list", "discussions", "discussion", "info"]
     hub.commit_to_pr(REPO, 1, SOUND, author="jo")
     any_stage.review()
-    log = tokmend.Database(any_stage.location).sql("SELECT * FROM hub_writes ORDER BY id")
+    database = tokmend.Database(any_stage.location)
+    [row] = database.sql("SELECT * FROM reviews")
+    assert (row["verdict"], row["head"]) == ("unrelated", pr.head.sha) and row["commented_at"]
+    log = database.sql("SELECT * FROM hub_writes ORDER BY id")
     assert [(row["action"], row["outcome"]) for row in log] == [
         (action, outcome)
         for action in ("comment", "edit-comment")
@@ -270,18 +273,28 @@ def test_a_private_base_stays_out_of_the_comment(stage, hub, private):
     assert ("secret-base" in comment.text, "differs-from" in comment.text) == (not private,) * 2
 
 
-def test_a_line_of_the_corpus_stays_out_of_the_comment(stage, hub):
-    step = {"type": "Replace", "pattern": {"String": "₽"}, "content": "R"}
+@pytest.mark.parametrize(
+    ("pattern", "shown"), [({"String": "₽"}, "₽"), ({"Regex": "I.+[1-9]{6}"}, "not quoted")]
+)
+def test_a_line_of_the_corpus_stays_out_of_the_comment(stage, hub, pattern, shown):
+    step = {"type": "Replace", "pattern": pattern, "content": "R"}
+    for name, base in (("acme/base", None), (REPO, "acme/base")):
+        hub.add_repo(name, CHAT, base_model=base)
     files = edited(CHAT, "tokenizer.json", lambda document: document.update(normalizer=step))
-    hub.add_repo("acme/base", files)
-    hub.add_repo(REPO, files, base_model="acme/base")
-    pr = hub.open_pr(REPO, CHAT, author="jo")
-    Path("corpus.txt").write_text("Ivanova is paid 912345₽ a month\n")
-    stage.settings = Settings(lint=LintSettings(corpus="corpus.txt"))
-    stage.review()
+    pr = hub.open_pr(REPO, files, author="jo")
+    Path("payroll.txt").write_text("Ivanova is paid 912345₽ a month\n")
+    stage.settings = Settings(lint=LintSettings(corpus="payroll.txt"))
+    assert actions(stage.review()) + actions(stage.review()) == ["commented", "current"]
     [comment] = reviews_on(pr)
-    assert "₽" in comment.text
-    assert not any(word in comment.text for word in ("Ivanova", "912345", "a month"))
+    assert shown in comment.text
+    assert not any(word in comment.text for word in ("Ivanova", "912345", "a month", "payroll"))
+
+
+def test_code_in_advice_is_set_as_code(stage, hub):
+    hub.add_repo(REPO, CHAT)
+    pr = hub.open_pr(REPO, {"tokenizer.json": None}, author="jo")
+    stage.review()
+    assert " `save_pretrained` " in reviews_on(pr)[0].text
 
 
 def test_a_repo_s_text_stays_text_in_the_comment(stage, hub):

@@ -11,20 +11,24 @@ HOME_PATH = re.compile(
 )
 # The Hub may look for mentions, comments and maths in the raw text, code included.
 LIVE_SYNTAX = re.compile(r"@(?=\w)|<(?=!--)|\$(?=\$)|(?<=\$)\$|(?<=\\)\(")
-_CODE_LIKE = re.compile(r"""((?:"[^"]*"|<[^\s<>]+>|(?<![\w.])\w+(?:_|==?)[\w.=]*\w)+)""")
+_CODE_LIKE = re.compile(r"""(`[^`"]+`|(?:"[^"]*"|<[^\s<>]+>|(?<![\w.])\w+(?:_|==?)[\w.=]*\w)+)""")
 _LOOK_ALIKES = {"@": "＠", "<": "＜", "$": "＄", "(": "（"}
 
 
 def inert(value: str, limit: int) -> str:
-    """The value without home paths, and with look-alikes for what the Hub would act on."""
+    """Return the value without home paths, and with look-alikes for what the Hub would act on."""
     value = HOME_PATH.sub("(a local path)", printable(shorten(value, limit)))
     return LIVE_SYNTAX.sub(lambda match: _LOOK_ALIKES[match[0]], value)
 
 
 def text(value: str) -> str:
-    """Prose, in which quoted tokens and the names of keys are set as code."""
+    """Return prose in which quoted tokens and the names of keys are set as code."""
     parts = _CODE_LIKE.split(inert(value, 800))
-    return "".join((markdown_code if n % 2 else markdown_text)(p) for n, p in enumerate(parts))
+    # The split puts what looks like code at the odd places.
+    return "".join(
+        markdown_code(part.strip("`")) if place % 2 else markdown_text(part)
+        for place, part in enumerate(parts)
+    )
 
 
 def code(value: str) -> str:

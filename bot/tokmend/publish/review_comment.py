@@ -75,15 +75,15 @@ def _finding(copies: Sequence[Finding]) -> Iterator[str]:
     yield f"**What is wrong:** {text(finding.message.rstrip('.'))}."
     # What a loader was only expected to do is no claim to make to an author.
     shown = [item for item in finding.evidence if item.observed or not item.loader]
-    rows = [
-        [*(cell(line.value) for line in evidence_lines(item)), "", ""][:3]
-        for item in shown[:_MOST_EXAMPLES]
-    ]
-    if rows:
+    examples = [[line.value for line in evidence_lines(item)] for item in shown[:_MOST_EXAMPLES]]
+    # A loader's failure is a single line.
+    yield from (f"- {code(lines[0])}" for lines in examples if len(lines) == 1)
+    if rows := [[*map(cell, lines), ""][:3] for lines in examples if len(lines) > 1]:
         other = "Got before" if finding.rule == IDS_CHANGED else "Should get"
         yield table(("Text", "Gets", other), rows)
     if finding.help:
-        yield f"**What would mend it:** {text(finding.help)}"
+        lead = "Unless this is meant" if finding.rule == IDS_CHANGED else "What would mend it"
+        yield f"**{lead}:** {text(finding.help)}"
 
 
 def _signature(repo: str, number: int) -> str:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tokmend.analysis.jobs import AnalysisRequest
 from tokmend.core.changes import ChangeResult, commit_name
-from tokmend.core.findings import Severity, Status, reaches
+from tokmend.core.findings import Finding, Severity, Status, reaches
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.hub.manifest import Manifest, tokenizer_folders, wanted_paths
@@ -18,11 +18,14 @@ from tokmend.targets.bases import withhold_confidential
 from tokmend.targets.session import Session
 from tokmend.tokenizer.layout import model_files_among
 
+# Of an example that the corpus gave, spaces aside.
+_MOST_CORPUS_CHARACTERS = 3
+
 
 class Judgement(Struct, frozen=True):
     verdict: Verdict
     result: ChangeResult
-    # The part of it that holds without any base which the repo's readers cannot read.
+    # What the repo's readers may be told: it draws on no base that they cannot read.
     public: ChangeResult
 
 
@@ -48,6 +51,10 @@ async def judge_change(
         open_sides = _without_confidential(sides[0]), _without_confidential(sides[1])
         if open_sides != sides and _is_harmful(result):
             public = _agreeing(await check_change(session, target, *open_sides, request), result)
+        if options.corpus and public.status.is_verdict and _is_harmful(public):
+            no_corpus = replace(request, options=replace(options, corpus=None))
+            plain = await check_change(session, target, *open_sides, no_corpus)
+            public = _without_corpus(public, plain)
     if not (result.status.is_verdict and public.status.is_verdict):
         failed = public if result.status.is_verdict else result
         return Judgement(Verdict.NOT_CHECKED, failed, failed)
@@ -93,3 +100,29 @@ def _agreeing(public: ChangeResult, whole: ChangeResult) -> ChangeResult:
     places = {(finding.rule, finding.file) for finding in whole.findings}
     findings = (finding for finding in public.findings if (finding.rule, finding.file) in places)
     return replace(public, findings=tuple(findings))
+
+
+def _without_corpus(result: ChangeResult, plain: ChangeResult) -> ChangeResult:
+    """Take each finding's words from `plain`, the same check without the corpus.
+
+    A pull request's author chooses the tokenizer, and so which stretch of a private text is at
+    fault. A finding that only the corpus shows is therefore cut down to a few characters.
+    """
+
+    def place(finding: Finding) -> tuple[str, ...]:
+        return finding.rule, finding.file, finding.pointer, finding.severity
+
+    found, found_plainly = set(map(place, result.findings)), set(map(place, plain.findings))
+    findings = [finding for finding in plain.findings if place(finding) in found]
+    findings += [_unquoted(only) for only in result.findings if place(only) not in found_plainly]
+    return replace(plain, findings=tuple(findings))
+
+
+def _unquoted(finding: Finding) -> Finding:
+    evidence = tuple(
+        example
+        for example in finding.evidence
+        if 0 < len(example.text.replace(" ", "")) <= _MOST_CORPUS_CHARACTERS
+    )
+    message = "this shows on private texts of the bot's operator, which are not quoted"
+    return replace(finding, message=message, help="", evidence=evidence)
