@@ -16,7 +16,7 @@ _LEAST_PROGRESS_BYTES = 16 * 1024
 
 
 async def chunks(response: ClientResponse, limit: int) -> AsyncIterator[bytes]:
-    """The body, which may have `limit` bytes once it is decompressed."""
+    """Yield the body, which may have `limit` bytes once it is decompressed."""
     received = 0
     async for chunk in _steadily(response):
         received += len(chunk)

@@ -65,7 +65,7 @@ class _Token(Struct, rename="camel"):
     fine_grained: _Grants | None = None
 
     def may_open_pulls(self) -> bool:
-        """False only when it certainly cannot; the Hub has the last word on the rest."""
+        """Return False only when it certainly cannot; the Hub has the last word on the rest."""
         if (grants := self.fine_grained) is None:
             return self.role != "read"
         scoped = (name for scope in grants.scoped for name in scope.permissions)
@@ -177,7 +177,7 @@ async def list_members(transport: Transport, owner: str) -> set[str]:
 
 
 async def list_threads(transport: Transport, repo: str) -> list[Thread]:
-    """Every pull request of a repo, without its events. A partial listing is an error."""
+    """List a repo's pull requests, without their events. A partial listing is an error."""
     found: dict[int, _Discussion] = {}
     for page_number in count():
         query = [("p", str(page_number)), ("type", "pull_request"), ("status", "all")]
@@ -204,7 +204,7 @@ async def count_up_threads(transport: Transport, repo: str) -> list[Thread]:
 
 
 async def read_thread(transport: Transport, repo: str, number: int) -> Thread | None:
-    """None when there is no such pull request."""
+    """Read a pull request with its events. None when there is no such pull request."""
     item = await _read_discussion(transport, repo, number)
     return _thread(transport, repo, item) if item and item.is_pull_request else None
 

@@ -31,7 +31,7 @@ class IncomingBlob(Protocol):
 
 class BlobStore(Protocol):
     def find(self, content_id: str) -> FileRef | None:
-        """The stored file, if it is still intact."""
+        """Return the stored file, if it is still intact."""
 
     def receive(self) -> AbstractContextManager[IncomingBlob]: ...
 
@@ -48,7 +48,7 @@ class Downloads:
         self._under_way: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def identify(self, url: URL) -> tuple[RemoteFile, URL]:
-        """A file's id from a HEAD request, and the URL that is nearest to its bytes."""
+        """Return a file's id from a HEAD request, and the URL that is nearest to its bytes."""
 
         async def read(response: ClientResponse) -> tuple[RemoteFile, URL]:
             headers = response.headers

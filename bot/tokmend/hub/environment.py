@@ -19,7 +19,7 @@ USER_AGENT = f"tokmend/{__version__} (tokenizer linter)"
 
 
 def endpoint() -> str:
-    """The Hub's base URL, without a closing slash."""
+    """Return the Hub's base URL, without a closing slash."""
     url = os.environ.get("HF_ENDPOINT", "").strip().rstrip("/") or "https://huggingface.co"
     try:
         parts = urlsplit(url)
@@ -53,19 +53,19 @@ def token() -> str | None:
 
 
 def read_token() -> str | None:
-    """The token to send with reads."""
+    """Return the token to send with reads."""
     return None if _is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN") else token()
 
 
 def why_no_token() -> str:
-    """A clause for a message, when `read_token` gives none."""
+    """Say, as a clause, why `read_token` gives none."""
     if _is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN") and token():
         return "HF_HUB_DISABLE_IMPLICIT_TOKEN keeps the token from being sent"
     return "no token is set"
 
 
 def patience() -> float:
-    """The seconds for which a server may be silent."""
+    """Return the seconds for which a server may be silent."""
     with suppress(ValueError):
         if 0 < (seconds := float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", ""))) < math.inf:
             return seconds
@@ -87,7 +87,7 @@ def cached_snapshot(repo: str, revision: str | None) -> Path | None:
 
 
 def proxy_for(url: str) -> str | None:
-    """aiohttp's own `trust_env` would also read .netrc, which clashes with the token."""
+    """Find the URL's proxy. aiohttp's `trust_env` would also send what .netrc holds."""
     parts = urlsplit(url)
     proxies = getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
@@ -97,7 +97,7 @@ def proxy_for(url: str) -> str | None:
 
 
 def tls_context() -> ssl.SSLContext:
-    """Trusts the system's authorities, and those that the usual variables name."""
+    """Trust the system's authorities, and those that the usual variables name."""
     context = ssl.create_default_context()
     for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
         bundle = os.environ.get(name)

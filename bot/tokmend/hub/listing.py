@@ -86,10 +86,10 @@ class _Progress:
 
 
 async def _first_page(transport: Transport, query: Query) -> tuple[list[Model], URL | None]:
-    """A server that lacks a field, or the steady order, refuses the whole request. Ask for less."""
+    """Fetch the first page, and ask for less if the server lacks a field or the order."""
     plain = replace(query, sort=None) if query.sort == STEADY_ORDER else query
     forms: list[tuple[Query, tuple[str, ...]]] = [(query, (*_NEEDED, *_WELCOME, _OPTIONAL))]
-    forms += [(each, fields) for fields in (_NEEDED + _WELCOME, _NEEDED) for each in (query, plain)]
+    forms += [(form, fields) for fields in (_NEEDED + _WELCOME, _NEEDED) for form in (query, plain)]
     *urls, last = dict.fromkeys(_url(transport, *form) for form in forms)
     for url in urls:
         try:

@@ -37,7 +37,7 @@ class Manifest(Struct, frozen=True, array_like=True):
 
     @classmethod
     def decode(cls, stored: bytes | None) -> "Manifest | None":
-        """A manifest only spares requests, so one that cannot be read is no loss."""
+        """Read a stored manifest, or return None. It only spares requests, so that is no loss."""
         try:
             return msgspec.msgpack.decode(zlib.decompress(stored), type=cls) if stored else None
         except (zlib.error, msgspec.DecodeError):
@@ -49,7 +49,7 @@ class Manifest(Struct, frozen=True, array_like=True):
 
 @lru_cache(maxsize=32)
 def tokenizer_folders(paths: tuple[str, ...]) -> tuple[FolderPlan, ...]:
-    """Remembered, because one training script gives all its repos the same file names."""
+    """Group paths by tokenizer. Cached, since one training script's repos share names."""
     present = frozenset(paths)
 
     def complete(plan: FolderPlan) -> FolderPlan:
@@ -60,7 +60,7 @@ def tokenizer_folders(paths: tuple[str, ...]) -> tuple[FolderPlan, ...]:
 
 
 def base_plan(manifest: Manifest, prefix: str, in_pipeline: bool) -> FolderPlan | None:
-    """The folder of a base that stands for a descendant's: the same one, or else the root."""
+    """Pick the base's folder that stands for a descendant's: the same one, or else the root."""
     plans = {plan.prefix: plan for plan in tokenizer_folders(manifest.paths)}
     if prefix in plans or in_pipeline:
         return plans.get(prefix)
@@ -76,6 +76,6 @@ def path_in(plan: FolderPlan, name: str) -> str:
 
 
 def content_id(given: str | None) -> str:
-    """A blob id, LFS hash or ETag, if it is a digest. The Hub masks those of gated files."""
+    """Return a blob id, LFS hash or ETag, if it is a digest. The Hub masks those of gated files."""
     text = (given or "").removeprefix("W/").strip('"').lower()
     return text if _CONTENT_ID.fullmatch(text) else ""

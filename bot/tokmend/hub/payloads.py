@@ -26,7 +26,7 @@ def salvage(body: bytes, shape: type[T]) -> T:
     # This parser also takes NaN, huge numbers and half a surrogate pair.
     found = json.loads(body)
     if isinstance(found, list) and (inner := get_args(shape)):
-        found = [_sound_fields(each, inner[0]) for each in found if isinstance(each, dict)]
+        found = [_sound_fields(item, inner[0]) for item in found if isinstance(item, dict)]
     elif isinstance(found, dict) and not get_args(shape):
         found = _sound_fields(found, shape)
     return msgspec.convert(found, shape)
@@ -34,10 +34,10 @@ def salvage(body: bytes, shape: type[T]) -> T:
 
 def _sound_fields(given: dict[str, Any], shape: Any) -> dict[str, Any]:
     sound = {}
-    for each in _fields(shape):
+    for declared in _fields(shape):
         with suppress(KeyError, ValueError):
-            encoded = msgspec.json.encode(given[each.encode_name])
-            sound[each.encode_name] = msgspec.json.decode(encoded, type=each.type)
+            encoded = msgspec.json.encode(given[declared.encode_name])
+            sound[declared.encode_name] = msgspec.json.decode(encoded, type=declared.type)
     return sound
 
 
@@ -107,7 +107,7 @@ class Model(Struct, rename="camel"):
         )
 
     def manifest(self) -> Manifest | None:
-        """None when the server ignored `blobs=true`; such a server may also omit files."""
+        """List the files. None when the server ignored `blobs=true`, as it may omit some."""
         if not self.siblings or not all(s.blob_id or s.lfs for s in self.siblings):
             return None
         return Manifest.of(

@@ -44,12 +44,12 @@ class Bucket:
 
     @property
     def allowance(self) -> float:
-        """The requests that tokmend may make in a whole window."""
+        """Return the requests that tokmend may make in a whole window."""
         return self.limit - self._kept if self.limit else math.inf
 
     @property
     def spare(self) -> float:
-        """The requests that can be sent without waiting for the next window."""
+        """Return the requests that can be sent without waiting for the next window."""
         if time.monotonic() < self._paused_until:
             return 0
         if self._remaining is None or time.monotonic() >= self._opens_at:
@@ -57,7 +57,7 @@ class Bucket:
         return max(0, self._remaining - self._kept - self._wanted)
 
     def seconds_for(self, requests: float) -> float:
-        """How long the quota alone will hold back this many more requests."""
+        """Return how long the quota alone will hold back this many more requests."""
         if requests <= self.spare or not self.window or self._opens_at == math.inf:
             return 0
         whole_windows = math.ceil((requests - self.spare) / self.allowance) - 1
@@ -106,7 +106,7 @@ class Bucket:
             self._remaining = None
 
     async def sit_out_pause(self) -> None:
-        """For a request that got its turn before the pause began."""
+        """Wait out a pause that began after this request got its turn."""
         if (seconds := self._paused_until - time.monotonic()) > 0:
             await asyncio.sleep(seconds)
 
@@ -153,6 +153,6 @@ class Quota:
         self.resolvers = Bucket("resolvers", reserve)
 
     def bucket_for(self, path: str) -> Bucket:
-        """The bucket that a path below the endpoint is charged to."""
+        """Return the bucket that a path below the endpoint is charged to."""
         is_api = path.startswith("/api/") and not path.startswith("/api/resolve-cache/")
         return self.api if is_api else self.resolvers

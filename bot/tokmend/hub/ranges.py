@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 async def read_range(
     snapshot: Snapshot, reader: "HubReader | None", path: str, start: int, length: int
 ) -> bytes:
-    """The result is short at the end of the file. A local snapshot needs no reader."""
+    """Read a range of a file, or less at its end. A local snapshot needs no reader."""
     if snapshot.root is not None:
         return await asyncio.to_thread(_read_disk, Path(snapshot.root, path), start, length)
     assert reader and snapshot.repo and snapshot.revision
@@ -22,7 +22,7 @@ async def read_range(
 
 
 def unreadable(path: str, error: NotCheckedError) -> NotCheckedError:
-    """The target itself is there, so only a refusal keeps its status."""
+    """Word a failed read. The target itself is there, so only a refusal keeps its status."""
     kept = error.status in (Status.DENIED, Status.TOO_LARGE)
     return NotCheckedError(error.status if kept else Status.ERROR, f"cannot read {path}: {error}")
 

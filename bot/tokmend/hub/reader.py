@@ -65,7 +65,7 @@ class HubReader:
     async def describe(
         self, name: str, revision: str | None, *, attempts: int | None = None
     ) -> tuple[RepoInfo, Manifest | None]:
-        """A repo's metadata and, from servers that give them in the same answer, its files."""
+        """Fetch a repo's metadata, and its files' list if the server gives it in that answer."""
         # Some mirrors answer only when a revision is named.
         path = f"/api/models/{quote(name)}/revision/{quote(revision or 'main', safe='')}"
         url = self.transport.url(path, [("blobs", "true")])
@@ -109,7 +109,7 @@ class HubReader:
             yield snapshot, Manifest(manifest.paths, files)
 
     async def identify(self, repo: str, revision: str, path: str) -> FileRef:
-        """The size and the id of a file that the manifest lacks, without its bytes."""
+        """Return the size and the id of a file that the manifest lacks, without its bytes."""
         file, _ = await self.downloads.identify(self.transport.file_url(repo, revision, path))
         return _remote_ref(file)
 
@@ -128,7 +128,7 @@ class HubReader:
         earlier: Folder | None,
         held: ExitStack,
     ) -> Folder:
-        """One folder, after `require_access`. An `earlier` result spares requests for its ids."""
+        """Fetch one folder, after `require_access`. An `earlier` result spares requests."""
         if earlier:
             known = {
                 path_in(plan, n): RemoteFile(f.content_id, f.size) for n, f in earlier.files.items()

@@ -73,7 +73,7 @@ def rejected_token(said: str) -> TokmendError:
 
 
 def describe_failure(error: Exception) -> str:
-    """Why a request got no answer."""
+    """Say why a request got no answer."""
     match error:
         case aiohttp.ClientConnectorCertificateError():
             text = f"cannot verify the certificate of {error.host}; set SSL_CERT_FILE to your CA"
@@ -97,7 +97,7 @@ def describe_failure(error: Exception) -> str:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The wait in seconds that an answer asks for."""
+    """Return the wait in seconds that an answer asks for."""
     if spent := re.search(r";\s*r=0\s*;\s*t=(\d{1,12})", headers.get("RateLimit", "")):
         return int(spent[1]) + 1
     value = headers.get("Retry-After", "").strip()

@@ -53,7 +53,7 @@ class Matrix:
 
     @property
     def is_packed(self) -> bool:
-        """Quantisers put several values in one element, so that the shape misleads."""
+        """Whether a quantiser put several values in one element, so that the shape misleads."""
         return self.dtype not in FLOAT_SIZES or self.width == 1
 
     @property
@@ -62,7 +62,7 @@ class Matrix:
 
 
 async def read_matrices(read: ReadRange, file: str, wanted: Callable[[str], bool]) -> list[Matrix]:
-    """The matrices in a file whose names are wanted. Only the header is read."""
+    """Return the matrices in a file whose names are wanted. Only the header is read."""
     prefix = await _read_exactly(read, file, 0, _LENGTH_BYTES)
     if prefix == b"version ":
         raise BadWeightsError(f"{file} is a Git LFS pointer")
@@ -90,7 +90,7 @@ async def read_matrices(read: ReadRange, file: str, wanted: Callable[[str], bool
 async def read_index(
     read: ReadRange, file: str, wanted: Callable[[str], bool]
 ) -> tuple[dict[str, str], bool]:
-    """The shard of each tensor, and whether that is the whole index.
+    """Return the shard of each tensor, and whether that is the whole index.
 
     A mixture of experts has megabytes of index, so its start will do if a wanted name is there.
     """

@@ -75,15 +75,15 @@ class Transport:
 
     @property
     def outage(self) -> str | None:
-        """Why the Hub has been given up on, if it has."""
-        return next(filter(None, (each.reason for each in self._outages.values())), None)
+        """Say why the Hub has been given up on, if it has."""
+        return next(filter(None, (outage.reason for outage in self._outages.values())), None)
 
     @property
     def is_anonymous(self) -> bool:
         return not (self._token or self._endpoint.user)
 
     def url(self, path: str, query: list[tuple[str, str]] | None = None) -> URL:
-        """`path` is already percent-encoded."""
+        """Build a URL of the Hub. `path` is already percent-encoded."""
         suffix = f"?{urlencode(query)}" if query else ""
         return URL(f"{str(self._endpoint).rstrip('/')}{path}{suffix}", encoded=True)
 
@@ -97,7 +97,7 @@ class Transport:
     async def get_json(
         self, url: URL, shape: type[T], *, lenient: bool = False, attempts: int | None = None
     ) -> tuple[T, URL | None]:
-        """One page, and the URL of the next. With `lenient`, an odd field is dropped."""
+        """Fetch one page, with the URL of the next. With `lenient`, an odd field is dropped."""
 
         async def read(response: ClientResponse) -> tuple[T, URL | None]:
             body = b"".join([chunk async for chunk in chunks(response, _MAX_JSON_BYTES)])
@@ -150,7 +150,8 @@ class Transport:
             failures[kind] += 1
             tried = failures.total()
             if failures[kind] >= (attempts or _OWN_ATTEMPTS.get(kind, ATTEMPTS)):
-                raise NotCheckedError(Status.ERROR, reason + f"; tried {tried} times" * (tried > 1))
+                told = f"{reason}; tried {tried} times" if tried > 1 else reason
+                raise NotCheckedError(Status.ERROR, told)
             await asyncio.sleep(_backoff(min(tried - 1, 5)))
 
     async def _follow(
@@ -217,7 +218,7 @@ class Transport:
         return self._token
 
     def _subject(self, url: URL) -> str:
-        """The repo that a request is about, or else its path."""
+        """Return the repo that a request is about, or else its path."""
         path = url.path.removeprefix(self._endpoint.path.rstrip("/")).removeprefix("/api/models")
         return "/".join(path.split("/")[:3])
 
@@ -265,7 +266,7 @@ def _kind_of(error: Exception) -> type[Exception]:
 
 
 def location(response: ClientResponse) -> URL:
-    """Where a redirect leads. A signed URL must keep its spelling."""
+    """Return where a redirect leads. A signed URL must keep its spelling."""
     try:
         written = quote(response.headers["Location"], safe="%/:=&?~#+!$,;'@()*[]")
         url = response.url.join(URL(written, encoded=True))
@@ -277,7 +278,7 @@ def location(response: ClientResponse) -> URL:
 
 
 def _next_page(response: ClientResponse) -> URL | None:
-    """Mirrors leave the link pointing upstream, so only its query is taken."""
+    """Return the next page's URL. Mirrors link upstream, so only the query is taken."""
     for link in ",".join(response.headers.getall("Link", ())).split("<")[1:]:
         address, _, parameters = link.partition(">")
         if "rel=next" in parameters.replace('"', "").replace(" ", "").lower():

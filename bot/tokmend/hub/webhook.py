@@ -27,12 +27,12 @@ class Webhook:
 
     @classmethod
     def find(cls, configured: str | None) -> "Webhook | None":
-        """The environment comes before the settings."""
+        """Return the webhook that the environment, or else the settings, name."""
         url = os.environ.get("TOKMEND_WEBHOOK_URL", "").strip() or configured
         return cls(url) if url else None
 
     def post(self, text: str) -> None:
-        """One attempt, since a retry after a lost answer would post twice."""
+        """Post the text once, since a retry after a lost answer would post twice."""
         try:
             # The caller's thread may be running an event loop, as a notebook's is.
             with ThreadPoolExecutor(1) as thread:

@@ -69,14 +69,14 @@ async def _read_table(
     read: ReadRange, folder: Folder, choose_rows: ChooseRows | None
 ) -> EmbeddingTable:
     matrices, complete = await _find_matrices(read, _weights_file(folder))
-    tables = [each for each in matrices if _is_table(each.name)]
+    tables = [matrix for matrix in matrices if _is_table(matrix.name)]
     if not tables:
         raise BadWeightsError("the weights hold no token embedding table that tokmend knows")
-    if packed := next((each for each in tables if each.is_packed), None):
+    if packed := next((table for table in tables if table.is_packed), None):
         raise BadWeightsError(f"{quote(packed.name)} is quantised, so its shape may mislead")
-    chosen = max(tables, key=lambda each: each.rows)
-    heads = [each for each in matrices if each not in tables]
-    head_rows = {each.rows for each in heads if not each.is_packed}
+    chosen = max(tables, key=lambda table: table.rows)
+    heads = [matrix for matrix in matrices if matrix not in tables]
+    head_rows = {head.rows for head in heads if not head.is_packed}
     table = EmbeddingTable(
         file=chosen.file,
         tensor=chosen.name,
@@ -85,8 +85,8 @@ async def _read_table(
         dtype=chosen.dtype,
         # Of several heads, one that disagrees with the table is the one that matters.
         head_rows=max(head_rows - {chosen.rows} or head_rows, default=None),
-        other_rows=tuple(sorted({each.rows for each in tables} - {chosen.rows})),
-        heads_known=not any(each.is_packed for each in heads) and (complete or bool(heads)),
+        other_rows=tuple(sorted({table.rows for table in tables} - {chosen.rows})),
+        heads_known=not any(head.is_packed for head in heads) and (complete or bool(heads)),
     )
     wanted = await asyncio.wrap_future(choose_rows(folder, chosen.rows)) if choose_rows else ()
     sampled = await safetensors.read_rows(read, chosen, _affordable(chosen, wanted))
@@ -109,7 +109,7 @@ def _weights_file(folder: Folder) -> str:
 
 
 async def _find_matrices(read: ReadRange, file: str) -> tuple[list[Matrix], bool]:
-    """The tables and heads, and whether they are all that the model has."""
+    """Return the tables and heads, and whether they are all that the model has."""
     if not file.endswith(".json"):
         return await safetensors.read_matrices(read, file, _is_table_or_head), True
     index, complete = await safetensors.read_index(read, file, _is_table)

@@ -200,7 +200,7 @@ class HubWriter:
 
 
 def unwritable(repo: str) -> str | None:
-    """Why the client would refuse to write to a repo of this name, if it would."""
+    """Say why the client would refuse to write to a repo of this name, if it would."""
     if "--" in repo or ".." in repo:
         return "huggingface_hub cannot write to a repo whose id holds -- or ..; rename the repo"
     return None

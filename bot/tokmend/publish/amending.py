@@ -132,11 +132,11 @@ def _record(publisher: Publisher, repo: ScannedRepo, pull: Pull, thread: Thread)
 
 @contextmanager
 def _claim(publisher: Publisher, repo: ScannedRepo, pull: Pull) -> Iterator[None]:
-    """One publisher at a time, or two would comment. A killed one's claim lapses."""
+    """Let one publisher at a time add to a pull request. A killed one's claim lapses."""
     now = publisher.clock()
     lapsed = now - timedelta(minutes=publisher.settings.settle_minutes)
     with publisher.records(write=True) as records:
-        if any((each.amending_since or lapsed) > lapsed for each in records.pulls(repo)):
+        if any((other.amending_since or lapsed) > lapsed for other in records.pulls(repo)):
             raise HeldError(Hold(Gate.SUBMITTING, f"another run may be adding to {pull.url}"))
         records.set_amending(pull, now)
     try:

@@ -58,7 +58,7 @@ class Commenter:
     """Writes, or in a preview would write, the comments of one run."""
 
     def __init__(self, publisher: Publisher, hear_owner: Callable[[RepoInfo], None]) -> None:
-        """`hear_owner` reads the replies on an owner's other repos, before a new comment."""
+        """Take `hear_owner`, which reads the replies on an owner's other repos."""
         self._publisher = publisher
         self._hear_owner = hear_owner
 

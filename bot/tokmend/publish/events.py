@@ -83,7 +83,7 @@ def held(repo: str, hold: Hold) -> PullEvent:
 
 
 def count_actions(events: Iterable[PullEvent]) -> str:
-    """`2 opened, 5 held`."""
+    """Count the events by action, as in `2 opened, 5 held`."""
     counts = Counter(event.action for event in events)
     parts = [
         f"{counts[action]:,} {action.replace('-', ' ')}" for action in Action if counts[action]

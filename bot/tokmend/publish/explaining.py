@@ -17,7 +17,7 @@ from tokmend.targets.session import StoppedError
 
 
 def explain(publisher: Publisher, name: str) -> Iterator[PullEvent]:
-    """Every gate that holds, or else what would be opened. `publisher` is a preview."""
+    """Yield every gate that holds, or else what would be opened. `publisher` is a preview."""
     repo = named_repo(publisher.database, name)
     status, why = scan_status(publisher.database, repo)
     if status not in (Status.CHECKED, Status.ERROR):

@@ -48,7 +48,10 @@ class Listing(Struct, frozen=True):
 
 
 def refresh(publisher: Publisher, repo: ScannedRepo, *, by_number: bool = False) -> Listing:
-    """Raises NotCheckedError unless the listing is complete. `by_number` does without it."""
+    """Read a repo's pull requests from the Hub, and bring their records up to date.
+
+    Raises NotCheckedError unless the listing is complete. `by_number` does without the listing.
+    """
     began, account = publisher.clock(), publisher.account
     # Read first: a record that is made during the listing must not be judged by it.
     with publisher.records() as records:
@@ -76,8 +79,10 @@ def refresh(publisher: Publisher, repo: ScannedRepo, *, by_number: bool = False)
     if not by_number:
         publisher.refreshed.add(repo.id)
     live = [(pull, thread) for pull, thread in paired if thread.is_live]
-    own = (each for each in threads if account and account.is_named(each.author))
-    unmarked = tuple(each for each in own if each.is_live and not lifecycle.record_of(each, stored))
+    own = (thread for thread in threads if account and account.is_named(thread.author))
+    unmarked = tuple(
+        thread for thread in own if thread.is_live and not lifecycle.record_of(thread, stored)
+    )
     foreign = lifecycle.of_other_operators(threads, stored, began)
     return Listing(live, foreign, news, unmarked, others)
 
@@ -138,7 +143,7 @@ def recover_pulls(
 
 
 def recover_all_pulls(publisher: Publisher) -> Iterator[PullEvent]:
-    """For the commands that need no allowed owner."""
+    """Look for lost pull requests at the allowed owners or, if none is allowed, at any."""
     if publisher.account:
         allowed = sorted(set(map(owner_of, publisher.settings.allow)))
         yield from recover_pulls(publisher, allowed or [None])

@@ -110,14 +110,20 @@ def judge(
 
 
 def _lacks_any(pull: Pull, fixes: Sequence[Fixable]) -> bool:
-    """Another operator's pull request has no id, and is never added to."""
+    """Whether an open pull request of ours lacks one of these fixes.
+
+    Another operator's has no id, and is never added to.
+    """
     if pull.id is None or pull.state is not PullState.OPEN or not fixes:
         return False
     return pull.unexplained or not all(pull.offers(fix.rule, fix.level) for fix in fixes)
 
 
 def repair_request(publisher: Publisher, offer: Offer, clearance: Clearance) -> RepairRequest:
-    """One fix can bring another defect to light, so the last scan's rules are not the limit."""
+    """Ask for the fix of every rule that is not held back.
+
+    One fix can bring another defect to light, so the last scan's rules are not the limit.
+    """
     rules, terms = all_rules(), offer.settings
     unwanted = {name for name in rules if rules[name].severity < terms.min_severity}
     unwanted |= {f.rule for f in offer.repo.fixes if f.accepted or f.severity < terms.min_severity}
@@ -133,7 +139,7 @@ def repair_request(publisher: Publisher, offer: Offer, clearance: Clearance) -> 
 def caps(
     publisher: Publisher, history: History, repo: ScannedRepo, *, replacing: bool = False
 ) -> Hold | None:
-    """The cap that one more pull request would pass, or one `replacing` an open one."""
+    """Return the cap that one more pull request would pass, or one `replacing` an open one."""
     owner, usage = owner_of(repo.name), history.usage
     usage = replace(
         usage,
@@ -154,7 +160,10 @@ def caps(
 
 
 def room(publisher: Publisher, history: History, offer: Offer, clearance: Clearance) -> Hold | None:
-    """The cap that holds an offer back. Adding to an open pull request meets only the run's."""
+    """Return the cap that holds an offer back.
+
+    Adding to an open pull request meets only the run's.
+    """
     if clearance.to_amend:
         return policy.run_cap_hold(publisher.settings, publisher.submitted)
     return caps(publisher, history, offer.repo)

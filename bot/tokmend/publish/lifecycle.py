@@ -34,7 +34,7 @@ def reconcile(
     listed_at: datetime,
     settle: timedelta,
 ) -> list[Step]:
-    """The changes to one repo's records, given a complete listing that began at `listed_at`."""
+    """Work out how a repo's records change, from a whole listing that began at `listed_at`."""
     steps: list[Step] = []
     unseen = list(stored)
     for thread in sorted(threads, key=lambda thread: thread.number):
@@ -50,7 +50,10 @@ def reconcile(
 
 
 def record_of(thread: Thread, pulls: Sequence[Pull]) -> Pull | None:
-    """The number alone is not enough: a repo that is made anew starts counting again."""
+    """Find the record of a pull request on the Hub.
+
+    The number alone is not enough: a repo that is made anew starts counting again.
+    """
     marker = markers.marker_of(thread)
     for pull in pulls:
         if marker and pull.nonce != markers.UNKNOWN_NONCE:
@@ -68,7 +71,7 @@ def record_of(thread: Thread, pulls: Sequence[Pull]) -> Pull | None:
 
 
 def recover(thread: Thread, now: datetime) -> Pull | None:
-    """A record made from the Hub alone, if the pull request is recognisably tokmend's."""
+    """Make a record from the Hub alone, if the pull request is recognisably tokmend's."""
     if (marker := markers.marker_of(thread) or markers.from_title(thread)) is None:
         return None
     pull = submitting(marker, thread.title, thread.created_at)
@@ -86,7 +89,7 @@ def submitting(marker: markers.Marker, title: str, now: datetime) -> Pull:
 def of_other_operators(
     threads: Sequence[Thread], stored: Sequence[Pull], now: datetime
 ) -> list[Pull]:
-    """What tokmend opened under other accounts. It is respected, and never changed."""
+    """Return what tokmend opened under other accounts. It is respected, and never changed."""
     return [
         pull
         for thread in threads
@@ -131,7 +134,7 @@ def dropped(pull: Pull, reason: str, now: datetime) -> Pull:
 
 
 def hands_off(thread: Thread, account: Account | None) -> str | None:
-    """Why tokmend must not close this pull request, if it must not."""
+    """Say why tokmend must not change or close this pull request. None if it may."""
     if account and not account.is_named(thread.author):
         return "another account opened it"
     if markers.marker_of(thread) is None:
@@ -155,7 +158,7 @@ def has_other_commits(thread: Thread) -> bool:
 
 
 def twins(live: Sequence[tuple[Pull, Thread]], account: Account | None) -> Iterator[Thread]:
-    """All but one live pull request for the fixes, and for each edit. Every publisher agrees."""
+    """Yield all but one open pull request for each purpose. Every publisher picks the same."""
     for request in {pull.request for pull, _ in live}:
         alike = (thread for pull, thread in live if pull.request == request)
         ranked = sorted(alike, key=lambda thread: (not hands_off(thread, account), thread.number))
@@ -163,7 +166,7 @@ def twins(live: Sequence[tuple[Pull, Thread]], account: Account | None) -> Itera
 
 
 def replies(thread: Thread, now: datetime) -> list[Reply]:
-    """The visible comments of everyone but the pull request's author."""
+    """Return the visible comments of everyone but the pull request's author."""
     comments = (event for event in thread.events if event.kind == "comment")
     return [
         Reply(position, comment.author, comment.text, comment.at or now)
@@ -173,7 +176,7 @@ def replies(thread: Thread, now: datetime) -> list[Reply]:
 
 
 def _with_contents(pull: Pull, thread: Thread) -> Pull:
-    """The record with all that the pull request has come to offer."""
+    """Return the record with all that the pull request has come to offer."""
     rules, amended, unexplained = set(pull.rules), False, False
     for event in thread.events:
         if (added := markers.added_rules(thread, event)) is not None:

@@ -56,12 +56,12 @@ class Marker(Struct, frozen=True, kw_only=True):
 
 
 def marker_of(thread: Thread) -> Marker | None:
-    """The description's marker, or its renewal in the last comment on an added commit."""
+    """Return the description's marker, or its renewal in the last comment on an added commit."""
     if (marker := read_marker(_description(thread))) is None:
         return None
     own = (e for e in reversed(thread.events) if (e.kind, e.author) == ("comment", thread.author))
     markers = filter(None, (read_marker(comment.text) for comment in own))
-    return next(each for each in markers if each.nonce == marker.nonce)
+    return next(renewed for renewed in markers if renewed.nonce == marker.nonce)
 
 
 def read_marker(text: str) -> Marker | None:
@@ -86,7 +86,7 @@ def read_marker(text: str) -> Marker | None:
 
 
 def from_title(thread: Thread) -> Marker | None:
-    """What is left to go by once the description is hidden or edited."""
+    """Make a marker from the title, for when the description is hidden or edited."""
     if thread.title.endswith(TITLE_SUFFIX):
         rules: tuple[str, ...] = UNKNOWN_RULES
     else:
@@ -100,12 +100,12 @@ def has_our_title(thread: Thread) -> bool:
 
 
 def commit_subject(title: str, rules: Iterable[str]) -> str:
-    """An added commit names its rules, so that a decline covers them even without its comment."""
+    """Name an added commit's rules, so that a decline covers them even without its comment."""
     return f"{title} [tokmend: {' '.join(rules)}]"
 
 
 def added_rules(thread: Thread, event: ThreadEvent) -> list[str] | None:
-    """The rules of a commit that tokmend added. None for any other event."""
+    """Return the rules of a commit that tokmend added. None for any other event."""
     match = _ADDED_COMMIT.fullmatch(event.text)
     ours = match and (event.kind, event.author) == ("commit", thread.author)
     return match[1].split() if match and ours else None

@@ -61,7 +61,7 @@ def open_proposals(
                 except HeldError as error:
                     yield held(proposal.snapshot.repo or "", error.hold)
             if publisher.writer and offers:
-                names = *publisher.settings.allow, *(each.repo.name for each in offers.values())
+                names = *publisher.settings.allow, *(named.repo.name for named in offers.values())
                 yield from recover_pulls(publisher, sorted(set(map(owner_of, names))))
             yield from make_offers(publisher, offers.values(), preview)
     finally:

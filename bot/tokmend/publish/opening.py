@@ -66,11 +66,9 @@ class Opening:
         yield from (*self._news, self.decision)
 
     def standings(self) -> dict[str, Hold | None]:
-        """After `run`: for each rule with a fix, what held it back."""
+        """Return, after `run`, what held back each rule that has a fix."""
         decision = self.decision
-        refused = {
-            each.finding.rule: Hold(Gate.NOT_VERIFIED, each.reason) for each in self._refused
-        }
+        refused = {fix.finding.rule: Hold(Gate.NOT_VERIFIED, fix.reason) for fix in self._refused}
         if decision.gate:
             rest = Hold(decision.gate, decision.reason or "")
         else:
@@ -167,7 +165,7 @@ class Opening:
     def _add_to(self, pull: Pull, listing: Listing, info: RepoInfo) -> PullEvent | None:
         """Add the later fixes. None when the pull request was withdrawn to make way for them."""
         publisher, repo = self._publisher, self.offer.repo
-        thread = next((thread for each, thread in listing.live if each.id == pull.id), None)
+        thread = next((thread for record, thread in listing.live if record.id == pull.id), None)
         if thread is None:
             raise HeldError(policy.already_open(pull))
         wanted = gates.repair_request(publisher, self.offer, self.clearance)

@@ -75,7 +75,7 @@ class Hold(Struct, frozen=True):
 
 
 def operator_hold(repo: str, settings: PublishSettings) -> Hold | None:
-    """`settings.allow` and `settings.deny` are in lower case."""
+    """Apply the settings `allow` and `deny`, which must be in lower case."""
     names = (repo.lower(), owner_of(repo))
     for pattern in settings.deny:
         if any(fnmatchcase(name, pattern) for name in names):
@@ -122,7 +122,7 @@ def reply_hold(
 
 
 def history_hold(pulls: Sequence[Pull], *, is_edit: bool) -> Hold | None:
-    """`pulls` are those for the repo's fixes, or those for one edit."""
+    """Apply the earlier pull requests for the repo's fixes, or those for one edit."""
     for pull in pulls:
         if pull.state is PullState.OPEN:
             return already_open(pull)
@@ -139,7 +139,7 @@ def already_open(pull: Pull, but: str | None = None) -> Hold:
 
 
 def barred_rules(pulls: Sequence[Pull], *, again: bool = False) -> dict[str, Hold]:
-    """The rules that earlier pull requests rule out. Nothing lifts a decline."""
+    """Return the rules that earlier pull requests rule out. Nothing lifts a decline."""
     barred: dict[str, Hold] = {}
     conflicted: set[str] = set()
 
@@ -171,7 +171,7 @@ def barred_rules(pulls: Sequence[Pull], *, again: bool = False) -> dict[str, Hol
 def fix_hold(
     fix: Fixable, options: LintOptions, settings: PublishSettings, barred: dict[str, Hold]
 ) -> Hold | None:
-    """What holds back the fix of one finding."""
+    """Return what holds back the fix of one finding."""
     rule = fix.rule
     if rule in barred:
         return barred[rule]

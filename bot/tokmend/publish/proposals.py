@@ -31,7 +31,10 @@ class Proposal(Struct, frozen=True):
 
     @classmethod
     def of(cls, target: StrPath, snapshot: Snapshot, patch: Patch, request: object) -> Self:
-        """For the branch that the target names. A commit is no branch, and stands for main."""
+        """Propose to the branch that the target names.
+
+        A commit is no branch, and stands for main.
+        """
         named = parse_hub_target(fspath(target))
         revision = (named.revision or "main").removeprefix("refs/heads/")
         is_commit = re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", revision)
@@ -52,7 +55,7 @@ def rules_of(fixes: Iterable[AppliedFix]) -> tuple[str, ...]:
 
 
 def content_ids(snapshot: Snapshot) -> dict[str, str]:
-    """The content id of each tokenizer file, by its path in the repo."""
+    """Return the content id of each tokenizer file, by its path in the repo."""
     return {
         folder.path_of(name): file.content_id
         for folder in snapshot.folders
@@ -61,25 +64,25 @@ def content_ids(snapshot: Snapshot) -> dict[str, str]:
 
 
 def basis_of(snapshot: Snapshot) -> str:
-    """A digest of a repo's tokenizer files, which other commits leave as it is."""
+    """Return a digest of a repo's tokenizer files, which other commits leave as it is."""
     return _digest(content_ids(snapshot).items())
 
 
 def first_release_basis_of(snapshot: Snapshot) -> str:
-    """The basis as 0.1.0 worked it out, which read fewer kinds of file."""
+    """Return the basis as 0.1.0 worked it out, which read fewer kinds of file."""
 
     def was_read(name: str) -> bool:
         is_new = name in (ADAPTER_CONFIG, *PROCESSOR_CONFIGS) or name != unprefixed(name)
         return not (is_new or is_borrowed(name) or VERSIONED.fullmatch(name))
 
-    files = ((folder, *each) for folder in snapshot.folders for each in folder.files.items())
+    files = ((folder, *entry) for folder in snapshot.folders for entry in folder.files.items())
     return _digest((f.path_of(name), file.content_id) for f, name, file in files if was_read(name))
 
 
 def edits_of(patch: Patch) -> str:
-    """A digest of what a patch sets, which does not depend on the rest of the files."""
+    """Return a digest of what a patch sets, which does not depend on the rest of the files."""
     changes = (change for fix in patch.applied for change in fix.changes)
-    return _digest((each.file, each.pointer, repr(each.after), str(each.count)) for each in changes)
+    return _digest((edit.file, edit.pointer, repr(edit.after), str(edit.count)) for edit in changes)
 
 
 def _digest(items: Iterable[tuple[str, ...]]) -> str:

@@ -57,7 +57,7 @@ class Publisher:
 
     @property
     def requests(self) -> int:
-        """How many requests this run has sent to the Hub."""
+        """Return how many requests this run has sent to the Hub."""
         return self.hub.requests + (self.writer.sent if self.writer else 0)
 
     def records(self, *, write: bool = False) -> AbstractContextManager[PullStore]:
@@ -66,7 +66,7 @@ class Publisher:
         return open_pull_store(self.database, self.clock(), write=write)
 
     def history(self, repo: ScannedRepo) -> History:
-        """The repo's history, without a query for each of the many repos that have none.
+        """Return the repo's history, without a query for each of the many repos that have none.
 
         Another publisher may have added to it, so a submission reads it anew.
         """
@@ -104,7 +104,7 @@ def start_publisher(
     stop: threading.Event | None = None,
     clock: Callable[[], datetime] = lambda: datetime.now(UTC),
 ) -> Iterator[Publisher]:
-    """Checks the token first, unless `account` is the result of such a check.
+    """Start a run. Check the token, unless `account` is the result of such a check.
 
     Once `stop` is set, a write under way ends and nothing else begins. The cap of a run covers
     everything that is done with one Publisher.
@@ -121,7 +121,7 @@ def start_publisher(
 
 
 def tidy_settings(settings: PublishSettings) -> PublishSettings:
-    """Names as the policy compares them; a misspelt one is an error."""
+    """Spell names as the policy compares them. A misspelt one is an error."""
     patterns = (
         word if set(word) & set("*?[") else _hub_name(word) for word in _words(settings.deny)
     )

@@ -36,7 +36,7 @@ class Repairer:
     def snapshot(
         self, info: RepoInfo, options: LintOptions, manifest: Manifest | None = None
     ) -> Snapshot:
-        """The repo's tokenizers that a pull request may change."""
+        """Return the repo's tokenizers that a pull request may change."""
         snapshot = self._hub.snapshot(info, options, manifest)
         if trusted := decode_trusted(self._trusted.get(info.name.lower())):
             snapshot = self._hub.run(attach_trusted(self._session, snapshot, trusted))
@@ -51,10 +51,10 @@ class Repairer:
         return self._patches[key]
 
     def unchecked_rules(self, snapshot: Snapshot, options: LintOptions) -> set[str]:
-        """The rules that cannot run on these files, so that their silence means nothing."""
+        """Return the rules that cannot run on these files, so that their silence means nothing."""
         request = AnalysisRequest(options=options, plan=False)
         analyses = self._session.map(analyse, snapshot.folders, request)
-        return {each.rule for analysis in analyses for each in analysis.skipped}.union(
+        return {skip.rule for analysis in analyses for skip in analysis.skipped}.union(
             unselected(options)
         )
 

@@ -46,7 +46,7 @@ class HubSession:
         return self.reader.transport.sent
 
     def account(self, *, to_write: bool) -> Account | None:
-        """The token's account, after checking its rights. Reading needs no token."""
+        """Check the token's rights, and return its account. Reading needs no token."""
         if environment.read_token() is None:
             if to_write and environment.token():
                 raise TokmendError(f"{environment.why_no_token()}; unset it to write to the Hub")
@@ -83,7 +83,7 @@ class HubSession:
     def snapshot(
         self, info: RepoInfo, options: LintOptions | None, manifest: Manifest | None = None
     ) -> Snapshot:
-        """The repo's files at `info.revision`. It costs no request if they are in the cache."""
+        """Fetch the repo's files at `info.revision`, unless they are in the cache."""
         manifest = manifest or self._manifests.get((info.name, info.revision))
 
         async def fetch() -> Snapshot:

@@ -74,7 +74,7 @@ def submit(
 
 
 def _claim(publisher: Publisher, offer: Offer, marker: Marker, title: str) -> Pull:
-    """The gates once more, in the transaction that stores the attempt: one publisher wins."""
+    """Store the attempt, and pass the gates in the same transaction, so that one run wins."""
     with publisher.records(write=True) as records:
         history = records.history(offer.repo)
         clearance = gates.judge(publisher, history, offer)

@@ -26,7 +26,7 @@ _Known = dict[tuple[str, ...], dict[tuple[str | None, ...], PatchGroup | None]]
 def preview_waiting(
     publisher: Publisher, waiting: Sequence[Opening], preview: Preview
 ) -> Iterator[PullEvent]:
-    """Yields only failures."""
+    """Add the capped offers' patches to the preview, and yield only failures."""
     by_defects: dict[object, _Known] = {}
     for batch in batches(waiting):
         seen = last_seen(publisher.database, [opening.offer.repo.id for opening in batch])

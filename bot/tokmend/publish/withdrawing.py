@@ -24,11 +24,11 @@ def recall(publisher: Publisher, name: str | None, rules: Sequence[str]) -> Iter
     with suppress(StoppedError):
         if repo is None:
             yield from recover_all_pulls(publisher)
-        for each in [repo] if repo else followed_repos(publisher.database, publisher.clock()):
+        for followed in [repo] if repo else followed_repos(publisher.database, publisher.clock()):
             try:
-                yield from _recall_from(publisher, each, rules)
+                yield from _recall_from(publisher, followed, rules)
             except NotCheckedError as error:
-                yield unreadable(publisher, each, error)
+                yield unreadable(publisher, followed, error)
 
 
 def _recall_from(

@@ -49,7 +49,7 @@ class Baseline:
                 self._known.setdefault(_key(target.target, known), []).append(known)
 
     def new_only(self, results: Sequence[TargetResult]) -> list[TargetResult]:
-        """A finding that has grown, in severity or in count, is new."""
+        """Drop the baseline's findings. One that has grown, in severity or in count, stays."""
         return [
             msgspec.structs.replace(
                 result,

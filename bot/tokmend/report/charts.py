@@ -53,7 +53,7 @@ class Trend(Struct, frozen=True):
 
 
 def health(status: str, worst: str | None, has_skips: bool, has_accepted: bool) -> str:
-    """The one key of HEALTH under which a repo is counted."""
+    """Return the one key of HEALTH under which a repo is counted."""
     if worst or not Status(status).is_verdict:
         return worst or "not-checked"
     if status == Status.NO_TOKENIZER:
@@ -62,7 +62,7 @@ def health(status: str, worst: str | None, has_skips: bool, has_accepted: bool) 
 
 
 def repo_health(overview: Overview) -> list[Segment]:
-    """Every repo once: by its worst finding, or by why it has none."""
+    """Count every repo once: by its worst finding, or by why it has none."""
     counts, worst = overview.counts.repos, overview.counts.worst
     failed = {row["repo"] for row in overview.not_checked}
     partly = {repo for row in overview.skipped for repo in row["repos"]}
@@ -81,7 +81,7 @@ def pull_outcomes(overview: Overview) -> list[Segment]:
 
 
 def _stack(parts: Sequence[tuple[str, str, int]]) -> list[Segment]:
-    """One error among 10,000 repos still gets a visible sliver."""
+    """Lay counts out as a bar, in which one error among 10,000 repos still shows."""
     parts = [part for part in parts if part[2] > 0]
     total = sum(count for _, _, count in parts)
     shares = [max(100 * count / total, _THINNEST) for _, _, count in parts]
@@ -126,6 +126,6 @@ def _pile(scan: Record, top: int) -> list[Segment]:
 
 
 def _round_step(least: float) -> int:
-    """The first of 1, 2, 5, 10, 20, ... that is large enough."""
+    """Return the first of 1, 2, 5, 10, 20, ... that is large enough."""
     power: int = 10 ** math.floor(math.log10(max(least, 1)))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)

@@ -23,10 +23,10 @@ def diff_text(result: DiffResult) -> str:
         style(f"--- {printable(result.before)}", bold=True),
         style(f"+++ {printable(result.after)}", bold=True),
     ]
-    for each in result.tokenizers:
+    for compared in result.tokenizers:
         if len(result.tokenizers) > 1:
-            lines += ["", style(f"{printable(each.folder or '.')}/", bold=True)]
-        lines += ["", *_tokenizer_lines(each)]
+            lines += ["", style(f"{printable(compared.folder or '.')}/", bold=True)]
+        lines += ["", *_tokenizer_lines(compared)]
     return "\n".join([*lines, "", _verdict(result)])
 
 

@@ -48,22 +48,23 @@ def _heading(folder: str) -> list[str]:
 
 def _folder_lines(text: str, encodings: Sequence[Encoding]) -> Iterator[str]:
     groups: dict[object, list[Encoding]] = defaultdict(list)
-    for each in encodings:
-        if each.works:
-            groups[each.ids, tuple(token.token for token in each.tokens)].append(each)
+    for encoding in encodings:
+        if encoding.works:
+            groups[encoding.ids, tuple(token.token for token in encoding.tokens)].append(encoding)
     labels = [f"({n})" if len(groups) > 1 else "" for n in range(1, len(groups) + 1)]
     for label, group in zip(labels, groups.values(), strict=True):
-        names = ", ".join(printable(each.loader) for each in group)
+        names = ", ".join(printable(encoding.loader) for encoding in group)
         yield from ("", style(f"{label} {names}".strip(), bold=True), f"  {list(group[0].ids)}")
         yield from (f"  {remark}" for remark in _remarks(text, group[0]))
     if any(group[0].ids for group in groups.values()):
         yield ""
         yield from _table(text, labels, [group[0] for group in groups.values()])
-    if idle := [each for each in encodings if not each.works]:
+    if idle := [encoding for encoding in encodings if not encoding.works]:
         yield ""
-    for each in idle:
-        verdict = style("fails", fg="red", bold=True) if each.error else "does not apply"
-        yield f"{printable(each.loader)} {verdict}: {printable(each.error or each.skipped or '')}"
+    for encoding in idle:
+        verdict = style("fails", fg="red", bold=True) if encoding.error else "does not apply"
+        reason = printable(encoding.error or encoding.skipped or "")
+        yield f"{printable(encoding.loader)} {verdict}: {reason}"
 
 
 def _remarks(text: str, encoding: Encoding) -> Iterator[str]:
@@ -101,10 +102,10 @@ def _table(text: str, labels: Sequence[str], encodings: Sequence[Encoding]) -> I
 
 def _aligned(encodings: Sequence[Encoding]) -> list[Sequence[Token | None]]:
     """Tokens that start at one place in the text share a row."""
-    if not all(token.added or token.span for each in encodings for token in each.tokens):
-        rows = zip_longest(*(each.tokens for each in encodings))
+    if not all(token.added or token.span for encoding in encodings for token in encoding.tokens):
+        rows = zip_longest(*(encoding.tokens for encoding in encodings))
         return list(zip(*rows, strict=True))
-    placed = [_by_place(each.tokens) for each in encodings]
+    placed = [_by_place(encoding.tokens) for encoding in encodings]
     places = sorted({place for tokens in placed for place in tokens})
     return [[tokens.get(place) for place in places] for tokens in placed]
 
@@ -126,7 +127,8 @@ def _cells(text: str, token: Token | None) -> tuple[str, ...]:
     if token is None:
         return ("",) * len(_HEADINGS)
     span = "{}-{}".format(*token.span) if token.span else ""
-    source = quote(text[slice(*token.span)], 24) if token.span else "(added)" * token.added
+    unplaced = "(added)" if token.added else ""
+    source = quote(text[slice(*token.span)], 24) if token.span else unplaced
     return (
         str(token.id),
         quote(token.token, 24),

@@ -28,7 +28,7 @@ def write_findings(
 
 
 def _table_row(copies: list[StoredFinding]) -> dict[str, Any]:
-    """The table has no column for the status, so a finding that may be stale is marked."""
+    """Make a finding's row, and mark it if it may be stale, as no column has the status."""
     finding = copies[0]
     stale = "" if finding.status.is_verdict else f" ({finding.status})"
     return asdict(finding) | {

@@ -30,13 +30,13 @@ def group_by(items: Iterable[Item], key: Callable[[Item], object]) -> Iterable[l
 
 
 def sameness(finding: "Finding | StoredFinding") -> tuple[object, ...]:
-    """All that a reader is told, but for the folder."""
+    """Return all that a reader is told, but for the folder."""
     place = posixpath.basename(finding.file), finding.pointer
     return finding.rule, finding.severity, *place, finding.message, finding.fix, finding.evidence
 
 
 def place_of(copies: list[AnyFinding]) -> str:
-    """`tokenizer.json`, or `tokenizer.json in 12 folders`."""
+    """Name the place, as `tokenizer.json` or `tokenizer.json in 12 folders`."""
     file = copies[0].file
     if len(copies) == 1:
         return file
@@ -44,6 +44,6 @@ def place_of(copies: list[AnyFinding]) -> str:
 
 
 def folders_of(copies: list[AnyFinding]) -> str:
-    """`in 12 folders: a, b, c and 9 more`."""
-    folders = [posixpath.dirname(each.file) or "." for each in copies]
+    """Name the folders, as in `in 12 folders: a, b, c and 9 more`."""
+    folders = [posixpath.dirname(copy.file) or "." for copy in copies]
     return f"in {len(folders):,} folders: {printable(listed(folders))}"

@@ -62,7 +62,7 @@ def to_json(value: object) -> str:
 
 
 def json_array(rows: Iterable[object]) -> Iterator[str]:
-    """An array with one row a line."""
+    """Yield a JSON array with one row a line."""
     empty = True
     for row in rows:
         yield f"{'[' if empty else ','}\n  {to_json(row)}"
@@ -112,7 +112,7 @@ def _csv_cell(value: object) -> str:
 
 
 def table_lines(rows: Iterable[Row], columns: Sequence[str], width: int | None) -> Iterator[str]:
-    """Aligned columns under a header. Given a `width`, the last column is cut to fit it."""
+    """Align columns under a header. Given a `width`, cut the last column to fit it."""
     rest = iter(rows)
     first = list(islice(rest, _MEASURED_ROWS))
     numeric = [any(_is_number(row[column]) for row in first) for column in columns]

@@ -76,7 +76,7 @@ def _shown(value: object) -> object:
 
 
 def _view(**filters: object) -> str:
-    """The address of a view of the table; views.js names the filters."""
+    """Return the address of a view of the table; views.js names the filters."""
     given = {name: _shown(value) for name, value in filters.items() if value is not None}
     return Markup.escape(f"#findings?{urlencode(given)}")
 

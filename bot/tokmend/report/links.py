@@ -6,7 +6,7 @@ from tokmend.hub.environment import endpoint
 
 
 def hub_url() -> str:
-    """Reports are passed around, so a login in the endpoint is left out."""
+    """Return the Hub's address without any login, since reports are passed around."""
     parts = urlsplit(endpoint())
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 

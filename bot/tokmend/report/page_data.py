@@ -23,7 +23,7 @@ def visible(text: str) -> str:
 
 
 def page_data(overview: Overview, listing: Listing, database: str) -> dict[str, Any]:
-    """Each table has column names and rows of indexes into `values`, which holds a value once."""
+    """Pack the page's tables as rows of indexes into `values`, which holds a value once."""
     values = _Values()
     returned: set[tuple[str, ...]] = {
         (f.repo, f.rule, f.file, f.pointer) for f in overview.returned
@@ -84,7 +84,7 @@ def _repo(row: Record, overview: Overview, listing: Listing, drift: dict[str, st
 
 
 def _row_key(entry: Entry) -> tuple[object, ...]:
-    """Copies share a row only if every filter treats them alike."""
+    """Return what copies must share to be one row: all that a filter can tell apart."""
     f = entry.finding
     history = f.first_scan, f.resolved_scan, f.reason, entry.is_recent
     return f.repo, *sameness(f), *history, entry.cause and entry.cause.id
@@ -127,7 +127,7 @@ def _finding(
 
 
 def _lines(evidence: tuple[Evidence, ...]) -> tuple[tuple[str, ...], ...]:
-    return tuple(line for each in evidence for line in wording.evidence(each))
+    return tuple(line for piece in evidence for line in wording.evidence(piece))
 
 
 def _cause(cause: SharedCause, database: str) -> Record:

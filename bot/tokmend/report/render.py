@@ -38,7 +38,7 @@ def render_report(
     since: Since | None = None,
     teams: Mapping[str, Sequence[str]] | None = None,
 ) -> str:
-    """By default, of every repo, with what is new and resolved in the latest scan."""
+    """Render a report: by default of every repo, with the latest scan's news."""
     scope, since = scope or FindingFilter(), since or Since()
     out = io.StringIO()
     with database.read() as connection:

@@ -23,13 +23,13 @@ def rule_page(name: str, level: int = 1) -> str:
 
 
 def rule_section(name: str, title: str) -> str:
-    """One section of the rule's page, as a line of Markdown."""
+    """Return one section of the rule's page, as a line of Markdown."""
     section = all_rules()[name].docs.partition(f"## {title}\n")[2]
     return " ".join(section.partition("\n## ")[0].split())
 
 
 def rule_reference() -> str:
-    """The text of docs/rules.md."""
+    """Return the text of docs/rules.md."""
     return "\n".join(_reference_lines())
 
 

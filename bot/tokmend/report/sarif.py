@@ -71,7 +71,7 @@ def _result(target: str, finding: Finding, rule_index: int) -> dict[str, Any]:
     path = portable_path(target, finding.file)
     location: dict[str, Any] = {
         "physicalLocation": {
-            "artifactLocation": {"uri": "file://" * path.startswith("/") + quote(path)},
+            "artifactLocation": {"uri": _uri(path)},
             # GitHub drops a result without a region, so one about a whole file gets its start.
             "region": {"startLine": finding.line or 1, "startColumn": finding.column or 1},
         }
@@ -102,3 +102,7 @@ def _message(*lines: str) -> dict[str, str]:
 def _literal(text: str) -> str:
     """Double the braces, since SARIF reads `{0}` in any message as a placeholder."""
     return text.replace("{", "{{").replace("}", "}}")
+
+
+def _uri(path: str) -> str:
+    return f"file://{quote(path)}" if path.startswith("/") else quote(path)

@@ -27,7 +27,7 @@ _VERBS = {
 
 
 def slack_text(news: News) -> str:
-    """Empty when nothing is new. Of a repo's files it quotes nothing."""
+    """Word the news, quoting nothing of a repo's files. Empty when nothing is new."""
     lines = [*_rules("New", news.rules), *_rules("No longer accepted:", news.returned)]
     for state, verb in _VERBS.items():
         if pulls := [pull for pull in news.pulls if pull.state == state]:
@@ -86,10 +86,10 @@ def _gaps(gaps: Gaps) -> Iterator[str]:
 
 
 def _rules(label: str, rules: Sequence[RuleNews]) -> Iterator[str]:
-    for each in rules[:_MOST_RULES]:
-        links = [_link(repo_url(name), name) for name in each.examples]
-        where = f"{counted(each.repos, 'repo')}: {_some(links, each.repos)}"
-        yield f"• {label} {each.severity} `{each.rule}` in {where}"
+    for news in rules[:_MOST_RULES]:
+        links = [_link(repo_url(name), name) for name in news.examples]
+        where = f"{counted(news.repos, 'repo')}: {_some(links, news.repos)}"
+        yield f"• {label} {news.severity} `{news.rule}` in {where}"
     if (more := len(rules) - _MOST_RULES) > 0:
         yield f"• {label} findings of {counted(more, 'more rule')}; the report lists them"
 
@@ -103,7 +103,7 @@ def _link(url: str, label: str) -> str:
 
 
 def _code(text: str) -> str:
-    """A stranger's words, in which no markup or link is live."""
+    """Set a stranger's words as code, in which no markup or link is live."""
     words = shorten(one_line(text), _LONGEST_REPLY).replace("`", "'")
     return f"`{_inert(words)}`"
 

@@ -30,18 +30,18 @@ _STANDINGS = {
 
 
 def rule_summary(rule: str) -> str:
-    """Empty for a rule that only another release knows."""
+    """Return a rule's summary. Empty for a rule that only another release knows."""
     known = all_rules().get(rule)
     return known.summary.replace("`", "") if known else ""
 
 
 def rule_harm(rule: str) -> str:
-    """The section "Who is hurt" of the rule's page, in Markdown."""
+    """Return the section "Who is hurt" of the rule's page, in Markdown."""
     return rule_section(rule, "Who is hurt") if rule in all_rules() else ""
 
 
 def compact(number: int) -> str:
-    """`950`, `12K`, `3.4M`."""
+    """Shorten a number, as in `950`, `12K` and `3.4M`."""
     for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "K")):
         if number >= size * 0.9995:
             share = number / size
@@ -54,7 +54,7 @@ def compact(number: int) -> str:
 
 
 def one_line(text: str) -> str:
-    """A reply, whose line breaks mean nothing."""
+    """Put a reply or a title on one line."""
     return shorten(" ".join(text.split()), 1000)
 
 
@@ -94,7 +94,7 @@ def subtitle(overview: Overview) -> str:
 
 
 def caveats(overview: Overview) -> list[str]:
-    """What the counts leave out."""
+    """Return what the counts leave out."""
     sentences = []
     if failed := [row["repo"] for row in overview.not_checked]:
         stale = sum(repo in overview.counts.worst for repo in failed)
@@ -155,7 +155,7 @@ def changes(overview: Overview) -> str:
 
 
 def period(overview: Overview) -> str:
-    """When the new findings appeared and the resolved ones went."""
+    """Say when the new findings appeared and the resolved ones went."""
     since = overview.since
     if since.moment:
         return f"since {minute(since.moment)}"
@@ -163,7 +163,7 @@ def period(overview: Overview) -> str:
 
 
 def source(cause: SharedCause) -> str:
-    """Why these repos count as one cause. Empty for a repo on its own."""
+    """Say why these repos count as one cause. Empty for a repo on its own."""
     every = "Both" if len(cause.repos) == 2 else f"All {len(cause.repos):,}"
     match cause.relation:
         case "inherited":
@@ -182,7 +182,7 @@ def source(cause: SharedCause) -> str:
 
 
 def standing(name: str | None, gate: str | None) -> str:
-    """Where a fix stands, in a few words."""
+    """Say in a few words where a fix stands."""
     return f"held: {gate}" if name == "held" else _STANDINGS.get(name, str(name))
 
 

@@ -72,7 +72,7 @@ def not_checked(target: str, error: NotCheckedError, revision: str | None = None
 
 
 def _touches_tokenizer(before: Manifest, after: Manifest, options: LintOptions) -> bool:
-    """A file whose content id is not known counts as touched."""
+    """Whether a file that tokmend reads differs. One without a content id counts as changed."""
     read = {
         path
         for side in (before, after)

@@ -119,7 +119,7 @@ def _pulls(refs: list[str]) -> tuple[int, ...]:
 
 
 def _commit(sha: str | None) -> str | None:
-    """Git writes zeros, and the Hub null, for a ref that is new or deleted."""
+    """Validate a commit id. Return None for the zeros or null of a new or deleted ref."""
     if not sha or not sha.strip("0"):
         return None
     if not _COMMIT.fullmatch(sha):

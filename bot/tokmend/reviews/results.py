@@ -76,7 +76,7 @@ class ReviewResult(Struct, frozen=True, kw_only=True):
         return any(reaches(review.findings, threshold) for review in self.reviews)
 
     def summary(self) -> str:
-        """`1 harmful, 2 harmless; 1 commented`."""
+        """Count the verdicts and comments, as in `1 harmful, 2 harmless; 1 commented`."""
         verdicts = Counter[str](review.verdict for review in self.reviews)
         verdicts[Verdict.UNRELATED] += len(self.unrelated)
         actions = Counter[str](review.comment.action for review in self.reviews if review.comment)

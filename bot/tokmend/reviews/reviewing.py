@@ -80,7 +80,7 @@ class Reviewer:
         self._heard_owners: set[str] = set()
 
     def review_targets(self, deadline: threading.Event | None = None) -> ReviewResult:
-        """Once `deadline` is set, go on to the comments, and leave the rest for another run."""
+        """Review every open pull request. Once `deadline` is set, read no more, and comment."""
         has_read_all = False
         with suppress(StoppedError):
             has_read_all = self._read_repos(self._find_repos(), deadline)

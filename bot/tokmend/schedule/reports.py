@@ -11,7 +11,7 @@ from tokmend.targets.writing import write_output
 
 
 def report_files(settings: Settings, database: Store) -> dict[Path, str]:
-    """Each file's format. A file that could not be written is an error already now."""
+    """Return each report's format, and fail now if its file cannot be written."""
     stored = Path(database.name) if database.is_sqlite else None
     if settings.run.report is not None:
         paths = list(map(settings.path, settings.run.report))

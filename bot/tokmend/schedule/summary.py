@@ -74,7 +74,7 @@ class RunResult:
         return [*(self.scan.problems if self.scan else ()), *self.problems]
 
     def forget_decisions(self) -> None:
-        self.outcomes = [each for each in self.outcomes if each.action not in _DECISIONS]
+        self.outcomes = [outcome for outcome in self.outcomes if outcome.action not in _DECISIONS]
 
     def as_text(self) -> str:
         lines = []
@@ -90,7 +90,7 @@ class RunResult:
                 counts = ", ".join(f"{len(repos):,} {gate}" for gate, repos in gates.items())
                 lines += [f"Held by: {counts}.", *_name_repos(gates)]
             lines += [
-                printable(f"Reply on {each.url} from {each.reason}") for each in self._replies()
+                printable(f"Reply on {reply.url} from {reply.reason}") for reply in self._replies()
             ]
             if self.reviews.reviews or self.reviews.unrelated:
                 lines.append(f"Reviews: {self.reviews.summary()}.")
@@ -140,18 +140,18 @@ class RunResult:
         }
 
     def _by_action(self) -> dict[str, list[str]]:
-        return _group((each.action, each.repo) for each in self.outcomes)
+        return _group((outcome.action, outcome.repo) for outcome in self.outcomes)
 
     def _by_gate(self) -> dict[str, list[str]]:
-        held = (each for each in self.outcomes if each.action is Action.HELD)
-        return _group((str(each.gate), each.repo) for each in held)
+        held = (outcome for outcome in self.outcomes if outcome.action is Action.HELD)
+        return _group((str(outcome.gate), outcome.repo) for outcome in held)
 
     def _replies(self) -> list[PullEvent]:
-        return [each for each in self.outcomes if each.action is Action.REPLIED]
+        return [outcome for outcome in self.outcomes if outcome.action is Action.REPLIED]
 
 
 def _group(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    """The repos under each name, the longest list first."""
+    """Return the repos under each name, the longest list first."""
     groups: dict[str, list[str]] = {}
     for name, repo in pairs:
         groups.setdefault(name, []).append(repo)

@@ -36,14 +36,14 @@ class SharedCause(Struct):
 
     @property
     def origin(self) -> str:
-        """The repo to look at first."""
+        """Return the repo to look at first."""
         if self.unchecked_base and self.has_siblings:
             return self.unchecked_base
         return self.source.repo
 
     @property
     def relation(self) -> str:
-        """What ties the repos together."""
+        """Return what ties the repos together."""
         if self.unchecked_base and self.has_siblings:
             return "same-base"
         if self.inheritors:
@@ -96,7 +96,7 @@ class CauseFinder:
         return cause
 
     def ranked(self) -> list[SharedCause]:
-        """What to fix first: by severity, then downloads, then the number of repos."""
+        """Sort the causes by severity, then downloads, then the number of repos."""
         return sorted(
             self._causes.values(),
             key=lambda cause: (
@@ -107,7 +107,7 @@ class CauseFinder:
         )
 
     def _source(self, finding: StoredFinding) -> StoredFinding:
-        """The same finding in the furthest ancestor that has it."""
+        """Return the same finding in the furthest ancestor that has it."""
         chain = {finding.repo: finding}
         while base := finding.inherited_from:
             if base in chain:

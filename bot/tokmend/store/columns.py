@@ -27,7 +27,7 @@ def now() -> datetime:
 
 
 def batches(items: Iterable[_Item], size: int = 500) -> Iterator[list[_Item]]:
-    """Runs that are short enough for one `IN (...)`."""
+    """Split the items into lists that are short enough for one `IN (...)`."""
     rest = iter(items)
     while batch := list(islice(rest, size)):
         yield batch

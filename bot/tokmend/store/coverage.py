@@ -30,7 +30,7 @@ def left_out(connection: Connection, *scope: Condition) -> list[Record]:
 
 
 def skipped(connection: Connection, *scope: Condition) -> list[Record]:
-    """For each reason, the rules that it kept from running and the repos where it did."""
+    """List each reason for a skip, with the rules and the repos that it concerns."""
     query = select(repos.c.name, repos.c.skipped).order_by(repos.c.key)
     query = query.where(repos.c.skipped.is_not(None), IS_COUNTED, *scope)
     rules: dict[str, set[str]] = {}
@@ -46,7 +46,7 @@ def skipped(connection: Connection, *scope: Condition) -> list[Record]:
 
 
 def list_repos(connection: Connection, limit: int, *scope: Condition) -> list[Record]:
-    """The most downloaded repos, with what a report says about each."""
+    """Return the most downloaded repos, with what a report says about each."""
     names = ("left_out", "private", "revision", "checked_at", "skipped", "base_model")
     query = _REPOS.add_columns(*(repos.c[name] for name in names), repos.c.former_name)
     return records(connection, query.where(_IS_REMEMBERED, *scope).order_by(*_ORDER).limit(limit))

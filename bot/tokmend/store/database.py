@@ -61,7 +61,7 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """One consistent snapshot, which neither waits for the writer nor holds it up."""
+        """Open a consistent snapshot, which neither waits for the writer nor holds it up."""
         with self.engine.connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
@@ -72,7 +72,7 @@ class Store:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """One transaction as the only writer, so what it reads holds until it commits."""
+        """Open a transaction as the only writer, so what it reads holds until it commits."""
         with self.engine.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -180,12 +180,12 @@ def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _postgres_settings() -> str:
-    """For one transaction, because a pooler hands the session to others afterwards."""
+    """Return SQL that sets limits for one transaction, as a pooler shares the session."""
     return f"SET LOCAL lock_timeout = {int(LOCK_WAIT_SECONDS * 1000)}; SET LOCAL TIME ZONE 'UTC'"
 
 
 def _explain(context: ExceptionContext, name: str) -> TokmendError | None:
-    """Failures of the machine become TokmendError; a faulty statement's stay as they are."""
+    """Turn a failure of the machine into a TokmendError. None for a faulty statement."""
     error = context.original_exception
     if context.is_pre_ping or not isinstance(context.sqlalchemy_exception, DBAPIError):
         return None

@@ -67,13 +67,13 @@ def records(connection: Connection, query: Executable) -> list[Record]:
 
 
 def drifted(connection: Connection, *scope: Condition) -> list[Record]:
-    """Repos whose ids differ from their base model's, most downloaded first."""
+    """Return the repos whose ids differ from their base model's, most downloaded first."""
     query = select(_drift).join(repos, repos.c.name == _drift.c.repo).where(*scope)
     return records(connection, query.order_by(MOST_USED, repos.c.key))
 
 
 def pull_requests(connection: Connection, *scope: Condition) -> list[Record]:
-    """The latest change first."""
+    """List tokmend's pull requests, the latest change first."""
     query = select(_pulls).order_by(_pulls.c.updated_at.desc())
     if scope:
         query = query.where(_pulls.c.repo.in_(select(repos.c.name).where(*scope)))
@@ -81,7 +81,7 @@ def pull_requests(connection: Connection, *scope: Condition) -> list[Record]:
 
 
 def replies(connection: Connection, *scope: Condition) -> list[Record]:
-    """What others wrote on our pull requests, the latest first."""
+    """Return what others wrote on our pull requests, the latest first."""
     query = select(_replies).order_by(_replies.c.at.desc())
     if scope:
         query = query.where(_replies.c.repo.in_(select(repos.c.name).where(*scope)))
@@ -109,7 +109,7 @@ def repo_details(connection: Connection, typed: str) -> RepoDetails:
     details = {
         "repo": row.name,
         "skipped": row.skipped or (),
-        "drift": next((each["drift"] for each in drifted(connection, this)), None),
+        "drift": next((drift["drift"] for drift in drifted(connection, this)), None),
         "findings": [finding for finding in unresolved if finding.reason is None],
         "accepted": [finding for finding in unresolved if finding.reason is not None],
         "decisions": records(connection, decisions),
@@ -123,7 +123,7 @@ def repo_details(connection: Connection, typed: str) -> RepoDetails:
 
 
 def _look_up(connection: Connection, typed: str) -> int:
-    """By its name, a former name, or the part of its name after the owner."""
+    """Find a repo's id by its name, a former name, or its name without the owner."""
     key = typed_key(typed)
     once_named = select(repo_history.c.repo_id).where(func.lower(repo_history.c.name) == key)
     for conditions in (

@@ -12,7 +12,7 @@ from tokmend.store.schema import repos, tokenizer_comparisons, tokenizers
 
 
 def main_tokenizer(identities: Iterable[TokenizerIdentity]) -> TokenizerIdentity | None:
-    """The one at the root or, failing that, in the first folder."""
+    """Return the tokenizer at the root or, failing that, in the first folder."""
     return min(identities, key=lambda identity: identity.folder, default=None)
 
 
@@ -60,7 +60,7 @@ def _load(connection: Connection, key: str) -> TokenizerIdentity:
 
 
 def describe_drift(own: TokenizerIdentity, base: TokenizerIdentity) -> str | None:
-    """How the base's ids have changed, if they have. Tokens at new ids are growth, not drift."""
+    """Say how the base's ids have changed, if they have. Added tokens are no drift."""
     return _vocabulary_drift(own, base) or _added_token_drift(own, base)
 
 

@@ -47,7 +47,7 @@ class FileCache:
             fcntl.flock(self._in_use, fcntl.LOCK_SH)
 
     def find(self, content_id: str) -> FileRef | None:
-        """A file that has been damaged on disk counts as absent."""
+        """Return the cached file. One that has been damaged on disk counts as absent."""
         if not _CONTENT_ID.fullmatch(content_id):
             return None
         path = self._path(content_id)
@@ -225,12 +225,12 @@ def _digest(stream: IO[bytes], algorithm: str, prefix: bytes) -> str:
 
 
 def _age_class(now: float, status: os.stat_result) -> int:
-    """Ages in one class differ by at most 2%."""
+    """Put an age in a class, within which ages differ by at most 2%."""
     return int(50 * math.log(max(now - status.st_mtime, 0.001)))
 
 
 def _oldest(by_age: Counter[int], excess: int) -> Counter[int]:
-    """How many bytes each age class has to give up, the oldest first."""
+    """Return how many bytes each age class has to give up, the oldest first."""
     shares: Counter[int] = Counter()
     for age in sorted(by_age, reverse=True):
         shares[age] = min(excess, by_age[age])

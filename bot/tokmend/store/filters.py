@@ -71,7 +71,7 @@ class Since(Struct, frozen=True):
             ) from None
 
     def __str__(self) -> str:
-        """As `parse` reads it."""
+        """Write it as `parse` reads it."""
         if self.moment:
             return self.moment.strftime("%Y-%m-%dT%H:%M:%S")
         return "last" if self.scan is None else str(self.scan)
@@ -90,7 +90,7 @@ class Since(Struct, frozen=True):
 
 
 def latest_scan(connection: Connection) -> int:
-    """The scan that began or ended last, which may be an old one that was resumed."""
+    """Return the scan that began or ended last, which may be an old one that was resumed."""
     active = func.coalesce(scans.c.finished_at, scans.c.started_at)
     return connection.scalar(select(scans.c.id).order_by(active.desc()).limit(1)) or 0
 
@@ -101,7 +101,7 @@ def is_first_scan(connection: Connection, scan: int, *scope: Condition) -> bool:
 
 
 def has_returned(when: Condition) -> Condition:
-    """The findings whose acceptance ended at that time."""
+    """Match the findings whose acceptance ended at that time."""
     ended = select(finding_history.c.finding_id).where(finding_history.c.reason.is_(None), when)
     return findings.c.id.in_(ended)
 
@@ -150,9 +150,9 @@ class FindingFilter(Struct, frozen=True, kw_only=True):
         return cls(
             owners=_split(owner),
             repos=_split(repo),
-            team_repos=tuple(each for name in _split(team) for each in _team_repos(name, teams)),
+            team_repos=tuple(repo for name in _split(team) for repo in _team_repos(name, teams)),
             rules=tuple(name.lower().replace("_", "-") for name in _split(rule)),
-            severities=tuple(choose("severity", each, Severity) for each in _split(severity)),
+            severities=tuple(choose("severity", word, Severity) for word in _split(severity)),
             fixes=tuple(choose("kind of fix", f, _FIXES) for f in _split(fix) or ["any"] * fixable),
             runtimes=_split(runtime),
             tokenizers=_split(tokenizer),
@@ -187,7 +187,7 @@ class FindingFilter(Struct, frozen=True, kw_only=True):
         return [*conditions, STILL_ACCEPTED if self.accepted else IS_CURRENT]
 
     def conditions(self, connection: Connection) -> list[Condition]:
-        """All of the filter, for a query of `findings` alone."""
+        """Return the whole filter as conditions on `findings` alone."""
         conditions = self.on_findings(connection)
         if scope := self.on_repos():
             chosen = select(repos.c.id).where(*scope).correlate(None)
@@ -207,7 +207,7 @@ def _team_repos(name: str, teams: Mapping[str, Sequence[str]]) -> Sequence[str]:
 
 
 def typed_key(typed: str) -> str:
-    """The key of an owner or a repo, given its name or its URL."""
+    """Return the key of an owner or a repo, given its name or its URL."""
     if "~" in typed:
         return repo_key(typed.strip())
     target = parse_hub_target(typed)
@@ -229,13 +229,13 @@ def _repo_matches(typed: str) -> Condition:
 
 
 def _standing_matches(name: str) -> Condition:
-    """A standing, or the gate that holds the fix."""
+    """Match a standing, or the gate that holds the fix."""
     named = (fix_standings.c.standing == name) | (fix_standings.c.gate == name)
     return exists().where(HAS_STANDING, named).correlate(findings)
 
 
 def _runtime_matches(spec: str) -> Condition:
-    """A whole spec, or a library's name for all its versions."""
+    """Match a whole spec, or a library's name for all its versions."""
     listed = func.lower(func.replace(type_coerce(findings.c.runtimes, Text), " ", ""))
     wanted = json.dumps(spec.lower().replace(" ", ""))
     return listed.contains(wanted[:-1] if spec.isalpha() else wanted, autoescape=True)

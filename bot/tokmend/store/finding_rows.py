@@ -22,7 +22,7 @@ def store_findings(
     scan: int,
     moment: datetime,
 ) -> None:
-    """`checked` holds, by repo id, the outcomes of the repos that were really checked."""
+    """Store the findings of the repos that were really checked, given by repo id."""
     stored: dict[tuple[object, ...], list[Values]] = {}
     current = select(findings).where(findings.c.repo_id.in_(checked))
     # `+ 0` keeps SQLite on the repo's index.
@@ -85,11 +85,11 @@ def _columns(finding: Finding) -> Values:
 
 
 def _was_looked_for(row: Values, outcome: RepoOutcome) -> bool:
-    """Only a rule that ran on the finding's folder can say that the finding is gone."""
+    """Whether the finding's rule ran on its folder, and so can say that it is gone."""
     unread = set(row["inputs"] or ()).difference(outcome.inputs.get(row["rule"], {}).values())
     if unread or row["rule"] in outcome.unselected:
         return False
-    if any(each.excludes(row["file"]) for each in outcome.acceptances):
+    if any(acceptance.excludes(row["file"]) for acceptance in outcome.acceptances):
         return False
     skips = outcome.result.skipped if outcome.result else ()
     skipped = {storable(skip.folder) for skip in skips if skip.rule == row["rule"]}
@@ -98,6 +98,6 @@ def _was_looked_for(row: Values, outcome: RepoOutcome) -> bool:
 
 
 def _folder_of(file: str, folders: Iterable[str]) -> str:
-    """The innermost of the folders that holds the file, or else the root."""
+    """Return the innermost of the folders that holds the file, or else the root."""
     holding = (folder for folder in folders if f"{file}/".startswith(f"{folder.rstrip('/')}/"))
     return max(holding, key=len, default="")

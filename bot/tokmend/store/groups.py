@@ -55,7 +55,7 @@ _COUNTS = {
 def group_findings(
     connection: Connection, wanted: FindingFilter, by: str, sort: str = "severity"
 ) -> list[Group]:
-    """Rows with GROUP_COLUMNS[by]. A repo's downloads count once in each group."""
+    """Count findings into rows of GROUP_COLUMNS[by]. A repo's downloads count once in each."""
     by = choose("grouping", by, GROUP_COLUMNS)
     order = _order(by, sort)
     if by == "cause":
@@ -93,13 +93,13 @@ def _grouped(connection: Connection, wanted: FindingFilter, by: str) -> Select[A
         return select(rule_totals)
     counts = [name for name in GROUP_COLUMNS[by] if name in _COUNTS]
     own = [findings.c[name] for name in GROUP_COLUMNS[by] if name in findings.c]
-    each = (
+    by_repo = (
         select(*own, findings.c.repo_id, *(_COUNTS[name].label(name) for name in counts))
         .where(*wanted.conditions(connection))
         .group_by(*own, findings.c.repo_id)
         .subquery()
     )
-    keys: list[ColumnElement[Any]] = [each.c[column.name] for column in own]
+    keys: list[ColumnElement[Any]] = [by_repo.c[column.name] for column in own]
     named = {"repo": repos.c.name, "example": repos.c.name, "owner": repos.c.owner}
     query = select(
         *keys,
@@ -107,11 +107,11 @@ def _grouped(connection: Connection, wanted: FindingFilter, by: str) -> Select[A
         func.count().label("repos"),
         # A sum of integers raises on overflow.
         func.coalesce(func.sum(cast(repos.c.downloads, Float)), 0).label("downloads"),
-        *(cast(func.sum(each.c[name]), BigInteger).label(name) for name in counts),
-    ).join_from(each, repos, repos.c.id == each.c.repo_id)
+        *(cast(func.sum(by_repo.c[name]), BigInteger).label(name) for name in counts),
+    ).join_from(by_repo, repos, repos.c.id == by_repo.c.repo_id)
     if by == "tokenizer":
         # Tokenizers that could not be identified are not thereby identical.
-        keys.append(case((each.c.tokenizer.is_(None), repos.c.id)))
+        keys.append(case((by_repo.c.tokenizer.is_(None), repos.c.id)))
     return query.group_by(*keys or [repos.c.id if by == "repo" else repos.c.owner_key])
 
 

@@ -102,10 +102,10 @@ class Overview(Struct, frozen=True, kw_only=True):
 
     @property
     def accepted_count(self) -> int:
-        return sum(each["findings"] for each in self.acceptances)
+        return sum(row["findings"] for row in self.acceptances)
 
     def standings(self) -> list[Record]:
-        """Where the fixes stand, the most common first."""
+        """Return where the fixes stand, the most common first."""
         rows: list[Record] = [
             {"standing": name, "gate": gate, "findings": found.total(), "repos": list(found)}
             | {"reason": self.counts.reasons[name, gate]}
@@ -125,7 +125,7 @@ class Listing(Struct, frozen=True):
 
 
 def gather(connection: Connection, scope: FindingFilter, since: Since, limit: int) -> Overview:
-    """`scope` names owners and repos; `since` says what counts as new and as resolved."""
+    """Read all that a report shows of `scope`. `since` says what is new and resolved."""
     in_scope = scope.on_repos()
     resolved = replace(scope, resolved_since=since).conditions(connection)
     ended = since.condition(connection, finding_history.c.scan, finding_history.c.at)
@@ -191,7 +191,7 @@ def list_all(
 def _in_period(
     connection: Connection, since: Since, scan: ColumnElement[Any], moment: ColumnElement[Any]
 ) -> Callable[[int | None, datetime | None], bool]:
-    """A batch shares its scan and its moment, so there are few such pairs."""
+    """Return a cached test of whether a scan and a moment fall in the period."""
     recent = select(scan, moment).where(since.condition(connection, scan, moment)).distinct()
     pairs = set(map(tuple, connection.execute(recent)))
     return lambda *pair: pair in pairs
@@ -224,7 +224,7 @@ def _read_findings(
 
 
 def _acceptances(connection: Connection, scope: FindingFilter) -> list[Record]:
-    """The first to end comes first."""
+    """List the reasons for accepting findings, the first to end first."""
     decision = findings.c.accepted_reason.label("reason"), findings.c.accepted_until.label("until")
     query = select(
         *decision,
@@ -236,7 +236,10 @@ def _acceptances(connection: Connection, scope: FindingFilter) -> list[Record]:
 
 
 def _scans(connection: Connection, scope: FindingFilter) -> list[Record]:
-    """What is accepted or left out today counts in no scan, or it would look like progress."""
+    """Count the findings after each scan.
+
+    What is accepted or left out today counts in no scan, or it would look like progress.
+    """
     first, last = findings.c.first_scan, findings.c.resolved_scan
     # A scan that was resumed late can resolve what a later one found.
     counted = IS_COUNTED, ~IS_ACCEPTED, or_(last.is_(None), last > first), *scope.on_repos()

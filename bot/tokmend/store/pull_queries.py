@@ -44,13 +44,16 @@ _MOST_DOWNLOADED = (func.coalesce(repos.c.downloads, 0).desc(), repos.c.key)
 
 
 def fixable_repos(database: Store, allowed: Collection[str]) -> list[ScannedRepo]:
-    """The most downloaded first. `allowed` holds lower-cased owners and repos."""
+    """List the allowed repos that have a fix, the most downloaded first.
+
+    `allowed` holds owners and repos in lower case.
+    """
     has_fix = exists().where(_FIXABLE).correlate(repos)
     return _scanned(database, _named(allowed), _PUBLISHABLE, has_fix)
 
 
 def unscanned(database: Store, allowed: Collection[str]) -> list[str]:
-    """The allowed owners and repos of which the database has nothing."""
+    """Return the allowed owners and repos of which the database has nothing."""
     with database.read() as connection:
         return [
             name
@@ -62,7 +65,7 @@ def unscanned(database: Store, allowed: Collection[str]) -> list[str]:
 
 
 def named_repo(database: Store, typed: str) -> ScannedRepo:
-    """The repo with this name or address today, or else formerly."""
+    """Return the repo with this name or address today, or else formerly."""
     key = repo_key(name := parse_hub_target(typed).name)
     since_scan = repos.c.id.in_(select(pulls.c.repo_id).where(pulls.c.repo_key == key))
     for named in (repos.c.key == key, since_scan, func.lower(repos.c.former_name) == key):
@@ -72,7 +75,7 @@ def named_repo(database: Store, typed: str) -> ScannedRepo:
 
 
 def enter_repo(database: Store, info: RepoInfo) -> ScannedRepo:
-    """The repo's row. One that was never scanned gets a row that says so."""
+    """Return the repo's row. One that was never scanned gets a row that says so."""
     # The stored revision is that of the last check, so it must stay.
     named = RepoOutcome(info=replace(info, revision=None), result=None)
     with database.write() as connection:
@@ -88,7 +91,7 @@ def scan_status(database: Store, repo: ScannedRepo) -> tuple[Status, str | None]
 
 
 def followed_repos(database: Store, closed_since: datetime) -> list[ScannedRepo]:
-    """Repos with a pull request that is unfinished, may still get a reply, or stops an owner."""
+    """List repos with a pull request that is unfinished, may get a reply, or stops an owner."""
     unfinished = pulls.c.state.in_([PullState.PLANNED, PullState.SUBMITTING, PullState.OPEN])
     reasons = unfinished, pulls.c.closed_at > closed_since, pulls.c.opt_out == OptOut.OWNER
     return _scanned(database, repos.c.id.in_(select(pulls.c.repo_id).where(or_(*reasons))))
@@ -114,7 +117,7 @@ def owners_with_pulls(database: Store, *, recovered: bool = False) -> set[str]:
 
 
 def unlisted_repos(database: Store, owner: str | None, first: int | None) -> list[ScannedRepo]:
-    """Of the `first` repos that are likeliest to have a pull request of ours, those never listed.
+    """Take the `first` likeliest to have a pull request of ours, and keep those never listed.
 
     Without an owner, they come from all owners.
     """
@@ -142,7 +145,7 @@ def note_outsiders(database: Store, allowed: Collection[str], gate: str, reason:
 
 
 def last_seen(database: Store, ids: Collection[int]) -> dict[int, tuple[RepoInfo, bytes | None]]:
-    """Each repo as its last scan saw it, with that scan's manifest."""
+    """Return each repo as its last scan saw it, with that scan's manifest."""
     fields = "name", "hub_id", "revision", "private", "gated", "base_model", "base_relation"
     query = select(repos.c.id, manifests.c.manifest, *(repos.c[name] for name in fields))
     query = query.outerjoin_from(repos, manifests).where(repos.c.id.in_(ids))
@@ -154,7 +157,7 @@ def last_seen(database: Store, ids: Collection[int]) -> dict[int, tuple[RepoInfo
 
 
 def list_pulls(database: Store) -> list[dict[str, Any]]:
-    """The rows of the view `pull_requests`, newest first, each with its replies."""
+    """Return the rows of the view `pull_requests`, newest first, each with its replies."""
     shown = [field for field in _VIEW.c if field.name != "repo_key"]
     query = select(*shown).order_by(_VIEW.c.created_at.desc(), _VIEW.c.repo_key)
     said = select(pulls.c.url, pull_replies.c.author, pull_replies.c.text)

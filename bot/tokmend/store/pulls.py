@@ -39,7 +39,7 @@ class PullStore:
         self.reviews = ReviewStore(connection, now)
 
     def pulls(self, repo: ScannedRepo) -> list[Pull]:
-        """Oldest first."""
+        """Return the repo's records, the oldest first."""
         query = select(*_FIELDS).where(_of_repo(repo)).order_by(pulls.c.created_at, pulls.c.id)
         rows = self._connection.execute(query)
         return [msgspec.convert(row, Pull, from_attributes=True) for row in rows]
@@ -131,7 +131,7 @@ class PullStore:
         self._note(repo_id, gate=gate, reason=reason, decided_at=self._now)
 
     def last_hold(self, repo: ScannedRepo) -> tuple[str, str, datetime] | None:
-        """The gate, the reason and the time, if the last decision was to hold the repo back."""
+        """Return the gate, the reason and the time, if the repo was last held back."""
         row = self._connection.execute(
             select(pull_repos).where(pull_repos.c.repo_id == repo.id)
         ).first()
@@ -146,7 +146,7 @@ class PullStore:
         )
 
     def _adopt(self, repo: ScannedRepo, pull: Pull) -> bool:
-        """Where the Hub gives no ids, a renamed repo is a new row; its records move there."""
+        """Move a renamed repo's records to the new row that it gets where the Hub gives no ids."""
         anonymous = select(repos.c.id).where(repos.c.hub_id.is_(None))
         same = pulls.update().where(
             pulls.c.nonce == pull.nonce,
@@ -189,13 +189,16 @@ def _place(repo: ScannedRepo) -> dict[str, Any]:
 
 
 def _of_repo(repo: ScannedRepo) -> ColumnElement[bool]:
-    """Where the Hub gives no ids, a renamed repo can have a second row, known only by name."""
+    """Match a repo's pull requests.
+
+    Where the Hub gives no ids, a renamed repo can have a second row, known only by name.
+    """
     anonymous = select(repos.c.id).where(repos.c.id == pulls.c.repo_id, repos.c.hub_id.is_(None))
     namesake = (pulls.c.repo_key == repo_key(repo.name)) & anonymous.exists()
     return or_(pulls.c.repo_id == repo.id, namesake)
 
 
 def _of_owner(owner: str) -> ColumnElement[bool]:
-    """A repo that has moved counts for its old owner and its new one."""
+    """Match an owner's pull requests. A repo that has moved counts for both owners."""
     moved = select(repos.c.id).where(repos.c.id == pulls.c.repo_id, repos.c.owner_key == owner)
     return or_(pulls.c.owner_key == owner, moved.exists())

@@ -68,7 +68,7 @@ def _inherited_from() -> ColumnElement[Any]:
 
 
 def _of_standing(name: str) -> ColumnElement[Any]:
-    """SQLite would work out the whole view before an outer join with it."""
+    """Read a column of the standings by subquery, as a join makes SQLite build the view."""
     return select(fix_standings.c[name]).where(HAS_STANDING).correlate(findings).scalar_subquery()
 
 
@@ -120,7 +120,7 @@ def _finding(row: dict[str, Any]) -> StoredFinding:
 def find(
     connection: Connection, wanted: FindingFilter, sort: str = "severity", limit: int | None = None
 ) -> Iterator[StoredFinding]:
-    """Streams, so read it before the connection closes."""
+    """Stream the matching findings. Read them before the connection closes."""
     return select_findings(connection, *wanted.conditions(connection), sort=sort, limit=limit)
 
 

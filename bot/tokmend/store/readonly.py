@@ -34,7 +34,7 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 
 @contextmanager
 def run_query(database: Store, query: str, parameters: Mapping[str, object]) -> Iterator[Result]:
-    """The column names and a stream of rows. `:name` in the query stands for a parameter."""
+    """Give the column names and a stream of rows. `:name` in the query is a parameter."""
     query = _NO_BREAK_SPACE.sub(lambda match: " " if match[1] else match[0], query)
     query = query.strip("\ufeff \t\r\n;")
     if not query:
@@ -53,7 +53,7 @@ def run_query(database: Store, query: str, parameters: Mapping[str, object]) -> 
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
-    """`SELECT a.id, b.id` gives `id` and `id_2`, so that JSON loses neither."""
+    """Number repeated column names, as in `id` and `id_2`, so that JSON loses none."""
     columns: list[str] = []
     for name in names:
         unique, number = name, 1
@@ -95,7 +95,7 @@ def _authorize(action: int, subject: str | None, *_: str | None) -> int:
 
 
 def _typed(value: object) -> object:
-    """SQLite ranks any text above any number, so `count(*) > :n` needs a real number."""
+    """Turn a parameter into a number if it is one, since SQLite ranks text above numbers."""
     if not isinstance(value, str) or not _NUMBER.fullmatch(value):
         return value
     number = float(value) if "." in value else int(value)

@@ -50,7 +50,7 @@ class ScanRecorder:
             return cls(database, connection.execute(new.returning(scans.c.id)).scalar_one(), None)
 
     def known(self, names: Sequence[str]) -> dict[str, KnownRepo]:
-        """The basis of each stored verdict, by lower-cased name."""
+        """Return the basis of each stored verdict, by lower-cased name."""
         columns = repos.c["key", "revision", "fingerprint", "status", *SIGHTING_COLUMNS]
         query = select(*columns, manifests.c.manifest).outerjoin_from(repos, manifests)
         with self._database.read() as connection:
@@ -79,7 +79,7 @@ class ScanRecorder:
             self.checkpoint = checkpoint
 
     def mark_missing(self, owner: str, admits: Callable[[str], bool] = bool) -> int:
-        """After an owner's whole listing: mark as gone what it lacks and would have shown."""
+        """Mark as gone what an owner's whole listing lacks and would have shown."""
         with self._database.write() as connection:
             missed = self._missed(connection, owner)
             ids = [row_id for row_id, name, hidden in missed if admits(name) and not hidden]
@@ -93,7 +93,7 @@ class ScanRecorder:
             return count
 
     def out_of_reach(self, owner: str) -> dict[str, str]:
-        """After an owner's whole listing: the repos that it lacks and may be hiding, with why."""
+        """Return the repos that an owner's whole listing lacks and may be hiding, with why."""
         with self._database.read() as connection:
             missed = self._missed(connection, owner, IS_COUNTED)
         return {name: hidden for _, name, hidden in missed if hidden}
@@ -116,7 +116,7 @@ class ScanRecorder:
     def _missed(
         self, connection: Connection, owner: str, *among: ColumnElement[bool]
     ) -> list[tuple[int, str, str | None]]:
-        """The id and name of each repo that was not listed, and why it may be out of reach."""
+        """Return each unlisted repo's id and name, and why it may be out of reach."""
         was_seen = func.coalesce(repos.c.revision, repos.c.hub_id).is_not(None)
         query = select(*repos.c["id", "name", *SIGHTING_COLUMNS]).where(
             repos.c.owner_key == repo_key(owner),
@@ -186,7 +186,7 @@ def _distinct_batches(outcomes: Sequence[RepoOutcome]) -> Iterator[list[RepoOutc
 
 
 def _revisions(connection: Connection, batch: list[RepoOutcome]) -> dict[int, str | None]:
-    """The stored commit of each analysed repo, by row. One that is renamed may be missed."""
+    """Return the stored commit of each analysed repo, by row. One that is renamed may be missed."""
     keys = [repo_key(outcome.info.name) for outcome in batch if outcome.is_analysed]
     query = select(repos.c.id, repos.c.revision).where(repos.c.key.in_(keys))
     return {row.id: row.revision for row in connection.execute(query)} if keys else {}

@@ -51,7 +51,7 @@ def store_repos(
     moment: datetime,
     viewer: Viewer | None = None,
 ) -> list[int]:
-    """The id of each outcome's row. No two outcomes may be of the same repo.
+    """Store each outcome's repo, and return the rows' ids. No repo may come twice.
 
     A scan gives its `viewer`. Only then does a repo that was left out count again.
     """
@@ -90,7 +90,7 @@ def _update_repos(connection: Connection, changes: dict[int, Values]) -> None:
 
 
 def hub_id(info: RepoInfo) -> str | None:
-    """A pinned revision shares its repo's id on the Hub, but not its row."""
+    """Return the Hub's id of a repo. None for a pinned revision, which has its own row."""
     return None if "@" in info.name else info.hub_id
 
 
@@ -107,7 +107,7 @@ def _candidates(connection: Connection, outcomes: Sequence[RepoOutcome]) -> list
 
 
 def _match(outcomes: Sequence[RepoOutcome], candidates: list[Values]) -> list[Values | None]:
-    """The Hub's id decides, then today's name, then the former name."""
+    """Find each repo's row: by the Hub's id, then today's name, then the former name."""
     by_key = {row["key"]: row for row in candidates}
     by_hub_id = {row["hub_id"]: row for row in candidates if row["hub_id"]}
     rows: list[Values | None] = [None] * len(outcomes)
@@ -210,7 +210,7 @@ def _whereabouts(
 
 
 def _listed(info: RepoInfo) -> Values:
-    """What the Hub said about the repo; what it did not say stays as stored."""
+    """Return what the Hub said about the repo; what it did not say stays as stored."""
     repo = info.name.partition("@")[0]
     owner = repo.partition("/")[0] if "/" in repo else ""
     said = {name: getattr(info, name) for name in _LISTED} | {"hub_id": hub_id(info)}

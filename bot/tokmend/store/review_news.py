@@ -45,7 +45,7 @@ def open_reviews(connection: Connection, *scope: Condition) -> list[Record]:
 
 
 def unannounced_reviews(connection: Connection, least: Severity) -> tuple[ReviewNews, ...]:
-    """A verdict is news once, whatever commits follow, until its rules change."""
+    """Return the verdicts that are news. Later commits are none, unless the rules change."""
     query = select(*_ROW["repo_ref", "repo", "number", "verdict", "severity", "rules", "announced"])
     query = query.where(_IS_CURRENT, _ROW.verdict.is_not(None))
     found = []

@@ -109,7 +109,7 @@ class ReviewStore:
         return bool(self._connection.scalar(select(asked)))
 
     def comments_in_last_day(self) -> int:
-        """A comment of unknown outcome counts as made."""
+        """Count the new comments of 24 hours, with those whose outcome is unknown."""
         since = self._now - timedelta(days=1)
         recent = or_(_ROW.commented_at > since, _ROW.sending_since > since)
         return self._connection.scalar(select(func.count()).where(recent)) or 0

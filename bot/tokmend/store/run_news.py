@@ -127,7 +127,7 @@ def _rules(
         hit = select(findings.c.repo_id).where(new, kind[0] == rule, kind[1] == severity)
         examples = connection.scalars(most_used.where(repos.c.id.in_(hit)).limit(_EXAMPLES))
         rules.append(RuleNews(rule, Severity(severity), count, tuple(examples)))
-    return tuple(sorted(rules, key=lambda each: (-each.severity.rank, -each.repos, each.rule)))
+    return tuple(sorted(rules, key=lambda news: (-news.severity.rank, -news.repos, news.rule)))
 
 
 def _pulls(connection: Connection) -> tuple[PullNews, ...]:

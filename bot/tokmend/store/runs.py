@@ -18,7 +18,7 @@ _HEARTBEAT_SECONDS = 5.0
 
 
 def run_lock(database: Store) -> AbstractContextManager[bool]:
-    """Gives False if another run holds it. It ends with its process, so it is never stale."""
+    """Take the lock of a run, or give False if another has it. It ends with its process."""
     return _file_lock(database) if database.is_sqlite else _advisory_lock(database)
 
 
@@ -41,7 +41,7 @@ def _file_lock(database: Store) -> Iterator[bool]:
 
 @contextmanager
 def _advisory_lock(database: Store) -> Iterator[bool]:
-    """The lock is a transaction's: behind a pooler, a session's would outlive the process."""
+    """Lock for one transaction: behind a pooler, a session's lock outlives the process."""
     done = threading.Event()
 
     def keep_busy() -> None:

@@ -73,7 +73,7 @@ def summarise(connection: Connection, scan: int, complete: bool) -> ScanSummary:
 
 
 def repos_behind(database: Store, scan: int) -> dict[str, list[str]]:
-    """For each count that calls for a look, its most downloaded repos."""
+    """Return the most downloaded repos behind each count that calls for a look."""
     reached = repos.c.id.in_(_reached(scan))
     changed = repos.c.id.in_(select(repo_history.c.repo_id).where(repo_history.c.scan == scan))
     failures = [status.value for status in Status if not status.is_verdict]
@@ -99,7 +99,7 @@ def _reached(scan: int) -> Select[Any]:
 
 
 def _findings(scan: int) -> dict[str, Condition]:
-    """The findings that each count stands for."""
+    """Return the findings that each count stands for."""
     reached = findings.c.repo_id.in_(_reached(scan))
     confirmed = reached & IS_CURRENT & ~findings.c.unconfirmed
     return {

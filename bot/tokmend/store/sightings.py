@@ -38,6 +38,6 @@ def why_out_of_reach(row: Mapping[str, Any], viewer: Viewer) -> str | None:
 
 
 def _sighting(viewer: Viewer, owner: str) -> str:
-    """An account sees less once it has left the organisation, or has a narrower token."""
+    """Name who is looking, and how. A former member or a narrower token sees less."""
     role = "member" if owner in viewer.owners else "outsider"
     return f"{(viewer.account or '').lower()}/{role}/{viewer.token_reach}"

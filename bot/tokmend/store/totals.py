@@ -57,7 +57,7 @@ def _add_shares(
 
 
 def _apply(connection: Connection, changes: dict[tuple[str, str], Counter[str]]) -> None:
-    """The table has a row for each rule and severity, so it is simply written anew."""
+    """Write the totals anew. There is only a row for each rule and severity."""
     names = [column.name for column in rule_totals.c if not column.primary_key]
     totals: _Totals = defaultdict(Counter, changes)
     for rule, severity, *counts in connection.execute(select(rule_totals)):

@@ -27,19 +27,19 @@ def migrations_folder() -> Path:
 
 
 def known_revisions() -> list[str]:
-    """Oldest first. A revision's file is named NNNN_subject.py, after its id."""
+    """List the migrations' ids, the oldest first. A file is named NNNN_subject.py."""
     return sorted(path.name[:4] for path in migrations_folder().glob("versions/[0-9]*.py"))
 
 
 def declared_schema() -> MetaData:
-    """Every table: those of schema.py, and those that the `*_tables` modules add."""
+    """Return every table: those of schema.py, and those that the `*_tables` modules add."""
     for path in Path(__file__).parent.glob("*_tables.py"):
         importlib.import_module(f"{__package__}.{path.stem}")
     return metadata
 
 
 def stored_revision(connection: Connection, name: str) -> str | None:
-    """None for an empty database. Refuses one that this release must not touch."""
+    """Return the schema's revision, or None if it is empty. Refuse a foreign or newer one."""
     tables = inspect(connection).get_table_names()
     if not tables:
         return None
