@@ -53,6 +53,15 @@ def test_findings_are_introduced_inherited_or_cured():
     assert (261 in shown.expected, 281 in shown.actual, " the " in shown.text) == (True,) * 3
 
 
+def test_a_repair_is_not_blamed_for_what_the_broken_file_hid():
+    broken = write_tree("broken", FLAWED | {"tokenizer_config.json": b"{,"})
+    result = tokmend.check(write_tree("mended", FLAWED), against=broken)
+    assert (rules(result.findings), rules(result.cured)) == ([], ["invalid-json"])
+    assert PROMPT in rules(result.inherited)
+    unparsable = write_tree("worse", changes.configured(FLAWED, chat_template="{% if %}"))
+    assert tokmend.check(unparsable, against=broken).findings[0].severity == "error"
+
+
 def test_the_command_says_what_is_new_and_how_to_undo_it():
     write_tree("old", FLAWED)
     write_tree("new", changes.swapped(CHAT))

@@ -12,11 +12,11 @@ from msgspec.structs import asdict, replace
 from tokmend.analysis.jobs import AnalysisRequest
 from tokmend.core.arguments import StrPath
 from tokmend.core.changes import ChangeResult, commit_name, split_findings
-from tokmend.core.findings import Finding, Status, TargetResult
+from tokmend.core.findings import Finding, Severity, Status, TargetResult, reaches
 from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError, Snapshot
-from tokmend.targets.changed_ids import changed_ids, with_earlier
+from tokmend.targets.changed_ids import changed_files, changed_ids, with_earlier
 from tokmend.targets.checking import check_snapshot
 from tokmend.targets.session import Session
 from tokmend.targets.versions import Against, Pair, as_committed, pair_folders, pair_with
@@ -136,13 +136,32 @@ async def _compare_pair(
     if not was.status.is_verdict:
         return replace(result, status=was.status, reason=f"in {pair.name}: {was.reason}")
     now = await _check_folder(session, pair.new, after, request)
-    _, inherited, cured = split_findings(was.findings, now.findings)
+    introduced, inherited, cured = split_findings(was.findings, now.findings)
     unchecked = {skip.rule for skip in now.skipped}
     if after.root is not None:
         # On disk a pointer means that the file was not fetched, so nothing was checked in it.
         inherited, cured = _without_pointers(inherited), _without_pointers(cured)
     cured = [finding for finding in cured if finding.rule not in unchecked]
+    if reaches(cured, Severity.ERROR):
+        inherited += _uncovered(introduced, was, old, pair.new)
     return replace(result, inherited=tuple(inherited), cured=tuple(cured))
+
+
+def _uncovered(
+    findings: list[Finding], was: TargetResult, old: Folder, new: Folder
+) -> list[Finding]:
+    """Pick the findings that a broken file hid, so that its repair is not blamed for them.
+
+    An error inside an edited file may as well be new, so it is not among them.
+    """
+    hidden = {skip.rule for skip in was.skipped}
+    edited = {new.path_of(name) for name in changed_files(old, new)}
+    return [
+        finding
+        for finding in findings
+        if finding.rule in hidden
+        and not (finding.severity is Severity.ERROR and finding.file in edited)
+    ]
 
 
 async def _check_folder(

@@ -26,7 +26,7 @@ def is_wanted(options: LintOptions) -> bool:
 def with_earlier(pair: Pair) -> Folder | None:
     """Return the new tokenizer with the old one attached, unless their files are the same."""
     old, new = pair.old, pair.new
-    if old is None or (new and _same_files(old, new)):
+    if old is None or (new and not any(map(decides_input, changed_files(old, new)))):
         return None
     # A model file holds its weights too, so no change leaves them the same file.
     if any(side.container for side in (old, new) if side):
@@ -87,9 +87,11 @@ async def _weights_differ(session: Session, pair: Pair, after: Snapshot, retrain
     return not await asyncio.to_thread(are_same_weights, before, now)
 
 
-def _same_files(old: Folder, new: Folder) -> bool:
-    was, now = ({name for name in side.files if decides_input(name)} for side in (old, new))
-    return was == now and all(_same_file(old.files[name], new.files[name]) for name in now)
+def changed_files(old: Folder, new: Folder) -> set[str]:
+    """Name the files that were added, removed or edited."""
+    shared = old.files.keys() & new.files.keys()
+    edited = {name for name in shared if not _same_file(old.files[name], new.files[name])}
+    return edited | (old.files.keys() ^ new.files.keys())
 
 
 def _same_file(old: FileRef, new: FileRef) -> bool:
