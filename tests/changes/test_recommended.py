@@ -184,7 +184,7 @@ def test_a_pull_request_says_what_was_seen_lost_and_left(tmp_path, subject):
     count = f"{row.texts_with_other_ids} of {patch.applied[0].facts.texts}"
     hurt, _, rest = describe(patch, "acme/model").partition("## What you lose")
     lost, _, left = rest.partition("## What this does not fix")
-    assert f"Users of `{V5}`, who get other ids for {count}" in hurt
+    assert f"Users of `{V5}`: with the fix, {count} probe texts get other ids" in hurt
     assert "Users of transformers 5" not in hurt
     assert f"{count} probe texts get other ids" in lost
     assert "token-beyond-embeddings" in left and f"`GPT2Tokenizer of {V5}` ignores" in left

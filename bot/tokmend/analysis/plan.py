@@ -83,12 +83,7 @@ class Plan:
         """Return why the steps so far cannot be written, if they cannot."""
         if len(self.steps) > _MOST_FIXES:
             return "the fixes undo each other"
-        if not (self.steps and (failure := load_failure(self.current.bundle))):
-            return None
-        for cause in self.current.causes:
-            if LOAD_FAILURE in (cause.rule, *cause.problem.explains):
-                return f"the tokenizer would still not load ({cause.rule}): {failure}"
-        return f"the tokenizer would still not load: {failure}"
+        return _load_failure(self.current) if self.steps else None
 
     def refusal(self, cause: Cause) -> str | None:
         """Return why a current cause's fix was tried and not taken, unless for its level alone."""
@@ -168,7 +163,8 @@ def best_level(cause: Cause, options: LintOptions) -> FixLevel | None:
         return None
     # A note is not worth a change of behaviour, and only real loaders can show one to be right.
     is_note = options.severity.get(cause.rule, cause.severity) is Severity.NOTE
-    if offer.level is FixLevel.RECOMMENDED and (is_note or not options.runtimes):
+    lacks_loaders = offer.needs_loaders and not options.runtimes
+    if offer.level is FixLevel.RECOMMENDED and (is_note or lacks_loaders):
         return FixLevel.UNSAFE
     return offer.level
 
@@ -224,22 +220,34 @@ def _verdict_on_unmended(plan: Plan, cause: Cause) -> Verdict | None:
     tried = plan.tried.get(cause.key) or next(alike, None)
     if isinstance(tried, str):
         return Verdict(None, tried)
+    if (failure := _load_failure(plan.current)) and not _may_come_to_load(plan):
+        return Verdict(None, failure)
     if tried:
-        obstacle, decoding = (
-            tried.verified.facts.not_recommended,
-            tried.verified.decoding_changes_in(),
-        )
+        obstacle = tried.verified.facts.not_recommended
+        decoding = tried.verified.decoding_changes_in()
         return Verdict(tried.level, not_recommended=obstacle, changes_decoding=decoding)
-    if not (failure := plan.failure()) or not _step_for(plan, cause):
-        # It was out of reach, so `--fixes recommended` would not mend it either.
-        return Verdict(FixLevel.UNSAFE, tried=False) if cause.severity > Severity.NOTE else None
-    # An unsafe fix may yet make the files load.
-    untried = (
-        left for left in plan.current.causes if not isinstance(plan.tried.get(left.key), str)
+    if cause.severity is Severity.NOTE and not failure:
+        return None
+    # It was out of reach, so `--fixes recommended` would not mend it either.
+    return Verdict(FixLevel.UNSAFE, tried=False)
+
+
+def _may_come_to_load(plan: Plan) -> bool:
+    """Whether a fix that has not been refused may yet make the files load."""
+    return any(
+        left.problem.offer and left.is_fatal and not isinstance(plan.tried.get(left.key), str)
+        for left in plan.current.causes
     )
-    if any(left.problem.offer and left.is_fatal for left in untried):
-        return Verdict(FixLevel.UNSAFE, tried=False)
-    return Verdict(None, failure)
+
+
+def _load_failure(diagnosis: Diagnosis) -> str | None:
+    """Return why no fix of these files is written, if they do not load."""
+    if not (failure := load_failure(diagnosis.bundle)):
+        return None
+    for cause in diagnosis.causes:
+        if LOAD_FAILURE in (cause.rule, *cause.problem.explains):
+            return f"the tokenizer would still not load ({cause.rule}): {failure}"
+    return f"the tokenizer would still not load: {failure}"
 
 
 def _mended(plan: Plan, causes: Sequence[Cause]) -> list[Cause]:

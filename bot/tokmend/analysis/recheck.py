@@ -37,7 +37,8 @@ def prove(
 
     texts = [item.text for cause in mends for item in cause.evidence]
     hurt = [spec for cause in mends for spec in cause.runtimes]
-    defect = Defect(texts, hurt, signs or saved_by(before.bundle)) if mends else None
+    names_loaders = any(cause.problem.breaks or cause.problem.alters for cause in mends)
+    defect = Defect(texts, hurt, signs or saved_by(before.bundle), names_loaders) if mends else None
     verification = verify(before.bundle, operation, recheck, defect)
     after = diagnose(verification.after, before.memo_dir)
     after.runner.memo.save()

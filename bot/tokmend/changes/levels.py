@@ -23,6 +23,8 @@ from tokmend.tokenizer.probes import PLAIN_TEXTS
 
 # It changes what a model is called with, but no id, text or size.
 _MODEL_INPUTS = "model inputs"
+_NO_ONE_ANSWER = "only the author can say what was meant"
+_ONLY_A_NOTE = "the finding is only a note"
 
 
 def with_level(
@@ -39,7 +41,7 @@ def with_level(
         if not facts.not_safe:
             return FixLevel.SAFE, verified
 
-    obstacle = "no real loader has shown it"
+    obstacle = next(_obstacles_without_loaders(fix, is_note=is_note), "")
     if any(trial.after.works for trial in result.trials):
         candidates = Candidates(result, fix, signs)
         # A bare vocabulary is not compared, so the others may all agree against it.
@@ -83,7 +85,7 @@ def _obstacles(
 ) -> Iterator[str]:
     """Yield what keeps a fix from being recommended, the most telling reason first."""
     if fix.level is FixLevel.UNSAFE:
-        yield "only the author can say what was meant"
+        yield _NO_ONE_ANSWER
     yield from candidates.obstacles()
     yield from _losses(result.verified)
     yield from _prompts_ending_in_eos(result)
@@ -96,7 +98,16 @@ def _obstacles(
     if result.unseen_release and file_moves:
         yield f"{result.unseen_release} may have trained the model, and could not be run"
     if is_note:
-        yield "the finding is only a note"
+        yield _ONLY_A_NOTE
+
+
+def _obstacles_without_loaders(fix: Fix, *, is_note: bool) -> Iterator[str]:
+    if fix.needs_loaders:
+        yield "no real loader has shown it"
+    if fix.level is FixLevel.UNSAFE:
+        yield _NO_ONE_ANSWER
+    if is_note:
+        yield _ONLY_A_NOTE
 
 
 def _losses(verified: Verified) -> Iterator[str]:

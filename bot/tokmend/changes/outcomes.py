@@ -4,18 +4,20 @@ from collections.abc import Container, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tokmend.changes.expectations import TEXT_KINDS, side_of, subject_of
+from tokmend.changes.expectations import TEXT_KINDS, side_of, subject_of, told
 from tokmend.changes.trials import Trial
 from tokmend.core.evidence import bounded
 from tokmend.core.findings import Evidence
 from tokmend.core.patches import LoaderEffect, LoaderOutcome
-from tokmend.core.text import printable, quote, shorten, show_value
+from tokmend.core.text import listed, printable, quote, shorten, show_value
 from tokmend.loaders.answers import VARYING, Ids, Observation
 from tokmend.loaders.compare import ID_KINDS, Kind
 from tokmend.loaders.usage import Feature
 from tokmend.tokenizer.probes import PLAIN_TEXTS
+from tokmend.tokenizer.tokens import ROLES
 
 _TEXTS_SHOWN = 3
+_ROLE_IDS = {f"{role}_id" for role in ROLES}
 
 
 def outcome_of(
@@ -38,7 +40,25 @@ def outcome_of(
         texts_decoded_otherwise=sum(found.kind is Kind.DECODED for found in trial.differences),
         matched=matched,
         loses=tuple(map(printable, _losses(trial))),
+        other_changes=tuple(printable(shorten(clause, 200)) for clause in _other_changes(trial)),
     )
+
+
+def _other_changes(trial: Trial) -> Iterator[str]:
+    for found in trial.differences:
+        if found.kind is Kind.SIZE or found.subject in _ROLE_IDS:
+            yield told(found, "changes")
+    if not ((was := trial.before.usage) and (now := trial.after.usage)):
+        return
+    if was.max_length != now.max_length:
+        limits = (f"{side.max_length:,}" if side.max_length else "none" for side in (was, now))
+        yield "the length limit changes from {} to {}".format(*limits)
+    if was.padding_side and now.padding_side and was.padding_side != now.padding_side:
+        yield f"the padding side changes from {was.padding_side} to {now.padding_side}"
+    if dropped := [name for name in was.model_inputs if name not in now.model_inputs]:
+        yield f"a call no longer returns {listed(dropped)}"
+    if added := [name for name in now.model_inputs if name not in was.model_inputs]:
+        yield f"a call also returns {listed(added)}"
 
 
 def _losses(trial: Trial) -> Iterator[str]:
@@ -130,9 +150,10 @@ def _ignored(
     trial: Trial, leading: Sequence[Trial], hurt: Container[str]
 ) -> tuple[str, str] | None:
     """Return the sides for a loader that gives what it gave, if it should have changed."""
+    # The first leader of a text says what is meant.
     intended = {
         found.subject: found.after
-        for other in leading
+        for other in reversed(leading)
         for found in other.differences
         if found.kind in ID_KINDS
     }

@@ -22,6 +22,7 @@ from tokmend.core.patches import Proof, Verified
 from tokmend.core.proofs import worded
 from tokmend.core.text import printable
 from tokmend.jsonedit.edits import Edit
+from tokmend.jsonedit.pointers import is_id
 from tokmend.loaders.consumers import FILE_ALONE, OLDER_RELEASE, further_consumers, older_release
 from tokmend.loaders.corpus.examples import changed_examples
 from tokmend.loaders.saved_by import SavedBy
@@ -45,6 +46,8 @@ class Defect:
     loaders: Sequence[str]
     # What saved the files, before any fix.
     signs: SavedBy
+    # Its rule names the loaders that it hurts.
+    is_about_loaders: bool
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,9 @@ def verify(
     real = [trial_of(before, after, runtime, texts) for runtime in before.options.runtimes]
     trials = [trial for trial in real if trial.applies]
     hurt = defect.loaders if defect else ()
+    leading = [*built_in, *trials]
     rows = [
-        outcomes.outcome_of(trial, _check(trial, operation, strict=strict), built_in, hurt)
+        outcomes.outcome_of(trial, _check(trial, operation, strict=strict), leading, hurt)
         for trial in trials
     ]
     consumers, unseen = _further_consumers(before, trials, defect)
@@ -112,10 +116,12 @@ def verify(
     facts = Proof(
         texts=len(texts),
         mends_finding=defect is not None,
+        is_about_loaders=bool(defect and defect.is_about_loaders),
+        former_fixed_length=_former_fixed_length(before, after),
         revealed=tuple(revealed),
         newly_loading=file if working_pipeline(after) and not working_pipeline(before) else "",
         built_in=tuple(built_in_rows),
-        consumers=tuple(outcomes.outcome_of(trial, "", [*built_in, *trials]) for trial in further),
+        consumers=tuple(outcomes.outcome_of(trial, "", leading) for trial in further),
         not_run=not_run | ({unseen: "it could not be installed"} if unseen else {}),
         established=established,
     )
@@ -208,6 +214,13 @@ def _check(trial: Trial, operation: Operation, *, strict: bool = True) -> str:
         expectations.require_declared(trial, operation)
     expectations.require_traits(trial, operation)
     return expectations.require_matches(trial, operation)
+
+
+def _former_fixed_length(before: Bundle, after: Bundle) -> int | None:
+    if not (before.tokenizer.readable and after.tokenizer.readable):
+        return None
+    was, now = (files.tokenizer.get("padding", "strategy", "Fixed") for files in (before, after))
+    return was if is_id(was) and was != now else None
 
 
 def _require_saved_lengths(before: Bundle, after: Bundle, operation: Operation) -> None:

@@ -47,6 +47,8 @@ class LoaderOutcome(Struct, frozen=True):
     matched: str = ""
     # What its users could rely on before, and no longer can: a method, an input, a batch's shape.
     loses: tuple[str, ...] = ()
+    # The sizes, limits and shapes that change, a clause each.
+    other_changes: tuple[str, ...] = ()
 
 
 class Proof(Struct, frozen=True, kw_only=True):
@@ -55,6 +57,10 @@ class Proof(Struct, frozen=True, kw_only=True):
     # The number of probe texts.
     texts: int = 0
     mends_finding: bool = False
+    # The finding's rule says that it hurts certain loaders, which may not be among those run.
+    is_about_loaders: bool = False
+    # The length to which tokenizer.json padded every text, if it no longer does.
+    former_fixed_length: int | None = None
     # How many other fixes were made in the same trial.
     other_fixes: int = 0
     # The rules of the errors and warnings that come to light.

@@ -1,6 +1,6 @@
 """Word the facts of a proof as sentences, for the terminal, JSON and pull requests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -31,6 +31,15 @@ def texts_changed(row: LoaderOutcome, texts: int) -> str:
     return ", and ".join(clauses)
 
 
+def loaders_by_change(rows: Iterable[LoaderOutcome]) -> dict[str, list[str]]:
+    """Group the loaders by each size, limit or shape that changes in them."""
+    grouped: dict[str, list[str]] = {}
+    for row in rows:
+        for clause in row.other_changes:
+            grouped.setdefault(clause, []).append(row.loader)
+    return grouped
+
+
 def _sentences(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
     check = "no new error or warning appears"
     if facts.revealed:
@@ -47,6 +56,8 @@ def _sentences(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
         if row.matched:
             yield f"Under {row.loader}, {row.matched}."
     yield from facts.established
+    for clause, loaders in loaders_by_change((*facts.built_in, *rows)).items():
+        yield f"Under {listed(loaders, 8)}, {clause}."
     yield from _real_loaders(facts, rows, kept)
     if change := facts.agreed_change:
         yield f"Every loader had the defect, so ids on which they agreed change: {change}."

@@ -31,6 +31,7 @@ class FixOffer(Struct, frozen=True):
     workaround: str = ""
     conceal: bool = False
     ids_are_the_defect: bool = False
+    needs_loaders: bool = True
 
 
 class RecordedProblem(Struct, frozen=True, kw_only=True):
@@ -128,7 +129,12 @@ def _offer(fix: Fix, bundle: Bundle) -> FixOffer:
     # Edits that come from a function are too costly to work out for a hint.
     workaround = "" if callable(fix.edits) else main_format(bundle).workaround(fix.edits)
     return FixOffer(
-        fix.level, _clean(fix.summary), _clean(workaround), fix.conceal, fix.ids_are_the_defect
+        level=fix.level,
+        summary=_clean(fix.summary),
+        workaround=_clean(workaround),
+        conceal=fix.conceal,
+        ids_are_the_defect=fix.ids_are_the_defect,
+        needs_loaders=fix.needs_loaders,
     )
 
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from tokmend import __version__
 from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Evidence, Finding, FixLevel, Severity
-from tokmend.core.folders import NAMED_TEMPLATES_DIR
+from tokmend.core.folders import NAMED_TEMPLATES_DIR, TOKENIZER
 from tokmend.core.patches import AppliedFix, Change, LoaderEffect, LoaderOutcome, Patch, Verified
-from tokmend.core.proofs import texts_changed
+from tokmend.core.proofs import loaders_by_change, texts_changed
 from tokmend.core.text import counted, listed, quote, shorten
 from tokmend.publish import markers
 from tokmend.publish.lifecycle import WITHDRAWAL_REASONS
@@ -102,7 +102,7 @@ def _items(fixes: Sequence[Verified]) -> list[_Item]:
     items: dict[object, _Item] = {}
     for fix in sorted(fixes, key=_weight, reverse=True):
         folder = _folder_of(fix)
-        changes = (replace(each, file=posixpath.basename(each.file)) for each in fix.changes)
+        changes = (replace(edit, file=posixpath.basename(edit.file)) for edit in fix.changes)
         item = items.setdefault((fix.title, fix.summary, *changes), _Item(fix, []))
         item.folders += [] if folder in item.folders else [folder]
     return list(items.values())
@@ -179,36 +179,61 @@ def _defect(fix: AppliedFix, private: bool) -> Iterator[str]:
         return
     if observed := list(_hurt_today(fix)):
         yield f"**Who is hurt today:** {' '.join(observed)}"
+    elif fix.facts.is_about_loaders:
+        yield "**Who is hurt today:** No loader that was run shows the defect."
     elif in_general := rule and _WHO_IS_HURT.search(rule.docs):
         users = " ".join(in_general[1].split())
         yield f"**Who is hurt** by such a defect: {users}"
     yield f"**What is wrong:** {message}"
     # What a loader was only expected to do is no claim to make to an owner.
-    shown = [each for each in finding.evidence if each.observed or not each.loader]
+    shown = [item for item in finding.evidence if item.observed or not item.loader]
     if shown and not private and not fix.differences and not _differs(fix.loaders):
         yield _examples(shown[:2], "Gets", "Should get")
 
 
 def _hurt_today(fix: AppliedFix) -> Iterator[str]:
     """Name only loaders that were run, and only for what they showed."""
-    if failing := [code(row.loader) for row in fix.loaders if row.effect is LoaderEffect.NOW_LOADS]:
-        yield f"Users of {listed(failing, 8)}, who cannot load the tokenizer."
-    for row in (*fix.facts.built_in, *fix.loaders):
-        if count := row.texts_with_other_ids:
-            probed = counted(fix.facts.texts, "text")
-            yield f"Users of {code(row.loader)}, who get other ids for {count:,} of {probed} tried."
+    failing = [row.loader for row in fix.loaders if row.effect is LoaderEffect.NOW_LOADS]
+    if failing:
+        yield f"Users of {_names(failing)}, who cannot load the tokenizer."
+    elif (file := fix.facts.newly_loading) and fix.finding.severity is Severity.ERROR:
+        yield f"Programs that read {code(file)}, which is absent or does not load."
+    changed = _loaders_by_texts(fix, (*fix.facts.built_in, *fix.loaders))
+    for clause, loaders in changed.items():
+        yield f"Users of {_names(loaders)}: with the fix, {clause}."
+    mended = [row.loader for row in fix.loaders if row.effect is LoaderEffect.CHANGED]
+    seen_on = [loader for loader in mended if loader in fix.finding.runtimes]
+    if seen_on and not (failing or changed):
+        yield f"Users of {_names(seen_on)}, where the defect was observed."
 
 
 def _losses(fix: Verified) -> Iterator[str]:
     """Yield whatever someone may rely on today, and will not get afterwards."""
-    by_clause: dict[str, list[str]] = {}
-    for row in (*fix.loaders, *fix.facts.consumers) or fix.facts.built_in:
-        if row.loses:
-            yield f"{code(row.loader)} loses {listed([code(name) for name in row.loses], 8)}."
+    rows = (*fix.loaders, *fix.facts.consumers) or fix.facts.built_in
+    for row in (row for row in rows if row.loses):
+        yield f"{code(row.loader)} loses {_names(row.loses)}."
+    for clause, loaders in _loaders_by_texts(fix, rows).items():
+        yield f"Results that were stored from {_names(loaders)} will differ: {clause}."
+    for clause, loaders in loaders_by_change(rows).items():
+        yield f"Under {_names(loaders)}, {text(clause)}."
+    if length := fix.facts.former_fixed_length:
+        yield (
+            f"A program that reads {code(TOKENIZER)} and counts on {length:,} ids for every text "
+            "must now ask for that padding."
+        )
+
+
+def _loaders_by_texts(fix: Verified, rows: Sequence[LoaderOutcome]) -> dict[str, list[str]]:
+    """Group the loaders by the clause that counts their changed texts."""
+    grouped: dict[str, list[str]] = {}
+    for row in rows:
         if clause := texts_changed(row, fix.facts.texts):
-            by_clause.setdefault(clause, []).append(code(row.loader))
-    for clause, loaders in by_clause.items():
-        yield f"Results that were stored from {listed(loaders, 8)} will differ: {clause}."
+            grouped.setdefault(clause, []).append(row.loader)
+    return grouped
+
+
+def _names(names: Sequence[str]) -> str:
+    return listed([code(name) for name in names], 8)
 
 
 def _unfixed(fixes: Sequence[Verified], remaining: Sequence[Finding]) -> Iterator[str]:

@@ -44,6 +44,8 @@ class Fix(Operation):
     # The model has no rows for these, so it was never trained on a text that gets one.
     unusable_ids: Container[int] = ()
     on_every_loader: bool = False
+    # False if its own proof is enough where no loader opens the files, as for a template's render.
+    needs_loaders: bool = True
 
 
 def recommended_if(has_one_answer: bool) -> FixLevel:

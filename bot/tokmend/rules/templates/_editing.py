@@ -49,4 +49,5 @@ def template_fix(
         prove=prove,
         level=level,
         reveals=reveals,
+        needs_loaders=False,
     )
