@@ -86,6 +86,15 @@ RIGHT_RESULTS = {
         "missing-tokenizer-file",
         {("tokenizer.json", "model", "type"): "WordPiece"},
     ),
+    "template-differs-from-mistral-common": ("tekken-chat-differs", None),
+    "tiktoken-id-gaps": (
+        "rank-gap",
+        {
+            ("tokenizer_config.json", "added_tokens_decoder", "343", "content"): (
+                "<|reserved_token_343|>"
+            )
+        },
+    ),
 }
 # These need no real loader: the first is a note, and the second shows only in the weights.
 FOUND_IN_FILES = {

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.gguf.files import BYTE, NORMAL, UNUSED, converted, write_gguf
+from tests.gguf.files import BYTE, CONTROL, NORMAL, UNUSED, converted, write_gguf
 from tests.rules.cases import BASES
 from tests.support import read_tree, write_tree
 
@@ -47,6 +47,25 @@ def with_own_turn_end(keys):
         "tokens": [token.replace("<|im_end|>", "<|over|>") for token in keys["tokens"]],
         "chat_template": keys["chat_template"].replace("<|im_end|>", "<|over|>"),
         "eos_token_id": 0,
+    }
+
+
+def with_hidden_tool_tags(keys):
+    """A converter has typed the tags of a tool call as control tokens."""
+    tags = ["<call>", "</call>"]
+    calls = (
+        "{% for call in message.tool_calls or [] %}<call>{{ call.function | tojson }}</call>"
+        "{% endfor %}"
+    )
+    template = (
+        "{% if tools %}{{ tools | tojson }}{% endif %}{% for message in messages %}"
+        "<|im_start|>{{ message.role }}\n{{ message.content or '' }}" + calls + "<|im_end|>\n"
+        "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    )
+    return {
+        "tokens": [*keys["tokens"], *tags],
+        "token_type": [*keys["token_type"], CONTROL, CONTROL],
+        "chat_template": template,
     }
 
 

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.gguf.defects import DEFECTS, padded_over, retyped
+from tests.gguf.defects import DEFECTS, padded_over, retyped, with_hidden_tool_tags
 from tests.gguf.files import NORMAL, USER_DEFINED, converted, gguf_folder, write_gguf
 from tests.loaders.fixtures import repo
 from tests.rules.cases import BASES, folder_of
@@ -42,7 +42,27 @@ def behaviour(bundle):
 
 def test_every_rule_has_a_defect():
     rules = {name for name, rule in all_rules().items() if rule.topic == "gguf"}
-    assert rules <= {each.rule for each in DEFECTS.values()}
+    assert rules <= {defect.rule for defect in DEFECTS.values()} | {"gguf-hidden-marker"}
+
+
+def test_hidden_tool_tags_are_found_and_mended(tmp_path):
+    keys = with_hidden_tool_tags(converted("chat"))
+    folder = folder_with(tmp_path, "chat", **keys)
+    assert serious(folder)["gguf-hidden-marker"].count == 2
+    patch = repair(folder, RepairRequest(options=LintOptions(), fixes=FixLevel.UNSAFE))
+    before, after = pipeline(Bundle(folder)), pipeline(Bundle(folder, changed=patch.files))
+    ids = before.encode("<call>a</call><|im_end|>")
+    assert after.encode("<call>a</call><|im_end|>") == ids
+    assert before.decode(ids, skip_special=True) == "a"
+    assert after.decode(ids, skip_special=True) == "<call>a</call>"
+    assert "gguf-hidden-marker" not in {left.rule for left in patch.remaining}
+
+
+def test_a_control_token_that_ends_generation_may_stay_hidden(tmp_path):
+    keys = with_hidden_tool_tags(converted("chat"))
+    keys["token_type"][-2] = USER_DEFINED
+    folder = folder_with(tmp_path, "chat", eom_token_id=len(keys["tokens"]) - 1, **keys)
+    assert "gguf-hidden-marker" not in serious(folder)
 
 
 @pytest.mark.parametrize("source", [False, True])

@@ -28,6 +28,8 @@ class Spec(msgspec.Struct, forbid_unknown_fields=True):
     refused: str | None = None
     # Only real loaders show it, so it is run with the default ones.
     loaders: bool = False
+    # A loader that a command would add for such a folder.
+    also_loader: str | None = None
     options: LintOptions = LintOptions()
 
 

@@ -14,6 +14,7 @@ from tests.support import read_tree, write_tree
 from tokmend.analysis.jobs import AnalysisRequest, RepairRequest, analyse, repair
 from tokmend.core.findings import FixLevel, Severity
 from tokmend.core.options import LintOptions
+from tokmend.loaders.environments import prepare_runtimes
 from tokmend.rules.registry import all_rules
 from tokmend.tokenizer.probes import STANDARD_TEXTS
 
@@ -34,7 +35,11 @@ def with_default_loaders(options, request):
 
 def options_of(case, request):
     options = case.spec.options
-    return with_default_loaders(options, request) if case.spec.loaders else options
+    options = with_default_loaders(options, request) if case.spec.loaders else options
+    if name := case.spec.also_loader:
+        request.getfixturevalue("installed_runtimes")
+        options = replace(options, runtimes=(*options.runtimes, *prepare_runtimes([name])))
+    return options
 
 
 def findings_of(folder, options, *, plan=False):
