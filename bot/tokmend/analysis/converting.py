@@ -191,6 +191,8 @@ def _notes(before: Bundle, after: Bundle) -> Iterator[str]:
         is_compared = isinstance(main, SentencepieceFile) or main.standalone or main.read_by_class
         unproved = "transformers" if is_compared else f"{main.library} and transformers"
         yield f"With {option('runtimes', 'none')}, the result was not tried in {unproved}."
+    if before.options.split_pattern and not main.lacks_split_pattern():
+        yield f"{option('pattern')} was not used, since {main.label} needs none."
     if has_remote_tokenizer(before):
         yield "The repo's own code is no longer used, and whatever else it did is not converted."
     if not token_table(after).added:

@@ -18,6 +18,7 @@ from tokmend.core.snapshots import NotCheckedError, Snapshot
 from tokmend.core.text import listed, printable
 from tokmend.lint.selection import LintPlan
 from tokmend.settings import settings_for
+from tokmend.targets.live import Target, as_target, name_of
 from tokmend.targets.overwriting import Copy, require_outside_hub_cache
 from tokmend.targets.session import open_session
 from tokmend.targets.writing import STDOUT, write_files
@@ -36,7 +37,7 @@ class ConvertResult(Struct, frozen=True, kw_only=True):
 
 
 def convert(
-    target: StrPath,
+    target: Target,
     output: StrPath,
     *,
     pattern: str | None = None,
@@ -50,6 +51,7 @@ def convert(
     Raises RefusedError if the result cannot be proved, and NotCheckedError if the target cannot
     be read.
     """
+    target = as_target(target)
     destination = Path(output).expanduser()
     if fspath(output) in ("", STDOUT) or (destination.exists() and not destination.is_dir()):
         raise TokmendError(f"{option('output')} must be a folder, not '{fspath(output)}'")
@@ -70,7 +72,7 @@ def convert(
     source = snapshot.repo or str(Path(snapshot.root or "").resolve())
     _write(Copy(f"{source}/{converted.source}", destination), destination, contents)
     return ConvertResult(
-        target=fspath(target),
+        target=name_of(target),
         source=converted.source,
         proof=converted.proof,
         notes=converted.notes,

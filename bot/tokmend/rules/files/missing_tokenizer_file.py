@@ -6,7 +6,6 @@ from typing import Any
 from tokmend.core.containers import MODEL_FILE_SUFFIXES
 from tokmend.core.folders import (
     MERGES_TXT,
-    TEKKEN,
     TOKENIZER,
     TOKENIZER_CONFIG,
     VOCAB_JSON,
@@ -29,7 +28,7 @@ from tokmend.tokenizer.classes import (
 )
 from tokmend.tokenizer.conversion import USUAL_ROLES, fill_settings
 from tokmend.tokenizer.declaring import PLAIN_INPUTS, generic_edits
-from tokmend.tokenizer.formats import main_format
+from tokmend.tokenizer.formats import is_for_own_library, main_format
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.model_kind import is_served_by_embedding_servers
 from tokmend.tokenizer.tokens import pipeline_added_tokens
@@ -103,8 +102,8 @@ def missing_tokenizer_file(bundle: Bundle) -> Iterator[Problem]:
             explains=["special-token-missing"],
             breaks=_TRANSFORMERS,
         )
-    elif bundle.has(TEKKEN):
-        return
+    elif main.file and not main.read_by_class:
+        yield from _only_for_its_library(bundle)
     elif (plain := unprefixed(main.file)) != main.file:
         yield Problem(
             main.file,
@@ -136,6 +135,21 @@ def _only_slow_files(bundle: Bundle) -> Problem:
     )
 
 
+def _only_for_its_library(bundle: Bundle) -> Iterator[Problem]:
+    if is_for_own_library(bundle):
+        return
+    main = main_format(bundle)
+    yield Problem(
+        TOKENIZER,
+        (),
+        f"there is no tokenizer.json, so only loaders that can use {main.library} read {main.file}",
+        fix=generation_fix(bundle),
+        advice="`tokmend convert` writes the file.",
+        severity=None if _runs_javascript(bundle) else Severity.NOTE,
+        breaks=[TRANSFORMERS_4, TRANSFORMERS_JS],
+    )
+
+
 def _runs_javascript(bundle: Bundle) -> bool:
     return any(map(TRANSFORMERS_JS.covers, bundle.options.runtimes))
 
@@ -160,7 +174,7 @@ def _is_for_other_loaders(bundle: Bundle) -> bool:
 def _absent_vocabulary(bundle: Bundle, name: str) -> str | None:
     if _BYTE_LEVEL.fullmatch(name) and bundle.has(VOCAB_JSON) != bundle.has(MERGES_TXT):
         return MERGES_TXT if bundle.has(VOCAB_JSON) else VOCAB_JSON
-    if main_format(bundle).file or bundle.has(TEKKEN) or _NEEDS_NO_VOCABULARY.match(name):
+    if main_format(bundle).file or _NEEDS_NO_VOCABULARY.match(name):
         return None
     return None if any(map(bundle.has_other, _OTHER_VOCABULARIES)) else TOKENIZER
 

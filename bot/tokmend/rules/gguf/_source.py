@@ -96,13 +96,13 @@ def source_of(bundle: Bundle) -> Source | None:
     """None without a source, and for one with another vocabulary."""
     if (base := bundle.base) is None or (origin := bundle.origin) is None:
         return None
-    staleness = "; the source was changed after this quant was made, so the quant is stale"
-    source = Source(base, f"its source {quote(origin.name, 200)}", staleness * origin.newer)
+    stale = "; the source was changed after this quant was made, so the quant is stale"
+    source = Source(base, f"its source {quote(origin.name, 200)}", stale if origin.newer else "")
     own = token_table(bundle)
     with suppress(UnreadableError):
         sample = spread(range(min(own.max_id, source.table.max_id) + 1), _SAMPLED_TOKENS)
-        sample = [each for each in sample if own.token_of(each) != keys.placeholder(each)]
-        shared = sum(source.table.token_of(each) == own.token_of(each) for each in sample)
+        sample = [at for at in sample if own.token_of(at) != keys.placeholder(at)]
+        shared = sum(source.table.token_of(at) == own.token_of(at) for at in sample)
         return source if sample and shared >= _LEAST_SHARED * len(sample) else None
     return None
 

@@ -57,7 +57,7 @@ def gguf_byte_tokens(bundle: Bundle) -> Iterator[Problem]:
         vocab.file,
         (keys.MODEL if "byte-level" in message else keys.TOKENS,),
         f"{message}, so llama.cpp aborts on some texts",
-        evidence=[each for each in results if isinstance(each.actual, str)][:1],
+        evidence=[shown for shown in results if isinstance(shown.actual, str)][:1],
         fix=fix,
         advice=CONVERT_AGAIN,
         explains=[IDS_DIFFER, ENCODE_FAILURE, "gguf-flat-scores"],

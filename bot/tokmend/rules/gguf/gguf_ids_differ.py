@@ -43,12 +43,12 @@ def gguf_ids_differ(bundle: Bundle) -> Iterator[Problem]:
     wrong = source.differences(vocab, texts)
     for key, value in _suspects(vocab, source) if wrong else ():
         left = source.differences(vocab.changed({key: value}), texts)
-        if {each.text for each in left} < {each.text for each in wrong}:
+        if {shown.text for shown in left} < {shown.text for shown in wrong}:
             yield _caused_by(
-                vocab, key, value, source, [each for each in wrong if each not in left]
+                vocab, key, value, source, [shown for shown in wrong if shown not in left]
             )
             return
-    is_plain = any(each.text in PLAIN_TEXTS for each in wrong)
+    is_plain = any(shown.text in PLAIN_TEXTS for shown in wrong)
     if source.pipeline:
         wrong += source.differences(vocab, chat_probe_texts(source.bundle))
     if wrong:

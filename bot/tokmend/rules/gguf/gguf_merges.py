@@ -62,7 +62,7 @@ def gguf_merges(bundle: Bundle) -> Iterator[Problem]:
         f"{keys.MERGES} is missing, so llama.cpp refuses the file"
         if missing
         else f"no merge makes {len(unmade):,} of the {counted(len(vocab.tokens), 'token')}",
-        evidence=[each for each in evidence if each.actual != each.expected],
+        evidence=[shown for shown in evidence if shown.actual != shown.expected],
         fix=gguf_fix(summary, set_keys(vocab, {keys.MERGES: right})) if right else None,
         advice=CONVERT_AGAIN,
         severity=None if missing or 2 * len(unmade) > len(vocab.tokens) else Severity.WARNING,

@@ -101,7 +101,7 @@ def _by_itself(vocab: Vocab, texts: tuple[str, ...]) -> Iterator[Problem]:
     elif known:
         given, right = Encoder(vocab, "given"), Encoder(vocab.changed({keys.PRE: known}), known)
         sides = (predicted(t, given.ids_or_error(t), right.encode(t, special=False)) for t in texts)
-        if wrong := [each for each in sides if each.actual != each.expected]:
+        if wrong := [side for side in sides if side.actual != side.expected]:
             severity = Severity.ERROR if vocab.pre_name == DEFAULT else Severity.WARNING
             yield _problem(vocab, known, wrong, severity, "these merges were made with")
     elif (cut := _cut_tokens(vocab)) or vocab.pre_name == DEFAULT:

@@ -41,18 +41,18 @@ def gguf_roles_differ(bundle: Bundle) -> Iterator[Problem]:
         if given is not None and wanted is not None and given != wanted < len(vocab.tokens):
             reported.add(wanted)
             yield _other_role(vocab, source, role, given, wanted)
-    passed = [each for each in _stops_of(source, vocab) if each not in {*vocab.stop_ids, *reported}]
+    passed = [stop for stop in _stops_of(source, vocab) if stop not in {*vocab.stop_ids, *reported}]
     if passed and vocab.declared_id("eos") is not None:
         yield _other_stops(vocab, source, passed)
 
 
 def _stops_of(source: Source, vocab: Vocab) -> list[int]:
     """A list without the source's own EOS or end of a turn is the source's defect."""
-    listed = [each for setting in stop_settings(source.bundle)[:1] for each in setting.ids]
+    listed = [stop for setting in stop_settings(source.bundle)[:1] for stop in setting.ids]
     end = turn_end(source.bundle) if source_chat(source) else None
     if eos_id(source.bundle) not in listed and not (end and end.id in listed):
         return []
-    return [each for each in listed if 0 <= each < len(vocab.tokens)]
+    return [stop for stop in listed if 0 <= stop < len(vocab.tokens)]
 
 
 def _other_role(vocab: Vocab, source: Source, role: str, given: int, wanted: int) -> Problem:
@@ -83,7 +83,7 @@ def _other_stops(vocab: Vocab, source: Source, passed: list[int]) -> Problem:
     wanted, chat = sorted({*vocab.stop_ids, *passed}), source_chat(source)
     prompt = chat.renderer.text_of(ASKED, prompt=True) if chat else ""
     last_line = prompt.rpartition(QUESTION)[2].strip().rpartition("\n")[2]
-    opens_a_turn = all(vocab.tokens[each] in last_line for each in passed)
+    opens_a_turn = all(vocab.tokens[stop] in last_line for stop in passed)
     return Problem(
         vocab.file,
         (keys.ROLE_KEYS["eot"],),

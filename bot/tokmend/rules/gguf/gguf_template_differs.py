@@ -38,7 +38,7 @@ def gguf_template_differs(bundle: Bundle) -> Iterator[Problem]:
         return
     matters = source.staleness or any(feature is Feature.TEXT for feature, _ in found)
     message = f"the chat template renders chats otherwise than that of {source.name}"
-    copies = (each for each in all_templates(source.bundle) if each.text == ours.template.text)
+    copies = (copy for copy in all_templates(source.bundle) if copy.text == ours.template.text)
     if copy := next(copies, None):
         message += f"; it is the copy in its {copy.file}, which transformers passes over"
     vocab = gguf_vocab(bundle)
@@ -57,11 +57,11 @@ def _differences(
 ) -> Iterator[tuple[Feature, Evidence]]:
     # Both get the same special tokens, since other rules report those.
     own = chat_with(source.bundle, ours.template).renderer
-    bos = "".join(vocab.tokens[each] for each in vocab.framing[0])
-    for each, wanted in theirs.renderer.claimed():
-        given = own.chat(each.turns, prompt=each.prompt, tools=each.tools)
+    bos = "".join(vocab.tokens[token_id] for token_id in vocab.framing[0])
+    for sample, wanted in theirs.renderer.claimed():
+        given = own.chat(sample.turns, prompt=sample.prompt, tools=sample.tools)
         given = given if isinstance(given, str) else f"fails: {given.reason}"
         if isinstance(wanted, str) and wanted not in (given, bos + given):
             start = max(0, shared_length(given, wanted) - 30)
             shown = shorten(given[start:], 120), shorten(wanted[start:], 120)
-            yield each.feature, Evidence(f"a chat with {each.name}", *shown)
+            yield sample.feature, Evidence(f"a chat with {sample.name}", *shown)

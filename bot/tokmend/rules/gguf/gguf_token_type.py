@@ -60,7 +60,7 @@ def gguf_token_type(bundle: Bundle) -> Iterator[Problem]:
     if not split:
         return
     # Those that llama.cpp rescues by their text are mended too, for the file's other readers.
-    retyped = [*(each.text for each in split), *filter(vocab.matched.__contains__, mistyped)]
+    retyped = [*(shown.text for shown in split), *filter(vocab.matched.__contains__, mistyped)]
     types = {mistyped[token]: marker_type(token, special.get(token)) for token in retyped}
     if keys.TOKEN_TYPES in vocab.values:
         edits = set_items(vocab, keys.TOKEN_TYPES, types)
@@ -77,7 +77,7 @@ def gguf_token_type(bundle: Bundle) -> Iterator[Problem]:
         count=len(split),
         evidence=split,
         fix=gguf_fix(f"Type {counted(len(types), 'marker')} so that each is one id.", edits),
-        severity=None if any(each.text in chats for each in split) else Severity.WARNING,
+        severity=None if any(shown.text in chats for shown in split) else Severity.WARNING,
         explains=["template-marker-split", IDS_DIFFER],
         alters=LLAMA_CPP,
     )

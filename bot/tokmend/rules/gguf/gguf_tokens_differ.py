@@ -77,7 +77,10 @@ def gguf_tokens_differ(bundle: Bundle) -> Iterator[Problem]:
         fix=_restore(vocab, source, lost) if lost else None,
         advice=CONVERT_AGAIN,
         severity=None if written else Severity.WARNING,
-        explains=[IDS_DIFFER, "template-marker-split"] if written else [IDS_DIFFER] * bool(lost),
+        explains=[
+            *([IDS_DIFFER] if written or lost else []),
+            *(["template-marker-split"] if written else []),
+        ],
         alters=LLAMA_CPP,
     )
 

@@ -65,9 +65,9 @@ def _mistyped(vocab: Vocab, key: str) -> Problem:
     if wanted == "bool" and value in (0, 1):
         right = bool(value)
     elif isinstance(value, list | bytes) and value and found != "string[]":
-        if key == keys.SCORES and all(abs(each) < 1e38 for each in value):
+        if key == keys.SCORES and all(abs(score) < 1e38 for score in value):
             right = list(map(float, value))
-        elif key == keys.TOKEN_TYPES and all(each in range(7) for each in value):
+        elif key == keys.TOKEN_TYPES and all(kind in range(7) for kind in value):
             right = list(map(int, value))
     edits = set_keys(vocab, {key: right})
     fix = gguf_fix(f"Store {key} as {wanted}.", edits, Aspect.NOTHING, FixLevel.SAFE)

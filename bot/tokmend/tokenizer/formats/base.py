@@ -120,6 +120,10 @@ class Format:
         """Return how a tokenizer.json gets the ids of the format's library, if that is known."""
         return None
 
+    def lacks_split_pattern(self) -> bool:
+        """Whether `recipe` takes the user's pattern for splitting a text into words."""
+        return False
+
     # Comparing
 
     def changes_from(self, old: Self) -> Iterator[Change]:

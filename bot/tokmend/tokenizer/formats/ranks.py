@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from tokmend.core.errors import RefusedError
-from tokmend.core.text import shorten
+from tokmend.core.text import quote, shorten
 from tokmend.jsonedit.pointers import JsonPath
 from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import UnreadableError
@@ -17,6 +17,7 @@ MAX_TOKENS = 2_000_000
 # Working out a token's merge takes time that grows with the square of its length.
 MAX_TOKEN_BYTES = 4096
 
+_SAMPLE = "Hello, it's 2024!\n\tx = [1]  é 日本"
 _TO_SYMBOLS = dict(enumerate(SYMBOLS))
 # An escape, a character class, or one of the three things that the two regex engines read apart.
 _REGEX_PART = re.compile(
@@ -49,17 +50,28 @@ def rank_parts(ranked: Mapping[str, int], ids: Mapping[str, int], pattern: str) 
 
     `ids` is the whole vocabulary, and `ranked` the part of it that is made by merging.
     """
-    parts = byte_level_parts(
-        [for_tokenizers(pattern)], ids, list(_merges(ranked)), whole_words=True
-    )
+    patterns = [usable_pattern(pattern)]
+    return byte_level_parts(patterns, ids, list(_merges(ranked)), whole_words=True)
+
+
+def usable_pattern(pattern: str) -> str:
+    """Translate a tiktoken pattern, or raise RefusedError if it is broken or passes over text."""
+    translated = for_tokenizers(pattern)
     try:
-        load_parts({"pre_tokenizer": parts["pre_tokenizer"]})
+        unmatched = load_parts({"pre_tokenizer": _split(translated, "Removed")}).pieces(_SAMPLE)
     except StepError as error:
-        reason = shorten(
-            str(error).rpartition("Oniguruma error: ")[2].partition(" at line")[0], 200
-        )
+        reason = shorten(str(error), 200)
         raise RefusedError(f"tokenizers cannot use the split pattern: {reason}") from None
-    return parts
+    if unmatched:
+        raise RefusedError(
+            f"the split pattern {quote(pattern)} does not match {quote(unmatched[0])}, which "
+            "would be lost; give the regular expression alone, without quotes of its own"
+        )
+    return translated
+
+
+def _split(pattern: str, behavior: str) -> Json:
+    return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": False}
 
 
 def byte_level_parts(
@@ -72,10 +84,7 @@ def byte_level_parts(
         "trim_offsets": False,
         "use_regex": False,
     }
-    splits = [
-        {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
-        for pattern in patterns
-    ]
+    splits = [_split(pattern, "Isolated") for pattern in patterns]
     return {
         "normalizer": None,
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": [*splits, byte_level]},

@@ -186,7 +186,7 @@ class Tekken(FolderFile):
         ranked = {token: ids[token] for token in table.ranked}
         roles = {role: token for role, token in _ROLES.items() if token in table.specials}
         return Recipe(
-            rank_parts(ranked, ids, self.bundle.options.split_pattern or table.pattern),
+            rank_parts(ranked, ids, table.pattern),
             roles,
             whole=dict.fromkeys(table.specials, True),
             first=roles.get("bos_token"),

@@ -104,6 +104,9 @@ class Tiktoken(FolderFile):
     def byte_tokens(self) -> tuple[str, ...]:
         return SYMBOLS
 
+    def lacks_split_pattern(self) -> bool:
+        return True
+
     def split_pattern(self) -> str:
         """Return the user's pattern, or the one in the repo's code. Raises RefusedError."""
         if given := self.bundle.options.split_pattern:

@@ -177,6 +177,10 @@ class Gguf(Format):
         advice = f"Or leave the file as it is, and give llama.cpp `{' '.join(flags)}`."
         return advice if flags else ""
 
+    def lacks_split_pattern(self) -> bool:
+        """The file only names its pattern, and the name may be missing or unknown."""
+        return self.vocab.model == "gpt2"
+
     def recipe(self) -> Recipe:
         pattern = self.bundle.options.split_pattern
         return gguf_recipe(self.vocab, self.vocabulary().ids, self.merges(), pattern)

@@ -57,7 +57,7 @@ class Encoder(Pipeline):
         before, after = self.vocab.framing if special else ((), ())
         ids = [*before, *own, *after]
         added = [1] * len(before) + [0] * len(own) + [1] * len(after)
-        return Encoding(ids, [self.vocab.tokens[each] for each in ids], added)
+        return Encoding(ids, [self.vocab.tokens[token_id] for token_id in ids], added)
 
     def _partition(self, text: str) -> list[str | int]:
         """The ids of the special tokens, and the texts between them."""
@@ -72,14 +72,17 @@ class Encoder(Pipeline):
                 first, *others = part.split(token)
                 parts.append(first)
                 for other in others:
-                    parts += [self.vocab.matched[token], other.lstrip(" \t\n\v\f\r" * strips)]
+                    parts += [
+                        self.vocab.matched[token],
+                        other.lstrip(" \t\n\v\f\r" if strips else ""),
+                    ]
         return [part for part in parts if part != ""]
 
     def decode(self, ids: Sequence[int], *, skip_special: bool = False) -> str:
         """The pieces joined, as a server streams them, without the space that encoding adds."""
-        pieces = b"".join(self._piece(each, skip_special) for each in ids)
+        pieces = b"".join(self._piece(token_id, skip_special) for token_id in ids)
         adds_space = self.vocab.adds_space_prefix or self.vocab.model == "bert"
-        return pieces.decode(errors="replace").removeprefix(" " * adds_space)
+        return pieces.decode(errors="replace").removeprefix(" " if adds_space else "")
 
     def _piece(self, token_id: int, skip_special: bool) -> bytes:
         vocab, token = self.vocab, self.token_of(token_id)

@@ -81,7 +81,7 @@ class Value:
             return cls(Type.ARRAY, _ARRAY_HEAD.pack(Type.U8, len(value)) + value)
         if isinstance(value, list):
             item = {int: Type.I32, float: Type.F32}.get(type(value and value[0]), Type.STRING)
-            items = b"".join(_pack(item, each) for each in value)
+            items = b"".join(_pack(item, element) for element in value)
             return cls(Type.ARRAY, _ARRAY_HEAD.pack(item, len(value)) + items)
         kind = {bool: Type.BOOL, int: Type.U32, str: Type.STRING}[type(value)]
         return cls(kind, _pack(kind, value))

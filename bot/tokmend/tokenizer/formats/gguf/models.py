@@ -75,7 +75,7 @@ def bpe(vocab: Vocab) -> Model:
 
     def encode(text: str) -> list[int]:
         words = map(to_symbols, split(text)) if pre.byte_level else split(_escaped(text))
-        return [each for word in words for each in encode_word(word)]
+        return [token_id for word in words for token_id in encode_word(word)]
 
     return encode
 
@@ -125,7 +125,7 @@ def wordpiece(vocab: Vocab) -> Model:
 
     def encode(text: str) -> list[int]:
         spaced = "".join(_bert_character(char, lowercase, strip_accents) for char in text)
-        return [each for word in spaced.split() for each in encode_word(SPACE + word)]
+        return [token_id for word in spaced.split() for token_id in encode_word(SPACE + word)]
 
     return encode
 

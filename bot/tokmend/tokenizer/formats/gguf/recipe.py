@@ -9,7 +9,7 @@ from tokmend.core.text import quote
 from tokmend.tokenizer.formats.gguf import vocab as keys
 from tokmend.tokenizer.formats.gguf.vocab import TokenType, Vocab
 from tokmend.tokenizer.formats.piece_recipe import piece_recipe
-from tokmend.tokenizer.formats.ranks import byte_level_parts, for_tokenizers
+from tokmend.tokenizer.formats.ranks import byte_level_parts, usable_pattern
 from tokmend.tokenizer.formats.recipe import Json, Recipe, wordpiece_parts
 from tokmend.tokenizer.merges import Merges
 
@@ -45,7 +45,7 @@ def _parts(vocab: Vocab, ids: dict[str, int], merges: Merges | None, pattern: st
         raise RefusedError(
             f"the GGUF's pre-tokenizer {known}; give its split pattern as {option('pattern')}"
         )
-    patterns = vocab.pre.patterns if vocab.pre and not pattern else [for_tokenizers(pattern)]
+    patterns = vocab.pre.patterns if vocab.pre and not pattern else [usable_pattern(pattern)]
     # llama.cpp passes over a merge whose tokens it lacks, where tokenizers would refuse the file.
     rules = merges.rules(ids)
     valid = [" ".join(pair) for pair in merges.pairs() if not rules.fault(*pair)]

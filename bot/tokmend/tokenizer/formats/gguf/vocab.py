@@ -201,7 +201,7 @@ class Vocab:
         first = self.role_id("bos") if self.adds_bos else None
         last = self.role_id("eos") if self.adds_eos else None
         last = self.role_id("sep") if self.model == "bert" else last
-        return tuple(() if each is None else (each,) for each in (first, last))
+        return tuple(() if side is None else (side,) for side in (first, last))
 
     @property
     def adds_space_prefix(self) -> bool:
@@ -215,12 +215,12 @@ class Vocab:
     def stop_ids(self) -> tuple[int, ...]:
         """The tokens that end generation."""
         stops = {self.ids[text] for text in STOP_TEXTS if text in self.ids}
-        stops |= {each for each in map(self.role_id, _STOP_ROLES) if each is not None}
+        stops |= {found for found in map(self.role_id, _STOP_ROLES) if found is not None}
         if self.pre_name == "flint":
             stops |= {
                 self.ids[text] for text in ("<|user|>", "<|observation|>") if text in self.ids
             }
-        texts = {self.tokens[each] for each in stops}
+        texts = {self.tokens[token_id] for token_id in stops}
         if texts & {"<|call|>", "<|calls|>"} and texts & {"<|return|>", "<|flush|>"}:
             stops.discard(self.ids.get("<|end|>", -1))
         if texts & {"<|tool_response>", "<|plamo:eos|>"} or '<rfl:parameter name="' in self.ids:
@@ -237,7 +237,7 @@ class Vocab:
         """The tokens that are taken whole out of a text, by id order."""
         ids = {i for i, kind in enumerate(self.types) if kind in _MATCHED_TYPES}
         by_text = (role for role in ROLE_TEXTS if self.declared_id(role) is None)
-        ids |= {each for each in map(self.role_id, by_text) if each is not None}
+        ids |= {found for found in map(self.role_id, by_text) if found is not None}
         ids |= {self.ids[text] for text in (*STOP_TEXTS, *_ALWAYS_MATCHED) if text in self.ids}
         if (end := self.ids.get("</s>")) is not None and end not in self.stop_ids:
             ids.discard(end)
