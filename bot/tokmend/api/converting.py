@@ -42,7 +42,6 @@ def convert(
     *,
     pattern: str | None = None,
     runtimes: Iterable[str] | None = None,
-    corpus: StrPath | None = None,
     config: StrPath | None = None,
 ) -> ConvertResult:
     """Write a folder with a tokenizer.json that has the ids of the target's tokenizer.
@@ -59,8 +58,8 @@ def convert(
         raise TokmendError(f"{option('pattern')} is empty")
     require_outside_hub_cache(destination)
     settings = settings_for(target, config)
-    plan = LintPlan.resolve(settings, runtimes=runtimes, corpus=corpus)
-    options = replace(plan.options, split_pattern=pattern or "")
+    plan = LintPlan.resolve(settings, runtimes=runtimes)
+    options = replace(plan.options, split_pattern=pattern or "", corpus=None)
     with open_session(settings) as session:
         snapshot = session.read(target)
         folder = _source_folder(snapshot)

@@ -17,7 +17,6 @@ def convert(
         typer.Option(metavar="REGEX", help="For a tiktoken table: the pattern that splits a text."),
     ] = None,
     runtime: options.Runtimes = None,
-    corpus: options.Corpus = None,
     format_: options.TextOrJson = "text",
     config: options.Config = None,
 ) -> None:
@@ -34,7 +33,7 @@ def convert(
     format_ = choose("--format value", format_, options.TEXT_OR_JSON)
     try:
         result = converting.convert(
-            target, output, pattern=pattern, runtimes=runtime, corpus=corpus, config=config
+            target, output, pattern=pattern, runtimes=runtime, config=config
         )
     except NotCheckedError as error:
         typer.echo(status_line(target, error.status, str(error)), err=True)
