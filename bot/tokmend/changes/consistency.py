@@ -7,7 +7,7 @@ from tokmend.core.folders import SENTENCE_CONFIG, TOKENIZER, TOKENIZER_CONFIG
 from tokmend.core.loaders import AUTO_TOKENIZER
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.jsonedit.pointers import is_id
-from tokmend.loaders.observing import usage_of
+from tokmend.loaders.observing import preload, usage_of
 from tokmend.rules.base import Aspect, Fix
 from tokmend.tokenizer.architecture import usable_positions
 from tokmend.tokenizer.bundle import Bundle
@@ -17,6 +17,7 @@ from tokmend.tokenizer.patching import apply_edits
 _TRUNCATION, _LIMIT = ("truncation", "max_length"), "model_max_length"
 # transformers writes about 1e30 for "no limit".
 _NO_LIMIT = 10**9
+_CLASS_KEYS = ("tokenizer_class", "model_type", "auto_map", "model_input_names")
 _INPUT_IDS, _TYPE_IDS = "input_ids", "token_type_ids"
 
 
@@ -70,7 +71,13 @@ def _same_inputs(before: Bundle, after: Bundle) -> Iterator[tuple[Edit, str, Asp
         usages = (usage_of(files, release) for release in releases)
         return {frozenset(usage.model_inputs) for usage in usages if usage and usage.model_inputs}
 
-    if len(releases) < 2 or len(earlier := inputs(before)) > 1 or len(later := inputs(after)) < 2:
+    if len(releases) < 2 or len(earlier := inputs(before)) > 1:
+        return
+    # Loading the edited files now would push a large tokenizer out before its own trial.
+    if all(usage_of(before, release) for release in releases) and _keeps_class(before, after):
+        return
+    preload(after)
+    if len(later := inputs(after)) < 2:
         return
     if earlier:
         (names,) = earlier
@@ -81,3 +88,14 @@ def _same_inputs(before: Bundle, after: Bundle) -> Iterator[tuple[Edit, str, Asp
     ordered = sorted(names, key=lambda name: (name != _INPUT_IDS, name))
     sentence = "Name the model's inputs, so that transformers 4 and 5 return the same ones."
     yield SetValue(TOKENIZER_CONFIG, ("model_input_names",), ordered), sentence, Aspect.NOTHING
+
+
+def _keeps_class(before: Bundle, after: Bundle) -> bool:
+    """Tell whether all that picks the class, and with it the model's inputs, is as it was."""
+
+    def deciding(files: Bundle) -> list[object]:
+        configs = (file for file in (files.tokenizer_config, files.config) if file.readable)
+        values = [file.get(key) for file in configs for key in _CLASS_KEYS]
+        return [files.names(), files.has(TOKENIZER) and files.content_id(TOKENIZER), values]
+
+    return deciding(before) == deciding(after)

@@ -72,10 +72,10 @@ class Comparison:
 
     def disagreement(self, texts: Sequence[str], chats: Sequence[str] = ()) -> Disagreement | None:
         """Sum up the texts that differ, if any do. `chats` are those that are rendered chats."""
-        finder = token_finder(self._tokens)
         texts = self._matching.fair_texts(texts, self._tokens)
         if not (found := self._differing(texts)):
             return None
+        finder = token_finder(self._tokens)
         shortest = sorted(found, key=_legibility)[:_MOST_EXAMINED]
         examples = tuple(shortest[:_MOST_KEPT])
 

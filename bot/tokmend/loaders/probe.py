@@ -142,10 +142,10 @@ class _Probe:
         os.chdir(directory)
         if directory not in self._loaded:
             # The worker removes the directory of what it no longer needs.
-            self._loaded = {
-                path: kept for path, kept in self._loaded.items() if Path(path).exists()
-            }
-            gc.collect()
+            if gone := [path for path in self._loaded if not Path(path).exists()]:
+                for path in gone:
+                    del self._loaded[path]
+                gc.collect()
             self._loaded[directory] = self._driver(**options)
         return self._loaded[directory]
 

@@ -33,9 +33,10 @@ _ENVIRONMENT = {
     "TRANSFORMERS_VERBOSITY": "error",
     "PYTHONUTF8": "1",
 }
-# How much stays loaded, counted in file bytes. A process keeps much of the memory that a larger
-# tokenizer took, so it is replaced afterwards.
-_HELD_BYTES, _MOST_HELD = 12 * MB, 3
+# How much stays loaded, counted in file bytes: a few consumers, before and after an edit.
+_HELD_BYTES, _MOST_HELD = 36 * MB, 6
+# A process keeps much of the memory that a larger tokenizer took, so it is replaced afterwards.
+_LARGE_INPUT = 12 * MB
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,6 @@ class Probe(ChildProcess):
                 break
             directory, size = self._held.pop(key)
             # One that has not answered may still be loading what nobody wants any more.
-            if size > _HELD_BYTES or self.is_behind:
+            if size > _LARGE_INPUT or self.is_behind:
                 self.stop()
             directory.cleanup()

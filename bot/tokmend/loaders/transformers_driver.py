@@ -25,12 +25,14 @@ class TransformersDriver(Driver):
         from types import SimpleNamespace
 
         from tokmend.loaders.import_index import KeptIndex
+        from tokmend.loaders.shared_models import share_models
 
         with KeptIndex():
             import transformers
 
             _ = transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast
 
+        share_models()
         # A template that tells the time must give the same text twice.
         if templates := sys.modules.get("transformers.utils.chat_template_utils"):
             clock = SimpleNamespace(now=lambda: datetime(2025, 1, 2, tzinfo=UTC))
@@ -174,12 +176,25 @@ class TransformersDriver(Driver):
 
         return {
             "vocab_size": lambda: native.vocab_size,
-            "len(tokenizer)": lambda: len(native),
+            "len(tokenizer)": self._length,
             PAIR: lambda: native(*PAIR_TEXTS)["input_ids"],
             **{name: partial(getattr, native, name) for name in [*roles, "model_max_length"]},
             "model inputs": lambda: sorted(native("a")),
             **{name: partial(render, **chat) for name, chat in TRAIT_CHATS.items()},
         }
+
+    def _length(self) -> int:
+        """Return `len(tokenizer)`. The usual way to count copies the whole vocabulary."""
+        from transformers import PreTrainedTokenizerFast
+
+        if type(self.native).__len__ is PreTrainedTokenizerFast.__len__:
+            backend = self.native.backend_tokenizer
+            # A Unigram vocabulary may list a token twice.
+            if type(model := backend.model).__name__ != "Unigram":
+                added = {token.content for token in backend.get_added_tokens_decoder().values()}
+                outside = sum(model.token_to_id(token) is None for token in added)
+                return int(backend.get_vocab_size(with_added_tokens=False)) + outside
+        return len(self.native)
 
     def usage(self, **settings: Any) -> Json:
         """`settings` may have a wrapper's own `max_length`, and `lower` if it lower-cases."""

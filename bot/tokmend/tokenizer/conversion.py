@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import (
     TOKENIZER,
@@ -82,8 +84,9 @@ class Conversion:
     def edits(self) -> list[Edit]:
         bundle, source = self.bundle, main_format(self.bundle).file
         document = self.document()
-        content = json.dumps(document, ensure_ascii=False, indent=2) + "\n"
-        edits: list[Edit] = [WriteFile(TOKENIZER, content.encode())]
+        # With `indent`, the json module is ten times as slow.
+        compact = json.dumps(document, ensure_ascii=False).encode()
+        edits: list[Edit] = [WriteFile(TOKENIZER, msgspec.json.format(compact) + b"\n")]
         # A class looks for its files under their plain names.
         prefix = source.removesuffix(unprefixed(source))
         for name in bundle.names() if prefix else ():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise, repeat
 from typing import Any
 
 from tokmend.core.text import quote
@@ -26,7 +26,9 @@ class Merges:
 
     def pairs(self) -> list[Pair]:
         """The first two parts of each merge: fastBPE writes a count after them."""
-        listed = self.entries if isinstance(self.entries, list) else ()
+        listed = self.entries if isinstance(self.entries, list) else []
+        if (pairs := plain_pairs(listed)) is not None:
+            return pairs
         split = (parts_of(merge) for merge in listed if not is_header(merge))
         return [(str(parts[0]), str(parts[1])) for parts in split if len(parts) > 1]
 
@@ -55,6 +57,11 @@ class MergeRules:
         if (result := self.joined(left, right)) not in self.vocabulary:
             return f"its result {quote(result)} is not in the vocabulary"
         return None
+
+    def accept_all(self, pairs: list[Pair]) -> bool:
+        """Tell quickly that no pair has a fault. False means only that one may."""
+        tokens = chain(chain.from_iterable(pairs), map("".join, pairs))
+        return not self.prefix and all(map(self.vocabulary.__contains__, tokens))
 
     def splits(self, merge: str) -> list[Pair]:
         """The valid readings of a merge that is written as one string."""
@@ -85,6 +92,17 @@ def as_pair(merge: Any) -> Pair | None:
     """None unless the merge has exactly two parts."""
     parts = parts_of(merge)
     return (parts[0], parts[1]) if tuple(map(type, parts)) == (str, str) else None
+
+
+def plain_pairs(merges: list[Any]) -> list[Pair] | None:
+    """Split the usual lines quickly: two parts each, perhaps after a header. None for others."""
+    lines = merges[1:] if merges and is_header(merges[0]) else merges
+    if set(map(type, lines)) != {str} or set(map(str.count, lines, repeat(" "))) != {1}:
+        return None
+    if "#version" in (joined := " ".join(lines)):
+        return None
+    parts = joined.split(" ")
+    return list(zip(parts[::2], parts[1::2], strict=True))
 
 
 def holds_space(merge: Any, rules: MergeRules) -> bool:

@@ -68,7 +68,9 @@ class Transformers(ProbedBackend):
     def content(self, bundle: Bundle, name: str, directory: Path) -> bytes:
         if name in _ARGUMENT_FILES and bundle.json(name).readable:
             data = bundle.json(name).data
-            if (confined := _confined(data, directory)) != data:
+            written = json.dumps(data)
+            may_name_path = '"/' in written or "../" in written
+            if may_name_path and (confined := _confined(data, directory)) != data:
                 return json.dumps(confined).encode()
         return bundle.content(name)
 
