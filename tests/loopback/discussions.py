@@ -61,6 +61,7 @@ def _item(repo, pr):
         "title": pr.title,
         "status": pr.status,
         "isPullRequest": True,
+        "locked": pr.locked,
         "createdAt": date(pr.created_at),
         "author": {"name": pr.author},
         "repo": {"name": repo.name, "type": "model"},
@@ -121,6 +122,8 @@ def _act_on(hub, request):
 
 def comment(hub, request):
     repo, pr, account = _act_on(hub, request)
+    if pr.locked:
+        raise refuse(403, "This discussion is locked")
     text = json.loads(request.body)["comment"]
     event = hub.comment(repo.name, pr.num, text, author=account.name)
     return json_reply({"newMessage": _event(hub, repo, event)}, 201)

@@ -125,6 +125,7 @@ class PullRequest:
     head: Commit
     events: list[Event] = field(default_factory=list)
     merge_commit: str | None = None
+    locked: bool = False
 
     @property
     def is_live(self):

@@ -5,6 +5,7 @@ import itertools
 import json
 import runpy
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -51,6 +52,16 @@ def test_events_in_any_order_keep_one_comment_without_a_database(hub, pr):
     [comment] = reviews_on(pr)
     assert "no longer holds" in comment.text
     assert not Path("tokmend.db").exists()
+
+
+def test_the_two_events_of_a_new_pull_request_bring_one_comment(hub, pr):
+    # The first comment is slow to arrive, so the other run finds the thread still empty.
+    hub.fail("comment", delay=1)
+    events = payload(), moved("refs/pr/1", None, pr.head.sha)
+    with ThreadPoolExecutor() as threads:
+        results = threads.map(lambda sent: tokmend.review("acme", event=sent, submit=True), events)
+    actions = sorted(result.reviews[0].comment.action for result in results)
+    assert actions == ["commented", "current"] and len(hub.writes) == 1
 
 
 @pytest.mark.parametrize(

@@ -179,6 +179,20 @@ def test_a_comment_that_the_owner_silenced_gets_no_successor(stage, hub, pr, emp
     assert actions(stage.review()) == ["hands-off"]
 
 
+def test_a_locked_thread_is_no_failure(stage, hub, pr):
+    pr.locked = True
+    result = stage.review()
+    assert actions(result) == ["hands-off"] and not result.failed and not hub.writes
+
+
+def test_a_repair_is_not_blamed_for_what_the_broken_file_hid(stage, hub):
+    flawed = without_prompt(CHAT)
+    hub.add_repo(REPO, flawed | {"tokenizer_config.json": flawed["tokenizer_config.json"] + b","})
+    hub.open_pr(REPO, flawed, author="jo")
+    [review] = stage.review().reviews
+    assert (review.verdict, rules(review.cured), hub.writes) == ("harmless", [JSON_RULE], [])
+
+
 def test_a_copied_marker_silences_nothing(stage, hub, pr):
     for name in ("bot", "jo"):
         hub.comment(REPO, 1, f"<!-- tokmend:review by={name} digest=mended -->", author="jo")

@@ -128,6 +128,7 @@ class _Discussion(Struct, rename="camel"):
     status: str
     created_at: datetime
     is_pull_request: bool = True
+    locked: bool | None = None
     author: _Named | None = None
     repo: _Named | None = None
     events: list[_Event] = []
@@ -239,6 +240,7 @@ def _thread(transport: Transport, repo: str, item: _Discussion) -> Thread:
         status=item.status,
         created_at=_aware(item.created_at),
         status_changed_at=_aware(changes[-1]) if changes else None,
+        locked=bool(item.locked),
         conflicted=bool(item.files_with_conflicts),
         base=(merging.base or "main").removeprefix("refs/heads/"),
         merge_commit=merging.merge_commit_id,

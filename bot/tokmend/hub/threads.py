@@ -57,6 +57,8 @@ class Thread(Struct, frozen=True, kw_only=True):
     created_at: datetime
     status_changed_at: datetime | None = None
     conflicted: bool = False
+    # A locked thread takes no comments.
+    locked: bool = False
     # The branch that it would be merged into.
     base: str = "main"
     merge_commit: str | None = None

@@ -102,6 +102,8 @@ class Commenter:
         publisher = self._publisher
         if publisher.halted:
             raise HeldError(Hold(Gate.HUB_FAILURE, publisher.halted))
+        if thread.locked:
+            raise HeldError(Hold(Gate.HANDS_OFF, "the owner has locked the thread"))
         # Naming a target allows it.
         terms = replace(publisher.settings, allow=(repo.name.lower(),))
         require(policy.operator_hold(repo.name, terms))
@@ -147,13 +149,15 @@ class Commenter:
             return CommentOutcome(action, text=comment.text)
         text = f"{comment.text}\n\n{markers.review_line(writer.account.name, comment.digest)}"
         if is_new:
-            self._post(writer, repo, thread, head, text)
+            # A new pull request fires two events at once, whose runs may share no database.
+            with publisher.hub.session.cache.turn("comments"):
+                self._post(writer, repo, thread, head, text)
             return CommentOutcome(CommentAction.COMMENTED, text=comment.text)
         first, *twins = review_comments(self._read_again(repo, thread, head), writer.account)
         publisher.submitted += 1
         if markers.review_digest(first) != (comment.digest or markers.MENDED):
             writer.edit_comment(repo.name, thread.number, first.id, text)
-        # Jobs without a shared database can post at the same moment, and the Hub deletes nothing.
+        # Jobs on different machines can post at the same moment, and the Hub deletes nothing.
         for twin in twins:
             writer.edit_comment(repo.name, thread.number, twin.id, DUPLICATE)
         return CommentOutcome(CommentAction.UPDATED, text=comment.text)

@@ -35,7 +35,7 @@ class FileCache:
         self.results_dir = directory / "results"
         # The space taken by files added since the last trim.
         self.added_bytes = 0
-        self._files = directory / "files"
+        self._directory, self._files = directory, directory / "files"
         self._verified = LRUCache[str, tuple[int, int]](20_000)
         self._held: Counter[str] = Counter()
         self._holding = threading.Lock()
@@ -45,6 +45,15 @@ class FileCache:
         self.close = weakref.finalize(self, os.close, self._in_use)
         with suppress(OSError):
             fcntl.flock(self._in_use, fcntl.LOCK_SH)
+
+    @contextmanager
+    def turn(self, purpose: str) -> Iterator[None]:
+        """Wait until no other process or thread that shares this cache is at that work."""
+        with _writing(self._directory):
+            lock = (self._directory / f"{purpose}.lock").open("a")
+        with lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
 
     def find(self, content_id: str) -> FileRef | None:
         """Return the cached file. One that has been damaged on disk counts as absent."""
