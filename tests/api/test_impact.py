@@ -126,6 +126,16 @@ def test_transformers_5_changes_only_what_it_rebuilds_or_omits(installed_runtime
 
 
 @pytest.mark.slow
+def test_an_upgrade_that_cures_a_failure_offers_no_fix(installed_runtimes):
+    repo("model", "chat", tokenizer_config={"extra_special_tokens": ["<|im_start|>"]})
+    (change,) = tokmend.impact("model", V4, V5).targets[0].changes
+    assert (change.effect, change.rule, change.fix) == ("loads", "extra-special-tokens-list", None)
+    (change,) = tokmend.impact("model", V5, V4).targets[0].changes
+    assert (change.effect, change.rule) == ("fails", "extra-special-tokens-list")
+    assert change.fix
+
+
+@pytest.mark.slow
 def test_a_rebuilt_wheel_is_installed_again(real_runtimes):
     (cache_dir() / "runtimes").mkdir(parents=True)
     (cache_dir() / "runtimes" / "tokenizers-1.0.0").symlink_to(LASTING / "tokenizers-1.0.0")

@@ -1,12 +1,13 @@
 """Say what an upgrade does to one tokenizer and why, as a job for a limited worker."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tokmend.analysis.jobs import AnalysisRequest, analyse
 from tokmend.compare.upgrade import TYPE_IDS, Shift, UpgradeDiff, compare_releases
-from tokmend.core.findings import Finding
+from tokmend.core.findings import Evidence, Finding, Severity
 from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.upgrades import BehaviourChange, Effect
@@ -42,44 +43,56 @@ def impact_on(folder: Folder, request: ImpactRequest) -> FolderImpact:
         return FolderImpact((), diff.skipped)
     analysis = analyse(folder, AnalysisRequest(options=request.options, memo_dir=request.memo_dir))
     changes = (
-        _explained(folder, shift, _cause_of(shift, analysis.findings, request))
+        change
         for shift in diff.shifts
+        for change in _explained(folder, shift, _causes_of(shift, analysis.findings, request))
     )
     return FolderImpact(tuple(changes), None)
 
 
-def _cause_of(shift: Shift, findings: Sequence[Finding], request: ImpactRequest) -> Finding | None:
-    """Pick the worst finding on which one of the releases showed this kind of trouble."""
+def _causes_of(shift: Shift, findings: Sequence[Finding], request: ImpactRequest) -> list[Finding]:
+    """Pick the findings on which one of the releases showed this kind of trouble.
+
+    The first is the one that shows the shift's own text, or else the worst.
+    """
     if shift.evidence and shift.evidence.text == TYPE_IDS:
-        return next((finding for finding in findings if finding.rule == "token-type-ids"), None)
+        return [finding for finding in findings if finding.rule == "token-type-ids"][:1]
     hurt = {Effect.FAILS: {request.new}, Effect.LOADS: {request.old}}
     specs = hurt.get(shift.effect, {request.old, request.new})
-    seen = [finding for finding in findings if specs.intersection(finding.runtimes)]
-    return next((finding for finding in seen if _shows(finding, shift, specs)), None)
+    causes = [finding for finding in findings if _shows(finding, shift, specs)]
+    causes.sort(key=lambda finding: not _has_text_of(shift, finding.evidence))
+    # Only ids differ for several reasons at once, and each then needs its own fix.
+    further = causes[1:] if shift.effect is Effect.IDS else []
+    return causes[:1] + [finding for finding in further if finding.severity > Severity.NOTE]
 
 
 def _shows(finding: Finding, shift: Shift, specs: set[str]) -> bool:
     observed = [item for item in finding.evidence if item.observed and item.loader in specs]
-    if shift.effect in (Effect.FAILS, Effect.LOADS):
-        return any(isinstance(item.actual, str) and not item.text for item in observed)
     if shift.effect is Effect.IDS:
         # A defect on which both releases agree is no cause of a change.
         answers = {(item.text, item.actual) for item in observed if isinstance(item.actual, tuple)}
         return bool(answers) and (len(answers) == len(observed) or len(finding.runtimes) == 1)
-    texts = [item for item in observed if isinstance(item.actual, str) and item.text]
-    if shift.effect is Effect.DECODED:
-        return any(not item.text.startswith(("a chat", "a prompt", "a pair")) for item in texts)
-    return any(shift.evidence and item.text == shift.evidence.text for item in texts)
+    worded = [item for item in observed if isinstance(item.actual, str)]
+    if shift.effect in (Effect.FAILS, Effect.LOADS):
+        return any(not item.text for item in worded)
+    fails_round_trip = any(item.expected == item.text for item in worded)
+    return _has_text_of(shift, worded) or (shift.effect is Effect.DECODED and fails_round_trip)
 
 
-def _explained(folder: Folder, shift: Shift, finding: Finding | None) -> BehaviourChange:
-    return BehaviourChange(
-        folder=folder.prefix,
-        effect=shift.effect,
-        message=shift.message,
-        evidence=shift.evidence,
-        rule=finding.rule if finding else None,
-        cause=finding.message if finding else None,
-        fix=finding.fix if finding else None,
-        help=finding.help if finding else "",
+def _has_text_of(shift: Shift, evidence: Sequence[Evidence]) -> bool:
+    return any(shift.evidence and item.text == shift.evidence.text for item in evidence)
+
+
+def _explained(folder: Folder, shift: Shift, causes: list[Finding]) -> Iterator[BehaviourChange]:
+    """Yield a change for each cause, or one without. The shift's example goes with the first."""
+    change = BehaviourChange(
+        folder=folder.prefix, effect=shift.effect, message=shift.message, evidence=shift.evidence
     )
+    if not causes:
+        yield change
+    for finding in causes:
+        change = replace(change, rule=finding.rule, cause=finding.message)
+        # Where the upgrade is the cure, there is nothing to fix.
+        is_cured = shift.effect is Effect.LOADS
+        yield change if is_cured else replace(change, fix=finding.fix, help=finding.help)
+        change = replace(change, evidence=None)
