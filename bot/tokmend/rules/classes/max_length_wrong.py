@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 
-from tokmend.core.folders import TOKENIZER_CONFIG
+from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
 from tokmend.jsonedit.edits import SetValue
-from tokmend.rules import Bundle, Fix, FixLevel, Needs, Problem, Severity, rule
+from tokmend.rules import Aspect, Bundle, Fix, FixLevel, Needs, Problem, Severity, rule
 from tokmend.tokenizer.architecture import usable_positions
 from tokmend.tokenizer.formats import main_format
-from tokmend.tokenizer.model_config import may_draw_on, model_config, own_config
+from tokmend.tokenizer.model_config import is_embedder, may_draw_on, model_config, own_config
+from tokmend.tokenizer.saved_lengths import cutting_edits, has_fixed_shape
 
 _KEY, _OLD_KEY = "model_max_length", "max_len"
 # Transformers takes anything above this for "no limit", and saves 1e30 to say so.
@@ -32,6 +33,7 @@ def max_length_wrong(bundle: Bundle) -> Iterator[Problem]:
 
     ## Fix
     Recommended. It sets the limit to the usable positions, so truncation cuts long texts there.
+    A truncation that is saved in tokenizer.json follows, so that the folder has one limit.
     """
     config = bundle.tokenizer_config
     if (positions := usable_positions(bundle)) is None:
@@ -47,10 +49,15 @@ def max_length_wrong(bundle: Bundle) -> Iterator[Problem]:
     else:
         state = "there is no length limit" if is_number or limit is None else f"{key} is no number"
 
+    # A saved truncation rightly follows the shorter limit of sentence-transformers or an export.
+    has_own_cut = is_embedder(bundle) or has_fixed_shape(bundle)
+    saved = [] if has_own_cut else list(cutting_edits(bundle, usable))
+    also = f" The truncation that is saved in {TOKENIZER} moves there too." if saved else ""
     fix = Fix(
         title=f"Truncate at the model's limit of {usable:,} tokens",
-        summary=f"Set {key} to {usable}; truncation=True then cuts longer texts there.",
-        edits=[SetValue(TOKENIZER_CONFIG, (key,), usable)],
+        summary=f"Set {key} to {usable}; truncation=True then cuts longer texts there.{also}",
+        edits=[SetValue(TOKENIZER_CONFIG, (key,), usable), *saved],
+        may_change=Aspect.LENGTH if saved else Aspect.NOTHING,
         level=FixLevel.RECOMMENDED,
     )
     model = own_config(bundle)

@@ -195,19 +195,21 @@ def _no_class(bundle: Bundle) -> Problem:
 
 
 def _generic_class(bundle: Bundle) -> Fix:
+    settings: dict[str, Any] = {}
+    for entry in pipeline_added_tokens(bundle):
+        role = USUAL_ROLES.get(entry.content)
+        if role and entry.flag("special") and role not in effective_roles(bundle):
+            settings.setdefault(role, entry.content)
+    roles = ", the role tokens that have their usual names," if settings else ""
+
     def edits() -> Iterator[Edit]:
-        settings: dict[str, Any] = {}
-        for entry in pipeline_added_tokens(bundle):
-            role = USUAL_ROLES.get(entry.content)
-            if role and entry.flag("special") and role not in effective_roles(bundle):
-                settings.setdefault(role, entry.content)
-        if not resolved_class(bundle, 4) and rejects_type_ids(bundle):
-            settings["model_input_names"] = list(PLAIN_INPUTS)
+        has_no_segments = not resolved_class(bundle, 4) and rejects_type_ids(bundle)
+        inputs = {"model_input_names": list(PLAIN_INPUTS)} if has_no_segments else {}
         yield from generic_edits(bundle)
-        yield from fill_settings(bundle, settings)
+        yield from fill_settings(bundle, settings | inputs)
 
     return Fix(
-        summary=f"Name the class {GENERIC}, and the role tokens that have their usual names.",
+        summary=f"Name the class {GENERIC}{roles} and, if no file does, the model's inputs.",
         title="Let AutoTokenizer open the tokenizer",
         edits=edits,
         may_change=Aspect.SETTINGS,

@@ -54,11 +54,16 @@ def sentencepiece_conversion(bundle: Bundle, results: Sequence[LoaderResult]) ->
         return
     first = apart[0]
     assert first.disagreement
+    assert first.reference
+    kinds = [_model_kind(bundle, runtimes[spec]) for spec in (first.reference, first.spec)]
+    cause = f"other {listed(parts[first.spec])} give"
+    if kinds[0] != kinds[1]:
+        cause = f"the one builds a {kinds[0]} model and the other a {kinds[1]} model, which gives"
     yield Problem(
         source,
         (),
         f"there is no {TOKENIZER}, and {first.reference} and {first.spec} convert {source} "
-        f"differently: other {listed(parts[first.spec])} give other ids for "
+        f"differently: {cause} other ids for "
         f"{first.disagreement.count:,} of {counted(first.disagreement.probed, 'probe text')}",
         # The converted tokenizer has had these defects all along.
         fix=generation_fix(bundle, reveals=("byte-fallback-lost", "incomplete-byte-alphabet")),
@@ -66,6 +71,11 @@ def sentencepiece_conversion(bundle: Bundle, results: Sequence[LoaderResult]) ->
         explains=["missing-tokenizer-file"],
         runtimes=[result.spec for result in apart],
     )
+
+
+def _model_kind(bundle: Bundle, runtime: Runtime) -> str:
+    built = built_by(bundle, runtime)
+    return str(built and built["model"]["type"])
 
 
 def _parts(bundle: Bundle, *runtimes: Runtime) -> list[str]:

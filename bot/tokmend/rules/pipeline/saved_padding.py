@@ -14,15 +14,15 @@ from tokmend.rules import (
     counted,
     rule,
 )
-from tokmend.rules.pipeline._lengths import (
+from tokmend.tokenizer.formats import pipeline
+from tokmend.tokenizer.model_kind import has_readers_of_saved_settings
+from tokmend.tokenizer.pipeline import Pipeline
+from tokmend.tokenizer.saved_lengths import (
     PAD_TO_LONGEST,
     PADDING_STRATEGY,
     fixed_padding,
     has_fixed_shape,
 )
-from tokmend.tokenizer.formats import pipeline
-from tokmend.tokenizer.model_kind import has_readers_of_saved_settings
-from tokmend.tokenizer.pipeline import Pipeline
 
 _TEXT = "hello"
 

@@ -18,7 +18,6 @@ from tokmend.rules import (
     recommended_if,
     rule,
 )
-from tokmend.rules.pipeline._lengths import PAD_TO_LONGEST, fixed_padding, has_fixed_shape
 from tokmend.tokenizer.formats import pipeline
 from tokmend.tokenizer.length_limit import declared_limit
 from tokmend.tokenizer.model_kind import (
@@ -27,8 +26,14 @@ from tokmend.tokenizer.model_kind import (
     is_read_by_transformers,
     model_kind,
 )
+from tokmend.tokenizer.saved_lengths import (
+    PAD_TO_LONGEST,
+    TRUNCATION_LENGTH,
+    cutting_edits,
+    fixed_padding,
+    has_fixed_shape,
+)
 
-_PATH = ("truncation", "max_length")
 _SHORTEST_LIMIT = 16
 
 
@@ -56,7 +61,7 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
     truncation; for any other, raise it to that limit. A copy in tokenizer_config.json follows.
     Padding to a fixed length becomes padding to a batch's longest text, or batches would be ragged.
     """
-    cut = bundle.tokenizer.get(*_PATH)
+    cut = bundle.tokenizer.get(*TRUNCATION_LENGTH)
     if not is_id(cut) or has_fixed_shape(bundle):
         return
     loaded = pipeline(bundle)
@@ -67,11 +72,11 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
     severity = Severity.WARNING if has_readers_of_saved_settings(bundle) else Severity.NOTE
     if limit is None and cut < _SHORTEST_LIMIT:
         message = f"{found}, less than a sentence"
-        yield Problem(TOKENIZER, _PATH, message, fix=_fix(bundle, cut, None))
+        yield Problem(TOKENIZER, TRUNCATION_LENGTH, message, fix=_fix(bundle, cut, None))
     elif limit is None:
         yield Problem(
             TOKENIZER,
-            _PATH,
+            TRUNCATION_LENGTH,
             f"{found}, and no file declares the model's limit",
             severity=Severity.NOTE,
             advice="Set `truncation` to null, unless this is the model's limit.",
@@ -82,7 +87,7 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
         is_prompted = model_kind(bundle) is ModelKind.CAUSAL
         yield Problem(
             TOKENIZER,
-            _PATH,
+            TRUNCATION_LENGTH,
             f"{found}, while {limit.file} allows {limit.tokens:,}",
             evidence=[Evidence(f"any text of {limit.tokens:,} tokens", kept, whole)],
             fix=_fix(bundle, cut, None if is_prompted else limit.tokens),
@@ -93,10 +98,9 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
 def _fix(bundle: Bundle, cut: int, limit: int | None) -> Fix:
     """Raise the truncation to `limit`, or remove it if that is None."""
     action = f"Cut at {limit:,} tokens" if limit else "Remove the saved truncation"
-    edits = list(_raising_edits(bundle, cut, limit) if limit else _removing_edits(bundle, cut))
+    edits = list(cutting_edits(bundle, limit) if limit else _removing_edits(bundle, cut))
     if fixed_padding(bundle):
         action += ", and pad a batch to its longest text so that it keeps one length"
-        edits.append(PAD_TO_LONGEST)
     return Fix(
         title=f"Stop cutting texts at {cut:,} tokens",
         summary=f"{action}; readers of {TOKENIZER} then get more than {cut:,} ids for long texts.",
@@ -106,15 +110,11 @@ def _fix(bundle: Bundle, cut: int, limit: int | None) -> Fix:
     )
 
 
-def _raising_edits(bundle: Bundle, cut: int, limit: int) -> Iterator[Edit]:
-    yield SetValue(TOKENIZER, _PATH, limit)
-    if bundle.tokenizer_config.get("max_length") == cut:
-        yield SetValue(TOKENIZER_CONFIG, ("max_length",), limit)
-
-
 def _removing_edits(bundle: Bundle, cut: int) -> Iterator[Edit]:
     config = bundle.tokenizer_config
     yield SetValue(TOKENIZER, ("truncation",), None)
+    if fixed_padding(bundle):
+        yield PAD_TO_LONGEST
     if config.get("max_length") == cut:
         yield RemoveValue(TOKENIZER_CONFIG, ("max_length",))
     # transformers takes its default side from the block that is going.

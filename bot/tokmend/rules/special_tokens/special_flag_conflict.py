@@ -1,8 +1,16 @@
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from tokmend.rules import Bundle, Evidence, Problem, Severity, counted, quote, rule
+from tokmend.tokenizer.bundle import UnreadableError
+from tokmend.tokenizer.chat.replies import parser_tokens
+from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.entries import TokenEntry
 from tokmend.tokenizer.tokens import PARSED_MARKERS, config_added_tokens, pipeline_added_tokens
+
+# A marker with bars, like `<|call|>`, is special by design, and its parsers keep special tokens.
+_TAG = re.compile("<[^|｜]+>")
 
 
 @rule(Severity.NOTE)
@@ -11,7 +19,8 @@ def special_flag_conflict(bundle: Bundle) -> Iterator[Problem]:
 
     ## What it finds
     An added token whose `special` flag differs between tokenizer.json and tokenizer_config.json.
-    Also `<think>` and `<tool_call>`, and their closing forms, when they are special.
+    Also `<think>`, `<tool_call>` and the other tags with which the chat template marks reasoning or
+    a tool call, when they are special.
 
     ## Who is hurt
     Decoding usually skips special tokens. A server that looks for reasoning or tool calls in the
@@ -41,14 +50,23 @@ def special_flag_conflict(bundle: Bundle) -> Iterator[Problem]:
         )
     reported = {entry.content for entry in differing}
     entries = {entry.content: entry for entry in in_config} | in_pipeline
-    markers = [entries[name] for name in sorted((PARSED_MARKERS - reported) & entries.keys())]
-    if hidden := [entry for entry in markers if entry.flag("special")]:
+    special = {name for name, entry in entries.items() if entry.flag("special")} - reported
+    if hidden := [entries[name] for name in sorted(_parsed_markers(bundle, special))]:
         yield _problem(
             hidden,
             "is special, so decoding drops it before a parser sees it",
             "Make it an ordinary added token, unless your servers keep special tokens.",
             Evidence(hidden[0].content, "", hidden[0].content, "skip_special_tokens"),
         )
+
+
+def _parsed_markers(bundle: Bundle, special: set[str]) -> set[str]:
+    """Return those of the special tokens that a parser looks for in decoded text."""
+    found = special & PARSED_MARKERS
+    if tags := set(filter(_TAG.fullmatch, special - found - {*effective_roles(bundle).values()})):
+        with suppress(UnreadableError):
+            found |= tags.intersection(parser_tokens(bundle))
+    return found
 
 
 def _problem(entries: list[TokenEntry], state: str, advice: str, *evidence: Evidence) -> Problem:

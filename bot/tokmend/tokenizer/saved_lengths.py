@@ -1,9 +1,15 @@
-"""What the rules on saved padding and saved truncation share."""
+"""Read and edit the padding and the truncation that are saved in tokenizer.json."""
 
-from tokmend.rules import TOKENIZER, Bundle, SetValue, is_id
+from collections.abc import Iterator
+
+from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
+from tokmend.jsonedit.edits import Edit, SetValue
+from tokmend.jsonedit.pointers import is_id
 from tokmend.tokenizer.architecture import architecture_of
+from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.model_config import model_config
 
+TRUNCATION_LENGTH = ("truncation", "max_length")
 PADDING_STRATEGY = ("padding", "strategy")
 # It keeps a batch rectangular, and leaves a single text as it is.
 PAD_TO_LONGEST = SetValue(TOKENIZER, PADDING_STRATEGY, "BatchLongest")
@@ -25,3 +31,15 @@ def fixed_padding(bundle: Bundle) -> int | None:
     """Return the length to which tokenizer.json pads every text."""
     length = bundle.tokenizer.get(*PADDING_STRATEGY, "Fixed")
     return length if is_id(length) and length else None
+
+
+def cutting_edits(bundle: Bundle, limit: int) -> Iterator[Edit]:
+    """Move a saved truncation to `limit`, so that a batch still has one length."""
+    cut = bundle.tokenizer.get(*TRUNCATION_LENGTH)
+    if not is_id(cut) or cut == limit:
+        return
+    yield SetValue(TOKENIZER, TRUNCATION_LENGTH, limit)
+    if bundle.tokenizer_config.get("max_length") == cut:
+        yield SetValue(TOKENIZER_CONFIG, ("max_length",), limit)
+    if fixed_padding(bundle):
+        yield PAD_TO_LONGEST
