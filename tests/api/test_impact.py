@@ -102,6 +102,15 @@ def test_an_owner_is_grouped_by_cause_and_ordered_by_downloads(hub, installed_ru
 
 
 @pytest.mark.slow
+def test_what_neither_release_reads_is_not_called_unchanged(installed_runtimes):
+    files = read_tree(BASES / "bert")
+    del files["tokenizer.json"]
+    shown = run(str(write_tree("model", files)), "--from", OLD, "--to", NEW).stdout
+    assert "model: not compared: there is no tokenizer.json" in shown
+    assert "no change" not in shown
+
+
+@pytest.mark.slow
 def test_transformers_5_changes_only_what_it_rebuilds_or_omits(installed_runtimes):
     split = [{"type": "Digits", "individual_digits": True}, part("byte-bpe", "pre_tokenizer")]
     repo(

@@ -36,7 +36,7 @@ class Shift(Struct, frozen=True):
 
 class UpgradeDiff(Struct, frozen=True):
     shifts: tuple[Shift, ...] = ()
-    # Why the releases could not be compared, where people do load the files with them.
+    # Why the releases could not be compared.
     skipped: str | None = None
 
 
@@ -65,7 +65,7 @@ def compare_releases(bundle: Bundle, old: Runtime, new: Runtime) -> UpgradeDiff:
         try:
             before, after = (_usable(bundle, runtime, stack) for runtime in (old, new))
         except NotApplicableError as error:
-            return UpgradeDiff(skipped=str(error) if error.matters else None)
+            return UpgradeDiff(skipped=str(error))
         if isinstance(before, str) and isinstance(after, str):
             return UpgradeDiff(skipped=f"neither release loads it: {after}")
         if isinstance(after, str):

@@ -51,7 +51,9 @@ class ImpactSurvey:
             for impact in await asyncio.gather(*map(self._listed, batch.listed), *named):
                 yield impact
         for problem in sources.problems:
-            yield TargetImpact(target=owner, status=Status.ERROR, reason=problem)
+            # The user may have meant a folder, and mistyped it.
+            reason = f"there is no such folder, and as an owner: {problem}"
+            yield TargetImpact(target=owner, status=Status.ERROR, reason=reason)
 
     async def _named(self, target: StrPath) -> TargetImpact:
         blank = TargetImpact(target=fspath(target))
@@ -96,7 +98,7 @@ class ImpactSurvey:
                 failures.append((error.status, f"{folder.prefix or '.'}: {error}"))
                 continue
             changes += impact.changes
-            if impact.skipped and not folder.container:
+            if impact.skipped:
                 skipped.append(Skipped("impact", folder.prefix, impact.skipped))
         verdict = Status.CHECKED if snapshot.folders else Status.NO_TOKENIZER
         status, reason = failures[0] if failures else (verdict, None)

@@ -2,7 +2,6 @@
 
 import posixpath
 import shlex
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -103,10 +102,10 @@ def _gap_lines(result: ImpactResult) -> Iterator[str]:
 
 
 def _summary(result: ImpactResult, rows: list[_Row]) -> str:
-    statuses = Counter(target.status for target in result.targets)
-    missed = sum(count for status, count in statuses.items() if not status.is_verdict)
-    checked = counted(len(result.targets) - statuses[Status.NO_TOKENIZER], "target")
-    outcome = f"no change in {checked}"
+    missed = sum(not target.status.is_verdict for target in result.targets)
+    compared = [target for target in result.targets if target.changed or _is_whole(target)]
+    checked = counted(len(compared), "target")
+    outcome = f"no change in {checked}" if compared else "no target was wholly compared"
     if rows:
         tokenizers = counted(len({row.place for row in rows}), "tokenizer")
         outcome = f"{tokenizers} changed, in {len(result.changed):,} of {checked}"
@@ -116,3 +115,7 @@ def _summary(result: ImpactResult, rows: list[_Row]) -> str:
     if missed:
         parts.append(f"{counted(missed, 'target')} could not be checked")
     return printable("; ".join(parts)) + "."
+
+
+def _is_whole(target: TargetImpact) -> bool:
+    return target.status is Status.CHECKED and not target.skipped
