@@ -103,7 +103,7 @@ def test_a_check_proves_no_fix_of_a_note_and_says_so(three_defects, monkeypatch)
     found = checked(three_defects, RAW, severity=dict.fromkeys(notes, Severity.NOTE))
     for rule in notes:
         assert found[rule].fix and not found[rule].recommended
-        assert "has not been tried yet" in found[rule].help
+        assert "has not tried it" in found[rule].help
 
 
 def test_fixes_of_settings_share_one_proof(tmp_path):

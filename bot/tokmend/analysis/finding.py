@@ -60,7 +60,7 @@ def _help(
         refusal = printable(shorten(verdict.refusal.removesuffix("."), 300))
         yield f"tokmend cannot, because {refusal}."
     if verdict and not verdict.tried:
-        yield "It has not been tried yet; `tokmend fix` proves it first."
+        yield "This check has not tried it."
     if verdict and verdict.not_recommended:
         yield f"It is not recommended: {shorten(verdict.not_recommended, 300)}."
     if verdict and verdict.changes_decoding:

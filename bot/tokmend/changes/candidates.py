@@ -1,13 +1,15 @@
 """Hold a fix against the candidates: the consumers that could have trained the model."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tokmend.changes.expectations import told
-from tokmend.changes.trials import Trial, source_trial
+from tokmend.changes.trials import Trial, source_trial, trial_of
 from tokmend.changes.verify import Verification
 from tokmend.core.loaders import Consumer
 from tokmend.core.text import quote, show_value
 from tokmend.loaders.compare import ID_KINDS, Difference
+from tokmend.loaders.consumers import further_consumers
 from tokmend.loaders.matching import loosest
 from tokmend.loaders.saved_by import SavedBy
 from tokmend.loaders.tolerances import without_rare
@@ -131,11 +133,28 @@ def _candidates(result: Verification, signs: SavedBy) -> Sequence[Trial]:
     if main_format(result.before).is_export and not signs.asked:
         source = source_trial(result.before, result.texts)
         return [source] if source else working
+    if on_source := _candidates_on_source(result, signs):
+        return on_source
     consumers = signs.candidates([trial.runtime for trial in working if trial.runtime])
     found = [trial for trial in working if trial.runtime in consumers]
     # The vocabulary's own library counts where nothing points at transformers.
     has_evidence = bool(found) and bool(signs.asked or signs.major)
     return [*found, *(trial for trial in working if not trial.runtime and not has_evidence)]
+
+
+def _candidates_on_source(result: Verification, signs: SavedBy) -> list[Trial]:
+    """Return what the candidates give on the files that a quant or a conversion was made from."""
+    source = result.before.source
+    if not source or main_format(result.before).is_export:
+        return []
+    ran = (trial.runtime for trial in result.all_trials if trial.runtime)
+    consumers = signs.candidates(list(dict.fromkeys([*ran, *further_consumers(source)])))
+    trials = (trial_of(source, source, consumer, result.texts) for consumer in consumers)
+    return [
+        replace(trial, loader=f"{trial.loader} on the source")
+        for trial in trials
+        if trial.before.works
+    ]
 
 
 def _contrast(trial: Trial, other: Trial, text: str) -> str:

@@ -102,7 +102,19 @@ def _sides(
         return f"{found.feature}: {was}", f"{found.feature}: {now}", LoaderEffect.CHANGED
     if trial.matching.gives_model_inputs and (ignored := _ignored(trial, leading, hurt)):
         return *ignored, LoaderEffect.IGNORED
-    return "loads", "loads", LoaderEffect.UNCHANGED
+    kept = next(_kept_values(trial, leading), "loads")
+    return kept, kept, LoaderEffect.UNCHANGED
+
+
+def _kept_values(trial: Trial, leading: Sequence[Trial]) -> Iterator[str]:
+    """Yield this loader's own value of each setting that changes in the others."""
+    usage = trial.after.usage
+    for other in (other for other in leading if other.runtime):
+        for found in other.differences:
+            if found.kind not in TEXT_KINDS and found.subject in trial.after.traits:
+                yield f"{found.subject}: {side_of(found, trial.after.traits[found.subject])}"
+        if usage and any(used.feature is Feature.PADDING_SIDE for used in other.usage_differences):
+            yield printable(f"{Feature.PADDING_SIDE}: {usage.padding_side}")
 
 
 def with_example(

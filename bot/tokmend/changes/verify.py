@@ -120,6 +120,7 @@ def verify(
         former_fixed_length=_former_fixed_length(before, after),
         revealed=tuple(revealed),
         newly_loading=file if working_pipeline(after) and not working_pipeline(before) else "",
+        was_absent=not before.has(file),
         built_in=tuple(built_in_rows),
         consumers=tuple(outcomes.outcome_of(trial, "", leading) for trial in further),
         not_run=not_run | ({unseen: "it could not be installed"} if unseen else {}),

@@ -67,6 +67,7 @@ class Proof(Struct, frozen=True, kw_only=True):
     revealed: tuple[str, ...] = ()
     # The tokenizer's main file, if it was absent or did not load before.
     newly_loading: str = ""
+    was_absent: bool = False
     # The rows of the libraries that tokmend runs itself.
     built_in: tuple[LoaderOutcome, ...] = ()
     # The rows of the further ways to open the folder, such as a class that is called directly.

@@ -21,8 +21,15 @@ def worded(verified: Verified) -> Verified:
     return replace(verified, proof=tuple(map(printable, sentences)))
 
 
-def texts_changed(row: LoaderOutcome, texts: int) -> str:
-    """Count the probe texts that change in a loader, as a clause. It is empty if none does."""
+def loaders_by_texts(rows: Iterable[LoaderOutcome], texts: int) -> dict[str, list[str]]:
+    """Group the loaders by a clause that counts their changed texts, which is empty for none."""
+    grouped: dict[str, list[str]] = {}
+    for row in rows:
+        grouped.setdefault(_texts_changed(row, texts), []).append(row.loader)
+    return grouped
+
+
+def _texts_changed(row: LoaderOutcome, texts: int) -> str:
     probed, clauses = counted(texts, "probe text"), []
     if count := row.texts_with_other_ids:
         clauses.append(f"{count:,} of {probed} {'gets' if count == 1 else 'get'} other ids")
@@ -49,16 +56,14 @@ def _sentences(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
         others = counted(facts.other_fixes, "other fix", "other fixes")
         yield f"It was tried together with {others}."
     if facts.newly_loading:
-        yield f"{facts.newly_loading} was absent or did not load, and loads now."
-    kept = f"{counted(facts.texts, 'probe text')} keep their ids and decoded text"
-    for row in facts.built_in:
-        yield f"Under {row.loader}, {texts_changed(row, facts.texts) or kept}."
-        if row.matched:
-            yield f"Under {row.loader}, {row.matched}."
+        state = "was absent" if facts.was_absent else "did not load"
+        yield f"{facts.newly_loading} {state}, and loads now."
+    yield from _changed_texts(facts, rows)
+    yield from (f"Under {row.loader}, {row.matched}." for row in facts.built_in if row.matched)
     yield from facts.established
     for clause, loaders in loaders_by_change((*facts.built_in, *rows)).items():
         yield f"Under {listed(loaders, 8)}, {clause}."
-    yield from _real_loaders(facts, rows, kept)
+    yield from _real_loaders(facts, rows)
     if change := facts.agreed_change:
         yield f"Every loader had the defect, so ids on which they agreed change: {change}."
     if facts.kept_by:
@@ -70,13 +75,15 @@ def _sentences(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
     yield from (f"It is not safe: {reason}." for reason in facts.not_safe)
 
 
-def _real_loaders(facts: Proof, rows: Sequence[LoaderOutcome], kept: str) -> Iterator[str]:
-    # Loaders of which the same is true share a sentence.
-    by_clause: dict[str, list[str]] = {}
-    for row in rows:
-        if row.effect in (LoaderEffect.UNCHANGED, LoaderEffect.CHANGED):
-            by_clause.setdefault(texts_changed(row, facts.texts) or kept, []).append(row.loader)
-    yield from (f"Under {listed(loaders, 8)}, {clause}." for clause, loaders in by_clause.items())
+def _changed_texts(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
+    """Count the texts that change. Loaders of which the same is true share a sentence."""
+    compared = (row for row in rows if row.effect in (LoaderEffect.UNCHANGED, LoaderEffect.CHANGED))
+    kept = f"{counted(facts.texts, 'probe text')} keep their ids and decoded text"
+    for clause, loaders in loaders_by_texts((*facts.built_in, *compared), facts.texts).items():
+        yield f"Under {listed(loaders, 12)}, {clause or kept}."
+
+
+def _real_loaders(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
     for effect, lead in _LEADS.items():
         if loaders := [row.loader for row in rows if row.effect is effect]:
             yield f"{lead} {listed(loaders, 8)}."

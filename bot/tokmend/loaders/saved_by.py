@@ -65,8 +65,10 @@ class SavedBy(Struct, frozen=True, kw_only=True):
 @derived
 def saved_by(bundle: Bundle) -> SavedBy:
     """Gather the evidence. No loader is run."""
-    stamps = _stamps(bundle)
-    major = _dialect(bundle, {stamp[0] for stamp in stamps})
+    # Whatever saved a quant did not train it.
+    trained = bundle.source or bundle
+    stamps = _stamps(trained)
+    major = _dialect(trained, {stamp[0] for stamp in stamps})
     # Every merge or quantization stamps a model anew, so a stamp says nothing by itself.
     agreeing = stamps if all(stamp[0] == major for stamp in stamps) else []
     try:
@@ -77,7 +79,7 @@ def saved_by(bundle: Bundle) -> SavedBy:
         asked=bundle.options.reference,
         major=major,
         release=min(agreeing, default=None),
-        slow=major == 4 and not bundle.has(TOKENIZER),
+        slow=major == 4 and not trained.has(TOKENIZER),
         pipeline_class=named_class,
     )
 

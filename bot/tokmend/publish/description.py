@@ -12,7 +12,7 @@ from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Evidence, Finding, FixLevel, Severity
 from tokmend.core.folders import NAMED_TEMPLATES_DIR, TOKENIZER
 from tokmend.core.patches import AppliedFix, Change, LoaderEffect, LoaderOutcome, Patch, Verified
-from tokmend.core.proofs import loaders_by_change, texts_changed
+from tokmend.core.proofs import loaders_by_change, loaders_by_texts
 from tokmend.core.text import counted, listed, quote, shorten
 from tokmend.publish import markers
 from tokmend.publish.lifecycle import WITHDRAWAL_REASONS
@@ -197,7 +197,8 @@ def _hurt_today(fix: AppliedFix) -> Iterator[str]:
     if failing:
         yield f"Users of {_names(failing)}, who cannot load the tokenizer."
     elif (file := fix.facts.newly_loading) and fix.finding.severity is Severity.ERROR:
-        yield f"Programs that read {code(file)}, which is absent or does not load."
+        state = "is absent" if fix.facts.was_absent else "does not load"
+        yield f"Programs that read {code(file)}, which {state}."
     changed = _loaders_by_texts(fix, (*fix.facts.built_in, *fix.loaders))
     for clause, loaders in changed.items():
         yield f"Users of {_names(loaders)}: with the fix, {clause}."
@@ -216,6 +217,8 @@ def _losses(fix: Verified) -> Iterator[str]:
         yield f"Results that were stored from {_names(loaders)} will differ: {clause}."
     for clause, loaders in loaders_by_change(rows).items():
         yield f"Under {_names(loaders)}, {text(clause)}."
+    for change in (change for change in fix.changes if change.before and not change.pointer):
+        yield f"{code(change.file)} is replaced as a whole; the old one stays in the history."
     if length := fix.facts.former_fixed_length:
         yield (
             f"A program that reads {code(TOKENIZER)} and counts on {length:,} ids for every text "
@@ -224,12 +227,9 @@ def _losses(fix: Verified) -> Iterator[str]:
 
 
 def _loaders_by_texts(fix: Verified, rows: Sequence[LoaderOutcome]) -> dict[str, list[str]]:
-    """Group the loaders by the clause that counts their changed texts."""
-    grouped: dict[str, list[str]] = {}
-    for row in rows:
-        if clause := texts_changed(row, fix.facts.texts):
-            grouped.setdefault(clause, []).append(row.loader)
-    return grouped
+    """Group the loaders in which texts change, by the clause that counts those."""
+    grouped = loaders_by_texts(rows, fix.facts.texts)
+    return {clause: loaders for clause, loaders in grouped.items() if clause}
 
 
 def _names(names: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from tokmend.tokenizer.tokens import ROLES
 _MOST_LINES = 4
 _LONGEST_LINE = 600
 _PLAIN_IDS = 'tokenizer("Hello world").input_ids'
-_ATTRIBUTES = (*ROLES, "model_max_length", "model_input_names")
+_ATTRIBUTES = (*ROLES, "model_max_length", "model_input_names", "padding_side")
 _TOKENIZER_CONFIGS = (folders.TOKENIZER_CONFIG, folders.SPECIAL_TOKENS_MAP)
 _CHAT = 'chat = [{"role": "user", "content": "Hi"}]'
 _RENDERED = "repr(tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True))"

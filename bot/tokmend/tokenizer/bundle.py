@@ -137,6 +137,11 @@ class Bundle:
         return self._base
 
     @property
+    def source(self) -> "Bundle | None":
+        """The base's files, if this model was converted from it and not trained any further."""
+        return self.base if self._ask(("converted", "", ())) else None
+
+    @property
     def earlier(self) -> "Bundle | None":
         """The tokenizer before a change, if a change is being judged."""
         self._reads.add(("earlier", "", ()))
@@ -251,6 +256,9 @@ class Bundle:
                 return "1" if self.folder.prefix else ""
             case "base" | "earlier":
                 return self._base_digest() if kind == "base" else self._earlier_digest()
+            case "converted":
+                origin = self.folder.base
+                return "1" if origin and origin.relation in ("quantized", "copy") else ""
             case "other":
                 return "1" if any(fnmatchcase(each, name) for each in self.folder.others) else ""
             case "repo":
