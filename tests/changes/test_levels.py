@@ -88,7 +88,14 @@ def test_a_blocked_fix_is_not_promised(tmp_path):
     assert finding.fix is None and "would still not load (load-failure)" in finding.help
 
 
-@pytest.mark.parametrize("case", [each for each in all_cases() if each.spec.refused], ids=str)
+def test_no_fix_is_offered_for_files_that_cannot_come_to_load(tmp_path):
+    tokenizer = {"padding": PADDING, "decoder": {"type": "Nothing"}}
+    repo(tmp_path, "chat", tokenizer=tokenizer, generation_config={"eos_token_id": 0})
+    found = checked(tmp_path, RAW)
+    assert len(found) > 1 and not [rule for rule in found if found[rule].fix]
+
+
+@pytest.mark.parametrize("case", [case for case in all_cases() if case.spec.refused], ids=str)
 def test_no_refused_fix_is_promised(case, tmp_path):
     folder, options = case.lay_out(tmp_path), case.spec.options
     findings = analyse(folder, AnalysisRequest(options=options)).findings

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from tests.loaders.fixtures import V4, V5, part, repo
 from tests.rules.cases import folder_of
@@ -12,6 +13,7 @@ from tokmend.analysis.cures import try_cures
 from tokmend.analysis.diagnose import diagnose
 from tokmend.analysis.jobs import AnalysisRequest, RepairRequest, analyse, repair
 from tokmend.core.findings import FixLevel
+from tokmend.core.folders import Base
 from tokmend.core.options import LintOptions
 from tokmend.loaders.consumers import FILE_ALONE, OLDER_RELEASE, slow_consumer
 from tokmend.loaders.observing import observe, usage_of
@@ -120,6 +122,8 @@ def test_a_raw_batch_keeps_its_shape(tmp_path, subject):
     model = subject(repo(tmp_path, "bert", sentence_bert_config={"max_seq_length": 32}, **files))
     assert len(set(usage_of(model.before, FILE_ALONE).batch)) == 1
     assert len(set(usage_of(model.after(model.patch()), FILE_ALONE).batch)) == 1
+    lost = describe(model.patch(), "acme/model").partition("## What you lose")[2]
+    assert "counts on 16 ids for every text" in lost and "limit changes from 16 to 32" in lost
     alone = model.patch(rules=("saved-truncation",))
     assert alone.files and len(set(usage_of(model.after(alone), FILE_ALONE).batch)) == 1
 
@@ -145,6 +149,22 @@ def test_a_pipeline_is_not_cured_behind_the_class_that_it_names(tmp_path, real_r
     model = Subject(folder, (real_runtimes[V4], real_runtimes[V5]))
     assert not model.findings()["class-rebuilds-pipeline"].recommended
     assert not model.patch().files
+
+
+@pytest.mark.parametrize("relation", ["quantized", "finetune"])
+def test_only_a_quant_is_led_back_to_its_source(tmp_path, subject, relation):
+    generic = {"tokenizer_config": {"tokenizer_class": "PreTrainedTokenizerFast"}} | SAVED_BY_4
+    source = repo(tmp_path / "source", "byte-bpe", tokenizer=DIGITS_FIRST, **generic)
+    model = subject(repo(tmp_path / "derived", "byte-bpe", **generic))
+    base = Base(name="lab/source", relation=relation, folder=folder_of(source))
+    model = Subject(replace(model.folder, base=base), model.options.runtimes)
+    assert model.findings()["differs-from-base"].recommended == (relation == "quantized")
+
+
+def test_a_loader_that_was_right_does_not_ignore_the_fix(tmp_path, subject):
+    model = subject(repo(tmp_path, "llama", tokenizer_config={"add_eos_token": True}, **SAVED_BY_4))
+    effects = {row.loader: row.effect for row in model.patch().applied[0].loaders}
+    assert effects == {V4: "changed", V5: "unchanged"}
 
 
 def test_a_fixed_folder_has_the_same_model_inputs_in_4_and_5(tmp_path, subject):

@@ -144,7 +144,7 @@ def _candidates(result: Verification, signs: SavedBy) -> Sequence[Trial]:
 
 def _candidates_on_source(result: Verification, signs: SavedBy) -> list[Trial]:
     """Return what the candidates give on the files that a quant or a conversion was made from."""
-    source = result.before.source
+    source = result.before.base if result.before.is_converted else None
     if not source or main_format(result.before).is_export:
         return []
     ran = (trial.runtime for trial in result.all_trials if trial.runtime)

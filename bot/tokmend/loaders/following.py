@@ -37,13 +37,13 @@ _MODEL_OPTIONS = (
 
 @derived
 def built_by(bundle: Bundle, runtime: Runtime) -> Json | None:
-    """The tokenizer.json that it would save; None if it fails, or does its work in Python."""
+    """Return the tokenizer.json that a loader would save; None if it fails, or is slow."""
     content = exported(bundle, runtime) if opens_folder(runtime) else None
     return json.loads(content) if content else None
 
 
 def differing_parts(one: Json, other: Json) -> list[JsonPath]:
-    """Of two documents as the library saves them: the places that bear on ids."""
+    """Return the places that bear on ids and differ between two files that the library saved."""
     paths: list[JsonPath] = [(key,) for key in _STEPS]
     paths += [("model", key) for key in ("type", "vocab", "merges", *_MODEL_OPTIONS)]
 
@@ -82,7 +82,7 @@ def with_class_edits(bundle: Bundle, edits: list[Edit], runtime: Runtime) -> lis
     """Add what tokenizer_config.json needs, so that loaders run the edited tokenizer.json."""
     edited = apply_edits(bundle, edits)
     results = loader_results(edited)
-    if is_replaceable(bundle) and any(each.failure or each.departures for each in results):
+    if is_replaceable(bundle) and any(shown.failure or shown.departures for shown in results):
         # The new file has ids for the role tokens that the class appended.
         edits += generic_edits(edited)
     # A class that converts a vocabulary may assume this, and no longer does beside the new file.
@@ -96,6 +96,6 @@ def with_class_edits(bundle: Bundle, edits: list[Edit], runtime: Runtime) -> lis
 
 
 def decoded_change(before: Bundle, after: Bundle, runtime: Runtime) -> Difference | None:
-    """The first probe text whose ids a loader decodes to another text after an edit."""
+    """Return the first probe text whose ids a loader decodes to another text after an edit."""
     found = differences(*observe_both(before, after, runtime, probe_texts(before)))
-    return next((each for each in found if each.kind is Kind.DECODED), None)
+    return next((change for change in found if change.kind is Kind.DECODED), None)

@@ -146,7 +146,7 @@ def is_training_loader(bundle: Bundle, runtime: Runtime) -> bool:
         return backend_of(runtime).could_train_a_model()
     # Without a stamp, files that look like its work may have been put together by hand. A quant's
     # reference is its source's files.
-    if not (signs.release and opens_folder(runtime)) or bundle.source:
+    if not (signs.release and opens_folder(runtime)) or bundle.is_converted:
         return False
     # An older release than the one that saved the files may well fail on them.
     return runtime.version[0] == signs.major and runtime.version >= signs.release[:2]

@@ -65,10 +65,10 @@ class SavedBy(Struct, frozen=True, kw_only=True):
 @derived
 def saved_by(bundle: Bundle) -> SavedBy:
     """Gather the evidence. No loader is run."""
-    # Whatever saved a quant did not train it.
-    trained = bundle.source or bundle
-    stamps = _stamps(trained)
-    major = _dialect(trained, {stamp[0] for stamp in stamps})
+    # Whatever saved a quant did not train it, so only its source's files count.
+    trained = bundle.base if bundle.is_converted else bundle
+    stamps = _stamps(trained) if trained else []
+    major = _dialect(trained, {stamp[0] for stamp in stamps}) if trained else None
     # Every merge or quantization stamps a model anew, so a stamp says nothing by itself.
     agreeing = stamps if all(stamp[0] == major for stamp in stamps) else []
     try:
@@ -79,7 +79,7 @@ def saved_by(bundle: Bundle) -> SavedBy:
         asked=bundle.options.reference,
         major=major,
         release=min(agreeing, default=None),
-        slow=major == 4 and not trained.has(TOKENIZER),
+        slow=bool(trained and major == 4 and not trained.has(TOKENIZER)),
         pipeline_class=named_class,
     )
 

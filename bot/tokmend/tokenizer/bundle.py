@@ -137,9 +137,9 @@ class Bundle:
         return self._base
 
     @property
-    def source(self) -> "Bundle | None":
-        """The base's files, if this model was converted from it and not trained any further."""
-        return self.base if self._ask(("converted", "", ())) else None
+    def is_converted(self) -> bool:
+        """Whether the model is a quant or an export of its base, and was trained no further."""
+        return bool(self._ask(("converted", "", ())))
 
     @property
     def earlier(self) -> "Bundle | None":
