@@ -8,6 +8,7 @@ from tokmend.core.loaders import AUTO_TOKENIZER, Runtime
 from tokmend.loaders.answers import Ids, Observation
 from tokmend.loaders.compare import Kind, differences
 from tokmend.loaders.following import following_edits
+from tokmend.loaders.generating import conversion_edits, plan_conversion
 from tokmend.loaders.observing import observe
 from tokmend.loaders.probe import PAIR
 from tokmend.loaders.reference import trained_major
@@ -195,7 +196,8 @@ def _fix(
         return None
 
     def edits() -> list[Edit]:
-        own = following_edits(bundle, first)
+        planned = None if bundle.has(TOKENIZER) else plan_conversion(bundle)
+        own = conversion_edits(planned) if planned else following_edits(bundle, first)
         return [
             *own,
             *(edit for edit in generic_edits(apply_edits(bundle, own)) if edit not in own),
