@@ -6,6 +6,7 @@ import pytest
 
 import tokmend
 from tests.formats.tables import BYTES, random_tokens, table_of, tekken_of
+from tests.loaders.fixtures import V5
 from tests.rules.cases import BASES
 from tests.support import DATA, read_tree, write_tree
 from tokmend.tokenizer.formats.ranks import MAX_TOKEN_BYTES, MAX_TOKENS
@@ -58,6 +59,16 @@ def test_the_vocabulary_is_held_against_the_model(name, tmp_path):
     config = {"model_type": "llama", "architectures": ["LlamaForCausalLM"], "vocab_size": 100}
     write_tree(tmp_path, {name: SOUND[name], "config.json": json.dumps(config)})
     assert [found.severity for found in serious(tmp_path) if "100" in found.message] == ["error"]
+
+
+@pytest.mark.slow
+def test_the_layout_of_mistrals_own_repos_is_clean(tmp_path, default_runtimes):
+    files = read_tree(DATA / "reports" / "template-differs-from-mistral-common" / "good")
+    kept = ("tekken.json", "config.json", "generation_config.json")
+    write_tree(tmp_path, {name: files[name] for name in kept})
+    assert serious(tmp_path) == []
+    ids = {row.loader: row.ids for row in tokmend.encode(tmp_path, "b").encodings}
+    assert ids["mistral-common"] == ids[V5] == (1, 118)
 
 
 def test_a_turn_end_beside_a_table_must_be_a_stop_token(tmp_path):

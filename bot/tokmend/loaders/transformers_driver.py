@@ -149,6 +149,9 @@ class TransformersDriver(Driver):
         from transformers import PreTrainedTokenizerFast
 
         native = self.native
+        # Servers call mistral-common themselves, and never this wrapper around it.
+        if type(native).__module__.endswith("mistral_common"):
+            return {}
         # The usual ones cannot fail, and take a third as long as loading.
         is_usual = all(
             getattr(type(native), name) is getattr(PreTrainedTokenizerFast, name)

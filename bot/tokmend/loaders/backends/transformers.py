@@ -108,9 +108,13 @@ class Transformers(ProbedBackend):
                 if picked.identity.name == runtime.class_name:
                     return picked
         try:
-            return super().load(bundle, runtime)
+            loaded = super().load(bundle, runtime)
         except LoaderError as error:
             raise self._excuse(bundle, error) or error from None
+        if loaded.identity.name == "MistralCommonTokenizer":
+            # Version 4's wrapper would be blamed on each of Mistral's repos.
+            raise NotApplicableError("it calls mistral-common, and adds EOS whatever the files say")
+        return loaded
 
     def file_digest(self, bundle: Bundle, runtime: Runtime, name: str) -> str:
         """Leave out a valid config's numbers and labels, on which no tokenizer depends."""

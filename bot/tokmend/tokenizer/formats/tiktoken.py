@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from typing import Self
 
-from tokmend.core.arguments import option
 from tokmend.core.encodings import is_utf16
 from tokmend.core.errors import RefusedError
 from tokmend.core.patches import Change
@@ -118,7 +117,7 @@ class Tiktoken(FolderFile):
         reason = "the repo's code does not state it as one literal" if code else "no file states it"
         raise RefusedError(
             f"{self.file} lacks the pattern that splits a text into words, and {reason}; "
-            f"`convert` takes it as {option('pattern')}"
+            "give it to `tokmend convert --pattern`"
         )
 
     def declared_tokens(self) -> dict[int, str]:
