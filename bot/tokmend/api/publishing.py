@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,7 +20,7 @@ from tokmend.publish.publisher import Publisher, start_publisher, tidy_settings
 from tokmend.publish.syncing import sync_pulls
 from tokmend.publish.withdrawing import recall
 from tokmend.settings import Settings, load_settings
-from tokmend.store.database import open_database
+from tokmend.store.database import existing_or_scratch, open_database
 from tokmend.store.pull_queries import list_pulls
 from tokmend.store.pull_records import PullState
 
@@ -161,12 +160,10 @@ def propose(
 
     A missing database is created only to submit, and then only if it is named or `keep_record`.
     """
-    preview, location = Preview(), settings.database(db)
+    preview = Preview()
     work = partial(open_proposals, proposals=proposals, preview=preview)
-    with TemporaryDirectory() as folder:
-        is_missing = "://" not in location and not Path(location).expanduser().exists()
-        if is_missing and not (submit and (keep_record or db)):
-            location = f"{folder}/tokmend.db"
+    keeps_record = submit and bool(keep_record or db)
+    with existing_or_scratch(settings.database(db), create=keeps_record) as location:
         open_database(location).close()
         result = _publish(work, settings, plan, location, submit, stop, on_event)
     return replace(result, patches=tuple(preview.groups.values()))

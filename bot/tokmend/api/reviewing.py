@@ -2,8 +2,6 @@
 
 import threading
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tokmend.core.arguments import StrPath, as_list
 from tokmend.hub.webhook import Webhook
@@ -15,8 +13,8 @@ from tokmend.reviews.results import ReviewResult
 from tokmend.reviews.reviewing import Reviewer
 from tokmend.reviews.selecting import why_ignored
 from tokmend.reviews.targets import parse_review_targets
-from tokmend.settings import Settings, load_settings
-from tokmend.store.database import open_database
+from tokmend.settings import load_settings
+from tokmend.store.database import existing_or_scratch, open_database
 
 
 def review(
@@ -57,8 +55,8 @@ def review(
     )
     keeps_record = bool(db) or (submit and asked is None)
     with (
-        TemporaryDirectory(prefix="tokmend-") as scratch,
-        open_database(_database(settings, db, keeps_record, scratch)) as database,
+        existing_or_scratch(settings.database(db), create=keeps_record) as location,
+        open_database(location) as database,
         start_publisher(database, settings.publish, plan, submit=submit, stop=stop) as publisher,
     ):
         reviewer = Reviewer(publisher, settings, named)
@@ -68,10 +66,3 @@ def review(
         if webhook and (text := push_text(pushed, settings.run.webhook_severity)):
             webhook.post(text)
     return result
-
-
-def _database(settings: Settings, db: StrPath | None, keeps_record: bool, scratch: str) -> str:
-    """Use the database if there is one. Otherwise make one only where a record is wanted."""
-    location = settings.database(db)
-    exists = "://" in location or Path(location).expanduser().exists()
-    return location if exists or keeps_record else f"{scratch}/tokmend.db"

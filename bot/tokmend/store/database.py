@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
@@ -80,6 +81,16 @@ class Store:
                 connection.exec_driver_sql(_postgres_settings())
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
             yield connection
+
+
+@contextmanager
+def existing_or_scratch(location: str, *, create: bool) -> Iterator[str]:
+    """Give the location if a database is there or may be created, and else a temporary one."""
+    if create or "://" in location or Path(location).expanduser().exists():
+        yield location
+    else:
+        with TemporaryDirectory(prefix="tokmend-") as scratch:
+            yield f"{scratch}/tokmend.db"
 
 
 def open_database(location: str, *, create: bool = True) -> Store:
