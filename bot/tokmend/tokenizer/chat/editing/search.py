@@ -13,7 +13,7 @@ Rewrite = Sequence[Splice]
 # Gives the same kind of rewrite for each place where it may help.
 Family = Callable[[Source], Iterable[Rewrite]]
 
-_MOST_REWRITES = 40
+_FEW_REWRITES, _MOST_REWRITES = 3, 40
 
 
 def smallest_edit(goal: Goal, families: Iterable[Family]) -> str:
@@ -41,7 +41,10 @@ def parsed(text: str) -> Source:
 
 
 def _candidates(goal: Goal, source: Source, rewrites: list[Rewrite]) -> Iterator[str]:
-    """Yield texts that have no shortfall: those of one rewrite, and then one of several."""
+    """Yield texts that have no shortfall, and from which no rewrite can be left out."""
+    # Compiling is the cost, and this way needs the fewest. It fails if one rewrite does harm.
+    if len(rewrites) > _FEW_REWRITES:
+        yield from _pared_down(goal, source, rewrites)
     compiled = []
     for rewrite in sorted(rewrites, key=lambda splices: sum(len(text) for _, _, text in splices)):
         candidate = Program(text := source.edited(rewrite))
@@ -53,17 +56,29 @@ def _candidates(goal: Goal, source: Source, rewrites: list[Rewrite]) -> Iterator
         fits = bool(_edited(source, [*harmless, rewrite]))
         if fits and not goal.side_effect(candidate, goal.commonest):
             harmless.append(rewrite)
-    harmless.sort(key=rewrites.index)
+    if len(harmless) > 1:
+        yield from _pared_down(goal, source, sorted(harmless, key=rewrites.index))
+
+
+def _pared_down(goal: Goal, source: Source, rewrites: list[Rewrite]) -> Iterator[str]:
+    """Yield the text with just the rewrites that it needs, if all of them together suffice."""
 
     def suffices(chosen: list[Rewrite]) -> bool:
-        return not goal.shortfall(Program(_edited(source, chosen)))
+        text = _edited(source, chosen) if chosen else ""
+        return bool(text) and not goal.shortfall(Program(text))
 
-    if len(harmless) < 2 or not suffices(harmless):
-        return
-    for rewrite in reversed(harmless):
-        if suffices(fewer := [other for other in harmless if other is not rewrite]):
-            harmless = fewer
-    yield _edited(source, harmless)
+    def needed(kept: list[Rewrite], doubtful: list[Rewrite]) -> list[Rewrite]:
+        """Drop by halves, the later ones first. `kept` alone does not suffice."""
+        if len(doubtful) == 1:
+            return doubtful
+        early, late = doubtful[: len(doubtful) // 2], doubtful[len(doubtful) // 2 :]
+        if suffices(kept + early):
+            return needed(kept, early)
+        late = needed(kept + early, late)
+        return late if suffices(kept + late) else needed(kept + late, early) + late
+
+    if suffices(rewrites):
+        yield _edited(source, needed([], rewrites))
 
 
 def _edited(source: Source, rewrites: Iterable[Rewrite]) -> str:
