@@ -79,7 +79,7 @@ def rewrites(template, chat):
     """Say how a chat fails to begin with an earlier prompt, or with a call before its result."""
     messages, *rest = chat
     text = template.text_of(*chat)
-    for number, turn in enumerate(messages if template.shows(*chat) else ()):
+    for number, turn in enumerate(messages if text else ()):
         is_first_result = turn["role"] == "tool" and messages[number - 1]["role"] != "tool"
         if turn["role"] == "assistant" or is_first_result:
             earlier = template.text_of(messages[:number], *rest).rstrip(" ")
@@ -90,7 +90,8 @@ def rewrites(template, chat):
 
 
 def rewritten_chat(template):
-    faults = ((name, rewrites(template, chat)) for name, chat in template.chats() if not chat[2])
+    usual = ((name, chat) for name, chat in template.chats() if not chat[2])
+    faults = ((name, rewrites(template, chat)) for name, chat in usual if template.shows(*chat))
     return next((f"{name}: {fault}" for name, fault in faults if fault), None)
 
 

@@ -125,7 +125,7 @@ class Survey:
         for found in (found for case in cases for found in rewritings(case)):
             start = max(0, shared_length(found.text, found.earlier) - _SHOWN // 4)
             shown = slice(start, start + _SHOWN)
-            return Evidence(str(found.case), found.text[shown], found.earlier[shown])
+            return Evidence(str(found.case), found.text[shown], quote(found.earlier[shown], _SHOWN))
         return None
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.cases import Case
 from tokmend.tokenizer.chat.conversations import (
+    ANSWER,
     ANSWERED,
     CALLED,
     PARALLEL,
@@ -59,11 +60,12 @@ def reply_markers(bundle: Bundle, finder: TurnFinder) -> ReplyMarkers:
             if is_shown:
                 around = (*markers_of(before[-60:])[-1:], *markers_of(after)[:1])
                 reasoning |= dict.fromkeys(around)
-    answer = markers_of(_reply(finder, ANSWERED))
+    reply = _reply(finder, ANSWERED)
+    answer = markers_of(reply)
     calls = [
         marker for turns in (CALLED, PARALLEL[:2]) for marker in markers_of(_reply(finder, turns))
     ]
-    closers = {*finder.stops, *answer[-1:]}
+    closers = {*finder.stops, *markers_of(reply.partition(ANSWER)[2])[-1:]}
     return ReplyMarkers(
         tuple(marker for marker in reasoning if marker not in closers),
         tuple(

@@ -75,7 +75,7 @@ def processor_choices(bundle: Bundle) -> list[ChatTemplate]:
     """
     inline = processor_templates(bundle)
     in_file = inline.get(CHAT_TEMPLATE_JSON) or file_templates(bundle).get(DEFAULT)
-    return list(filter(None, (inline.get(PROCESSOR_CONFIG), in_file)))
+    return [found for found in (inline.get(PROCESSOR_CONFIG), in_file) if found and found.text]
 
 
 def embedded_templates(bundle: Bundle) -> dict[str, ChatTemplate]:

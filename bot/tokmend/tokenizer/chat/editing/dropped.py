@@ -47,7 +47,7 @@ def keep_system_prompt(renderer: Renderer) -> Revision | None:
             f"set messages = [{{'role': 'user', 'content': {content}}}] + messages[2:]", depth=1
         )
         tags = [Tag(f"if {test}"), merged, Tag("endif")]
-        yield layout.splices(source, layout.before(source, source.body[0]), tags)
+        yield layout.at_start(source, tags)
 
     decided = "The system prompt opens the first user message, with a blank line after it."
     return revise(renderer, expectations, [folded], decided)

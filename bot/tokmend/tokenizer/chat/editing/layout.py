@@ -64,6 +64,13 @@ def after(source: Source, statement: Statement) -> Boundary:
     return Boundary(end, following.start if following else end, statement)
 
 
+def at_start(source: Source, tags: Sequence[Tag]) -> list[Splice]:
+    """Put tags before all else, but for a byte order mark."""
+    first = source.body[0]
+    is_marked = source.text[slice(*first.span)] == "\ufeff"
+    return splices(source, (after if is_marked else before)(source, first), tags)
+
+
 def between_terms(source: Source, first: Term, second: Term) -> Boundary:
     left, right = (source.span_of(term.node, parenthesized=True) for term in (first, second))
     assert left and right
@@ -150,7 +157,7 @@ def _between(
     text, line = source.text, "\n" + _indent(source, neighbour.span.start)
     strips_before = text[end : end + 3] in ("{{-", "{%-", "{#-")
     strips_after = text[max(start - 3, 0) : start] in ("-}}", "-%}", "-#}")
-    if strips_before and start == 0 and "\n" in text:
+    if strips_before and text[:start] in ("", "\ufeff") and "\n" in text:
         return [Splice(end, end, "".join(_on_lines(source, tags, "\n", "-", ""))[1:] + "\n")]
     if "\n" in text[start:end] and strips_before:
         right = "-" if strips_after else ""

@@ -114,7 +114,7 @@ def _joined_where_read(source: Source, otherwise: str) -> Iterator[Rewrite]:
         Tag("endif", depth=1),
         Tag("endmacro"),
     ]
-    splices = list(_at_start(source, macro))
+    splices = list(layout.at_start(source, macro))
     for node in reads_of(source, "content"):
         span, parent = source.span_of(node), source.parent_of(node)
         is_tested = getattr(parent, "test", None) is node or isinstance(
@@ -173,7 +173,7 @@ def _is_all_text(content: str) -> str:
 def with_new_messages(source: Source, steps: Sequence[Tag]) -> Rewrite:
     """Pass each `message` through the steps before the template begins."""
     held = source.unused_name("chat")
-    return _at_start(
+    return layout.at_start(
         source,
         [
             Tag(f"set {held} = namespace(messages=[])"),
@@ -184,7 +184,3 @@ def with_new_messages(source: Source, steps: Sequence[Tag]) -> Rewrite:
             Tag(f"set messages = {held}.messages"),
         ],
     )
-
-
-def _at_start(source: Source, tags: Sequence[Tag]) -> Rewrite:
-    return layout.splices(source, layout.before(source, source.body[0]), tags)
