@@ -64,8 +64,7 @@ class Trial:
                 continue
             fixed = self._tokmend.run("fix", copy, "--fixes", "recommended", *selected)
             left, text = _serious_rules(fixed["remaining"]), template_of(copy)
-            before, after = (self._template(sample, either) for either in (sample.text, text))
-            is_better = judge.garbled_chats(after) < judge.garbled_chats(before)
+            is_better = self._first(sample, text, judge.garbles_less)
             for rule in warned:
                 fault = left.get(rule) or (None if is_better else "the judge sees no change")
                 self.faults["Crashes and reprs, mended"][f"{sample.name}, {rule}"] = fault

@@ -71,8 +71,10 @@ def is_garbled(template, chat):
     return bool(_PYTHON_NOTATION.search(text) or prints_null or is_unescaped or '\\"city' in text)
 
 
-def garbled_chats(template):
-    return {name for name, chat in template.chats() if is_garbled(template, chat)}
+def garbles_less(before, after):
+    return any(
+        is_garbled(before, chat) and not is_garbled(after, chat) for _, chat in after.chats()
+    )
 
 
 def rewrites(template, chat):

@@ -110,7 +110,7 @@ def _faults(renderer: Renderer, *, is_default: bool) -> Iterator[_Fault]:
         if renderer.samples() or (offer.cause is Cause.CRASH and not is_default):
             yield from _crash(offer, "the chat has tools", "tools=[...]")
         return
-    call_faults = list(_call_faults(renderer))
+    call_faults = list(_call_faults(renderer)) if renderer.claims(Feature.CALLS) else []
     yield from call_faults
     calls_render = all(fault.needs_string for fault in call_faults)
     reasons = set()

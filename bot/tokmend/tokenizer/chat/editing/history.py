@@ -121,6 +121,9 @@ def _keeps_everything(case: Case, text: str) -> bool:
         if doubled.search(text) and not doubled.search(case.text):
             return False
         if closer := closer_of(case.renderer.text, marker):
+            reopened = re.compile(rf"{re.escape(closer)}\s*{re.escape(marker)}")
+            if reopened.search(text) and not reopened.search(case.text):
+                return False
             was_open, is_open = (t.count(marker) - t.count(closer) for t in (case.text, text))
             if not min(was_open, 0) <= is_open <= max(was_open, case.prompt):
                 return False
