@@ -4,12 +4,15 @@ import argparse
 import json
 import os
 import platform
+import sys
 import tempfile
+import time
+import traceback
 from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks.scan import checks, costs, gguf, own_texts, previews, speed, volume
-from benchmarks.scan.harness import Bench, warm_up
+from benchmarks.scan.harness import Bench, Row, warm_up
 
 PARTS = {
     "real": checks.real_folders,
@@ -34,27 +37,52 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--json", type=Path, help="write the JSON here instead of printing it")
     parser.add_argument(
-        "--size", type=float, default=1, help="multiplies the number of repos or lines"
+        "--size", type=float, default=1, help="multiplies the number of repos, folders or lines"
     )
-    parser.add_argument("--folders", type=Path, help="real tokenizers for `real`, one a subfolder")
+    parser.add_argument(
+        "--folders",
+        type=Path,
+        action="append",
+        default=[],
+        help="for `real`: a folder with a tokenizer in each subfolder; may be repeated",
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - PARTS.keys():
         parser.error(f"unknown part: {', '.join(unknown)}")
+    if absent := [path for path in arguments.folders if not path.is_dir()]:
+        parser.error(f"there is no folder {absent[0]}")
     warm_up()
-    rows = []
-    print("| Measure | Result | Target | Met |\n|---|---|---|---|")
+    machine = f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    document = {"machine": machine, "rows": [], "seconds": {}, "failed": []}
+    print("| Measure | Result | Target | Met |\n|---|---|---|---|", flush=True)
     for name in arguments.parts or PARTS:
+        _run_part(name, arguments, document)
+        # After each part, so that an interrupted run keeps what it has measured.
+        if arguments.json:
+            arguments.json.write_text(json.dumps(document, indent=1))
+    if not arguments.json:
+        print(f"\n{json.dumps(document, indent=1)}")
+    sys.exit(1 if document["failed"] else 0)
+
+
+def _run_part(name, arguments, document):
+    """Print a part's rows and add them to the document. A failure becomes a row too."""
+
+    def add(row):
+        met = {True: "yes", False: "**no**", None: ""}[row.met]
+        print(f"| {row.measure} | {row.result} | {row.target} | {met} |", flush=True)
+        document["rows"].append(asdict(row))
+
+    started = time.monotonic()
+    try:
         with tempfile.TemporaryDirectory() as scratch:
             for row in PARTS[name](Bench(Path(scratch), arguments.size, arguments.folders)):
-                met = {True: "yes", False: "**no**", None: ""}[row.met]
-                print(f"| {row.measure} | {row.result} | {row.target} | {met} |", flush=True)
-                rows.append(row)
-    machine = f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    document = json.dumps({"machine": machine, "rows": list(map(asdict, rows))}, indent=1)
-    if arguments.json:
-        arguments.json.write_text(document)
-    else:
-        print(f"\n{document}")
+                add(row)
+    except Exception as error:
+        traceback.print_exc()
+        document["failed"].append(name)
+        add(Row(f"The part `{name}`", f"failed with {type(error).__name__}", met=False))
+    document["seconds"][name] = round(time.monotonic() - started)
 
 
 main()

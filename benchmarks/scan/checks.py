@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.scan import corpora
 from benchmarks.scan.harness import Row, environment, loader_pythons
 from tests.support import write_tree
+from tokmend.tokenizer.probes import spread
 
 _REPEATS = 2
 _LOAD = "import sys, transformers; transformers.AutoTokenizer.from_pretrained(sys.argv[1])"
@@ -17,8 +18,12 @@ def real_folders(bench):
     """One cold call on many distinct folders, against loading each under 4 and 5."""
     if not bench.folders:
         return [Row("Cold `check` of real folders", "not measured: give --folders")]
-    folders = sorted(path.absolute() for path in bench.folders.iterdir() if path.is_dir())
-    baseline = _load_side_by_side(folders, bench.home("baseline"))
+    found = (path for parent in bench.folders for path in parent.absolute().iterdir())
+    if not (folders := sorted(filter(Path.is_dir, found))):
+        raise RuntimeError("--folders holds no subfolder")
+    folders = spread(folders, bench.scaled(len(folders)))
+    # The first round also brings the files into the page cache.
+    baseline = min(_load_side_by_side(folders, bench.home("baseline")) for _ in range(_REPEATS))
     run = bench.command(None, "state", "check", *folders, sample_every=0.25, gaps_allowed=True)
     measure = f"Cold `check` of {len(folders)} real, distinct folders, against loading each"
     memory = f"{run.total_mb:,.0f} MB"
@@ -47,7 +52,7 @@ def _one_by_one(bench, folders):
         load = [loader_pythons()[-1], "-I", "-c", _LOAD, folder]
         check = [sys.executable, "-m", "tokmend", "check", folder]
         rounds = []
-        for number in range(_REPEATS):
+        for number in range(_REPEATS if bench.size >= 1 else 1):
             home = bench.home(f"{name}-{number}")
             rounds.append([_seconds(command, home) for command in (load, check, check)])
         baseline, cold, warm = map(min, zip(*rounds, strict=True))
@@ -74,7 +79,7 @@ def _load_side_by_side(folders, home):
     for loader in loaders:
         loader.communicate()
     if any(loader.returncode for loader in loaders):
-        sys.exit("the baseline died on one of the folders")
+        raise RuntimeError("the baseline died on one of the folders")
     return time.monotonic() - started
 
 
@@ -89,5 +94,5 @@ def _seconds(command, home):
     ended = subprocess.run(command, env=environment(home), cwd=home, capture_output=True, text=True)
     # `check` exits with 1 on a finding, and so does Python on an exception.
     if ended.returncode not in (0, 1) or "Traceback" in ended.stderr:
-        sys.exit(f"{command} failed:\n{ended.stderr}")
+        raise RuntimeError(f"{command} failed:\n{ended.stderr}")
     return time.monotonic() - started

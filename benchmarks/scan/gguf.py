@@ -106,7 +106,7 @@ def _run(bench, *command):
     measured = [sys.executable, "-c", _MEASURED, *command]
     ended = subprocess.run(measured, env=environment, capture_output=True, text=True)
     if ended.returncode:
-        sys.exit(f"{command[0]} failed:\n{ended.stdout}{ended.stderr}")
+        raise RuntimeError(f"{command[0]} failed:\n{ended.stdout}{ended.stderr}")
     output, seconds, peak = ended.stdout.rsplit(maxsplit=2)
     return output, float(seconds), float(peak)
 

@@ -17,6 +17,7 @@ import psutil
 import tokmend
 from tests.loopback.server import LoopbackHub
 from tests.support import FOUNDING
+from tokmend.loaders.consumers import OLDER_RELEASE
 
 LATENCY = 0.05
 STATIC = ("--runtime", "none")
@@ -63,8 +64,8 @@ class Run:
 class Bench:
     scratch: Path
     size: float
-    # A folder with a real tokenizer in each subfolder.
-    folders: Path | None = None
+    # Each has a real tokenizer in every subfolder.
+    folders: list[Path] = field(default_factory=list)
 
     def scaled(self, repos):
         return max(6, round(repos * self.size))
@@ -97,7 +98,7 @@ class Bench:
                 peak = max(peak, resident_mb())
         seconds, cpu = time.monotonic() - started, _children_cpu() - cpu
         if process.returncode not in ((0, 1, 3) if gaps_allowed else (0, 1)):
-            sys.exit(f"the scan did not check every repo:\n{(home / 'output').read_text()}")
+            raise RuntimeError(f"not everything was checked:\n{(home / 'output').read_text()}")
         usage = json.loads((home / "usage.json").read_text())
         return Run(seconds, cpu, *usage, peak, dict(counts))
 
@@ -105,7 +106,8 @@ class Bench:
 @cache
 def loader_pythons():
     """Those of transformers 4 and 5, which also run the baselines. Installing is not timed."""
-    return [Path(each.path, "bin/python") for each in tokmend.install_runtimes()]
+    tokmend.install_runtimes([OLDER_RELEASE])  # Some proofs would install it.
+    return [Path(runtime.path, "bin/python") for runtime in tokmend.install_runtimes()]
 
 
 def warm_up():

@@ -4,6 +4,7 @@ It prints a line when its imports are done, and starts when it is sent one.
 """
 
 import contextlib
+import os
 import sys
 
 from transformers import AutoTokenizer
@@ -14,3 +15,5 @@ for folder in sys.argv[1:]:
     # Some real folders do not load.
     with contextlib.suppress(BaseException):
         AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+# A warm process would not pay for freeing everything.
+os._exit(0)

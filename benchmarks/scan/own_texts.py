@@ -28,24 +28,27 @@ print(time.process_time())
 def million_lines(bench):
     count = round(_LINES * bench.size)
     large, small = (_write_lines(bench.scratch / f"{n}.txt", n) for n in (count, count // 10))
-    rows = []
     for name in _MODELS:
         folder = write_tree(bench.scratch / name, corpora.real_files(name))
-        baseline = _baseline_seconds(folder / "tokenizer.json", large, bench.home(name))
+        # A tenth is timed: start-up then weighs more against tokmend, and the part stays short.
+        baseline = _baseline_seconds(folder / "tokenizer.json", small, bench.home(name))
         for flags, how in ((STATIC, "its own file"), ((), "that and the default loaders")):
-            run = bench.command(None, name, "encode", folder, "--corpus", large, *flags)
-            measure = f"CPU for `encode --corpus` of {count:,} lines under {name}: {how}"
-            rows.append(_time_row(measure, run.cpu_seconds, baseline))
-    peaks = [
-        bench.command(None, "memory", "check", folder, "--corpus", path, *STATIC, sample_every=0.1)
+            run = bench.command(None, name, "encode", folder, "--corpus", small, *flags)
+            measure = f"CPU for `encode --corpus` of {count // 10:,} lines under {name}: {how}"
+            yield _time_row(measure, run.cpu_seconds, baseline)
+    baseline = _baseline_seconds(folder / "tokenizer.json", large, bench.home(name))
+    few, many = (
+        bench.command(None, name, "encode", folder, "--corpus", path, *STATIC, sample_every=0.25)
         for path in (small, large)
-    ]
-    few, many = (run.total_mb for run in peaks)
-    measure = f"Peak memory of `check --corpus` for {count // 10:,} and {count:,} lines"
-    return [
-        *rows,
-        Row(measure, f"{few:.0f} MB and {many:.0f} MB", "flat, within 20%", many < 1.2 * few),
-    ]
+    )
+    measure = f"CPU for `encode --corpus` of {count:,} lines under {name}: its own file"
+    yield _time_row(measure, many.cpu_seconds, baseline)
+    yield Row(
+        f"Peak memory of that for {count // 10:,} and {count:,} lines",
+        f"{few.total_mb:.0f} MB and {many.total_mb:.0f} MB",
+        "flat, within 20%",
+        many.total_mb < 1.2 * few.total_mb,
+    )
 
 
 def _write_lines(path, count):

@@ -1,7 +1,6 @@
 """Whole scans, against the loop that a user would write."""
 
 import subprocess
-import sys
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -45,7 +44,7 @@ def fine_tunes(bench):
 
 def distinct(bench):
     with LoopbackHub(latency=LATENCY, keep_log=False) as hub:
-        names = corpora.publish(hub, "acme", bench.scaled(120), corpora.distinct)
+        names = corpora.publish(hub, "acme", bench.scaled(60), corpora.distinct)
         cold = bench.scan(hub, "state", "acme")
         static = bench.scan(hub, "static", "acme", *STATIC)
         loops = [_loop(bench, hub, names, python) for python in loader_pythons()]
@@ -70,5 +69,5 @@ def _loop(bench, hub, names, python):
     home = Path(tempfile.mkdtemp(dir=bench.scratch))
     ended = subprocess.run(command, env=environment(home, hub), capture_output=True, text=True)
     if ended.returncode:
-        sys.exit(f"the baseline failed:\n{ended.stderr}")
+        raise RuntimeError(f"the baseline failed:\n{ended.stderr}")
     return float(ended.stdout) * len(names)

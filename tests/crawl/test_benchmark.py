@@ -15,3 +15,14 @@ def test_the_benchmark_runs(tmp_path, installed_runtimes):
     # Four repos in five have no tokenizer, and cost no request.
     assert growth["figures"]["200"]["counts"]["tree"] == 40
     assert growth["figures"]["200"]["coordinator_mb"] < 250
+
+
+@pytest.mark.slow
+def test_a_part_that_fails_does_not_stop_the_others(tmp_path, installed_runtimes):
+    (tmp_path / "empty").mkdir()
+    command = [sys.executable, "-m", "benchmarks.scan", "real", "help", "--folders"]
+    arguments = [tmp_path / "empty", "--json", tmp_path / "out.json"]
+    assert subprocess.run([*command, *arguments], cwd=ROOT).returncode == 1
+    document = json.loads((tmp_path / "out.json").read_text())
+    assert document["failed"] == ["real"]
+    assert document["rows"][-1]["measure"] == "`tokmend --help`"
