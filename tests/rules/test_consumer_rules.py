@@ -60,7 +60,7 @@ def test_a_pair_is_graded_by_whether_the_model_takes_one(tmp_path, options, head
     )
     (found,) = found_by("runtime-output-differs", folder_of(tmp_path), options)
     assert found.severity == severity and "a pair of texts" in found.message
-    mended("runtime-output-differs", tmp_path, options)
+    assert "tokenizer.json" in mended("runtime-output-differs", tmp_path, options)
 
 
 def test_a_prompt_with_eos_in_it_counts_for_a_causal_model(tmp_path, options):

@@ -38,14 +38,19 @@ def plan_conversion(bundle: Bundle) -> Conversion | None:
     class_converts = found.fast if found else bundle.tokenizer_config.exists
     if main.read_by_class and class_converts and any(map(opens_folder, bundle.options.runtimes)):
         if runtime := reference(bundle).likeliest:
-            what = f"the {TOKENIZER} that {runtime.spec} builds from {main.file}"
-            return Conversion(bundle, what, partial(_exported, bundle, runtime), built_by=runtime)
+            return conversion_by(bundle, runtime)
         if not matching_of(reference(bundle).runtime).gives_model_inputs:
             return from_own_recipe(bundle)
     # A recipe is refused if the format lacks something that only the user can give.
     with suppress(RefusedError):
         return conversion(bundle)
     return None
+
+
+def conversion_by(bundle: Bundle, runtime: Runtime) -> Conversion:
+    """Plan to write the tokenizer.json that a real loader builds."""
+    what = f"the {TOKENIZER} that {runtime.spec} builds from {main_format(bundle).file}"
+    return Conversion(bundle, what, partial(_exported, bundle, runtime), built_by=runtime)
 
 
 def has_ids_in_doubt(bundle: Bundle) -> bool:

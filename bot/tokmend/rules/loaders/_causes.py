@@ -6,6 +6,7 @@ from dataclasses import replace
 from tokmend.core import folders
 from tokmend.core.loaders import AUTO_TOKENIZER
 from tokmend.core.text import listed, printable, shorten
+from tokmend.loaders.observing import usage_of
 from tokmend.loaders.resets import Reset, edits_of
 from tokmend.loaders.results import result_of
 from tokmend.loaders.search import Cure
@@ -38,7 +39,17 @@ def problem_of(bundle: Bundle, cure: Cure, symptom: str, *, effect: str, advice:
         return problem
     changes = listed(list(map(_change, resets)))
     summary = f"{changes[0].upper()}{changes[1:]}: then {effect}."
-    return replace(problem, fix=_fix(bundle, cure, summary))
+    fix = _fix(bundle, cure, summary)
+    if any(reset.value == GENERIC for reset in resets) and (lost := _own_methods(bundle)):
+        summary += f" Users lose the old class's {listed(lost)}."
+        fix = replace(fix, summary=summary, level=FixLevel.UNSAFE)
+    return replace(problem, fix=fix)
+
+
+def _own_methods(bundle: Bundle) -> list[str]:
+    releases = filter(AUTO_TOKENIZER.covers, bundle.options.runtimes)
+    usages = filter(None, (usage_of(bundle, runtime) for runtime in releases))
+    return sorted({name for usage in usages for name in usage.methods})
 
 
 def _fix(bundle: Bundle, cure: Cure, summary: str) -> Fix:

@@ -8,7 +8,7 @@ from tokmend.core.loaders import AUTO_TOKENIZER, Runtime
 from tokmend.loaders.answers import Ids, Observation
 from tokmend.loaders.compare import Kind, differences
 from tokmend.loaders.following import following_edits
-from tokmend.loaders.generating import conversion_edits, plan_conversion
+from tokmend.loaders.generating import conversion_by
 from tokmend.loaders.observing import observe
 from tokmend.loaders.probe import PAIR
 from tokmend.loaders.reference import trained_major
@@ -100,7 +100,7 @@ def runtime_output_differs(
         specs = listed([runtime.spec for runtime in apart])
         yield Problem(
             *_place(bundle, what),
-            f"{_EFFECTS[what]} by {specs} than by {first.spec}",
+            f"{_EFFECTS[what]} under {specs} than under {first.spec}",
             evidence=list(_evidence(first, apart, is_right=bool(right))),
             fix=_fix(bundle, what, first, apart, recommended_if(bool(right))),
             severity=None if _hurts(bundle, what) else Severity.NOTE,
@@ -196,8 +196,8 @@ def _fix(
         return None
 
     def edits() -> list[Edit]:
-        planned = None if bundle.has(TOKENIZER) else plan_conversion(bundle)
-        own = conversion_edits(planned) if planned else following_edits(bundle, first)
+        planned = None if bundle.has(TOKENIZER) else conversion_by(bundle, first)
+        own = planned.edits() if planned else following_edits(bundle, first)
         return [
             *own,
             *(edit for edit in generic_edits(apply_edits(bundle, own)) if edit not in own),
