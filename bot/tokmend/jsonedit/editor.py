@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from tokmend.core.errors import RefusedError
@@ -14,6 +15,8 @@ from tokmend.jsonedit.spans import JsonSpans, Member
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NEWLINE_INDENT = re.compile(r"(\r?\n)([ \t]*)\Z")
+# One fix can add a whole vocabulary, and `json.dumps` would make an encoder for each entry.
+_encoder = lru_cache(16)(json.JSONEncoder)
 
 Additions = list[tuple[str | None, Any]]
 
@@ -107,7 +110,7 @@ class JsonEditor:
         return self._dump(value, separators=(self._comma, self._colon))
 
     def _dump(self, value: Any, **layout: Any) -> str:
-        text = json.dumps(value, ensure_ascii=self._ascii, **layout)
+        text = _encoder(ensure_ascii=self._ascii, **layout).encode(value)
         return _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
 
     def _space_before(self, member: Member) -> str:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def lost_package(environment: Path, expected: Iterable[str] = ()) -> str | None:
     for folder in _metadata_folders(environment):
         if not (folder / "RECORD").exists():
             return f"the package {folder.stem} is incomplete"
-        for name in set(_TOP_LEVEL_NAME.findall(_record(folder))):
+        for name in _top_level_names(folder):
             if not (folder.parent / name).exists():
                 return f"the package {name} is missing"
     return None
@@ -98,6 +99,12 @@ def require_own_libraries() -> None:
 
 def _metadata_folders(environment: Path) -> Iterable[Path]:
     return environment.glob("lib/*/*/*.dist-info")
+
+
+@cache
+def _top_level_names(folder: Path) -> set[str]:
+    """A package's list of files never changes, and this is asked after every failure to load."""
+    return set(_TOP_LEVEL_NAME.findall(_record(folder)))
 
 
 def _record(folder: Path) -> str:

@@ -40,6 +40,8 @@ _BATCH = 2000
 
 # By what the loader saw and was asked, so that fine-tunes and repeated trials share them.
 _answers = LRUCache[str, bytes](16 * MB, getsizeof=lambda answer: len(answer) + 200)
+# Where the latest copies of a content were laid out.
+_copies = LRUCache[str, tuple[Path, ...]](64)
 
 
 class ProbedBackend(Backend):
@@ -137,7 +139,10 @@ class ProbedBackend(Backend):
                 for name in names:
                     path = directory / folder / name
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    size += path.write_bytes(self.content(bundle, name, directory))
+                    content = self.content(bundle, name, directory)
+                    is_unchanged = content is bundle.content(name)
+                    _copy(content, bundle.content_id(name) if is_unchanged else None, path)
+                    size += len(content)
             return size
 
         with bundle.unrecorded():
@@ -161,6 +166,18 @@ def _viewed_files(bundle: Bundle, spec: str) -> str:
         return backend.files_digest(bundle, runtime)
     except NotApplicableError:
         return ""
+
+
+def _copy(content: bytes, content_id: str | None, path: Path) -> None:
+    """Write a file for a probe, or link to a copy that another probe still has."""
+    for earlier in _copies.get(content_id, ()) if content_id else ():
+        with suppress(OSError):
+            path.hardlink_to(earlier)
+            break
+    else:
+        path.write_bytes(content)
+    if content_id:
+        _copies[content_id] = (path, *_copies.get(content_id, ())[:3])
 
 
 def with_packages_of(runtime: Runtime, addon: Runtime) -> Runtime:

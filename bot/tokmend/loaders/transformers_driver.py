@@ -25,14 +25,14 @@ class TransformersDriver(Driver):
         from types import SimpleNamespace
 
         from tokmend.loaders.import_index import KeptIndex
-        from tokmend.loaders.shared_models import share_models
+        from tokmend.tokenizer.shared_models import share_models_from_file
 
         with KeptIndex():
             import transformers
 
             _ = transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast
 
-        share_models()
+        share_models_from_file()
         # A template that tells the time must give the same text twice.
         if templates := sys.modules.get("transformers.utils.chat_template_utils"):
             clock = SimpleNamespace(now=lambda: datetime(2025, 1, 2, tzinfo=UTC))

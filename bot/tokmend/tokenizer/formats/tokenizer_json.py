@@ -24,11 +24,14 @@ from tokmend.tokenizer.formats.comparing import (
 )
 from tokmend.tokenizer.merges import Merges
 from tokmend.tokenizer.pipeline import Pipeline, load_native, load_parts
+from tokmend.tokenizer.shared_models import SharedModels
 from tokmend.tokenizer.steps import SEQUENCE_KEYS, is_byte_level, model_type
 from tokmend.tokenizer.vocabulary import Vocabulary, is_id_table
 
 _VOCABULARY, _MERGES = ("model", "vocab"), ("model", "merges")
 _STEPS = (*SEQUENCE_KEYS, "truncation", "padding")
+
+_models = SharedModels()
 
 
 class TokenizerJson(FolderFile):
@@ -141,9 +144,10 @@ def tokenizer_vocabulary(bundle: Bundle) -> Vocabulary:
 
 
 def _load(bundle: Bundle) -> Pipeline | StepError:
-    name = bundle.content_id(TOKENIZER)
+    name, content = bundle.content_id(TOKENIZER), bundle.content(TOKENIZER)
     try:
-        native = load_native(bundle.content(TOKENIZER), name)
+        with guarded(f"load:{name}"):
+            native = _models.load(content, lambda: load_native(content, name))
     except StepError as error:
         return error.with_traceback(None)
     loaded = Pipeline(native, name)

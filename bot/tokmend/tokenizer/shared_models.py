@@ -1,0 +1,97 @@
+"""Load a tokenizer.json without building its model again, if this process has just built it.
+
+The model is nearly all of the cost. An edit seldom touches it, and descendants of one base share
+it. The library still reads everything else in each file. Probes import this module, so it uses
+only tokenizers and the standard library.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+# Counted in file bytes. A model takes about ten times as much memory.
+_MOST_KEPT = 16 * 2**20
+# The library saves the model last.
+_MODEL_KEY = re.compile(rb'"model"\s*:\s*(?=\{)')
+_NO_MODEL = b'{"type": "WordLevel", "vocab": {}, "unk_token": ""}}'
+
+
+class _Kept(NamedTuple):
+    model: Any
+    size: int
+    # What came before the model in its first file, and what the library made of that.
+    head: bytes
+    shape: str
+
+
+class SharedModels:
+    def __init__(self) -> None:
+        self._kept: dict[bytes, _Kept] = {}
+
+    def load(self, content: bytes, load_whole: Callable[[], Any]) -> Any:
+        """Return what `load_whole` would give for this file. Any error comes from that."""
+        if not (key := _MODEL_KEY.search(content)):
+            return load_whole()
+        head, tail = content[: key.end()], memoryview(content)[key.end() :]
+        digest = hashlib.sha1(tail, usedforsecurity=False).digest()
+        if kept := self._kept.pop(digest, None):
+            self._kept[digest] = kept
+            with suppress(Exception):
+                # The parts must add up to what the library gave for the first file.
+                first = _assembled(kept.head, kept.model)
+                if _shape(first) == kept.shape:
+                    return first if head == kept.head else _assembled(head, kept.model)
+        self._make_room(len(tail))
+        loaded = load_whole()
+        # Callers switch dropout off, which a second load must still find on.
+        if not getattr(loaded.model, "dropout", None):
+            self._kept[digest] = _Kept(loaded.model, len(tail), head, _shape(loaded))
+        return loaded
+
+    def _make_room(self, size: int) -> None:
+        while self._kept and size + sum(kept.size for kept in self._kept.values()) > _MOST_KEPT:
+            del self._kept[next(iter(self._kept))]
+
+
+def share_models_from_file() -> None:
+    """Make `Tokenizer.from_file` share models, for every library in this process."""
+    from tokenizers import Tokenizer
+
+    shared, from_file = SharedModels(), Tokenizer.from_file
+
+    def load(path: str) -> Any:
+        if not (isinstance(path, str) and Path(path).is_file()):
+            return from_file(path)
+        return shared.load(Path(path).read_bytes(), lambda: from_file(path))
+
+    Tokenizer.from_file = staticmethod(load)
+
+
+def _assembled(head: bytes, model: Any) -> Any:
+    from tokenizers import AddedToken, Tokenizer
+
+    Tokenizer.from_buffer(whole := head + _NO_MODEL)  # It raises if the library refuses a part.
+    document = json.loads(whole)
+    tokenizer = Tokenizer.from_str(json.dumps(document | {"added_tokens": []}))
+    # Added tokens are numbered after the model's, so they come last.
+    tokenizer.model = model
+    added = document.get("added_tokens", [])
+    for entry in added:
+        del entry["id"]
+    tokenizer.add_tokens([AddedToken(**entry) for entry in added])
+    return tokenizer
+
+
+def _shape(tokenizer: Any) -> str:
+    """Return the JSON of a tokenizer, with an empty model in place of its own."""
+    from tokenizers.models import WordLevel
+
+    model, tokenizer.model = tokenizer.model, WordLevel({}, "")
+    try:
+        return str(tokenizer.to_str())
+    finally:
+        tokenizer.model = model
