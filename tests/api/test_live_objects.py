@@ -64,6 +64,7 @@ live.add_special_tokens({"pad_token": "<pad>"})
 assert tokmend.check(live).status == "checked"
 assert tokmend.encode(live, "<pad>").encodings[0].ids == (300,)
 assert [token.token for token in tokmend.diff(source, live).tokenizers[0].added] == ["<pad>"]
+assert tokmend.template(live).templates[0].features["system"]
 tokmend.rename(live, {"<pad>": "<fill>"}, output=output)
 assert AutoTokenizer.from_pretrained(output).pad_token == "<fill>"
 """
