@@ -13,6 +13,7 @@ from tokmend.jsonedit.edits import Edit
 from tokmend.loaders.backends import matching_of
 from tokmend.loaders.following import built_by, decoded_change, with_class_edits
 from tokmend.loaders.reference import opens_folder, reference
+from tokmend.loaders.results import result_of
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import resolved_class
 from tokmend.tokenizer.conversion import Conversion, conversion, from_own_recipe
@@ -37,7 +38,7 @@ def plan_conversion(bundle: Bundle) -> Conversion | None:
     # Without a class, transformers 5 may still follow the config.
     class_converts = found.fast if found else bundle.tokenizer_config.exists
     if main.read_by_class and class_converts and any(map(opens_folder, bundle.options.runtimes)):
-        if runtime := reference(bundle).likeliest:
+        if runtime := _converter(bundle):
             return conversion_by(bundle, runtime)
         if not matching_of(reference(bundle).runtime).gives_model_inputs:
             return from_own_recipe(bundle)
@@ -45,6 +46,16 @@ def plan_conversion(bundle: Bundle) -> Conversion | None:
     with suppress(RefusedError):
         return conversion(bundle)
     return None
+
+
+def _converter(bundle: Bundle) -> Runtime | None:
+    """Return the release whose tokenizer is nearest to the one that the model was trained with."""
+    results = {runtime: result_of(bundle, runtime) for runtime in bundle.options.runtimes}
+    agree = all(result.works and not result.disagreement for result in results.values())
+    # Then no other candidate could tip the choice, and running one would cost a load.
+    if agree and all(map(opens_folder, results)) and not bundle.options.reference:
+        return min(results, key=lambda runtime: runtime.version)
+    return reference(bundle).likeliest
 
 
 def conversion_by(bundle: Bundle, runtime: Runtime) -> Conversion:
