@@ -5,7 +5,9 @@ import json
 import pytest
 from tokenizers import AddedToken, Tokenizer, normalizers
 
+from tests.loaders.fixtures import bundle_of, part, repo
 from tests.rules.cases import BASES
+from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.shared_models import SharedModels
 
 FILES = sorted(BASES.glob("*/tokenizer.json"))
@@ -71,3 +73,29 @@ def test_dropout_is_found_again(load):
     document["model"]["dropout"] = 0.5
     load(document).model.dropout = None
     assert load(document).model.dropout == 0.5
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"unk_token": None, "fuse_unk": False, "ignore_merges": True, "end_of_word_suffix": ""},
+        {"unk_token": 3},
+        {"dropout": 2},
+        {"merges": [["no", "such"]]},
+        {"merges": ["#version: 0.2", "▁ t"]},
+        {"merges": ["▁ t", ["▁", "t"]]},
+        {"merges": [["a", "b", "c"]]},
+        {"vocab": {"a": True, "aa": 2}, "merges": [["a", "a"]]},
+    ],
+    ids=str,
+)
+def test_a_model_that_is_built_from_the_parsed_file_is_the_librarys(tmp_path, options):
+    repo(tmp_path, "llama", tokenizer={"model": part("llama", "model") | options})
+    loaded = main_format(bundle_of(tmp_path)).load()
+    try:
+        wanted = Tokenizer.from_buffer((tmp_path / "tokenizer.json").read_bytes()).to_str()
+    except Exception as error:
+        assert str(loaded) == str(error)
+    else:
+        assert loaded.native.to_str() == wanted

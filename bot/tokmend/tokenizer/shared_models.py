@@ -42,9 +42,9 @@ class SharedModels:
             self._kept[digest] = kept
             with suppress(Exception):
                 # The parts must add up to what the library gave for the first file.
-                first = _assembled(kept.head, kept.model)
+                first = around(kept.model, kept.head + _NO_MODEL)
                 if _shape(first) == kept.shape:
-                    return first if head == kept.head else _assembled(head, kept.model)
+                    return first if head == kept.head else around(kept.model, head + _NO_MODEL)
         self._make_room(len(tail))
         loaded = load_whole()
         # Callers switch dropout off, which a second load must still find on.
@@ -71,11 +71,12 @@ def share_models_from_file() -> None:
     Tokenizer.from_file = staticmethod(load)
 
 
-def _assembled(head: bytes, model: Any) -> Any:
+def around(model: Any, content: bytes) -> Any:
+    """Load a tokenizer.json with this model in place of its own, which should be empty."""
     from tokenizers import AddedToken, Tokenizer
 
-    Tokenizer.from_buffer(whole := head + _NO_MODEL)  # It raises if the library refuses a part.
-    document = json.loads(whole)
+    Tokenizer.from_buffer(content)  # It raises if the library refuses a part.
+    document = json.loads(content)
     tokenizer = Tokenizer.from_str(json.dumps(document | {"added_tokens": []}))
     # Added tokens are numbered after the model's, so they come last.
     tokenizer.model = model

@@ -22,14 +22,23 @@ from tokmend.tokenizer.formats.comparing import (
     merge_changes,
     value_changes,
 )
-from tokmend.tokenizer.merges import Merges
+from tokmend.tokenizer.merges import Merges, plain_pairs
 from tokmend.tokenizer.pipeline import Pipeline, load_native, load_parts
-from tokmend.tokenizer.shared_models import SharedModels
+from tokmend.tokenizer.shared_models import SharedModels, around
 from tokmend.tokenizer.steps import SEQUENCE_KEYS, is_byte_level, model_type
 from tokmend.tokenizer.vocabulary import Vocabulary, is_id_table
 
 _VOCABULARY, _MERGES = ("model", "vocab"), ("model", "merges")
 _STEPS = (*SEQUENCE_KEYS, "truncation", "padding")
+_BPE_OPTIONS = (
+    "dropout",
+    "unk_token",
+    "continuing_subword_prefix",
+    "end_of_word_suffix",
+    "fuse_unk",
+    "byte_fallback",
+    "ignore_merges",
+)
 
 _models = SharedModels()
 
@@ -147,7 +156,9 @@ def _load(bundle: Bundle) -> Pipeline | StepError:
     name, content = bundle.content_id(TOKENIZER), bundle.content(TOKENIZER)
     try:
         with guarded(f"load:{name}"):
-            native = _models.load(content, lambda: load_native(content, name))
+            native = _models.load(
+                content, lambda: _from_parsed(bundle) or load_native(content, name)
+            )
     except StepError as error:
         return error.with_traceback(None)
     loaded = Pipeline(native, name)
@@ -158,6 +169,31 @@ def _load(bundle: Bundle) -> Pipeline | StepError:
         native.no_truncation()
         native.no_padding()
     return loaded
+
+
+def _from_parsed(bundle: Bundle) -> Any:
+    """Build a BPE from the parsed file, in little more than half the library's time to read it.
+
+    Return None for anything unusual, so that the library reads the file and words the error.
+    """
+    from tokenizers.models import BPE
+
+    if not bundle.tokenizer.flawless or bundle.tokenizer.get("model", "type") != "BPE":
+        return None
+    model = bundle.tokenizer.get("model")
+    vocab, merges = model.get("vocab"), model.get("merges")
+    if not (isinstance(merges, list) and is_id_table(vocab)):
+        return None
+    pairs = list(map(tuple, merges)) if set(map(type, merges)) == {list} else plain_pairs(merges)
+    if not pairs:
+        return None
+    with suppress(StepError), guarded(f"load:{bundle.content_id(TOKENIZER)}"):
+        emptied = {"model": model | {"vocab": {}, "merges": []}}
+        empty = load_parts(emptied).native.model
+        options = {key: value for key in _BPE_OPTIONS if (value := getattr(empty, key)) is not None}
+        built = BPE(vocab, pairs, **options)
+        return around(built, json.dumps(bundle.tokenizer.data | emptied).encode())
+    return None
 
 
 def _try_saved_settings(loaded: Pipeline, name: str) -> StepError | None:
