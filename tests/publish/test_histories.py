@@ -25,6 +25,8 @@ from tests.publish.stage import (
     tokenizer_json,
 )
 from tokmend.core.errors import TokmendError
+from tokmend.settings import Settings
+from tokmend.settings.lint import LintSettings
 
 TEMPLATE = "chat_template.jinja"
 RULES = {
@@ -104,7 +106,7 @@ class History:
             rules = self.random.choice([[JSON_RULE], [MERGE_RULE], [JSON_RULE, MERGE_RULE]])
             files = repo_files(*rules) | self.random.choice([{}, WITH_DROPOUT, WITH_DROPOUT])
             self.hub.add_repo(name, files, downloads=self.random.randrange(100))
-        self.stage.terms["fixes"] = "safe"
+        self.stage.terms["fixes"], self.stage.settings = "safe", Settings()
         self.hub.switches.listing_lag = self.random.choice([0, 0, MINUTE, LONGEST_LAG])
         self.hub.switches.new_pr_status = self.random.choice(["open", "draft"])
         self.hub.switches.discussion_page_size = self.random.choice([1, 50])
@@ -117,6 +119,7 @@ class History:
             self.open_twice_at_once: 1,
             self.edit: 2,
             self.change_level: 3,
+            self.change_ignores: 1.5,
             self.preview: 1,
             self.recall: 0.5,
             self.stage.scan: 2,
@@ -150,6 +153,11 @@ class History:
     def change_level(self):
         self.stage.terms["fixes"] = "unsafe" if self.stage.terms["fixes"] == "safe" else "safe"
         self.open()
+
+    def change_ignores(self):
+        ignored = self.random.choice([(), (MERGE_RULE,), (DROPOUT_RULE,)])
+        self.stage.settings = Settings(lint=LintSettings(ignore=ignored))
+        self.sync()
 
     def edit(self):
         names = [repo.name for repo in self.random.sample(self.repos(), 2)]
@@ -253,7 +261,11 @@ class History:
     def check_offer(self, repo, rules):
         assert not rules & self.declined[repo.hub_id], "a declined fix came back"
         assert repo.hub_id not in self.opted_out
-        assert DROPOUT_RULE not in rules or self.stage.terms["fixes"] == "unsafe"
+        assert rules.isdisjoint(self.stage.settings.lint.ignore)
+        # What replaces a pull request with an ignored rule keeps that one's level.
+        replaced = [pr for pr in repo.prs if "now ignores" in str(pr.comments)]
+        was_offered = any(DROPOUT_RULE in rules_of(pr) for pr in replaced)
+        assert DROPOUT_RULE not in rules or self.stage.terms["fixes"] == "unsafe" or was_offered
 
     def check_comment(self, repo, pr):
         assert repo.hub_id not in self.opted_out
@@ -266,14 +278,14 @@ class History:
     def check_new(self, repo, pr):
         ours = self.ours()
         alike = [other for r, other in ours if r is repo and purpose_of(other) == purpose_of(pr)]
-        assert sum(each.is_live for each in alike) == 1, "two live pull requests"
+        assert sum(other.is_live for other in alike) == 1, "two live pull requests"
         assert purpose_of(pr) not in self.declined[repo.hub_id] - {None}, (
             "a declined edit came back"
         )
         today = [other for _, other in ours if other.created_at > self.hub.clock() - DAY]
         assert len(today) <= CAPS["max_per_day"]
         owners = [other for its_repo, other in ours if its_repo.owner == repo.owner]
-        live = sum(each.is_live for each in owners)
+        live = sum(other.is_live for other in owners)
         assert live <= CAPS["max_open_per_owner"]
         if repo.owner == "other":
             assert live <= CAPS["slow_start"] + 2 * sum(bool(e.merge_commit) for e in owners)
@@ -325,7 +337,7 @@ class History:
             self.opted_out.add(repo.hub_id)
 
     def push(self, repo=None):
-        with_live = [each for each in self.repos() if any(pr.is_live for pr in each.prs)]
+        with_live = [other for other in self.repos() if any(pr.is_live for pr in other.prs)]
         repo = repo or self.random.choice(self.repos() + 2 * with_live)
         broken, variant = self.random.random() < 0.7, self.random.randrange(3)
         changes = [
@@ -357,7 +369,7 @@ class History:
     def pick_live(self):
         live = [(repo, pr) for repo, pr in self.ours() if pr.is_live]
         chosen = self.random.sample(live, min(1, len(live)))
-        self.touched = [pr for pr in self.touched if all(pr is not each for _, each in chosen)]
+        self.touched = [pr for pr in self.touched if all(pr is not picked for _, picked in chosen)]
         return chosen
 
 
