@@ -92,6 +92,25 @@ def test_the_command_keeps_declared_ids_across_a_gap(tmp_path):
     assert (tmp_path / "chat_template.jinja").exists()
 
 
+def test_special_tokens_take_the_space_that_llama_cpp_lets_them_take(tmp_path):
+    keys = converted("llama") | {"general.name": "Phi3"}
+    tokmend.convert(write_gguf(tmp_path / "m.gguf", keys), tmp_path / "out")
+    assert ids_in(tmp_path / "out", "</s>\n a") == ids_in(tmp_path / "out", "</s>a")
+    assert ids_in(tmp_path / "out", "<s>\n a") != ids_in(tmp_path / "out", "<s>a")
+
+
+@pytest.mark.slow
+def test_a_config_that_calls_special_tokens_normalized_is_no_obstacle(tmp_path, default_runtimes):
+    roles = {
+        f"{role}_token": {"__type": "AddedToken", "content": token, "normalized": True}
+        for role, token in (("bos", "<s>"), ("eos", "</s>"), ("unk", "<unk>"))
+    }
+    config = {"tokenizer_class": "LlamaTokenizer", "added_tokens_decoder": {}, **roles}
+    folder = repo(tmp_path, "llama", tokenizer=None, tokenizer_config=config)
+    assert not tokmend.fix(folder, fixes="unsafe", select=["missing-tokenizer-file"]).refused
+    assert ids_in(folder, "a</s>")[-1] == 2
+
+
 def test_a_pattern_that_is_not_needed_is_named(tmp_path):
     target, ids = source("tekken", tmp_path / "source")
     notes = tokmend.convert(target, tmp_path / "out", pattern=".").notes

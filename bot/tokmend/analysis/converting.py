@@ -128,17 +128,21 @@ def _against_library(planned: Conversion, after: Bundle) -> Iterator[str]:
     if not (runtime := planned.built_by or _own_library(before)):
         return
     texts = list(probe_texts(before))
-    if not planned.built_by:
-        texts = BareMatching().fair_texts(texts, [*named_tokens(after), "<0x"])
+    ordinary = BareMatching().fair_texts(texts, [*named_tokens(after), "<0x"])
+    if not (planned.built_by or main.standalone):
+        # These libraries never find a special token in a text.
+        texts = ordinary
     wanted, got = observe(before, runtime, texts), observe(after, stand_in(after), texts)
     name = main.encoder_name if runtime.is_built_in else runtime.spec
     if not wanted.works:
         reason = wanted.failure or wanted.skipped
         raise RefusedError(f"{name} cannot encode with {main.file}: {reason}")
     wrong = _other_ids(wanted, got)
-    # Libraries that normalize a text each have their own way with accents and control characters.
-    normalizes = bool(after.tokenizer.get("normalizer"))
-    for text in filter(_PLAIN.fullmatch, wrong) if normalizes else wrong:
+    decisive = set(texts)
+    if after.tokenizer.get("normalizer"):
+        # Libraries each have their own way with accents, and with spaces beside a special token.
+        decisive = set(filter(_PLAIN.fullmatch, texts if planned.built_by else ordinary))
+    for text in filter(decisive.__contains__, wrong):
         ids = (show_value(side.encoded[text].bare) for side in (got, wanted))
         raise RefusedError(f"{quote(text)} would get {next(ids)}, where {name} gives {next(ids)}")
     same = f"{len(texts) - len(wrong):,} of {counted(len(texts), 'text')}"

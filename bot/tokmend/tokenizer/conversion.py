@@ -246,6 +246,8 @@ def _document(bundle: Bundle, recipe: Recipe) -> Json:
     # Sentencepiece's normalizer would put its mark for a space in front of the token too.
     for token in recipe.whole:
         flags[token] = {**flags.get(token, {}), "normalized": False}
+    for token in recipe.stripping_after:
+        flags[token]["rstrip"] = True
     ids = {token: table.id_of(token) or 0 for token in special}
     added = [
         added_token(token, ids[token], flags.get(token), special=special[token])

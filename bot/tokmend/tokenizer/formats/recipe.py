@@ -19,6 +19,8 @@ class Recipe:
     last: str | None = None
     # A token that takes the space before it.
     stripping: str | None = None
+    # The tokens of `whole` that take the white space after them.
+    stripping_after: frozenset[str] = frozenset()
 
 
 def wordpiece_parts(ids: dict[str, int], unknown: str, options: Json) -> Json:

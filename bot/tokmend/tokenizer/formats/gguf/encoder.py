@@ -11,7 +11,6 @@ from tokmend.tokenizer.formats.gguf.models import MODELS, SPACE, Model
 from tokmend.tokenizer.formats.gguf.vocab import NFKC, PREPEND_SCHEME, TokenType, Vocab
 from tokmend.tokenizer.pipeline import Pipeline
 
-_NEVER_STRIP = ("<unk>", "<s>", "<|endoftext|>")
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
 
@@ -63,7 +62,7 @@ class Encoder(Pipeline):
         """The ids of the special tokens, and the texts between them."""
         parts: list[str | int] = [text]
         for token in filter(text.__contains__, self._longest_first):
-            strips = self.vocab.strips_after_specials and token not in _NEVER_STRIP
+            strips = self.vocab.strips_after(token)
             whole, parts = parts, []
             for part in whole:
                 if isinstance(part, int):

@@ -1,6 +1,5 @@
 """The recipe for a tokenizer.json that encodes as llama.cpp does with a GGUF's keys."""
 
-from dataclasses import replace
 from typing import Any
 
 from tokmend.core.arguments import option
@@ -22,9 +21,13 @@ def gguf_recipe(vocab: Vocab, ids: dict[str, int], merges: Merges | None, patter
     whole = {
         token: vocab.types[at] != TokenType.USER_DEFINED for token, at in vocab.matched.items()
     }
-    recipe = Recipe(_parts(vocab, ids, merges, pattern), whole=whole, first=first, last=last)
-    return (
-        replace(recipe, roles={"cls_token": first}) if vocab.model == "bert" and first else recipe
+    return Recipe(
+        _parts(vocab, ids, merges, pattern),
+        roles={"cls_token": first} if vocab.model == "bert" and first else {},
+        whole=whole,
+        first=first,
+        last=last,
+        stripping_after=frozenset(filter(vocab.strips_after, whole)),
     )
 
 

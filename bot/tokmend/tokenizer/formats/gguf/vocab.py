@@ -83,6 +83,7 @@ _STOP_ROLES = ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")
 _ALWAYS_MATCHED = ("<|channel|>", "<|message|>", "<|start|>", "<|constrain|>")
 # With one of these in `general.name`, special tokens take the whitespace after them.
 STRIPPING_NAMES = ("phi-3", "phi3")
+_NEVER_STRIP = ("<unk>", "<s>", "<|endoftext|>")
 
 
 class TokenType(IntEnum):
@@ -210,6 +211,10 @@ class Vocab:
     @property
     def strips_after_specials(self) -> bool:
         return any(name in str(self.get(NAME, "")).lower() for name in STRIPPING_NAMES)
+
+    def strips_after(self, token: str) -> bool:
+        """Whether a token that is matched whole takes the white space after it."""
+        return self.strips_after_specials and token not in _NEVER_STRIP
 
     @cached_property
     def stop_ids(self) -> tuple[int, ...]:
