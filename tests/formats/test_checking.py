@@ -71,6 +71,13 @@ def test_the_layout_of_mistrals_own_repos_is_clean(tmp_path, default_runtimes):
     assert ids["mistral-common"] == ids[V5] == (1, 118)
 
 
+@pytest.mark.parametrize("name", SOUND)
+def test_no_token_is_added_where_the_library_would_never_read_it(name, tmp_path):
+    with pytest.raises(tokmend.RefusedError, match="tokmend convert"):
+        tokmend.edit(write_tree(tmp_path, {name: SOUND[name]}), add_tokens="<a>")
+    assert list(read_tree(tmp_path)) == [name]
+
+
 def test_a_turn_end_beside_a_table_must_be_a_stop_token(tmp_path):
     files = read_tree(DATA / "reports" / "tiktoken-id-gaps" / "good")
     write_tree(tmp_path, files | {"generation_config.json": '{"eos_token_id": 340}'})

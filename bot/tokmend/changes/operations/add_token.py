@@ -13,6 +13,7 @@ from tokmend.loaders.built_in import stand_in_pipeline
 from tokmend.loaders.observing import observe
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.embedding_size import row_count
+from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.model_config import is_adapter
 from tokmend.tokenizer.operation import Aspect, Operation
 from tokmend.tokenizer.token_edits import SPECIAL, addition_edits, is_marker, is_reserved
@@ -29,6 +30,9 @@ def add_token(token: str, bundle: Bundle, *, will_resize: bool) -> Operation | N
     known = table.id_of(token)
     if token in table.added or (known is not None and not is_marker(token)):
         return None
+    main = main_format(bundle)
+    if not (main.standalone or main.read_by_class or bundle.tokenizer_config.exists):
+        raise RefusedError(f"{main.library} reads no added token; run `tokmend convert` first")
     if is_sentencepiece(table.base.file) and not bundle.options.runtimes:
         raise RefusedError(
             "only real loaders can tell which id is free after a sentencepiece model"
