@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from sentencepiece import SentencePieceProcessor
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import Tokenizer
 
 import tokmend
@@ -109,6 +110,19 @@ def test_a_config_that_calls_special_tokens_normalized_is_no_obstacle(tmp_path, 
     folder = repo(tmp_path, "llama", tokenizer=None, tokenizer_config=config)
     assert not tokmend.fix(folder, fixes="unsafe", select=["missing-tokenizer-file"]).refused
     assert ids_in(folder, "a</s>")[-1] == 2
+
+
+@pytest.mark.slow
+def test_pieces_merge_by_score_although_transformers_5_goes_by_id(tmp_path, installed_runtimes):
+    model = ModelProto.FromString(MODEL.read_bytes())
+    for piece, score in (("QX", -2), ("XZ", -1), ("Q", -9), ("X", -9), ("Z", -9)):
+        if piece not in {known.piece for known in model.pieces}:
+            model.pieces.add(piece=piece, score=score)
+    folder = repo(tmp_path / "source", "llama", tokenizer=None, config=None)
+    (folder / "tokenizer.model").write_bytes(model.SerializeToString())
+    tokmend.convert(folder, tmp_path / "out", runtimes=[V5])
+    loaded = Tokenizer.from_file(str(tmp_path / "out" / "tokenizer.json"))
+    assert loaded.encode("QXZ").tokens[-2:] == ["Q", "XZ"]
 
 
 def test_a_pattern_that_is_not_needed_is_named(tmp_path):

@@ -1,6 +1,5 @@
 """Convert one tokenizer to tokenizer.json and prove the result, as a job for a limited worker."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -19,14 +18,16 @@ from tokmend.core.text import counted, printable, quote, show_value
 from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.loaders.answers import NotApplicableError, Observation
 from tokmend.loaders.backends import backend_of
-from tokmend.loaders.built_in import stand_in
+from tokmend.loaders.built_in import BuiltIn, BuiltInPieces, stand_in
 from tokmend.loaders.generating import (
+    PLAIN_TEXT,
     conversion_edits,
+    follows_pieces,
     has_ids_in_doubt,
     plan_conversion,
     prove_conversion,
 )
-from tokmend.loaders.matching import BareMatching
+from tokmend.loaders.matching import BareMatching, PieceMatching
 from tokmend.loaders.observing import observe
 from tokmend.loaders.on_demand import runtime_on_demand
 from tokmend.loaders.results import result_of
@@ -35,14 +36,12 @@ from tokmend.tokenizer.chat.templates import DEFAULT, templates_in_use
 from tokmend.tokenizer.classes import GENERIC, class_name
 from tokmend.tokenizer.conversion import Conversion, from_own_recipe
 from tokmend.tokenizer.declaring import declare
-from tokmend.tokenizer.formats import main_format
-from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile
+from tokmend.tokenizer.formats import main_format, pipeline
+from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile, load_sentencepiece
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.probes import named_tokens, probe_texts
 from tokmend.tokenizer.tokens import token_table
-
-_PLAIN = re.compile(r"[ -~\t\n]*")
 
 
 class ConvertRequest(Struct, frozen=True):
@@ -83,7 +82,7 @@ def convert_folder(folder: Folder, request: ConvertRequest) -> Converted:
 def _plan(bundle: Bundle) -> Conversion:
     main = main_format(bundle)
     if failure := load_failure(bundle):
-        raise RefusedError(f"the tokenizer does not load ({failure})")
+        raise RefusedError(f"the tokenizer does not load ({failure}); `tokmend check` shows why")
     table = token_table(bundle)
     if planned := plan_conversion(bundle) if main.read_by_class else from_own_recipe(bundle):
         return planned
@@ -125,6 +124,9 @@ def _config_edits(bundle: Bundle, edits: Sequence[Edit]) -> Iterator[Edit]:
 def _against_library(planned: Conversion, after: Bundle) -> Iterator[str]:
     """Compare the new file's ids with those that the source gives under its own library."""
     before, main = planned.bundle, main_format(planned.bundle)
+    if planned.built_by and follows_pieces(before):
+        yield _against_pieces(before, after)
+        return
     if not (runtime := planned.built_by or _own_library(before)):
         return
     texts = list(probe_texts(before))
@@ -141,13 +143,36 @@ def _against_library(planned: Conversion, after: Bundle) -> Iterator[str]:
     decisive = set(texts)
     if after.tokenizer.get("normalizer"):
         # Libraries each have their own way with accents, and with spaces beside a special token.
-        decisive = set(filter(_PLAIN.fullmatch, texts if planned.built_by else ordinary))
+        decisive = set(filter(PLAIN_TEXT.fullmatch, texts if planned.built_by else ordinary))
     for text in filter(decisive.__contains__, wrong):
         ids = (show_value(side.encoded[text].bare) for side in (got, wanted))
         raise RefusedError(f"{quote(text)} would get {next(ids)}, where {name} gives {next(ids)}")
     same = f"{len(texts) - len(wrong):,} of {counted(len(texts), 'text')}"
     exception = f"; {quote(min(wrong, key=len))} does not" if wrong else ""
     yield f"{same} get the ids that {name} gives{exception}."
+
+
+def _against_pieces(before: Bundle, after: Bundle) -> str:
+    """Hold what a class has built against the sentencepiece model that it was built from.
+
+    Pieces are compared, and in lower case, since a class may shift the ids and fold the text.
+    """
+    loaded, name = pipeline(after), main_format(before).file
+    assert loaded
+    matching, tokens = PieceMatching(), [*named_tokens(after), "<0x"]
+    simplified = map(matching.simplifier(tokens), matching.fair_texts(probe_texts(before), tokens))
+    texts = list(dict.fromkeys(filter(None, simplified)))
+    model = BuiltInPieces(load_sentencepiece(before, name))
+    wanted, got = model.encode(texts, "tokens"), BuiltIn(loaded).encode(texts, "tokens")
+    wrong = [
+        text
+        for text, own, new in zip(texts, wanted, got, strict=True)
+        if not matching.same(own, new, model.identity.unknown_id)
+    ]
+    if plain := next(filter(PLAIN_TEXT.fullmatch, wrong), None):
+        raise RefusedError(f"{quote(plain)} would be cut into other pieces than by {name}")
+    same = f"{len(texts) - len(wrong):,} of {counted(len(texts), 'text')}"
+    return f"{same} get the pieces that sentencepiece gives."
 
 
 def _own_library(bundle: Bundle) -> Runtime | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER
@@ -18,15 +19,21 @@ from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import resolved_class
 from tokmend.tokenizer.conversion import Conversion, conversion, from_own_recipe
 from tokmend.tokenizer.formats import main_format, pipeline
+from tokmend.tokenizer.formats.piece_recipe import by_score, is_bpe
 from tokmend.tokenizer.formats.recipe import Json
-from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile, load_sentencepiece
+from tokmend.tokenizer.formats.sentencepiece import (
+    SentencepieceFile,
+    load_sentencepiece,
+    sentencepiece_model,
+)
 from tokmend.tokenizer.merges import joined_merges
 from tokmend.tokenizer.names import known_vocabulary
 from tokmend.tokenizer.pipeline import Pipeline
 from tokmend.tokenizer.probes import probe_texts, spread
 from tokmend.tokenizer.tokens import declared_tokens, token_table
 
-_PLAIN = re.compile(r"[ -~\t\n]*")
+# Texts on which no two libraries normalize differently.
+PLAIN_TEXT = re.compile(r"[ -~\t\n]*")
 _TOKENS_TRIED = 50
 
 
@@ -61,6 +68,8 @@ def _converter(bundle: Bundle) -> Runtime | None:
 def conversion_by(bundle: Bundle, runtime: Runtime) -> Conversion:
     """Plan to write the tokenizer.json that a real loader builds."""
     what = f"the {TOKENIZER} that {runtime.spec} builds from {main_format(bundle).file}"
+    if _bpe_model(bundle):
+        what += ", merging by that model's scores"
     return Conversion(bundle, what, partial(_exported, bundle, runtime), built_by=runtime)
 
 
@@ -99,10 +108,26 @@ def prove_conversion(planned: Conversion, after: Bundle) -> Iterator[str]:
 def _exported(bundle: Bundle, runtime: Runtime) -> Json:
     if (built := built_by(bundle, runtime)) is None:
         raise RefusedError(f"{runtime.spec} builds no {TOKENIZER} from these files")
+    if (pairs := built["model"].get("merges")) and (source := _bpe_model(bundle)):
+        # transformers 5 orders them by id, which cuts Llama's runs of spaces in other places.
+        built = built | {"model": built["model"] | {"merges": by_score(source, pairs)}}
     # Every release reads merges as strings, so they are written so where strings can express them.
     merges = joined_merges(built["model"].get("merges") or [])
     model = built["model"] | ({"merges": merges} if merges else {})
     return built | {"truncation": None, "padding": None, "model": model}
+
+
+def _bpe_model(bundle: Bundle) -> Any | None:
+    """Return the sentencepiece model whose scores give the order of merges, if there is one."""
+    model = follows_pieces(bundle) and sentencepiece_model(bundle, main_format(bundle).file)
+    return model if model and is_bpe(model) else None
+
+
+def follows_pieces(bundle: Bundle) -> bool:
+    """Whether a sentencepiece model says how texts are cut, and no loader that the user named."""
+    main = main_format(bundle)
+    has_model = isinstance(main, SentencepieceFile) and main.vocabulary() is not None
+    return has_model and not bundle.options.reference
 
 
 def _decoded_changes(before: Bundle, after: Bundle) -> Iterator[str]:
@@ -120,7 +145,7 @@ def _prove_pieces(before: Bundle, after: Pipeline, name: str) -> Iterator[str]:
     wanted = {text: model.encode(text) for text in texts}
     wrong = [text for text in texts if after.encode(text, special=False) != wanted[text]]
     # The libraries normalize combining marks, CRLF and control characters differently.
-    if plain := list(filter(_PLAIN.fullmatch, wrong)):
+    if plain := list(filter(PLAIN_TEXT.fullmatch, wrong)):
         raise RefusedError(f"{quote(plain[0])} would get other ids than from {name}")
     same = f"{len(texts) - len(wrong):,} of {counted(len(texts), 'text')}"
     yield f"{same} get the same ids as from {name}."

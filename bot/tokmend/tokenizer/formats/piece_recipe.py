@@ -1,13 +1,17 @@
 """The recipe for a tokenizer.json that encodes as a sentencepiece model does."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tokmend.tokenizer.formats.recipe import Json, Recipe
 from tokmend.tokenizer.steps import sequence
 
 _MARK = "▁"
+
+
+def is_bpe(model: Any) -> bool:
+    return bool(model.trainer_spec.model_type == model.trainer_spec.BPE)
 
 
 def piece_roles(model: Any) -> dict[str, str]:
@@ -22,7 +26,7 @@ def piece_roles(model: Any) -> dict[str, str]:
 def _whole_pieces(model: Any) -> dict[str, bool]:
     """Return the pieces that have to be added tokens, and whether each is special."""
     # Unigram finds a user's piece by its score, but no merge leads to one.
-    users = model.trainer_spec.model_type == model.trainer_spec.BPE
+    users = is_bpe(model)
     return {
         entry.piece: entry.type != entry.USER_DEFINED
         for entry in model.pieces
@@ -47,7 +51,7 @@ def piece_recipe(model: Any) -> Recipe | None:
         "pre_tokenizer": None,
         "post_processor": None,
         "decoder": sequence("decoder", decoders),
-        "model": (_bpe if trainer.model_type == trainer.BPE else _unigram)(model)
+        "model": (_bpe if is_bpe(model) else _unigram)(model)
         | {"byte_fallback": trainer.byte_fallback},
     }
     return Recipe(parts, piece_roles(model), _whole_pieces(model))
@@ -74,16 +78,24 @@ def _unigram(model: Any) -> Json:
     return {"type": "Unigram", "unk_id": model.trainer_spec.unk_id, "vocab": scored}
 
 
+def by_score(model: Any, merges: Iterable[str | Sequence[str]]) -> list[list[str]]:
+    """Put merges, as pairs or as `left right`, in the order in which the model makes them."""
+    scores = {entry.piece: entry.score for entry in model.pieces}
+    pairs = [merge.split(" ") if isinstance(merge, str) else list(merge) for merge in merges]
+    return sorted(
+        pairs, key=lambda pair: (scores.get("".join(pair), 0), *map(len, pair)), reverse=True
+    )
+
+
 def _bpe(model: Any) -> Json:
     """Sentencepiece joins any two neighbours that spell a piece, the best piece first."""
-    scores = {entry.piece: entry.score for entry in model.pieces if entry.type == entry.NORMAL}
-    splits = ((piece[:at], piece[at:]) for piece in scores for at in range(1, len(piece)))
-    merges = [pair for pair in splits if pair[0] in scores and pair[1] in scores]
-    merges.sort(key=lambda pair: (scores["".join(pair)], *map(len, pair)), reverse=True)
+    normal = dict.fromkeys(entry.piece for entry in model.pieces if entry.type == entry.NORMAL)
+    splits = ((piece[:at], piece[at:]) for piece in normal for at in range(1, len(piece)))
+    merges = [pair for pair in splits if pair[0] in normal and pair[1] in normal]
     return {
         "type": "BPE",
         "unk_token": piece_roles(model).get("unk_token"),
         "fuse_unk": True,
         "vocab": {entry.piece: index for index, entry in enumerate(model.pieces)},
-        "merges": merges,
+        "merges": by_score(model, merges),
     }
