@@ -167,6 +167,14 @@ def test_a_loader_that_was_right_does_not_ignore_the_fix(tmp_path, subject):
     assert effects == {V4: "changed", V5: "unchanged"}
 
 
+def test_a_pull_request_names_the_arguments_that_a_new_class_ignores(tmp_path, subject):
+    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": False}
+    edits = {"tokenizer": DIGITS_FIRST, "tokenizer_config": config}
+    model = subject(repo(tmp_path, "byte-bpe", **edits, **SAVED_BY_4))
+    lost = describe(model.patch(FixLevel.UNSAFE), "acme/model").partition("## What you lose")[2]
+    assert "ignores `add_bos_token` and `add_eos_token`" in lost
+
+
 def test_a_fixed_folder_has_the_same_model_inputs_in_4_and_5(tmp_path, subject):
     repo(tmp_path, "byte-bpe", config=None)
     (tmp_path / "tokenizer_config.json").write_text('{"eos_token": "<|endoftext|>"}')

@@ -1,6 +1,7 @@
 """Sum up each loader's trial as one row of a proof."""
 
 from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -8,15 +9,20 @@ from tokmend.changes.expectations import TEXT_KINDS, side_of, subject_of, told
 from tokmend.changes.trials import Trial
 from tokmend.core.evidence import bounded
 from tokmend.core.findings import Evidence
+from tokmend.core.folders import TOKENIZER
 from tokmend.core.patches import LoaderEffect, LoaderOutcome
 from tokmend.core.text import listed, printable, quote, shorten, show_value
+from tokmend.jsonedit.pointers import is_id
 from tokmend.loaders.answers import VARYING, Ids, Observation
 from tokmend.loaders.compare import ID_KINDS, Kind
 from tokmend.loaders.usage import Feature
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.classes import resolved_class
 from tokmend.tokenizer.probes import PLAIN_TEXTS
 from tokmend.tokenizer.tokens import ROLES
 
 _TEXTS_SHOWN = 3
+_FIXED_PADDING = ("padding", "strategy", "Fixed")
 _ROLE_IDS = {f"{role}_id" for role in ROLES}
 
 
@@ -42,6 +48,25 @@ def outcome_of(
         loses=tuple(map(printable, _losses(trial))),
         other_changes=tuple(printable(shorten(clause, 200)) for clause in _other_changes(trial)),
     )
+
+
+def given_up(before: Bundle, after: Bundle) -> Iterator[str]:
+    """Yield what the edits take from users' code, where no probe would show it."""
+    # A file that was unreadable gave its users nothing.
+    with suppress(UnreadableError):
+        was, now = (files.tokenizer.get(*_FIXED_PADDING) for files in (before, after))
+        if is_id(was) and was != now:
+            yield (
+                f"A program that reads {TOKENIZER} and counts on {was:,} ids for every text must "
+                "now ask for that padding."
+            )
+    with suppress(UnreadableError):
+        old, new = (resolved_class(files, 4) for files in (before, after))
+        if old and new and old.obeys_flags and not new.obeys_flags:
+            yield (
+                "In transformers 4, the new class ignores add_bos_token and add_eos_token. A "
+                "script that passes them must add those tokens itself."
+            )
 
 
 def _other_changes(trial: Trial) -> Iterator[str]:

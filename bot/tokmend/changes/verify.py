@@ -17,12 +17,12 @@ from tokmend.changes.trials import (
     trial_of,
 )
 from tokmend.core.errors import RefusedError, TokmendError
-from tokmend.core.loaders import AUTO_TOKENIZER, Runtime
+from tokmend.core.folders import GENERATION_CONFIG
+from tokmend.core.loaders import AUTO_TOKENIZER, Consumer, Runtime
 from tokmend.core.patches import Proof, Verified
 from tokmend.core.proofs import worded
 from tokmend.core.text import printable
 from tokmend.jsonedit.edits import Edit
-from tokmend.jsonedit.pointers import is_id
 from tokmend.loaders.consumers import FILE_ALONE, OLDER_RELEASE, further_consumers, older_release
 from tokmend.loaders.corpus.examples import changed_examples
 from tokmend.loaders.saved_by import SavedBy
@@ -36,6 +36,9 @@ from tokmend.tokenizer.probes import in_context, probe_texts
 # Runs the rules on the edited files. It raises RefusedError, or returns the rules of the errors
 # and warnings that come to light.
 Recheck = Callable[[Bundle], Sequence[str]]
+
+# The further consumers that cost a load each, and differ from `AutoTokenizer` only in their class.
+_CLASSES = (Consumer.SLOW, Consumer.NAMED_CLASS)
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ def verify(
         outcomes.outcome_of(trial, _check(trial, operation, strict=strict), leading, hurt)
         for trial in trials
     ]
-    consumers, unseen = _further_consumers(before, trials, defect)
+    consumers, unseen = _further_consumers(before, operation, edits, trials, defect)
     tried = [trial_of(before, after, consumer, texts) for consumer in consumers]
     further = [trial for trial in tried if trial.before.works or trial.after.works]
     if strict:
@@ -117,7 +120,7 @@ def verify(
         texts=len(texts),
         mends_finding=defect is not None,
         is_about_loaders=bool(defect and defect.is_about_loaders),
-        former_fixed_length=_former_fixed_length(before, after),
+        gives_up=tuple(outcomes.given_up(before, after)),
         revealed=tuple(revealed),
         newly_loading=file if working_pipeline(after) and not working_pipeline(before) else "",
         was_absent=not before.has(file),
@@ -154,10 +157,16 @@ def described(
 
 
 def _further_consumers(
-    before: Bundle, trials: Sequence[Trial], defect: Defect | None
+    before: Bundle,
+    operation: Operation,
+    edits: Sequence[Edit],
+    trials: Sequence[Trial],
+    defect: Defect | None,
 ) -> tuple[list[Runtime], str]:
     """Return the other ways to open the folder, and a release that is needed and cannot be had."""
     consumers, runtimes = list(further_consumers(before)), before.options.runtimes
+    if _spares_tokenizer_classes(operation, edits):
+        consumers = [way for way in consumers if way.consumer not in _CLASSES]
     moves_ids = any(trial.changes_ids for trial in trials)
     runs_4 = any(AUTO_TOKENIZER.covers(runtime) and runtime.version < (5,) for runtime in runtimes)
     if not (defect and defect.signs.allows_older_release and moves_ids and runs_4):
@@ -165,6 +174,15 @@ def _further_consumers(
     if (older := older_release(before)) is None:
         return consumers, OLDER_RELEASE
     return consumers + ([] if older in runtimes else [older]), ""
+
+
+def _spares_tokenizer_classes(operation: Operation, edits: Sequence[Edit]) -> bool:
+    """Whether the edits leave alone all that one tokenizer class reads otherwise than another.
+
+    They all share the code for chat templates, and none reads a generation config.
+    """
+    is_of_templates = operation.may_change is Aspect.CHAT
+    return is_of_templates or all(edit.file == GENERATION_CONFIG for edit in edits)
 
 
 @contextmanager
@@ -215,13 +233,6 @@ def _check(trial: Trial, operation: Operation, *, strict: bool = True) -> str:
         expectations.require_declared(trial, operation)
     expectations.require_traits(trial, operation)
     return expectations.require_matches(trial, operation)
-
-
-def _former_fixed_length(before: Bundle, after: Bundle) -> int | None:
-    if not (before.tokenizer.readable and after.tokenizer.readable):
-        return None
-    was, now = (files.tokenizer.get("padding", "strategy", "Fixed") for files in (before, after))
-    return was if is_id(was) and was != now else None
 
 
 def _require_saved_lengths(before: Bundle, after: Bundle, operation: Operation) -> None:

@@ -59,8 +59,8 @@ class Proof(Struct, frozen=True, kw_only=True):
     mends_finding: bool = False
     # The finding's rule says that it hurts certain loaders, which may not be among those run.
     is_about_loaders: bool = False
-    # The length to which tokenizer.json padded every text, if it no longer does.
-    former_fixed_length: int | None = None
+    # What a user's code may rely on today and no row shows, a sentence each.
+    gives_up: tuple[str, ...] = ()
     # How many other fixes were made in the same trial.
     other_fixes: int = 0
     # The rules of the errors and warnings that come to light.

@@ -72,6 +72,7 @@ def _sentences(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
             "whatever changes elsewhere moves to them."
         )
     yield from (f"{row.loader} loses {listed(row.loses, 8)}." for row in rows if row.loses)
+    yield from facts.gives_up
     yield from (f"It is not safe: {reason}." for reason in facts.not_safe)
 
 

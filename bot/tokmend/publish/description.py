@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tokmend import __version__
 from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Evidence, Finding, FixLevel, Severity
-from tokmend.core.folders import NAMED_TEMPLATES_DIR, TOKENIZER
+from tokmend.core.folders import NAMED_TEMPLATES_DIR
 from tokmend.core.patches import AppliedFix, Change, LoaderEffect, LoaderOutcome, Patch, Verified
 from tokmend.core.proofs import loaders_by_change, loaders_by_texts
 from tokmend.core.text import counted, listed, quote, shorten
@@ -219,11 +219,7 @@ def _losses(fix: Verified) -> Iterator[str]:
         yield f"Under {_names(loaders)}, {text(clause)}."
     for change in (change for change in fix.changes if change.before and not change.pointer):
         yield f"{code(change.file)} is replaced as a whole; the old one stays in the history."
-    if length := fix.facts.former_fixed_length:
-        yield (
-            f"A program that reads {code(TOKENIZER)} and counts on {length:,} ids for every text "
-            "must now ask for that padding."
-        )
+    yield from map(text, fix.facts.gives_up)
 
 
 def _loaders_by_texts(fix: Verified, rows: Sequence[LoaderOutcome]) -> dict[str, list[str]]:
