@@ -81,8 +81,12 @@ class Generated:
         yield self._tag("if tools", 1)
         yield self._write(["tools | string" if self.fault == "repr" else "tools | tojson"], "\n")
         yield self._tag("endif", -1)
-        known = f" if {role} in ['system', 'user', 'assistant', 'tool']"
-        yield self._tag(f"for {self._message} in messages{known}", 1)
+        known = f"{role} in ['system', 'user', 'assistant', 'tool']"
+        if self.random.random() < 0.5:
+            yield self._tag(f"for {self._message} in messages if {known}", 1)
+        else:
+            yield self._tag(f"for {self._message} in messages", 1)
+            yield from map(self._tag, (f"if not {known}", "continue", "endif"))
         if self._by_role:
             yield self._tag(f"if {role} != 'assistant'", 1)
             yield self._write(self.opening, [role], self.lead, [content], self.stop, self.gap)

@@ -77,7 +77,7 @@ class Trial:
             fault = refusal or self._first(sample, text, lambda _, new: judge.rewritten_chat(new))
             self.faults["Made prefix-preserving"][sample.name] = fault
             if not refusal:
-                self._note_changes("prefix-preserving", sample, text, judge.rewrites)
+                self._note_changes("prefix-preserving", sample, text, judge.rewrites_or_forgets)
 
     def feature(self, feature, samples):
         lacking = [sample for sample in samples if judge.lacks(self._template(sample), feature)]

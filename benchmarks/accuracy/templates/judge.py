@@ -91,6 +91,12 @@ def rewrites(template, chat):
     return None
 
 
+def rewrites_or_forgets(template, chat):
+    """Tell whether a chat is one that may change for the sake of its history."""
+    words = (word for turn in chat[0] for word in words_of(turn))
+    return rewrites(template, chat) or any(word not in template.text_of(*chat) for word in words)
+
+
 def rewritten_chat(template):
     usual = ((name, chat) for name, chat in template.chats() if not chat[2])
     faults = ((name, rewrites(template, chat)) for name, chat in usual if template.shows(*chat))

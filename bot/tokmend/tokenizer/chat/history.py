@@ -43,6 +43,6 @@ def rewritings(
         elif turn.texts and number + 1 < len(case.turns):
             # What closes a turn may differ at the end of a chat, as a final EOS does.
             answered = render(case.up_to(number + 1, prompt=False))
-            lead, last, _ = answered.rpartition(turn.texts[-1])
+            lead, last, _ = answered.rpartition(max(turn.texts, key=answered.rfind))
             if not text.startswith(lead + last):
                 yield Rewriting(case, text, lead + last, is_prompt=False)

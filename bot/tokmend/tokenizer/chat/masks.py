@@ -105,6 +105,8 @@ class TurnFinder:
             return markers[-1].start(), start
         if prompted == plain and not self.strict and not case.turns[number].calls:
             return start, len(gap)
+        if prompted == plain and gap.startswith(self._usual_prompt, start):
+            start += len(self._usual_prompt)  # It is a header, although this prompt lacks it.
         if self.trims_offsets:
             start += len(gap[start:]) - len(gap[start:].lstrip(" "))
         return start, start
@@ -132,6 +134,12 @@ class TurnFinder:
         if is_last and not other.text:
             return 0, len(gap)
         return len(closing), shared
+
+    @cached_property
+    def _usual_prompt(self) -> str:
+        """What `add_generation_prompt` adds after a question."""
+        prompted, plain = (self.renderer.text_of(ASKED, prompt=asked) for asked in (True, False))
+        return prompted.removeprefix(plain) if plain and prompted.startswith(plain) else ""
 
     @cached_property
     def _openers(self) -> set[str]:

@@ -11,7 +11,6 @@ from tokmend.core.errors import RefusedError
 from tokmend.core.text import listed, quote, shared_length
 from tokmend.processes.guard import renew_allowance
 from tokmend.tokenizer.chat.cases import Case, claimed_cases, every_case, printed_values
-from tokmend.tokenizer.chat.conversations import Turn
 from tokmend.tokenizer.chat.editing.conditions import settled_conditions, without_dead_branches
 from tokmend.tokenizer.chat.editing.openings import closer_of, restored_openings
 from tokmend.tokenizer.chat.editing.proof import Expectation, Goal, Revision, example
@@ -91,7 +90,7 @@ def _goal(renderer: Renderer, cases: Iterable[Case]) -> Goal:
     )
     options = []
     for case in {case.key: case for case in (*every_case(renderer), *earlier)}.values():
-        if any(rewritings(case)) or not all(map(partial(_is_shown, case), case.turns)):
+        if any(rewritings(case)) or _has_incomplete_history(case):
             options.append(Expectation(case, partial(_keeps_everything, case), required=False))
         elif case.text and any(turn.role == "tool" for turn in case.turns):
             options.append(Expectation(case, partial(_keeps_words, case), required=False))
@@ -100,8 +99,10 @@ def _goal(renderer: Renderer, cases: Iterable[Case]) -> Goal:
     return Goal(renderer, options)
 
 
-def _is_shown(case: Case, turn: Turn) -> bool:
-    return turn.role != "assistant" or any(part in case.text for part in turn.texts)
+def _has_incomplete_history(case: Case) -> bool:
+    """Tell whether a chat has an answer and loses a message, which may hide a rewriting."""
+    is_whole = all(any(part in case.text for part in turn.texts) for turn in case.turns)
+    return not is_whole and any(turn.role == "assistant" for turn in case.turns)
 
 
 def _keeps_words(case: Case, text: str) -> bool:

@@ -14,7 +14,7 @@ from tokmend.tokenizer.chat.sandbox import Program, environment
 
 # Unicode reserves these two for a program's own use, so no template writes them.
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
-_SIGN = re.compile(f"{_OPEN}([<>@])([^{_CLOSE}]*){_CLOSE}")
+_SIGN = re.compile(f"{_OPEN}([<>@!])([^{_CLOSE}]*){_CLOSE}")
 
 
 @dataclass(eq=False)
@@ -72,9 +72,7 @@ class Tracer:
             elif sign[1] == "<":
                 entered.append((sign[2], offset, message))
             else:
-                # `break` and `continue` leave statements without passing their end.
-                number = None
-                while number != sign[2]:
+                for _ in range(int(sign[2]) if sign[1] == "!" else 1):
                     number, start, message = entered.pop()
                     visits[self._traced[int(number)]].append(Visit(Span(start, offset), message))
         return visits
@@ -83,6 +81,8 @@ class Tracer:
         traced: list[nodes.Node] = []
         for statement in body:
             inner = self._output(statement) if statement.is_output else [self._block(statement)]
+            if isinstance(statement.node, nodes.Break | nodes.Continue):
+                inner.insert(0, _jump_sign(statement))
             traced += self._signed(statement, inner)
             match statement.node:
                 # A loop over indices takes its message with `set message = messages[index]`.
@@ -128,6 +128,14 @@ class Tracer:
         elif isinstance(node, nodes.For) and bodies:
             node.body, node.else_ = _message_sign(node.target) + bodies[0], bodies[1]
         return node
+
+
+def _jump_sign(jump: Statement) -> nodes.Node:
+    """Return a sign that says how many statements a `break` or `continue` leaves midway."""
+    count, left = 1, jump
+    while left.parent and not isinstance(left.parent.node, nodes.For):
+        count, left = count + 1, left.parent
+    return nodes.Output([nodes.TemplateData(f"{_OPEN}!{count}{_CLOSE}")], lineno=1)
 
 
 def _message_sign(target: nodes.Node, previous: str = "loop.previtem") -> list[nodes.Node]:
