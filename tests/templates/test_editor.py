@@ -10,6 +10,8 @@ from tests.templates.generated import Generated, rendered
 from tokmend.tokenizer.chat.editing import history, layout, masking, messages, prompts, repairs
 from tokmend.tokenizer.chat.editing.layout import Tag
 from tokmend.tokenizer.chat.editing.source import Source
+from tokmend.tokenizer.chat.masks import TurnFinder
+from tokmend.tokenizer.chat.rendering import Renderer
 from tokmend.tokenizer.chat.sandbox import GENERATION_TAG, environment
 
 
@@ -132,3 +134,30 @@ def test_a_sound_template_needs_no_repair(seed):
         *(repairs.accept_string_arguments, repairs.accept_sparse_tools, history.preserve_prefix),
     ):
         assert repair(renderer) is None
+
+
+@pytest.mark.parametrize(
+    ("turn", "ending", "replies"),
+    [
+        # The stop token is written by the next turn, or after the last.
+        (
+            "{{ '' if loop.first else eos_token }}{{ '<' + m.role + '>' + m.content }}",
+            "{{ eos_token }}{{ '<assistant>' if add_generation_prompt }}",
+            ["b</s>", "d</s>"],
+        ),
+        # Only the chat's end has one.
+        (
+            "{{ '<' + m.role + '>' + m.content }}",
+            "{{ '<assistant>' if add_generation_prompt }}{% if not add_generation_prompt %}"
+            "{{ eos_token }}{% endif %}",
+            ["b", "d</s>"],
+        ),
+    ],
+)
+def test_the_mask_reaches_a_stop_token_outside_its_turn(turn, ending, replies):
+    text = "{% for m in messages %}" + turn + "{% endfor %}" + ending
+    finder = TurnFinder(Renderer(text, {"eos_token": "</s>"}), frozenset({"</s>"}))
+    turns = zip(("user", "assistant") * 2, "abcd", strict=True)
+    chat = {"messages": [{"role": role, "content": said} for role, said in turns]}
+    edited = masking.add_assistant_mask(finder).text
+    assert rendered(edited, chat | {"eos_token": "</s>"})[1] == replies

@@ -77,7 +77,9 @@ class Trial:
             fault = refusal or self._first(sample, text, lambda _, new: judge.rewritten_chat(new))
             self.faults["Made prefix-preserving"][sample.name] = fault
             if not refusal:
-                self._note_changes("prefix-preserving", sample, text, judge.rewrites_or_forgets)
+                self._note_changes(
+                    "prefix-preserving", sample, text, judge.rewrites_prompt_or_answer
+                )
 
     def feature(self, feature, samples):
         lacking = [sample for sample in samples if judge.lacks(self._template(sample), feature)]

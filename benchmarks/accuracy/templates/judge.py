@@ -91,10 +91,12 @@ def rewrites(template, chat):
     return None
 
 
-def rewrites_or_forgets(template, chat):
+def rewrites_prompt_or_answer(template, chat):
     """Tell whether a chat is one that may change for the sake of its history."""
-    words = (word for turn in chat[0] for word in words_of(turn))
-    return rewrites(template, chat) or any(word not in template.text_of(*chat) for word in words)
+    messages, *rest = chat
+    ends = (number + 1 for number, turn in enumerate(messages) if turn["role"] == "assistant")
+    answered = (template.text_of(messages[:end], *rest) for end in ends)
+    return rewrites(template, chat) or not all(map(template.text_of(*chat).startswith, answered))
 
 
 def rewritten_chat(template):

@@ -79,6 +79,8 @@ class TurnFinder:
             case, number, text[slice(*previous)], text[previous[1] : first]
         )
         end, may_end = self._end(case, number, text[slice(*own[-1])], text[last:following])
+        if following == len(text) and number + 1 < len(case.turns):
+            end = 0  # What follows is dropped, so the chat's ending may not be this turn's.
         return [
             ((previous[1] + may_start, last + may_end), EITHER),
             ((previous[1] + start, last + end), INSIDE),
@@ -105,7 +107,7 @@ class TurnFinder:
             return markers[-1].start(), start
         if prompted == plain and not self.strict and not case.turns[number].calls:
             return start, len(gap)
-        if prompted == plain and gap.startswith(self._usual_prompt, start):
+        if gap.startswith(self._usual_prompt, start):
             start += len(self._usual_prompt)  # It is a header, although this prompt lacks it.
         if self.trims_offsets:
             start += len(gap[start:]) - len(gap[start:].lstrip(" "))

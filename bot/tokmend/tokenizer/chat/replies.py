@@ -1,10 +1,11 @@
 """What a template writes within an assistant's turn, which a server's parser has to see."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.chat.cases import Case
 from tokmend.tokenizer.chat.conversations import (
     ANSWER,
@@ -38,7 +39,9 @@ def turn_finder(bundle: Bundle, renderer: Renderer) -> TurnFinder:
     if bundle.is_lone_template or not base_vocabulary(bundle):
         return TurnFinder(renderer, frozenset(filter(None, stops)))
     end = turn_end(bundle, renderer)
-    stops |= {*map(token_table(bundle).token_of, stop_ids(bundle)), end.token if end else None}
+    stops.add(end.token if end else None)
+    with suppress(UnreadableError):
+        stops.update(map(token_table(bundle).token_of, stop_ids(bundle)))
     return TurnFinder(
         renderer, frozenset(filter(None, stops)), trims_offsets=_trims_offsets(bundle)
     )

@@ -25,6 +25,10 @@ _HEADER_NOTE = (
 )
 
 
+class _SideEffectError(RefusedError):
+    """The tags would change how a chat renders."""
+
+
 def add_assistant_mask(finder: TurnFinder) -> Revision:
     """Return the template with tags around what the model writes. Tags that it has are moved."""
     try:
@@ -44,22 +48,15 @@ def _masked(finder: TurnFinder) -> Revision:
         reason = f"fails: {outcome.reason}" if isinstance(outcome, Failure) else "does not show it"
         raise RefusedError(f"there is no turn to mask, since a chat with an answer {reason}")
     source = Source(_untagged(goal))
-    tracer = Tracer(source)
-    wrapper = Wrapper(source, tracer, list(_samples(tracer, marked)), _OPENING, _CLOSING)
-    if not (plan := wrapper.plan(source.body)):
-        raise RefusedError(
-            f"no tags can enclose just the assistant's turns in {_hardest_case(wrapper, marked)}"
-        )
-    text = with_tags(source, plan)
-    program, untagged = Program(text), Program(GENERATION_TAG.sub("", text))
-    objection = goal.side_effect(program) or _wrong_mask(program, marked)
-    # mistral.rs deletes the tags, and with them their control of whitespace.
-    if objection := objection or goal.side_effect(untagged):
-        raise RefusedError(objection)
+    try:
+        text = _tagged(source, Tracer(source), goal, marked)
+    except _SideEffectError:
+        # `'a' + content` fails on a null, which `content` in a tag of its own would print.
+        text = _tagged(source, Tracer(source, splits_tags=False), goal, marked)
     answered = min(
         (case for case, marks in marked if INSIDE in marks), key=lambda case: len(case.text)
     )
-    masked = program.render_masked(answered.variables)
+    masked = Program(text).render_masked(answered.variables)
     assert not isinstance(masked, Failure)
     covered = "".join(masked.text[start:end] for start, end in masked.spans)
     proof = [
@@ -68,6 +65,22 @@ def _masked(finder: TurnFinder) -> Revision:
         unchanged_sentence(finder.renderer, sum(bool(case.text) for case in goal.others)),
     ]
     return Revision(text, proof)
+
+
+def _tagged(source: Source, tracer: Tracer, goal: Goal, marked: Sequence[tuple[Case, str]]) -> str:
+    wrapper = Wrapper(source, tracer, list(_samples(tracer, marked)), _OPENING, _CLOSING)
+    if not (plan := wrapper.plan(source.body)):
+        raise RefusedError(
+            f"no tags can enclose just the assistant's turns in {_hardest_case(wrapper, marked)}"
+        )
+    text = with_tags(source, plan)
+    # mistral.rs deletes the tags, and with them their control of whitespace.
+    program, untagged = Program(text), Program(GENERATION_TAG.sub("", text))
+    if objection := goal.side_effect(program) or goal.side_effect(untagged):
+        raise _SideEffectError(objection)
+    if objection := _wrong_mask(program, marked):
+        raise RefusedError(objection)
+    return text
 
 
 def _untagged(goal: Goal) -> str:
@@ -90,7 +103,7 @@ def _untagged(goal: Goal) -> str:
 def _samples(tracer: Tracer, marked: Sequence[tuple[Case, str]]) -> Iterator[Sample]:
     for case, marks in marked:
         if trace := tracer.trace(case.variables, case.text):
-            yield Sample(case.text, marks, case.renderer.setting, trace)
+            yield Sample(case.text, marks, case.renderer.setting, trace, case.turns[-1].role)
 
 
 def _hardest_case(wrapper: Wrapper, marked: Sequence[tuple[Case, str]]) -> Case:

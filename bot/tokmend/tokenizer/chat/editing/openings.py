@@ -13,13 +13,14 @@ from tokmend.tokenizer.chat.editing import layout
 from tokmend.tokenizer.chat.editing.capturing import switch_test
 from tokmend.tokenizer.chat.editing.layout import literal
 from tokmend.tokenizer.chat.editing.source import Source, Splice
-from tokmend.tokenizer.chat.editing.tracing import Tracer
+from tokmend.tokenizer.chat.editing.tracing import Message, Tracer
 from tokmend.tokenizer.chat.history import Rewriting
 from tokmend.tokenizer.chat.masks import MARKER
 from tokmend.tokenizer.chat.rendering import REASONING_KEYS, Renderer
 from tokmend.tokenizer.chat.sandbox import program
 
 _MOST_GAPS, _LONGEST_GAP, _LONGEST_MARKER = 4, 80, 42
+_THINK = "<think>"
 
 
 class _Gap(NamedTuple):
@@ -28,6 +29,8 @@ class _Gap(NamedTuple):
     missing: str
     marker_before: str
     marker_after: str
+    # The end of `missing`, if the prompt leaves its reasoning open and the turn does not close it.
+    added_closer: str
 
 
 def restored_openings(
@@ -51,11 +54,9 @@ def restored_openings(
             for offset, rewriting in examples.values():
                 trace = tracer.trace(rewriting.case.variables, rewriting.text) or {}
                 for boundary, message in layout.boundaries_at(source, tracer, trace, offset):
-                    for guard in _guards(source, message.variable) if message else [""]:
+                    for value, guard in _writings(source, gap, message):
                         tests = " and ".join(filter(None, (guard, test)))
-                        yield source.edited(
-                            layout.writing(source, boundary, literal(gap.missing), tests)
-                        )
+                        yield source.edited(layout.writing(source, boundary, value, tests))
 
 
 @lru_cache(maxsize=256)
@@ -68,6 +69,22 @@ def closer_of(template: str, marker: str) -> str:
     names = (slashed, marker.replace("START", "END"), re.sub("start|begin", "end", marker))
     known = (name for name in names if name != marker and name in template)
     return next(known, "" if "|" in marker else slashed)
+
+
+def _writings(source: Source, gap: _Gap, message: Message | None) -> Iterator[tuple[str, str]]:
+    """Yield each expression that may fill the gap, with a test of when it does."""
+    guards = list(_guards(source, message.variable)) if message else [""]
+    yield from ((literal(gap.missing), guard) for guard in guards)
+    if not message or not gap.missing.startswith(_THINK):
+        return
+    # An answer may come back with its tags, or with the closing one alone.
+    content = f"({message.variable}.content or '')"
+    opening = literal(gap.missing.removesuffix(gap.added_closer))
+    value = f"({opening} if {content}[:{len(_THINK)}] != '{_THINK}' else '')"
+    if gap.added_closer:
+        closer = literal(gap.added_closer)
+        value += f" + ({closer} if {closer} not in {content} else '')"
+    yield from ((value, guard) for guard in guards if guard != "loop.first")
 
 
 def _guards(source: Source, variable: str) -> Iterator[str]:
@@ -109,8 +126,7 @@ def _gap(renderer: Renderer, rewriting: Rewriting) -> tuple[int, _Gap] | None:
     if len(missing) > _LONGEST_GAP or any(part in missing for part in foreign):
         return None
     closer = closer_of(renderer.text, markers[-1][0]) if markers else ""
-    if not text.startswith(closer, offset):
-        missing += closer
+    added = "" if text.startswith(closer, offset) else closer
     before = next((found[0] for found in markers if found.end() == offset), "")
     after = MARKER.match(text, offset)
-    return offset, _Gap(missing, before, after[0] if after else "")
+    return offset, _Gap(missing + added, before, after[0] if after else "", added)

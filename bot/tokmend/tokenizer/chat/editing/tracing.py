@@ -46,7 +46,8 @@ Trace = dict[Statement | Term, list[Visit]]
 class Tracer:
     """Renders a copy of the template that writes a sign around each statement and term."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, *, splits_tags: bool = True) -> None:
+        self._splits_tags = splits_tags
         self.terms: dict[Statement, list[Term]] = {}
         self._source = source
         self._traced: list[Statement | Term] = []
@@ -108,7 +109,7 @@ class Tracer:
         has_text = any(isinstance(getattr(node, "value", None), str) for node in operands)
         # Text that is added to a `safe` string gets escaped.
         has_markup = any(found.name == "safe" for found in statement.node.find_all(nodes.Filter))
-        if not has_text or has_markup or len(operands) == 1:
+        if not (self._splits_tags and has_text) or has_markup or len(operands) == 1:
             return [statement.node]
         edges = [offset for span in spans if span for offset in span]
         outside = zip(

@@ -33,19 +33,28 @@ class Sample(NamedTuple):
     marks: str
     setting: Setting
     trace: Trace
+    last_role: str = ""
 
 
 class Condition(NamedTuple):
     # With {role} and {previous_role} for how the template reads those.
     code: str
-    holds: Callable[[Message], bool]
+    # Outside the loop over messages, there is no message.
+    holds: Callable[[Sample, Message | None], bool]
 
 
 _CONDITIONS = (
-    Condition("{role} == 'assistant'", lambda message: message.role == "assistant"),
+    Condition(
+        "{role} == 'assistant'",
+        lambda _, message: message is not None and message.role == "assistant",
+    ),
     Condition(
         "not loop.first and {previous_role} == 'assistant'",
-        lambda message: message.previous_role == "assistant",
+        lambda _, message: message is not None and message.previous_role == "assistant",
+    ),
+    Condition(
+        "messages and messages[-1].role == 'assistant'",
+        lambda sample, message: message is None and sample.last_role == "assistant",
     ),
 )
 
@@ -77,18 +86,24 @@ class Wrapper:
         marked = [number for number, statement in enumerate(body) if self._has_inside(statement)]
         if not marked:
             return []
-        plans = [self._in_place(body)]
-        if not (self.in_place_only or self.condition):
-            run = body[marked[0] : marked[-1] + 1]
-            plans += (self._copied(run, condition) for condition in _CONDITIONS)
-            plans += (self._captured(run, condition) for condition in (None, *_CONDITIONS))
-        return min((plan for plan in plans if plan), key=_size, default=None)
+        run = body[marked[0] : marked[-1] + 1]
+        return _smallest([self._in_place(body), self._rewritten(run)])
+
+    def _rewritten(self, run: Sequence[Statement]) -> Plan | None:
+        """Return the smallest plan that copies or captures these statements."""
+        if self.in_place_only or self.condition:
+            return None
+        plans = [self._copied(run, condition) for condition in _CONDITIONS]
+        plans += (self._captured(run, condition) for condition in (None, *_CONDITIONS))
+        return _smallest(plans)
 
     def _in_place(self, body: Sequence[Statement]) -> Plan | None:
         pieces: list[_Piece] = []
         for statement in body:
             if (found := self._pieces(statement)) is None:
-                return None
+                if not (alone := self._rewritten([statement])):
+                    return None
+                found = [_Piece(OUTSIDE, alone[0][0], alone[-1][0], alone)]
             pieces += found
         plan: Plan = []
         for is_outside, group in groupby(pieces, key=lambda piece: piece.mark == OUTSIDE):
@@ -168,7 +183,7 @@ class Wrapper:
         excerpts = {
             Excerpt(sample.text[slice(*span)], sample.marks[slice(*span)], sample.setting)
             for sample, span, message in visits
-            if not condition or (message and condition.holds(message))
+            if not condition or condition.holds(sample, message)
         }
         name = self.source.unused_name("turn")
         cut = cutting_tags(self.source, name, sorted(excerpts, key=str), self.opening, self.closing)
@@ -186,11 +201,9 @@ class Wrapper:
         """Return the condition as code, if no other message needs the tags in this run."""
         variables = set()
         for sample, span, message in self._run_visits(run):
-            if not message or (
-                INSIDE in sample.marks[slice(*span)] and not condition.holds(message)
-            ):
+            if INSIDE in sample.marks[slice(*span)] and not condition.holds(sample, message):
                 return None
-            variables.add(message.variable)
+            variables.add(message.variable if message else "")
         if len(variables) != 1:
             return None
         (variable,) = variables
@@ -200,7 +213,7 @@ class Wrapper:
     def _visits(self, part: Statement | Term) -> Iterator[tuple[Sample, Span, Message | None]]:
         for sample in self.samples:
             for span, message in sample.trace.get(part, ()):
-                if not self.condition or (message and self.condition.holds(message)):
+                if not self.condition or self.condition.holds(sample, message):
                     yield sample, span, message
 
     def _run_visits(
@@ -260,6 +273,10 @@ class Wrapper:
 def _common_mark(marks: set[str]) -> str:
     certain = marks - {EITHER}
     return "" if len(certain) > 1 else next(iter(certain), EITHER)
+
+
+def _smallest(plans: Sequence[Plan | None]) -> Plan | None:
+    return min((plan for plan in plans if plan), key=_size, default=None)
 
 
 def _size(plan: Plan) -> int:
