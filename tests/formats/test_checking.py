@@ -6,9 +6,13 @@ import pytest
 
 import tokmend
 from tests.formats.tables import BYTES, random_tokens, table_of, tekken_of
-from tests.loaders.fixtures import V5
+from tests.loaders.fixtures import V5, bundle_of
 from tests.rules.cases import BASES
 from tests.support import DATA, read_tree, write_tree
+from tokmend.core.loaders import Runtime
+from tokmend.core.options import LintOptions
+from tokmend.core.snapshots import NotCheckedError
+from tokmend.loaders.on_demand import options_for, provided
 from tokmend.tokenizer.formats.ranks import MAX_TOKEN_BYTES, MAX_TOKENS
 
 TOKENS = random_tokens(0)
@@ -76,6 +80,13 @@ def test_no_token_is_added_where_the_library_would_never_read_it(name, tmp_path)
     with pytest.raises(tokmend.RefusedError, match="tokmend convert"):
         tokmend.edit(write_tree(tmp_path, {name: SOUND[name]}), add_tokens="<a>")
     assert list(read_tree(tmp_path)) == [name]
+
+
+def test_a_folder_does_not_pass_without_the_only_library_that_reads_it(tmp_path):
+    bundle = bundle_of(write_tree(tmp_path, {"tekken.json": TEKKEN}))
+    options = LintOptions(runtimes=(Runtime(spec=V5, library="transformers", version=(5,)),))
+    with provided({"mistral-common": "no index"}), pytest.raises(NotCheckedError, match="no index"):
+        options_for(bundle, options)
 
 
 def test_a_turn_end_beside_a_table_must_be_a_stop_token(tmp_path):

@@ -9,11 +9,9 @@ from msgspec.structs import replace
 from tokmend.changes.verify import load_failure, refusing
 from tokmend.core.arguments import on_command_line, option
 from tokmend.core.errors import RefusedError
-from tokmend.core.findings import Status
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, Folder
 from tokmend.core.loaders import TRANSFORMERS, Runtime
 from tokmend.core.options import LintOptions
-from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.text import counted, printable, quote, show_value
 from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.loaders.answers import NotApplicableError, Observation
@@ -188,8 +186,6 @@ def _own_library(bundle: Bundle) -> Runtime | None:
             if runtimes:
                 return runtime_on_demand(bundle, main.library)
         return stand_in(bundle) if main.load() else None
-    if main.library in bundle.options.absent_runtimes:
-        raise NotCheckedError(Status.ERROR, f"{main.library} could not be installed")
     return None
 
 

@@ -26,8 +26,6 @@ from tokmend.tokenizer.tokens import token_table
 _NEVER_EDITED = (
     "tokenization_*.py",
     *(f"*{suffix}" for suffix in MODEL_FILE_SUFFIXES),
-    "*.tiktoken",
-    "*.model.v*",
 )
 
 

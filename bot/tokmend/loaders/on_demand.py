@@ -13,15 +13,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokmend.core.errors import TokmendError
+from tokmend.core.findings import Status
 from tokmend.core.folders import TOKENIZER, Folder
 from tokmend.core.loaders import TRANSFORMERS, Runtime
 from tokmend.core.options import LintOptions
+from tokmend.core.snapshots import NotCheckedError
 from tokmend.loaders import installer
 from tokmend.loaders.answers import NotApplicableError
 from tokmend.loaders.backends import all_backends, backend_of
 from tokmend.loaders.specs import parse_spec
 from tokmend.processes.guard import Interruption
 from tokmend.tokenizer.bundle import Bundle, view
+from tokmend.tokenizer.formats import main_format
 
 Request = TypeVar("Request")
 
@@ -94,7 +97,10 @@ def options_for(bundle: Bundle, options: LintOptions) -> LintOptions:
         named = next((runtime for runtime in runtimes if backend_of(runtime) is backend), None)
         try:
             own = named or runtime_on_demand(bundle, backend.name)
-        except NotApplicableError:
+        except NotApplicableError as error:
+            if main_format(bundle).library == backend.library:
+                # No other loader can stand in for it, so the folder must not pass.
+                raise NotCheckedError(Status.ERROR, str(error)) from None
             absent.append(backend.name)
             continue
         # With the library at hand, transformers may pass over a tokenizer.json that needs checking.

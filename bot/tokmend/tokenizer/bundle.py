@@ -154,7 +154,7 @@ class Bundle:
         return name in self._names
 
     def has_other(self, pattern: str) -> bool:
-        """Whether a file that is never read, such as `*.tiktoken`, lies in the folder."""
+        """Whether a file that is never read, such as `bpe.codes`, lies in the folder."""
         return bool(self._ask(("other", pattern, ())))
 
     def is_repo(self, pattern: str) -> bool:

@@ -110,7 +110,8 @@ class Transformers(ProbedBackend):
         try:
             loaded = super().load(bundle, runtime)
         except LoaderError as error:
-            raise self._excuse(bundle, error) or error from None
+            excuse = _lacks_library(bundle, runtime) or self._excuse(bundle, error)
+            raise excuse or error from None
         if loaded.identity.name == "MistralCommonTokenizer":
             # Version 4's wrapper would be blamed on each of Mistral's repos.
             raise NotApplicableError("it calls mistral-common, and adds EOS whatever the files say")
@@ -206,6 +207,14 @@ def _accepts_config(probe: Probe, text: str) -> bool:
         unwrap(answer, type(None))
         return True
     return False
+
+
+def _lacks_library(bundle: Bundle, runtime: Runtime) -> NotApplicableError | None:
+    """Excuse a runtime that was not given the library which the main file needs."""
+    main = main_format(bundle)
+    if not main.file or main.standalone or main.read_by_class or runtime.addons:
+        return None
+    return NotApplicableError(f"{main.file} needs {main.library}", matters=True)
 
 
 def _confined(value: Any, directory: Path, depth: int = 3) -> Any:

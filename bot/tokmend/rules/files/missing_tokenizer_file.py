@@ -37,7 +37,6 @@ _TRANSFORMERS = (Loaders("transformers"),)
 # Vocabularies in formats that tokmend does not read.
 _OTHER_VOCABULARIES = (
     "*vocab*",
-    "*.tiktoken",
     "*.model",
     "*.model.*",
     *(f"*{suffix}" for suffix in MODEL_FILE_SUFFIXES),
