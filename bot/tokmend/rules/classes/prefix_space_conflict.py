@@ -7,6 +7,7 @@ from tokmend.core.text import listed
 from tokmend.jsonedit.edits import SetValue
 from tokmend.loaders.disagreement import Reach
 from tokmend.loaders.results import loader_results, result_of
+from tokmend.loaders.saved_by import saved_by
 from tokmend.rules import (
     Aspect,
     Bundle,
@@ -59,7 +60,9 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
     ## Fix
     Where real loaders differ on ordinary text or chats, it gives them all the reference's form,
     which is recommended. It writes that form into tokenizer.json or, if the file has it, into the
-    flags, and declares `PreTrainedTokenizerFast` if the class would build another.
+    flags, and declares `PreTrainedTokenizerFast` if the class would build another. Where
+    transformers 5 dropped `legacy` as it saved, the file has the trained form, and the flag is put
+    back.
     """
     if not bundle.has(TOKENIZER) or has_remote_tokenizer(bundle):
         return
@@ -102,6 +105,14 @@ def _fix(bundle: Bundle, in_file: str, *, is_rebuilt: bool) -> Fix | None:
     found = filter(None, (result.disagreement for result in loader_results(bundle)))
     if all(apart.generic or apart.reach is Reach.EDGE for apart in found):
         return None
+    if is_rebuilt and _lost_legacy_flag(bundle):
+        return Fix(
+            title="Place the prefix space as when the tokenizer was saved",
+            summary="Set legacy to true, which transformers 5 leaves out when it saves. It then "
+            f"gives the ids of {TOKENIZER}, as it did before the save.",
+            edits=[SetValue(TOKENIZER_CONFIG, ("legacy",), True)],
+            level=FixLevel.RECOMMENDED,
+        )
     aligned = aligning_fix(bundle, "transformers 5")
     if aligned and Aspect.IDS in aligned.may_change:
         return aligned
@@ -122,6 +133,13 @@ def _fix(bundle: Bundle, in_file: str, *, is_rebuilt: bool) -> Fix | None:
     return (
         Fix(title=title, summary=told, edits=edits, level=FixLevel.RECOMMENDED) if edits else None
     )
+
+
+def _lost_legacy_flag(bundle: Bundle) -> bool:
+    """Tell whether transformers 5 saved the step that it builds for `legacy`, but not the flag."""
+    saved_step = bundle.tokenizer.get("pre_tokenizer", "prepend_scheme")
+    has_flag = bundle.tokenizer_config.has("legacy")
+    return saved_step == "always" and not has_flag and saved_by(bundle).major == 5
 
 
 def _scheme_in_config(bundle: Bundle, in_file: str) -> tuple[str, str]:
