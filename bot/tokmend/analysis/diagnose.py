@@ -16,7 +16,7 @@ from tokmend.lint.results import RecordedProblem
 from tokmend.lint.runner import Runner
 from tokmend.lint.selection import selected_rules
 from tokmend.loaders.observing import preload
-from tokmend.rules.base import Needs, Rule
+from tokmend.rules.base import Rule
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.formats import main_format
 
@@ -54,9 +54,10 @@ def diagnose(bundle: Bundle, memo_dir: str | None = None) -> Diagnosis:
     options, runner = bundle.options, Runner(bundle, memo_of(bundle, memo_dir))
     if runner.memo.is_new:
         preload(bundle)
-    rules = [rule for rule in selected_rules(options) if rule.takes(main_format(bundle))]
-    on_loaders = [rule for rule in rules if Needs.LOADERS in rule.needs]
-    problems = [problem for rule in rules if rule not in on_loaders for problem in runner.run(rule)]
+    main = main_format(bundle)
+    rules = [rule for rule in selected_rules(options) if rule.takes(main)]
+    on_loaders = [rule for rule in rules if rule.needs_loaders]
+    problems = [problem for rule in rules if not rule.needs_loaders for problem in runner.run(rule)]
 
     if options.runtimes and (on_loaders or any(map(_concerns_loaders, problems))):
         found = [Cause.of(kept) for problem in problems if (kept := confirmed(runner, problem))]

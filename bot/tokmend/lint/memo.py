@@ -50,15 +50,14 @@ class Memo:
         keep: Callable[[T], bool] = lambda result: True,
     ) -> T:
         """The result of `work_out`, which is of type `kind` and reads only through the bundle."""
-        answer, agrees = self._bundle.answer, self._bundle.agrees
         variants = self._table.setdefault(key, [])
         for variant in variants:
-            if agrees(variant.answers):
+            if self._bundle.agrees(variant.answers):
                 return msgspec.msgpack.decode(variant.result, type=kind)  # type: ignore[no-any-return]
         with self._bundle.recording() as reads:
             result = work_out()
         if keep(result):
-            answers = {read: answer(read) for read in reads}
+            answers = {read: self._bundle.answer(read) for read in reads}
             with suppress(OverflowError, UnicodeEncodeError):
                 variants.insert(0, _Variant(answers, msgspec.msgpack.encode(result)))
                 del variants[_MOST_VARIANTS:]

@@ -10,12 +10,18 @@ from tokmend.rules.base import Needs
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.model_config import is_adapter
 
+_ALWAYS_GIVEN = Needs.BASE | Needs.ADAPTED_MODEL
+
 
 def asked_for(options: LintOptions) -> Needs:
-    weights = Needs.WEIGHTS if options.weights else Needs.NOTHING
-    loaders = Needs.LOADERS if options.runtimes or options.absent_runtimes else Needs.NOTHING
-    corpus = Needs.CORPUS if options.corpus else Needs.NOTHING
-    return weights | loaders | corpus | Needs.BASE | Needs.ADAPTED_MODEL
+    given = _ALWAYS_GIVEN
+    if options.runtimes or options.absent_runtimes:
+        given |= Needs.LOADERS
+    if options.weights:
+        given |= Needs.WEIGHTS
+    if options.corpus:
+        given |= Needs.CORPUS
+    return given
 
 
 def missing(bundle: Bundle, needs: Needs, results: Sequence[LoaderResult]) -> str | None:

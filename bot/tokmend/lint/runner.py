@@ -11,7 +11,7 @@ from tokmend.lint.needs import missing
 from tokmend.lint.results import Key, RecordedProblem, RuleResult, run_rule
 from tokmend.loaders.reference import Reference, reference
 from tokmend.loaders.results import LoaderResult, loader_results
-from tokmend.rules.base import Fix, Needs, Rule
+from tokmend.rules.base import Fix, Rule
 from tokmend.tokenizer.bundle import Bundle
 
 
@@ -37,7 +37,7 @@ class Runner:
 
     def run(self, rule: Rule, explained: tuple[str, ...] = ()) -> tuple[RecordedProblem, ...]:
         """Return a rule's problems. It is not shown the loaders that are `explained` already."""
-        on_loaders = Needs.LOADERS in rule.needs
+        on_loaders = rule.needs_loaders
 
         def run() -> RuleResult:
             self._not_run.pop(rule.name, None)
@@ -53,9 +53,7 @@ class Runner:
         if result.failed:
             self.skip(rule, result.skipped, failed=True)
         else:
-            lacking = missing(
-                self.bundle, rule.needs | rule.uses, self.results if on_loaders else ()
-            )
+            lacking = missing(self.bundle, rule.reads, self.results if on_loaders else ())
             self.skip(rule, lacking or result.skipped)
         return result.problems
 

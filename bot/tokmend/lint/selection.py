@@ -179,11 +179,7 @@ def extra_inputs(options: LintOptions) -> dict[str, dict[str, str]]:
         Needs.LOADERS: tuple(runtime.spec for runtime in options.runtimes),
     }
     return {
-        rule.name: {
-            name: lasting_name(name)
-            for need in rule.needs | rule.uses
-            for name in given.get(need, ())
-        }
+        rule.name: {name: lasting_name(name) for need in rule.reads for name in given.get(need, ())}
         for rule in selected_rules(options)
     }
 

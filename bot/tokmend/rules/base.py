@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Flag, auto
+from functools import cached_property
 from inspect import cleandoc
 
 from tokmend.core.findings import Evidence, FixLevel, Severity
@@ -122,6 +123,15 @@ class Rule:
     fallback: bool
     # It runs on a tokenizer whose main file is in one of these formats.
     formats: tuple[type[Format], ...]
+
+    @cached_property
+    def needs_loaders(self) -> bool:
+        return Needs.LOADERS in self.needs
+
+    @cached_property
+    def reads(self) -> Needs:
+        """All that it needs or uses."""
+        return self.needs | self.uses
 
     def takes(self, main: Format) -> bool:
         return isinstance(main, self.formats)

@@ -191,7 +191,7 @@ def _needs_of(select: tuple[str, ...] | None, ignore: tuple[str, ...]) -> Needs:
         return ~Needs.NOTHING  # A check that the cache answers then imports no rule.
     names = {*(all_rules() if select is None else select)} - {*ignore}
     rules = (all_rules()[name] for name in names)
-    return reduce(or_, (rule.needs | rule.uses for rule in rules), Needs.NOTHING)
+    return reduce(or_, (rule.reads for rule in rules), Needs.NOTHING)
 
 
 @contextmanager

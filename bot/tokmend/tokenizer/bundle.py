@@ -47,6 +47,7 @@ _CONFIGS = frozenset(
     }
 )
 BASE_READ: Read = ("base", "", ())
+_ABOUT_A_FILE = frozenset({"has", "content", "health", "keys", "value"})
 _ABSENT = ("absent",)
 
 _alive: "WeakSet[Bundle]" = WeakSet()
@@ -229,8 +230,12 @@ class Bundle:
     def answer(self, read: Read) -> str:
         """A short text that differs whenever what this read sees differs."""
         if read not in self._answers:
-            with self.unrecorded():
+            # As `unrecorded` does. A fine-tune's check is little else than this, so it is inlined.
+            outer, self._reads = self._reads, set()
+            try:
                 self._answers[read] = self._work_out_answer(*read)
+            finally:
+                self._reads = outer
         return self._answers[read]
 
     def agrees(self, answers: Mapping[Read, str]) -> bool:
@@ -246,7 +251,7 @@ class Bundle:
         self._reads.add(read)
         return self.answer(read)
 
-    def _about_folder(self, kind: str, name: str) -> str | None:
+    def _about_folder(self, kind: str, name: str) -> str:
         match kind:
             case "names":
                 return _digest(repr(self._names))
@@ -271,13 +276,13 @@ class Bundle:
                 return "1" if self.folder.alias else ""
             case "embeddings":
                 return _digest(repr(msgspec.to_builtins(self.folder.embeddings)))
-        return None
+        raise ValueError(kind)
 
     def _work_out_answer(self, kind: str, name: str, path: tuple[str | int, ...]) -> str:
         if kind == "view":
             return str(resolve_name(name).__wrapped__(self, *path))
-        if (answer := self._about_folder(kind, name)) is not None:
-            return answer
+        if kind not in _ABOUT_A_FILE:
+            return self._about_folder(kind, name)
         if name not in self._names:
             return ""
         if kind == "has":
