@@ -1,6 +1,7 @@
 """What only the real transformers can show: its outputs, and its use of a repo's name."""
 
 import pytest
+from tokenizers import Tokenizer
 from msgspec.structs import replace
 
 from tests.loaders.fixtures import V4, V5, bundle_of, findings_in, part, repo
@@ -76,3 +77,12 @@ def test_version_4_guesses_a_class_from_the_name(tmp_path, both):
 def test_a_loader_exports_what_it_built(tmp_path, both):
     built = exported(bundle_of(repo(tmp_path, "bert", tokenizer=None)), both[0])
     assert b'"WordPiece"' in built
+
+
+@pytest.mark.parametrize("base", ["bert", "chat", "llama", "unigram"])
+def test_the_length_is_that_of_the_whole_vocabulary(tmp_path, base, real_runtimes):
+    added = {"additional_special_tokens": ["<one>", "a"]}
+    bundle = bundle_of(repo(tmp_path, base, tokenizer_config=added))
+    for runtime in (real_runtimes[V4], real_runtimes[V5]):
+        built = Tokenizer.from_buffer(exported(bundle, runtime))
+        assert observe(bundle, runtime, ()).traits["len(tokenizer)"] == str(len(built.get_vocab()))

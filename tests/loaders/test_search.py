@@ -169,3 +169,13 @@ def test_a_step_is_blamed_but_its_removal_is_never_advised(tmp_path, flagged):
     (found,) = flagged(tmp_path, select=SEARCHING[:1])
     assert (found.pointer, found.fix) == ("/pre_tokenizer/pattern", None)
     assert found.help.startswith("Correct what the error names")
+
+
+def test_a_class_swap_that_loses_methods_says_so_and_is_unsafe(tmp_path, flagged):
+    # The class of transformers 5 drops the spaces at the end of a text, and the file keeps them.
+    marking = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
+    settings = {"tokenizer_class": "T5Tokenizer", "extra_ids": 0}
+    steps = {"pre_tokenizer": marking, "normalizer": {"type": "NFKC"}}
+    repo(tmp_path, "unigram", tokenizer=steps, tokenizer_config=settings)
+    (found,) = (finding for finding in flagged(tmp_path) if finding.rule in SEARCHING)
+    assert found.fix == "unsafe" and "get_sentinel_token_ids" in found.help
