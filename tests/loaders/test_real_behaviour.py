@@ -1,8 +1,8 @@
 """What only the real transformers can show: its outputs, and its use of a repo's name."""
 
 import pytest
-from tokenizers import Tokenizer
 from msgspec.structs import replace
+from tokenizers import Tokenizer
 
 from tests.loaders.fixtures import V4, V5, bundle_of, findings_in, part, repo
 from tests.rules.cases import BASES
@@ -22,7 +22,7 @@ def both(real_runtimes):
 
 def output_findings(directory, runtimes):
     diagnosis = diagnose(bundle_of(directory, *runtimes, select=(RULE,)))
-    assert not diagnosis.failed
+    assert not diagnosis.runner.failed
     return findings_in(diagnosis)
 
 
@@ -38,7 +38,9 @@ def test_a_sound_tokenizer_gives_the_same_outputs(base, both):
 def test_another_decoded_text_is_a_warning_that_wants_the_reference(tmp_path, both):
     swap = {"type": "Replace", "pattern": {"String": "q"}, "content": "k"}
     decoder = {"type": "Sequence", "decoders": [part("bert", "decoder"), swap]}
-    repo(tmp_path, "bert", tokenizer={"decoder": decoder}, config={"transformers_version": "4.40"})
+    writer, saved_by_4 = {"architectures": ["BertLMHeadModel"]}, {"extra_special_tokens": {}}
+    edits = {"tokenizer": {"decoder": decoder}, "config": writer, "tokenizer_config": saved_by_4}
+    repo(tmp_path, "bert", **edits)
     (found,) = output_findings(tmp_path, both)
     assert (found.severity, found.pointer, found.runtimes) == ("warning", "/decoder", (V5,))
     (evidence,) = found.evidence

@@ -75,7 +75,7 @@ def test_each_loader_gets_its_own_cause(tmp_path, flagged):
 
 
 def test_it_is_an_error_when_the_reference_fails(tmp_path, flagged):
-    edits = {"tokenizer_config": {"tokenizer_file": "tokenizer.json"}}
+    edits = {"tokenizer_config": {"tokenizer_file": "tokenizer.json", "extra_special_tokens": {}}}
     repo(tmp_path, "bert", config={"transformers_version": "4.50.0"}, **edits)
     assert [each.severity for each in flagged(tmp_path)] == ["error"]
     assert [each.severity for each in flagged(tmp_path, reference=V5)] == ["warning"]
@@ -173,9 +173,7 @@ def test_a_step_is_blamed_but_its_removal_is_never_advised(tmp_path, flagged):
 
 def test_a_class_swap_that_loses_methods_says_so_and_is_unsafe(tmp_path, flagged):
     # The class of transformers 5 drops the spaces at the end of a text, and the file keeps them.
-    marking = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
     settings = {"tokenizer_class": "T5Tokenizer", "extra_ids": 0}
-    steps = {"pre_tokenizer": marking, "normalizer": {"type": "NFKC"}}
-    repo(tmp_path, "unigram", tokenizer=steps, tokenizer_config=settings)
+    repo(tmp_path, "unigram", tokenizer_config=settings)
     (found,) = (finding for finding in flagged(tmp_path) if finding.rule in SEARCHING)
     assert found.fix == "unsafe" and "get_sentinel_token_ids" in found.help
