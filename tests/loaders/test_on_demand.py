@@ -62,12 +62,15 @@ def needed(tmp_path, monkeypatch):
 
 
 def test_a_needed_loader_joins_the_run_and_extends_transformers(tmp_path, needed):
-    bundle = bundle_of(repo(tmp_path / "repo", "bert"))
+    bundle = bundle_of(repo(tmp_path / "repo", "bert", tokenizer=None))
+    with_file = bundle_of(repo(tmp_path / "other", "bert"))
     with on_demand.provided({"minijinja": needed}):
+        beside = on_demand.options_for(with_file, LintOptions(runtimes=(TRANSFORMERS_5,)))
         options = on_demand.options_for(bundle, LintOptions(runtimes=(TRANSFORMERS_5,)))
         assert on_demand.options_for(bundle, LintOptions()).runtimes == ()
     addons = (str(tmp_path / "env/lib/python3/site-packages"),)
     assert options.runtimes == (replace(TRANSFORMERS_5, addons=addons), needed)
+    assert beside.runtimes == (TRANSFORMERS_5, needed)
 
 
 def test_a_needed_loader_that_cannot_be_installed_is_recorded_as_absent(tmp_path, needed):
