@@ -94,6 +94,12 @@ def test_a_feature_is_what_the_render_shows(tmp_path):
     assert gaps(lone(tmp_path, boasting)) >= {"tools", "tool-calls", "images", "typed-content"}
 
 
+def test_typed_content_includes_the_system_prompt(tmp_path):
+    read = "message.content if message.content is string or loop.first and message.role == 'system'"
+    text = PLAIN.replace("message.content", f"{read} else message.content[0].text")
+    assert "typed-content" in gaps(lone(tmp_path, text))
+
+
 def test_a_byte_order_mark_stays_first(tmp_path):
     file = lone(tmp_path, RICH.encode("utf-8-sig"))
     tokmend.edit(file, support=["developer"])

@@ -82,7 +82,11 @@ class Trial:
                 )
 
     def feature(self, feature, samples):
-        lacking = [sample for sample in samples if judge.lacks(self._template(sample), feature)]
+        lacking = [
+            sample
+            for sample in samples
+            if self._first(sample, sample.text, lambda before, _: judge.lacks(before, feature))
+        ]
         asked = CHATS[EQUIVALENTS[feature][0]]
         for sample, text, refusal in self._edit(feature, lacking):
             self.faults[f"Given `{feature}`"][sample.name] = refusal or self._first(

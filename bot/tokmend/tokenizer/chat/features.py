@@ -56,7 +56,7 @@ class Survey:
             Feature.DEVELOPER: lambda: _missing(
                 self._case("a developer message", DIRECTED), INSTRUCTION
             ),
-            Feature.TYPED_CONTENT: lambda: _not_as_text(self._case("typed content", TYPED)),
+            Feature.TYPED_CONTENT: self._typed_content,
             Feature.IMAGES: self._images,
             Feature.TOOLS: lambda: _missing(self._case("tools", ASKED, tools=True), TOOL_NAME),
             Feature.CALLS: lambda: _missing(self._case("a tool call", RETURNED), CALL.habitat),
@@ -75,6 +75,13 @@ class Survey:
         if case.has_calls:
             return replace(case, tools=True, form=self._renderer.call_form)
         return replace(case, tools=tools or self._with_tools)
+
+    def _typed_content(self) -> Evidence | None:
+        gap = _not_as_text(self._case("typed content", TYPED))
+        if gap or self.gap(Feature.SYSTEM):
+            return gap
+        system = INSTRUCTED[0]._replace(parts=("text",))
+        return _not_as_text(self._case("a typed system prompt", (system, *TYPED)))
 
     def _images(self) -> Evidence | None:
         case = self._case("an image", ILLUSTRATED[:1])
