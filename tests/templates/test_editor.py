@@ -104,6 +104,17 @@ def test_a_mended_template_writes_what_was_meant(seed, fault, repair, change):
     assert len(set(template.text.splitlines()) - set(edited.splitlines())) <= 2
 
 
+@pytest.mark.parametrize("result", [7, 2.5, {"a": "b"}, [{"a": "b"}], [1, 2]])
+def test_typed_content_leaves_other_tool_results_as_they_were(result):
+    text = (
+        "{% for m in messages %}<{{ m.role }}>"
+        "{{ m.content | tojson if m.role == 'tool' else m.content }}</s>{% endfor %}"
+    )
+    edited = messages.accept_typed_content(Renderer(text, {})).text
+    chat = {"messages": [{"role": "tool", "content": result}]}
+    assert rendered(edited, chat) == rendered(text, chat)
+
+
 @seeds(3)
 def test_a_missing_prompt_is_added(seed):
     template = Generated(seed, "no-prompt")

@@ -82,6 +82,7 @@ CHATS = {
     "null content": using(calling("Bergen", content=None)),
     "string arguments": using(calling("Bergen", encode=json.dumps)),
     "awkward argument": using(calling(AWKWARD)),
+    "object as a result": ([ASK, calling("Bergen"), result({"sky": "Overcast"})], [WEATHER]),
     "no description": ([ASK], [tool(parameters=schema(city={"type": "string"}))]),
     "no parameters": ([ASK], [tool(description="Tells the weather.")]),
     "rich schema": (
@@ -102,6 +103,7 @@ EQUIVALENTS = {
 def words_of(turn):
     """Return the texts by which a message is found in a rendered chat."""
     content = turn["content"]
+    content = content["sky"] if type(content) is dict else content
     texts = [
         turn.get("reasoning_content"),
         content[0]["text"] if type(content) is list else content,

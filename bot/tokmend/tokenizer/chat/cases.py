@@ -15,6 +15,7 @@ from tokmend.tokenizer.chat.conversations import (
     CALL,
     CONVERSATIONS,
     TOOL_NAME,
+    UNUSUAL_CONVERSATIONS,
     Conversation,
     Tools,
     Turns,
@@ -101,7 +102,7 @@ class Case:
 def every_case(renderer: Renderer) -> Iterator[Case]:
     """Yield each conversation under each switch, in each form, with and without a prompt."""
     for variant in renderer.variants:
-        for conversation in CONVERSATIONS:
+        for conversation in (*CONVERSATIONS, *UNUSUAL_CONVERSATIONS):
             usual = Case.of(variant, conversation)
             yield usual
             yield replace(usual, prompt=not usual.prompt)

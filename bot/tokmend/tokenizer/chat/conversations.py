@@ -79,6 +79,8 @@ class Turn(NamedTuple):
     thinks_aloud: bool = False
     # The types of its parts, when the content is a list.
     parts: tuple[str, ...] = ()
+    # A tool's result may be its text as a number, or an object that holds the text.
+    data: Literal["", "number", "object"] = ""
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -133,6 +135,7 @@ def asked_about(kind: str) -> Turns:
 CALL, _SECOND_CALL = Call("call12345", "Monterey"), Call("call67890", "Shetland")
 _SYSTEM, _REPLY = Turn("system", INSTRUCTION), Turn("assistant", ANSWER)
 _RESULT = Turn("tool", "Forty sea lions", answers=CALL)
+_COUNT, _RECORD = _RESULT._replace(text="40417", data="number"), _RESULT._replace(data="object")
 _SECOND_RESULT = Turn("tool", "Twelve puffins", answers=_SECOND_CALL)
 
 ASKED: Turns = (Turn("user", QUESTION),)
@@ -196,4 +199,9 @@ CONVERSATIONS = (
         "an empty answer", Feature.NULL_CONTENT, (*ASKED, Turn("assistant", ""), CONTINUED[-1])
     ),
     Conversation("think tags in an answer", Feature.REASONING, (*_THOUGHT_ALOUD, CONTINUED[-1])),
+)
+# No rule asks a template to take these, but an edit must not change what it makes of them.
+UNUSUAL_CONVERSATIONS = (
+    Conversation("a number as a tool result", Feature.CALLS, (*CALLED, _COUNT)),
+    Conversation("an object as a tool result", Feature.CALLS, (*CALLED, _RECORD)),
 )

@@ -294,6 +294,8 @@ def _message(turn: Turn, in_parts: bool, form: CallForm) -> dict[str, Any]:
 
     parts = turn.parts or (("text",) if in_parts else ())
     content: Any = [part(kind) for kind in parts] if parts else text
+    if turn.data:
+        content = int(text) if turn.data == "number" else {"seen": text}
     message = {"role": turn.role, "content": content}
     if turn.calls:
         as_given = json.dumps if form.arguments == "string" else dict

@@ -66,7 +66,10 @@ def after(source: Source, statement: Statement) -> Boundary:
 
 def at_start(source: Source, tags: Sequence[Tag]) -> list[Splice]:
     """Put tags before all else, but for a byte order mark."""
-    first = source.body[0]
+    first, text = source.body[0], source.text
+    if text.startswith(("{% ", "{{ ", "{# ")) and text.count("\n") > len(tags):
+        lines = (*_on_lines(source, tags[:-1], "\n", "-", ""), "\n" + tags[-1].written("-", "-"))
+        return [Splice(0, 0, "".join(lines)[1:] + "\n")]
     is_marked = source.text[slice(*first.span)] == "\ufeff"
     return splices(source, (after if is_marked else before)(source, first), tags)
 

@@ -48,7 +48,7 @@ def accept_typed_content(renderer: Renderer) -> Revision | None:
     expectations = [
         Expectation(typed, plain.text, required=not shows(typed.text, plain.turns))
         for case in every_case(renderer)
-        if case.text and not any(turn.parts for turn in case.turns)
+        if case.text and not any(turn.parts or turn.data for turn in case.turns)
         for typed, plain in _typed_forms(case)
     ]
     families = (
@@ -167,7 +167,7 @@ _OPTIONAL_KEYS = (
 
 def _is_all_text(content: str) -> str:
     others = f"{content} | rejectattr('type', 'equalto', 'text') | list"
-    return f"{content} and {content} is not mapping and not {others}"
+    return f"{content} and {content} is iterable and {content} is not mapping and not {others}"
 
 
 def with_new_messages(source: Source, steps: Sequence[Tag]) -> Rewrite:

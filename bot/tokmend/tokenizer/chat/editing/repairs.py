@@ -235,7 +235,9 @@ class _JsonDict(dict[str, Any]):
 
 
 def _printing_json(value: Any) -> Any:
-    """Return a copy in which each object prints as JSON."""
+    """Return a copy in which each object prints as JSON, but for a message's content."""
     if isinstance(value, dict):
-        return _JsonDict({key: _printing_json(item) for key, item in value.items()})
+        return _JsonDict(
+            {key: item if key == "content" else _printing_json(item) for key, item in value.items()}
+        )
     return [_printing_json(item) for item in value] if isinstance(value, list) else value
