@@ -32,4 +32,5 @@ def upgrade() -> None:
         ),
         sa.Column("versions", sa.LargeBinary(), nullable=False),
     )
+    op.add_column("findings", sa.Column("earlier_commit", sa.Text()))
     op.execute(VIEW)

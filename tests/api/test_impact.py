@@ -147,7 +147,7 @@ def test_an_upgrade_that_cures_a_failure_offers_no_fix(installed_runtimes):
 @pytest.mark.slow
 def test_a_rebuilt_wheel_is_installed_again(real_runtimes):
     (cache_dir() / "runtimes").mkdir(parents=True)
-    (cache_dir() / "runtimes" / "tokenizers-1.0.0").symlink_to(LASTING / "tokenizers-1.0.0")
+    (cache_dir() / "runtimes" / "tokenizers-1.0.1").symlink_to(LASTING / "tokenizers-1.0.1")
     folder = write_tree("model", SOUND)
     for answer in (7, 8):
         result = tokmend.impact(folder, NEW, wheel("1.1.0.dev0", answer))

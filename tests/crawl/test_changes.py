@@ -10,6 +10,7 @@ from tests.crawl.support import module_workers, quick_retries, shared_workers  #
 from tests.targets import changes
 from tests.targets.changes import CHAT, RETRAINED
 from tokmend.core.paths import cache_dir
+from tokmend.report.commands import finding_commands
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +47,8 @@ def test_a_swap_names_its_commit_and_lasts_until_it_is_undone(hub, first):
     hub.push(REPO, {"README.md": "A model."})
     (found,) = scan()
     assert found.message.startswith(f"since commit {culprit[:12]}, ")
-    assert (found.severity, found.fix, first[:12] in found.message) == ("error", "unsafe", True)
+    assert (found.severity, found.fix, found.earlier_commit) == ("error", "unsafe", first)
+    assert f"--against @{first}" in finding_commands(found, "tokmend.db")[0].line
     hub.push(REPO, changes.with_token(SWAPPED, "<tool>"))
     hub.rename(REPO, "acme/renamed")
     (later,) = scan("acme/renamed")

@@ -21,7 +21,7 @@ from tokmend.processes.forking import ForkServers
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.workers import pool
 
-OLD, NEW = "tokenizers==0.19.1", "tokenizers==1.0.0"
+OLD, NEW = "tokenizers==0.19.1", "tokenizers==1.0.1"
 V4, SLOW, V5 = "transformers==4.57.6", "transformers-slow==4.57.6", "transformers==5.27.1"
 SENTENCEPIECE = "sentencepiece"
 

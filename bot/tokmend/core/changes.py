@@ -49,11 +49,6 @@ def commit_name(sha: str | None) -> str:
     return f"commit {sha[:12]}" if sha else "the empty repository"
 
 
-def earlier_commit(message: str) -> str | None:
-    """Read from a message of `ids-changed` the commit that it compares with, which comes last."""
-    return next(reversed(re.findall(r"\bcommit ([0-9a-f]{12})\b", message)), None)
-
-
 def split_findings(
     before: Sequence[Finding], after: Sequence[Finding]
 ) -> tuple[list[Finding], list[Finding], list[Finding]]:

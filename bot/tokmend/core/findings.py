@@ -93,6 +93,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     column: int | None = None
     # The part of that line around the place, and where in it the place starts and ends.
     excerpt: tuple[str, int, int] | None = None
+    # For a scan's `ids-changed`: the commit whose tokenizer the weights went with.
+    earlier_commit: str | None = None
 
     @property
     def is_worth_fixing(self) -> bool:

@@ -195,4 +195,4 @@ def _kind(finding: Finding) -> str:
 def _naming_commits(finding: Finding, trusted: Trusted) -> Finding:
     commits = [commit_name(commit) for commit in trusted.culprits.get(_kind(finding), ())]
     lead = f"since {listed(commits)}, " if commits else ""
-    return replace(finding, message=lead + finding.message)
+    return replace(finding, message=lead + finding.message, earlier_commit=trusted.revision)

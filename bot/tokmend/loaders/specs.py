@@ -16,11 +16,11 @@ DEFAULT_MEGABYTES = {_V4: 165, _V5: 135}
 NAMED_SETS = {
     DEFAULT: (_V4, _V5),
     NONE: (),
-    "mainstream": ("tokenizers==1.0.0", _V4, _V5),
+    "mainstream": ("tokenizers==1.0.1", _V4, _V5),
     "transformers-4-to-5": (_V4, _V5),
     "deployment": (_V4, _V5, "transformers.js", "minijinja", "llama.cpp"),
     # And every loader that needs no version: see `_specs_in`.
-    ALL: ("tokenizers==0.19.1", "tokenizers==1.0.0", _V4, "transformers-slow==4.57.6", _V5),
+    ALL: ("tokenizers==0.19.1", "tokenizers==1.0.1", _V4, "transformers-slow==4.57.6", _V5),
 }
 _NAME = re.compile(r"[\w.-]*", re.ASCII)
 _PIN = re.compile(r"\s*==\s*v?(\d{1,4}(?:\.\d{1,4}){0,2})((?:a|b|rc|\.post)\d{1,4})?", re.ASCII)

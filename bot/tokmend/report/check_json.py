@@ -13,7 +13,7 @@ from tokmend.core.patches import AppliedFix, RefusedFix
 
 def finding_json(finding: Finding) -> dict[str, Any]:
     fields: dict[str, Any] = msgspec.to_builtins(finding)
-    del fields["excerpt"]
+    del fields["excerpt"], fields["earlier_commit"]
     return fields
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tokmend.core.changes import IDS_CHANGED, earlier_commit
+from tokmend.core.changes import IDS_CHANGED
 from tokmend.core.findings import FixLevel
 from tokmend.loaders.specs import DEFAULT, NAMED_SETS
 from tokmend.rules.base import Needs
@@ -103,8 +103,7 @@ def _selection(finding: StoredFinding) -> list[str]:
 
 
 def _against(finding: StoredFinding) -> list[str]:
-    earlier = earlier_commit(finding.message) if finding.rule == IDS_CHANGED else None
-    return ["--against", f"@{earlier}"] if earlier else []
+    return ["--against", f"@{finding.earlier_commit}"] if finding.earlier_commit else []
 
 
 def _level(finding: StoredFinding) -> list[str]:

@@ -78,6 +78,7 @@ def _columns(finding: Finding) -> Values:
         "runtimes": list(finding.runtimes),
         "count": finding.count,
         "unconfirmed": False,
+        "earlier_commit": finding.earlier_commit,
         "help": storable(finding.help),
         # As it reads back, with lists for tuples, so that an unchanged row is not rewritten.
         "evidence": json.loads(json.dumps(list(map(asdict, finding.evidence)))),

@@ -51,6 +51,8 @@ class StoredFinding(Struct, frozen=True):
     # Why it is accepted, and the last day of that.
     reason: str | None
     until: date | None
+    # For `ids-changed`: the commit whose tokenizer the weights went with.
+    earlier_commit: str | None
 
 
 def _inherited_from() -> ColumnElement[Any]:

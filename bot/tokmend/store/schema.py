@@ -180,6 +180,7 @@ findings = Table(
     Column("accepted_until", Date),
     # True while its rule has not run on the repo's latest commit.
     Column("unconfirmed", Boolean, nullable=False, server_default=false()),
+    Column("earlier_commit", AnyText),
     Index("ix_findings_repo", "repo_id", "rule"),
     Index("ix_findings_accepted", "repo_id", sqlite_where=_ACCEPTED, postgresql_where=_ACCEPTED),
     # Summaries read this index alone.
