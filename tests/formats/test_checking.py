@@ -89,6 +89,14 @@ def test_a_folder_does_not_pass_without_the_only_library_that_reads_it(tmp_path)
         options_for(bundle, options)
 
 
+@pytest.mark.parametrize("name", ["tekken.json", "tokenizer.model.v3"])
+def test_diff_compares_texts_with_a_tokenizer_json(name, tmp_path):
+    source = write_tree(tmp_path / "source", {name: SOUND[name]})
+    tokmend.convert(source, tmp_path / "out")
+    ((compared,),) = (found.loaders for found in tokmend.diff(source, tmp_path / "out").tokenizers)
+    assert compared.probed > 0 == compared.changed
+
+
 def test_a_turn_end_beside_a_table_must_be_a_stop_token(tmp_path):
     files = read_tree(DATA / "reports" / "tiktoken-id-gaps" / "good")
     write_tree(tmp_path, files | {"generation_config.json": '{"eos_token_id": 340}'})

@@ -75,7 +75,7 @@ def open_built_in(bundle: Bundle, runtime: Runtime) -> Loader:
 
 
 def _piece_model(bundle: Bundle) -> str | None:
-    names = [] if main_format(bundle).standalone else sentencepiece_names(bundle)
+    names = sentencepiece_names(bundle) if main_format(bundle).read_by_class else []
     return (
         names[0] if names and (main_format(bundle).file in names or not runnable(bundle)) else None
     )
