@@ -407,6 +407,6 @@ def test_quick_histories(stage, empty_database):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("first", range(0, 1000, 50))
+@pytest.mark.parametrize("first", range(0, 1000, 20))
 def test_a_thousand_histories(stage, empty_database, first):
-    assert play(stage, range(first, first + 50), empty_database).total() > 50
+    assert play(stage, range(first, first + 20), empty_database).total() > 20
