@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
 from tests.store.databases import database, database_url  # noqa: F401
-from tests.store.estate import MERGE, fill, fill_hostile, outcome, scan
+from tests.store.estate import MERGE, fill, fill_hostile, finding, outcome, scan
 from tokmend.cli.app import app
 from tokmend.core.errors import TokmendError
 from tokmend.core.evidence import evidence_lines
@@ -84,6 +84,14 @@ def test_markdown_leads_with_what_to_fix_first(database):
     )
     assert "Inherited from acme/base by 2 repos" in text
     assert "| denied | it is gated |" in text
+
+
+@pytest.mark.parametrize("format", ["html", "markdown"])
+def test_a_note_steers_nobody_to_an_unsafe_fix(database, format):
+    note = finding("added-token-not-in-vocab", "note", "unsafe")
+    scan(database, *(outcome(f"acme/{name}", note, base_model="acme/a") for name in "ab"))
+    text = render_report(database, format)
+    assert note.rule in text and "--unsafe" not in text
 
 
 def test_a_repos_text_is_not_markdown(database):

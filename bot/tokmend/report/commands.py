@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tokmend.core.changes import IDS_CHANGED
-from tokmend.core.findings import FixLevel
+from tokmend.core.findings import FixLevel, Severity
 from tokmend.loaders.specs import DEFAULT, NAMED_SETS
 from tokmend.rules.base import Needs
 from tokmend.rules.registry import all_rules
@@ -33,10 +33,16 @@ class Command(NamedTuple):
         return f"{self.start} {self.repos} {self.options}"
 
 
+def offers_fix(finding: StoredFinding) -> bool:
+    """Whether to give commands for its fix. A note is not worth an unsafe one."""
+    is_needless_risk = finding.severity is Severity.NOTE and finding.fix is FixLevel.UNSAFE
+    return finding.fix is not None and not is_needless_risk
+
+
 def finding_commands(finding: StoredFinding, database: str) -> list[Command]:
     """List the commands that preview and apply a finding's fix, or that check it again."""
     repo = shlex.quote(finding.repo)
-    if finding.fix is None:
+    if not offers_fix(finding):
         return [
             Command(
                 "Check again",
@@ -56,7 +62,7 @@ def finding_commands(finding: StoredFinding, database: str) -> list[Command]:
 def cause_commands(cause: SharedCause, database: str) -> list[Command]:
     """List the commands for a cause: one opens the pull requests that its repos still lack."""
     example = cause.example
-    if example.fix is None or len(cause.repos) == 1:
+    if not offers_fix(example) or len(cause.repos) == 1:
         return finding_commands(example, database)
     waiting = [
         repo

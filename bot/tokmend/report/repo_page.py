@@ -9,7 +9,7 @@ from tokmend.core.arguments import choose
 from tokmend.core.findings import Status
 from tokmend.core.text import counted, listed, printable
 from tokmend.report import wording
-from tokmend.report.commands import finding_commands
+from tokmend.report.commands import finding_commands, offers_fix
 from tokmend.report.finding_list import write_findings
 from tokmend.report.folding import fold, folders_of, group_by, place_of, sameness
 from tokmend.report.formats import FORMATS, to_json
@@ -83,7 +83,7 @@ def _facts(details: RepoDetails) -> list[tuple[str, object]]:
 
 def _finding(copies: list[StoredFinding], database: str) -> Iterator[str]:
     finding = copies[0]
-    commands = finding_commands(finding, database) if finding.fix else []
+    commands = finding_commands(finding, database) if offers_fix(finding) else []
     standing = finding.standing and wording.standing(finding.standing, finding.gate)
     yield f"{finding.severity}[{finding.rule}]: {finding.message}"
     evidence = [line for one in finding.evidence for line in wording.evidence(one)]
