@@ -40,19 +40,22 @@ def quota(bench):
 
 
 def large_vocabulary(bench):
-    def with_a_fix(files, number):
-        """Verifying a fix loads the tokenizer again, beside the original."""
-        config = json.loads(files["tokenizer_config.json"]) | {"name_or_path": "/home/me/run"}
-        return corpora.distinct(
-            files | {"tokenizer_config.json": json.dumps(config).encode()}, number
-        )
-
+    tokens = max(6000, bench.scaled(262_000))
     with LoopbackHub(keep_log=False) as hub:
-        corpora.publish(hub, "acme", 4, with_a_fix, [corpora.large_bpe(262_000)])
+        corpora.publish(hub, "acme", 4, _with_a_fix, [corpora.large_bpe(tokens)])
         run = bench.scan(hub, "state", "acme", "--workers", "2", sample_every=0.1)
-    measure = "Peak memory of two workers on vocabularies of 262,000 tokens"
+    measure = f"Peak memory of two workers on vocabularies of {tokens:,} tokens"
     met = run.total_mb < 4000
     return [Row(measure, f"{run.total_mb:,.0f} MB", "under 4,000 MB", met, asdict(run))]
+
+
+def _with_a_fix(files, number):
+    """Cut a generating model's prompts. A scan proves that fix, beside the original tokenizer."""
+    truncation = {"direction": "Right", "max_length": 64, "strategy": "LongestFirst", "stride": 0}
+    tokenizer = json.loads(files["tokenizer.json"]) | {"truncation": truncation}
+    config = {"model_type": "llama", "architectures": ["LlamaForCausalLM"]}
+    changed = {"tokenizer.json": json.dumps(tokenizer), "config.json": json.dumps(config)}
+    return corpora.distinct(files | changed, number)
 
 
 def scale(bench):
