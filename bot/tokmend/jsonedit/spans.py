@@ -3,7 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+
+import msgspec
 
 from tokmend.jsonedit.pointers import JsonPath
 
@@ -12,6 +15,7 @@ _KEY = re.compile(r'("(?:[^"\\]++|\\.)*+")[ \t\r\n]*:[ \t\r\n]*')
 _SEPARATOR = re.compile(r"[ \t\r\n]*,?[ \t\r\n]*")
 # Numbers stay text: only their extent matters, and Python refuses very long integers.
 _scan_value = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 @dataclass(slots=True)
@@ -27,7 +31,7 @@ class Member:
 class JsonSpans:
     def __init__(self, content: bytes) -> None:
         # In Latin-1 each byte is a character, so offsets in the text are offsets in the file.
-        self.text = content.decode("latin-1")
+        self.text, self._content = content.decode("latin-1"), memoryview(content)
         start = self._skip(_SPACE, 0)
         self.root = Member("", start, start, start)
         self._ends: dict[int, int] = {}
@@ -69,6 +73,7 @@ class JsonSpans:
         if opening not in "[{":
             return
         position, index = self._skip(_SPACE, container.value_start + 1), 0
+        values: dict[str, msgspec.Raw] | None = None
         while text[position] not in "]}":
             if opening == "[":
                 member = Member(index, position, position, position)
@@ -76,9 +81,24 @@ class JsonSpans:
                 key = _KEY.match(text, position)
                 assert key, "the document was parsed before"
                 member = Member(_decode_key(key[1]), position, key.end(1), key.end())
+                if text[member.value_start] in "[{":
+                    values = self._raw_values(container) if values is None else values
+                    self._note_end(member, values.get(str(member.key)))
             yield member
             position, index = self._skip(_SEPARATOR, self.end(member)), index + 1
         self._ends[container.value_start] = position + 1
+
+    def _raw_values(self, container: Member) -> dict[str, msgspec.Raw]:
+        """Find an object's values without parsing them, which is far quicker for a vocabulary."""
+        end = len(self.text) if container is self.root else self._ends.get(container.value_start, 0)
+        with suppress(ValueError, RecursionError):
+            return _split_object(self._content[container.value_start : end])
+        return {}
+
+    def _note_end(self, member: Member, value: msgspec.Raw | None) -> None:
+        # Of a repeated key, the value may be another member's.
+        if value and self.text.startswith(str(value, "latin-1"), member.value_start):
+            self._ends[member.value_start] = member.value_start + len(value)
 
     def _skip(self, pattern: re.Pattern[str], position: int) -> int:
         match = pattern.match(self.text, position)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise, repeat
 from typing import Any
 
@@ -24,11 +25,15 @@ class Merges:
     prefix: str = ""
     suffix: str = ""
 
+    @cached_property
+    def usual_pairs(self) -> list[Pair] | None:
+        return plain_pairs(self.entries) if isinstance(self.entries, list) else None
+
     def pairs(self) -> list[Pair]:
         """The first two parts of each merge: fastBPE writes a count after them."""
-        listed = self.entries if isinstance(self.entries, list) else []
-        if (pairs := plain_pairs(listed)) is not None:
-            return pairs
+        if self.usual_pairs:
+            return list(self.usual_pairs)
+        listed = self.entries if isinstance(self.entries, list) else ()
         split = (parts_of(merge) for merge in listed if not is_header(merge))
         return [(str(parts[0]), str(parts[1])) for parts in split if len(parts) > 1]
 

@@ -5,14 +5,7 @@ from typing import Any
 from tokmend.core.text import printable, shorten
 from tokmend.rules import LOAD_FAILURE, Bundle, Loaders, Problem, Severity, counted, rule
 from tokmend.tokenizer.formats import suspect_merges
-from tokmend.tokenizer.merges import (
-    MergeRules,
-    Merges,
-    as_pair,
-    holds_space,
-    is_header,
-    plain_pairs,
-)
+from tokmend.tokenizer.merges import MergeRules, Merges, as_pair, holds_space, is_header
 
 # fastBPE and subword-nmt use the name merges.txt for tables whose parts are not tokens.
 _LEAST_VALID_SHARE = 0.75
@@ -68,6 +61,8 @@ def _in_list(found: Merges, rules: MergeRules) -> Iterator[Problem]:
 
 
 def _in_lines(found: Merges, rules: MergeRules) -> Iterator[Problem]:
+    if found.usual_pairs and rules.accept_all(found.usual_pairs):
+        return
     lines = found.entries
     faults = _faults(lines, rules)
     if faults and len(faults) <= max(1, len(lines) * (1 - _LEAST_VALID_SHARE)):
@@ -84,8 +79,6 @@ def _in_lines(found: Merges, rules: MergeRules) -> Iterator[Problem]:
 
 
 def _faults(merges: list[Any], rules: MergeRules) -> dict[int, str]:
-    if (pairs := plain_pairs(merges)) and rules.accept_all(pairs):
-        return {}
     faults = {}
     for index, merge in enumerate(merges):
         pair = as_pair(merge)

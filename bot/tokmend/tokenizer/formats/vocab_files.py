@@ -74,12 +74,14 @@ class VocabTxt(FolderFile):
 
 def text_merges(bundle: Bundle, name: str = MERGES_TXT) -> Merges | None:
     """Those of merges.txt, without a byte order mark or blank lines at the end."""
-    if not bundle.has(name):
-        return None
-    lines = text_lines(bundle, name)
-    while lines and not lines[-1].strip():
-        lines.pop()
-    return Merges(name, (), [*(line.lstrip("\ufeff") for line in lines[:1]), *lines[1:]])
+
+    def read() -> Merges:
+        lines = text_lines(bundle, name)
+        while lines and not lines[-1].strip():
+            lines.pop()
+        return Merges(name, (), [*(line.lstrip("\ufeff") for line in lines[:1]), *lines[1:]])
+
+    return bundle.fact(name, text_merges, read) if bundle.has(name) else None
 
 
 def text_lines(bundle: Bundle, name: str) -> list[str]:
