@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from tokenizers import AddedToken, Tokenizer, normalizers
+from tokenizers import AddedToken, Tokenizer, models, normalizers
 
 from tests.loaders.fixtures import bundle_of, part, repo
 from tests.rules.cases import BASES
@@ -66,6 +66,17 @@ def test_steps_after_the_model_are_not_lost(load):
     document = dict(sorted(as_saved(BASES / "bert/tokenizer.json").items()))
     load(document)
     assert load(document).to_str() == by_library(document)
+
+
+def test_only_equal_tables_and_options_give_the_same_model():
+    def build(second="b", **options):
+        return shared.build(models.BPE, {"a": 0, second: 1}, merges=[], **options)
+
+    shared = SharedModels()
+    assert build() is build()
+    assert build("c").token_to_id("c") == 1
+    assert build(fuse_unk=True).fuse_unk and not build().fuse_unk
+    assert build(dropout=0.5) is not build(dropout=0.5)
 
 
 def test_dropout_is_found_again(load):

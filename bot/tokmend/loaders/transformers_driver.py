@@ -25,14 +25,15 @@ class TransformersDriver(Driver):
         from types import SimpleNamespace
 
         from tokmend.loaders.import_index import KeptIndex
-        from tokmend.tokenizer.shared_models import share_models_from_file
+        from tokmend.tokenizer.shared_models import share_models_everywhere
 
+        share_models_everywhere()
         with KeptIndex():
             import transformers
 
             _ = transformers.AutoTokenizer, transformers.PreTrainedTokenizerFast
 
-        share_models_from_file()
+        TransformersDriver._keep_token_tables(transformers.PreTrainedTokenizer)
         # A template that tells the time must give the same text twice.
         if templates := sys.modules.get("transformers.utils.chat_template_utils"):
             clock = SimpleNamespace(now=lambda: datetime(2025, 1, 2, tzinfo=UTC))
@@ -47,6 +48,28 @@ class TransformersDriver(Driver):
             return loaded
 
         transformers.PreTrainedTokenizerBase.from_pretrained = classmethod(from_pretrained)
+
+    @staticmethod
+    def _keep_token_tables(slow_base: type) -> None:
+        """A slow tokenizer works these out anew for each token that it decodes.
+
+        Nothing changes them here once it has loaded, so from then on they are kept.
+        """
+        from copy import copy
+        from inspect import getattr_static
+
+        def keeping(name: str, usual: Any) -> Any:
+            def read(tokenizer: Any) -> Any:
+                kept = vars(tokenizer).get("_kept_tables", {})
+                if name not in kept:
+                    kept[name] = usual.fget(tokenizer)
+                return copy(kept[name])
+
+            return usual.getter(read)
+
+        for name in ("added_tokens_encoder", "all_special_ids", "all_special_tokens"):
+            if isinstance(usual := getattr_static(slow_base, name, None), property):
+                setattr(slow_base, name, keeping(name, usual))
 
     @staticmethod
     def explain(error: BaseException) -> Json:
@@ -122,6 +145,7 @@ class TransformersDriver(Driver):
         else:
             choice = {"use_fast": False} if slow else {}
             self.native = transformers.AutoTokenizer.from_pretrained(path, **options, **choice)
+        vars(self.native)["_kept_tables"] = {}
         self.fast = getattr(self.native, "is_fast", False)
         self.random = self.fast and without_dropout(self.native.backend_tokenizer)
 

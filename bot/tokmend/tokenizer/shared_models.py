@@ -1,4 +1,4 @@
-"""Load a tokenizer.json without building its model again, if this process has just built it.
+"""Load a tokenizer without building its model again, if this process has just built it.
 
 The model is nearly all of the cost. An edit seldom touches it, and descendants of one base share
 it. The library still reads everything else in each file. Probes import this module, so it uses
@@ -7,6 +7,7 @@ only tokenizers and the standard library.
 
 import hashlib
 import json
+import marshal
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,8 +25,8 @@ class _Kept(NamedTuple):
     model: Any
     size: int
     # What came before the model in its first file, and what the library made of that.
-    head: bytes
-    shape: str
+    head: bytes = b""
+    shape: str = ""
 
 
 class SharedModels:
@@ -37,9 +38,7 @@ class SharedModels:
         if not (key := _MODEL_KEY.search(content)):
             return load_whole()
         head, tail = content[: key.end()], memoryview(content)[key.end() :]
-        digest = hashlib.sha1(tail, usedforsecurity=False).digest()
-        if kept := self._kept.pop(digest, None):
-            self._kept[digest] = kept
+        if kept := self._find(digest := _digest(tail)):
             with suppress(Exception):
                 # The parts must add up to what the library gave for the first file.
                 first = around(kept.model, kept.head + _NO_MODEL)
@@ -52,14 +51,35 @@ class SharedModels:
             self._kept[digest] = _Kept(loaded.model, len(tail), head, _shape(loaded))
         return loaded
 
+    def build(self, kind: Any, *arguments: Any, **options: Any) -> Any:
+        """Return `kind(...)`, a model, or the one that was built from equal arguments."""
+        # A string is the path of a file, whose content may differ.
+        tables = *arguments, options.get("vocab"), options.get("merges")
+        if options.get("dropout") or arguments[3:] or str in map(type, tables):
+            return kind(*arguments, **options)
+        try:
+            # Later versions of the format write shared objects differently.
+            spelt = marshal.dumps((kind.__name__, arguments, options), 2)
+        except ValueError:
+            return kind(*arguments, **options)
+        if not (kept := self._find(digest := _digest(spelt))):
+            self._make_room(len(spelt))
+            kept = self._kept[digest] = _Kept(kind(*arguments, **options), len(spelt))
+        return kept.model
+
+    def _find(self, digest: bytes) -> _Kept | None:
+        if kept := self._kept.pop(digest, None):
+            self._kept[digest] = kept
+        return kept
+
     def _make_room(self, size: int) -> None:
         while self._kept and size + sum(kept.size for kept in self._kept.values()) > _MOST_KEPT:
             del self._kept[next(iter(self._kept))]
 
 
-def share_models_from_file() -> None:
-    """Make `Tokenizer.from_file` share models, for every library in this process."""
-    from tokenizers import Tokenizer
+def share_models_everywhere() -> None:
+    """Make tokenizers itself share models, for every library that is imported from now on."""
+    from tokenizers import Tokenizer, models
 
     shared, from_file = SharedModels(), Tokenizer.from_file
 
@@ -68,7 +88,23 @@ def share_models_from_file() -> None:
             return from_file(path)
         return shared.load(Path(path).read_bytes(), lambda: from_file(path))
 
+    class StandIn(type):
+        """Passes for a class of the library, which cannot be given another constructor."""
+
+        real: Any
+
+        def __call__(cls, *arguments: Any, **options: Any) -> Any:
+            return shared.build(cls.real, *arguments, **options)
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, cls.real)
+
+        def __getattr__(cls, name: str) -> Any:
+            return getattr(cls.real, name)
+
     Tokenizer.from_file = staticmethod(load)
+    for name in ("BPE", "Unigram"):
+        setattr(models, name, StandIn(name, (), {"real": getattr(models, name)}))
 
 
 def around(model: Any, content: bytes) -> Any:
@@ -85,6 +121,10 @@ def around(model: Any, content: bytes) -> Any:
         del entry["id"]
     tokenizer.add_tokens([AddedToken(**entry) for entry in added])
     return tokenizer
+
+
+def _digest(content: bytes | memoryview) -> bytes:
+    return hashlib.sha1(content, usedforsecurity=False).digest()
 
 
 def _shape(tokenizer: Any) -> str:
