@@ -30,18 +30,18 @@ def require_unbroken(trial: Trial) -> None:
     if trial.before.works and not trial.after.works:
         reason = trial.after.failure or trial.after.skipped
         raise RefusedError(f"{trial.loader} would no longer load it: {reason}")
-    if broken := next((each for each in trial.differences if each.broke), None):
+    if broken := next((found for found in trial.differences if found.broke), None):
         raise RefusedError(f"{trial.loader} would fail on {subject_of(broken)} ({broken.after})")
 
 
 def require_declared(trial: Trial, operation: Operation) -> None:
     """Refuse any difference that the operation does not declare. What failed may do anything."""
-    for each in (each for each in trial.differences if not each.mended):
-        by_name = SAVED_LENGTHS.get(each.subject) if each.kind is Kind.TRAIT else None
-        permitting = operation.may_change & (by_name or _PERMITTED_BY[each.kind])
-        if not permitting or not _in_scope(trial, each, operation, permitting):
+    for difference in (found for found in trial.differences if not found.mended):
+        by_name = SAVED_LENGTHS.get(difference.subject) if difference.kind is Kind.TRAIT else None
+        permitting = operation.may_change & (by_name or _PERMITTED_BY[difference.kind])
+        if not permitting or not _in_scope(trial, difference, operation, permitting):
             lead = "other text would change: " if permitting else ""
-            raise RefusedError(f"{lead}under {trial.loader}, {told(each, 'would change')}")
+            raise RefusedError(f"{lead}under {trial.loader}, {told(difference, 'would change')}")
     if operation.on_every_loader:
         require_round_trips(trial)
 
@@ -58,7 +58,11 @@ def _in_scope(trial: Trial, found: Difference, operation: Operation, aspect: Asp
     if operation.only_texts and not operation.only_texts(found.subject):
         return False
     ids, only_ids = trial.after.encoded[found.subject].bare, operation.only_ids
-    return aspect is Aspect.DECODED or only_ids is None or any(each in only_ids for each in ids)
+    return (
+        aspect is Aspect.DECODED
+        or only_ids is None
+        or any(token_id in only_ids for token_id in ids)
+    )
 
 
 def require_matches(trial: Trial, operation: Operation) -> str:
@@ -90,7 +94,8 @@ def _match_clauses(trial: Trial, operation: Operation) -> Iterator[str]:
 def subject_of(found: Difference) -> str:
     if found.kind not in TEXT_KINDS:
         return found.subject
-    return "decoded " * (found.kind is Kind.DECODED) + quote(found.subject, 40)
+    text = quote(found.subject, 40)
+    return f"decoded {text}" if found.kind is Kind.DECODED else text
 
 
 def side_of(found: Difference, side: Ids | str) -> str:

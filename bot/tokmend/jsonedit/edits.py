@@ -75,7 +75,7 @@ def by_key(edits: Iterable[Any], key: Callable[[Any], Any]) -> dict[Any, list[An
 
 def splice(name: str, content: bytes, replacements: Iterable[Replacement]) -> bytes:
     pieces, position = [], 0
-    for start, end, replacement in sorted(replacements, key=lambda each: each[:2]):
+    for start, end, replacement in sorted(replacements, key=lambda splice: splice[:2]):
         if start < position:
             raise RefusedError(f"two edits overlap in {name}")
         pieces += [content[position:start], replacement]

@@ -53,7 +53,9 @@ class JsonSpans:
         member = self.root
         for step in path:
             if member.value_start not in self._by_key:
-                self._by_key[member.value_start] = {each.key: each for each in self.members(member)}
+                self._by_key[member.value_start] = {
+                    child.key: child for child in self.members(member)
+                }
             if (found := self._by_key[member.value_start].get(step)) is None:
                 return None
             member = found

@@ -52,25 +52,25 @@ def _from_base(rule: Rule, bundle: Bundle, problem: Problem) -> Fix | None:
 
 
 def _template(bundle: Bundle, base: Bundle, problem: Problem, source: str) -> Fix | None:
-    ours, theirs = (templates_in_use(each).get(DEFAULT) for each in (bundle, base))
+    ours, theirs = (templates_in_use(side).get(DEFAULT) for side in (bundle, base))
     if not (ours and theirs) or ours.file != problem.file or ours.text == theirs.text:
         return None
-    words, of_base = (re.findall(r"\w+", each.text) for each in (ours, theirs))
+    words, of_base = (re.findall(r"\w+", template.text) for template in (ours, theirs))
     if sum(map(set(of_base).__contains__, words)) < _SHARED_WORDS * len(words):
         return None
     # A fine-tune's own system prompt or format must not be lost.
     chats = filter(None, map(default_chat, (bundle, base)))
     if len({chat.renderer.text_of(ASKED) for chat in chats} - {None}) != 1:
         return None
-    copies = (each for each in all_templates(bundle) if each.text == ours.text)
+    copies = (copy for copy in all_templates(bundle) if copy.text == ours.text)
     return Fix(
         title="Take the base model's chat template",
         summary=f"Take the chat template of {source}, which is like this one but lacks the defect.",
         edits=[
-            SetValue(each.file, each.path, theirs.text)
-            if each.path
-            else WriteFile(each.file, theirs.text.encode())
-            for each in copies
+            SetValue(copy.file, copy.path, theirs.text)
+            if copy.path
+            else WriteFile(copy.file, theirs.text.encode())
+            for copy in copies
         ],
         may_change=Aspect.CHAT,
     )
@@ -116,6 +116,6 @@ def _fits(bundle: Bundle, base: Bundle) -> bool:
         known = table.id_of(entry.content)
         if entry.id != known and (known is not None or (entry.id or 0) <= table.max_id):
             return False
-    rows, of_base = (config_value(each, "vocab_size")[1] for each in (bundle, base))
+    rows, of_base = (config_value(side, "vocab_size")[1] for side in (bundle, base))
     most = _MOST_GROWTH * (of_base if is_id(of_base) else table.max_id)
     return not is_id(rows) or table.base.count <= rows <= most

@@ -40,10 +40,10 @@ def missing(bundle: Bundle, needs: Needs, results: Sequence[LoaderResult]) -> st
         return None
     if Needs.LOADERS in needs and (absent := bundle.options.absent_runtimes):
         return f"not checked on {listed(absent)}: {NOT_INSTALLED}"
-    skipped = [each for each in results if each.skipped]
+    skipped = [result for result in results if result.skipped]
     if len(skipped) < len(results):
-        skipped = [each for each in skipped if each.matters]
+        skipped = [result for result in skipped if result.matters]
     if Needs.LOADERS in needs and skipped:
-        alike = [each.spec for each in skipped if each.skipped == skipped[0].skipped]
+        alike = [result.spec for result in skipped if result.skipped == skipped[0].skipped]
         return f"not checked on {listed(alike)}: {skipped[0].skipped}"
     return None

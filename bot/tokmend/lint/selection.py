@@ -66,10 +66,10 @@ class LintPlan:
         selected = asked or rule_names(lint.select)
         severity = {n: level for key, level in lint.severity.items() for n in rule_names([key])}
         repo_ignores = tuple(
-            (each, Acceptance(reason=each.reason, until=each.until, rules=rules))
-            for each in lint.repo_ignores
-            for rules in [rule_names(each.rules) or tuple(all_rules())]
-            if each.until is None or each.until >= today()
+            (ignore, Acceptance(reason=ignore.reason, until=ignore.until, rules=rules))
+            for ignore in lint.repo_ignores
+            for rules in [rule_names(ignore.rules) or tuple(all_rules())]
+            if ignore.until is None or ignore.until >= today()
         )
         corpus = corpus or (settings.path(lint.corpus) if lint.corpus else None)
         texts = open_corpus(Path(corpus)) if corpus else None
@@ -97,14 +97,17 @@ class LintPlan:
         return cls(options, repo_ignores)
 
     def without_default_runtimes(self, reason: str) -> "LintPlan":
-        absent = (*(each.spec for each in self.options.runtimes), *self.options.absent_runtimes)
+        absent = (
+            *(runtime.spec for runtime in self.options.runtimes),
+            *self.options.absent_runtimes,
+        )
         options = msgspec.structs.replace(
             self.options, runtimes=(), absent_runtimes=absent, absent_reason=reason
         )
         return dataclasses.replace(self, options=options)
 
     def options_for(self, repo: str) -> LintOptions:
-        extra = {name for each in self._ignores_for(repo) for name in each.rules}
+        extra = {name for ignore in self._ignores_for(repo) for name in ignore.rules}
         if not extra:
             return self.options
         ignore = tuple(sorted(extra.union(self.options.ignore)))
@@ -125,7 +128,7 @@ class LintPlan:
         return tuple(found)
 
     def _ignores_for(self, repo: str) -> list[Acceptance]:
-        return [acceptance for each, acceptance in self.repo_ignores if each.matches(repo)]
+        return [acceptance for ignore, acceptance in self.repo_ignores if ignore.matches(repo)]
 
 
 def _with_reference(
@@ -141,7 +144,7 @@ def _with_reference(
     if not ready:
         return ready, None
     (wanted,) = prepare_runtimes([typed])
-    same = (each for each in ready if msgspec.structs.replace(each, spec=wanted.spec) == wanted)
+    same = (found for found in ready if msgspec.structs.replace(found, spec=wanted.spec) == wanted)
     found = next(same, wanted)
     return tuple(dict.fromkeys((*ready, found))), found.spec
 

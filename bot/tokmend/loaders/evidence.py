@@ -18,7 +18,7 @@ def evidence_of(
             yield Evidence("", result.failure, loader=result.spec, observed=True)
         return
     spec = reference.runtime.spec if reference.runtime else None
-    wanted = next((each for each in results if each.spec == spec), None)
+    wanted = next((result for result in results if result.spec == spec), None)
     if not reference.known and not found.generic:
         yield replace(found.evidence, expected=None)
         yield replace(_from_the_other_side(found.evidence, result.reference), expected=None)
@@ -29,7 +29,7 @@ def evidence_of(
     else:
         # This loader is right, so the evidence is about those that follow the baseline.
         others = [e.spec for e in results if e.works and e.compared and not e.departures]
-        yield from (_from_the_other_side(found.evidence, each) for each in others)
+        yield from (_from_the_other_side(found.evidence, other) for other in others)
         if not others:
             yield _from_the_other_side(found.evidence, result.reference)
             yield replace(found.evidence, expected=None)
@@ -48,7 +48,7 @@ def _against(result: LoaderResult, wanted: LoaderResult) -> Iterator[Evidence]:
     assert result.disagreement and wanted.disagreement
     shown = result.disagreement.evidence.text
     examples = (*result.disagreement.examples, *wanted.disagreement.examples)
-    for example in sorted(examples, key=lambda each: each.text != shown):
+    for example in sorted(examples, key=lambda example: example.text != shown):
         actual, expected = result.ids_of(example), wanted.ids_of(example)
         if actual is not None and expected not in (None, actual):
             yield Evidence(example.text, actual, expected, result.spec, observed=True)

@@ -45,8 +45,8 @@ def serve_forks(child: Callable[[], NoReturn]) -> NoReturn:
                 end_with_parent()
                 for source, target in ((stream, 0), (stream, 1), (errors, 2)):
                     os.dup2(source, target)
-                for each in (*descriptors, *children):
-                    os.close(each)
+                for inherited in (*descriptors, *children):
+                    os.close(inherited)
                 child()
             children[control] = pid
             os.close(stream)
@@ -96,9 +96,9 @@ class Forked:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for each in (self._control, self.stdout, self.stdin):
+        for stream in (self._control, self.stdout, self.stdin):
             with suppress(OSError):
-                each.close()
+                stream.close()
 
 
 class ForkServers:
@@ -106,7 +106,9 @@ class ForkServers:
 
     def __init__(self, *, inherit: bool = False) -> None:
         handed = json.loads(os.environ.pop(_INHERITED, "{}")) if inherit else {}
-        self._sockets = {name: socket.socket(fileno=each) for name, each in handed.items()}
+        self._sockets = {
+            name: socket.socket(fileno=descriptor) for name, descriptor in handed.items()
+        }
         self._started: list[subprocess.Popen[bytes]] = []
 
     def start(
@@ -138,7 +140,7 @@ class ForkServers:
 
     def for_child(self) -> tuple[dict[str, str], list[int]]:
         """The variables and the descriptors with which a child process inherits the servers."""
-        descriptors = {name: each.fileno() for name, each in list(self._sockets.items())}
+        descriptors = {name: server.fileno() for name, server in list(self._sockets.items())}
         return {_INHERITED: json.dumps(descriptors)}, list(descriptors.values())
 
     def close(self) -> None:

@@ -146,7 +146,7 @@ def _summary_lines(results: Sequence[TargetResult], notes: bool) -> Iterator[str
         if repeats := len(findings) - len(distinct):
             summary += f", and {counted(repeats, 'copy', 'copies')} in other folders"
     yield summary + (f"; {missed:,} could not be checked." if missed else ".")
-    shown = [each for each in findings if notes or each.severity is not Severity.NOTE]
+    shown = [finding for finding in findings if notes or finding.severity is not Severity.NOTE]
     if len(shown) < len(findings):
         yield "  List the notes:  add --notes"
     fixable = [(r, f) for r in results for f in r.findings if f.is_worth_fixing and f in shown]

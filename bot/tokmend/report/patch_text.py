@@ -47,10 +47,10 @@ def fix_lines(
         yield ""
     if preview:
         yield from (*diff_lines(preview), "")
-    for each in refused:
-        yield from (*refused_lines(each), "")
-    tried = {(each.finding.rule, each.finding.file) for each in refused}
-    untried = [each for each in remaining if (each.rule, each.file) not in tried]
+    for refusal in refused:
+        yield from (*refused_lines(refusal), "")
+    tried = {(refusal.finding.rule, refusal.finding.file) for refusal in refused}
+    untried = [finding for finding in remaining if (finding.rule, finding.file) not in tried]
     for finding, *others in fold(untried):
         if finding.severity is not Severity.NOTE:
             yield from (*finding_lines(target, finding, others), "")
@@ -58,7 +58,7 @@ def fix_lines(
     yield from (f"Wrote {printable(path)}" for path in written)
     left = f"remaining: {count_by_severity(remaining)}" if remaining else "none remain"
     yield f"{verb.capitalize()} {counted(len(applied), 'finding')}; {left}."
-    if more := sum(each.recommended for each in untried):
+    if more := sum(finding.recommended for finding in untried):
         yield f"  Mend {more:,} more with recommended fixes:  add --fixes recommended"
     if unsafe := sum(left.fix is FixLevel.UNSAFE and left.is_worth_fixing for left in untried):
         yield f"  Preview {counted(unsafe, 'unsafe fix', 'unsafe fixes')}:  add --unsafe --diff"
@@ -80,8 +80,8 @@ def edit_lines(edited: EditedTarget, *, diff: bool, is_preview: bool) -> Iterato
     elif not edited.applied:
         yield f"{target}: nothing to change"
     label = style("would edit" if is_preview else "edited", fg="green", bold=True)
-    for each in edited.applied:
-        yield from (f"{label} {target}: {each.summary}", *_verified_lines(each))
+    for applied in edited.applied:
+        yield from (f"{label} {target}: {applied.summary}", *_verified_lines(applied))
     if diff and edited.files:
         yield from ("", *diff_lines(edited.files))
     yield from change_count_lines(edited.corpus)

@@ -40,14 +40,16 @@ def unlisted_tokens(bundle: Bundle) -> list[TokenEntry]:
         for e in named
         if e.content not in own and e.content in known
     ]
-    unique = {each.content: each for each in (*special, *declared_tokens(bundle)) if each.content}
+    unique = {
+        token.content: token for token in (*special, *declared_tokens(bundle)) if token.content
+    }
     entries = sorted((e for e in unique.values() if e.content not in own), key=_id)
     if not entries or not working_pipeline(bundle) or contested_names(bundle):
         return []
     listed = [*pipeline_added_tokens(bundle), *entries]
-    outside = sorted(_id(each) for each in listed if each.content not in known)
+    outside = sorted(_id(token) for token in listed if token.content not in known)
     first = token_table(bundle).base.count
-    holds = all(known.get(each.content, each.id) == each.id for each in listed)
+    holds = all(known.get(token.content, token.id) == token.id for token in listed)
     return entries if holds and outside == list(range(first, first + len(outside))) else []
 
 
@@ -85,10 +87,10 @@ def _edits(bundle: Bundle) -> Iterator[Edit]:
     new = [added_token(e.content, e.id, e.flags, special=e.content in special) for e in entries]
     old = bundle.tokenizer.get("added_tokens")
     if isinstance(old, list) and not _renumbered(bundle):
-        yield from (AppendItem(TOKENIZER, ("added_tokens",), each) for each in new)
+        yield from (AppendItem(TOKENIZER, ("added_tokens",), entry) for entry in new)
     elif new:
         # Tokens are numbered in the order of the list.
-        ordered = sorted([*(old or ()), *new], key=lambda each: each["id"])
+        ordered = sorted([*(old or ()), *new], key=lambda entry: entry["id"])
         yield SetValue(TOKENIZER, ("added_tokens",), ordered)
 
 

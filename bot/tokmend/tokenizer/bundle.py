@@ -116,7 +116,7 @@ class Bundle:
     def borrowed(self, name: str) -> "JsonFile | None":
         """The file of this name in the folder of the model that this one belongs to."""
         self._reads.add(("borrowed", "", ()))
-        found = (each for each in self._names if is_borrowed(each) and each.endswith(f"/{name}"))
+        found = (path for path in self._names if is_borrowed(path) and path.endswith(f"/{name}"))
         return next(map(self.json, found), None)
 
     def owns(self, name: str) -> bool:
@@ -265,7 +265,7 @@ class Bundle:
                 origin = self.folder.base
                 return "1" if origin and origin.relation in ("quantized", "copy") else ""
             case "other":
-                return "1" if any(fnmatchcase(each, name) for each in self.folder.others) else ""
+                return "1" if any(fnmatchcase(other, name) for other in self.folder.others) else ""
             case "repo":
                 return "1" if fnmatchcase(self.folder.repo.lower(), name) else ""
             case "unread":

@@ -32,7 +32,7 @@ def retyped(bundle: Bundle, file: str, path: JsonPath, value: Any) -> tuple[Any]
         return None
     if key in ROLES or (len(path) > 1 and path[-2] == _LISTS[0]):
         return _as_token(bundle, value) or _as_described(file, key, value)
-    if isinstance(value, str) and any(str(each).endswith("_token_id") for each in path[-2:]):
+    if isinstance(value, str) and any(str(key).endswith("_token_id") for key in path[-2:]):
         return _parsed(value) or _as_id(bundle, value)
     if key in _LISTS:
         return _as_list(value) if isinstance(value, str) else None

@@ -117,14 +117,14 @@ def _conflict(bundle: Bundle, found: TokenizerClass | None, role: str) -> Confli
 
 def obeying(current: Framing, conflicts: Sequence[Conflict]) -> Framing:
     sides = {"bos": current.before, "eos": current.after}
-    for each in conflicts:
-        sides[each.role] = (each.token,) if each.wanted and each.token else ()
+    for conflict in conflicts:
+        sides[conflict.role] = (conflict.token,) if conflict.wanted and conflict.token else ()
     return Framing(sides["bos"], sides["eos"])
 
 
 def obeying_edits(bundle: Bundle, conflicts: Sequence[Conflict]) -> list[Edit]:
     """Make the post-processor follow the flags. Empty if that cannot be done."""
-    if not conflicts or any(each.wanted and not each.token for each in conflicts):
+    if not conflicts or any(conflict.wanted and not conflict.token for conflict in conflicts):
         return []
     current = framing(bundle)
     assert current

@@ -128,7 +128,9 @@ def recover_pairs(merges: list[Any], rules: MergeRules) -> Iterator[tuple[int, P
         pair = as_pair(merge)
         readings = [pair] if pair else rules.splits(merge) if isinstance(merge, str) else []
         if len(readings) > 1:
-            readings = [each for each in readings if _replay(each, ranks, rules) == list(each)]
+            readings = [
+                reading for reading in readings if _replay(reading, ranks, rules) == list(reading)
+            ]
         if len(readings) == 1:
             ranks.setdefault(readings[0], index)
         yield index, readings[0] if len(readings) == 1 else None

@@ -106,7 +106,7 @@ def media_ids(bundle: Bundle) -> list[MediaId]:
         if (match := _ID_KEY.fullmatch(key)) and is_id(value := bundle.config.get(*section, key))
     ]
     # A negative id is a sentinel that never reaches a tokenizer.
-    return [each for each in found if each.id >= 0]
+    return [media_id for media_id in found if media_id.id >= 0]
 
 
 @derived

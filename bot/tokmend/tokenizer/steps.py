@@ -24,8 +24,8 @@ def flatten_steps(path: JsonPath, step: Any) -> Iterator[tuple[JsonPath, dict[st
     """The steps within a Sequence, or else the step. `path` starts with the component."""
     key = SEQUENCE_KEYS[str(path[0])]
     if isinstance(step, dict) and isinstance(step.get(key), list):
-        for index, each in enumerate(step[key]):
-            yield from flatten_steps((*path, key, index), each)
+        for index, inner in enumerate(step[key]):
+            yield from flatten_steps((*path, key, index), inner)
     elif isinstance(step, dict):
         yield path, step
 
@@ -61,7 +61,9 @@ def model_type(bundle: Bundle) -> str | None:
 
 
 def is_byte_level(bundle: Bundle) -> bool:
-    return any("ByteLevel" in step_types(bundle, each) for each in ("pre_tokenizer", "normalizer"))
+    return any(
+        "ByteLevel" in step_types(bundle, stage) for stage in ("pre_tokenizer", "normalizer")
+    )
 
 
 def sequence(component: str, members: Iterable[dict[str, Any]]) -> dict[str, Any]:

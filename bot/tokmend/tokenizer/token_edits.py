@@ -73,7 +73,7 @@ def addition_edits(
         # A new list hides that of special_tokens_map.json from transformers 5.
         is_first = not config.has(key) and not has_table
         hidden = extra_tokens_in(bundle.special_tokens_map) if is_first else ()
-        kept = [each.content for each in hidden if each.path[0] == key]
+        kept = [entry.content for entry in hidden if entry.path[0] == key]
         yield from _extend(config, key, list(dict.fromkeys([*kept, *ids])))
         if bundle.special_tokens_map.has(key):
             yield from _extend(bundle.special_tokens_map, key, list(ids))
@@ -105,8 +105,8 @@ def removal_edits(bundle: Bundle, tokens: Collection[str]) -> Iterator[Edit]:
         *extra_tokens_in(bundle.tokenizer_config),
         *extra_tokens_in(bundle.special_tokens_map),
     ]
-    yield from (RemoveValue(each.file, each.path) for each in entries if each.content in tokens)
-    for table in filter(None, (each.vocabulary() for each in formats_in(bundle))):
+    yield from (RemoveValue(entry.file, entry.path) for entry in entries if entry.content in tokens)
+    for table in filter(None, (held.vocabulary() for held in formats_in(bundle))):
         for token in filter(table.ids.__contains__, tokens):
             if table.file == VOCAB_TXT:
                 lines = bundle.content(VOCAB_TXT).split(b"\n")

@@ -87,7 +87,7 @@ def special_token_files(bundle: Bundle) -> list[JsonFile]:
 def role_tokens(bundle: Bundle) -> dict[str, TokenEntry]:
     """The role tokens that transformers takes from the files, without its classes' defaults."""
     named = (roles_in(file).items() for file in special_token_files(bundle))
-    return {role: entry for each in named for role, entry in each} | main_format(bundle).roles()
+    return {role: entry for roles in named for role, entry in roles} | main_format(bundle).roles()
 
 
 @derived

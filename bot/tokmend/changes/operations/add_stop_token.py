@@ -31,7 +31,7 @@ def _loaded_id(bundle: Bundle, token: str) -> int | None:
     """Classes such as mBART's shift the ids of a sentencepiece model."""
     table = token_table(bundle)
     seen = observed_ids(bundle, [token]) if is_sentencepiece(table.base.file) else {}
-    ids = {each[token] for each in seen.values() if token in each}
+    ids = {loaded_ids[token] for loaded_ids in seen.values() if token in loaded_ids}
     if len(ids) > 1:
         raise RefusedError(f"loaders give {quote(token)} different ids; run `tokmend check` first")
     return ids.pop() if ids else table.id_of(token)

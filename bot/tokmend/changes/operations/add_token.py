@@ -73,7 +73,7 @@ def _next_id(bundle: Bundle) -> int:
     """A class may put tokens of its own after a sentencepiece model, as T5 does its sentinels."""
     table = token_table(bundle)
     runtimes = bundle.options.runtimes if is_sentencepiece(table.base.file) else ()
-    sizes = (observe(bundle, each, ()).traits.get("len(tokenizer)", 0) for each in runtimes)
+    sizes = (observe(bundle, runtime, ()).traits.get("len(tokenizer)", 0) for runtime in runtimes)
     return max([table.max_id + 1, *map(int, sizes)])
 
 

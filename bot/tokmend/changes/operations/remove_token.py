@@ -24,7 +24,7 @@ def remove_token(token: str, bundle: Bundle) -> Operation | None:
     ids = token_table(bundle).all_ids()
     if (token_id := ids.get(token)) is None:
         return None
-    if later := sorted((each for each in ids if ids[each] > token_id), key=ids.__getitem__):
+    if later := sorted((other for other in ids if ids[other] > token_id), key=ids.__getitem__):
         raise RefusedError(
             f"removing {quote(token)} would shift the ids of {counted(len(later), 'later token')}, "
             f"from {quote(later[0])} on; `tokmend rename` can retire it at its id"
@@ -48,12 +48,12 @@ def _uses(bundle: Bundle, token: str, token_id: int) -> Iterator[str]:
     }
     yield from (f"it is the {role}" for role, named in roles.items() if named == token)
     for role in ("bos", "eos", "pad", "sep", "decoder_start", "forced_bos", "forced_eos"):
-        settings = (each for each in id_settings(bundle, role) if token_id in each.ids)
-        yield from (f"{each.file} has its id as {role}_token_id" for each in settings)
-    media = (each for each in media_ids(bundle) if each.id == token_id)
-    yield from (f"{MODEL_CONFIG} has its id as {each.path[-1]}" for each in media)
-    writing = (each for each in all_templates(bundle) if token in each.text)
-    yield from (f"the chat template in {each.file} writes it" for each in writing)
+        settings = (setting for setting in id_settings(bundle, role) if token_id in setting.ids)
+        yield from (f"{setting.file} has its id as {role}_token_id" for setting in settings)
+    media = (media_id for media_id in media_ids(bundle) if media_id.id == token_id)
+    yield from (f"{MODEL_CONFIG} has its id as {media_id.path[-1]}" for media_id in media)
+    writing = (template for template in all_templates(bundle) if token in template.text)
+    yield from (f"the chat template in {template.file} writes it" for template in writing)
 
 
 def _prove(before: Bundle, token: str, after: Bundle) -> Iterator[str]:

@@ -41,9 +41,9 @@ def set_role(role: str, token: str, bundle: Bundle) -> Operation | None:
     rows, _ = row_count(bundle) or (token_id + 1, "")
     # A model whose pad id has no embedding row cannot be loaded, not even to be resized.
     waiting = [
-        each for each in ids if role == "pad" and each.file == MODEL_CONFIG and token_id >= rows
+        edit for edit in ids if role == "pad" and edit.file == MODEL_CONFIG and token_id >= rows
     ]
-    ids = [each for each in ids if each not in waiting]
+    ids = [edit for edit in ids if edit not in waiting]
     framed = list(_framing_edits(bundle, role, token, token_id))
     edits = [*role_edits(bundle, key, token), *ids, *framed]
     if not (edits := [*edits, *_pipeline_edits(bundle, role, token, token_id)]):
@@ -52,7 +52,7 @@ def set_role(role: str, token: str, bundle: Bundle) -> Operation | None:
     # Without a tokenizer.json, the class itself puts the role's token around a text.
     if framed or (role in _SIDES and not bundle.has(TOKENIZER)):
         aspects |= Aspect.FRAMING
-    names = [each.lower() for each in (token, old) if each]
+    names = [spelling.lower() for spelling in (token, old) if spelling]
 
     def may_differ(text: str) -> bool:
         is_named = text not in STANDARD_TEXTS and any(name in text.lower() for name in names)
@@ -79,7 +79,7 @@ def set_role(role: str, token: str, bundle: Bundle) -> Operation | None:
 
 def _needs_unknown_piece(bundle: Bundle) -> bool:
     named = (bundle.tokenizer.get("model", key) for key in ("unk_token", "unk_id"))
-    return token_table(bundle).base.file == VOCAB_TXT or any(each is not None for each in named)
+    return token_table(bundle).base.file == VOCAB_TXT or any(name is not None for name in named)
 
 
 def _id_edits(bundle: Bundle, role: str, token_id: int) -> Iterator[Edit]:
@@ -90,7 +90,8 @@ def _id_edits(bundle: Bundle, role: str, token_id: int) -> Iterator[Edit]:
         value = file.get(*path)
         is_expected = file is generation and file.exists and role in ("eos", "pad")
         if isinstance(value, list) and role == "eos":
-            yield from [AppendItem(file.name, path, token_id)] * (token_id not in value)
+            if token_id not in value:
+                yield AppendItem(file.name, path, token_id)
         elif value != token_id and (is_expected or file.has(*path)):
             yield SetValue(file.name, path, token_id)
         # A forced id that is not the role's, such as a language's, has a job of its own.

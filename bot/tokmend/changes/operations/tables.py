@@ -26,7 +26,7 @@ def require_usable_name(token: str) -> None:
 
 def vocabularies(bundle: Bundle) -> list[Vocabulary]:
     """Every table of tokens in the folder."""
-    return [table for each in formats_in(bundle) if (table := each.vocabulary())]
+    return [table for held in formats_in(bundle) if (table := held.vocabulary())]
 
 
 def require_ids(

@@ -81,7 +81,7 @@ def _adds(source: Source, role: str, token_id: int | None) -> bool | None:
         return flag if isinstance(flag, bool) else None
     if any(conflict.role == role for conflict in flag_conflicts(bundle)):
         return None
-    added = [each for _, each in (around.before if role == "bos" else around.after)]
+    added = [token_id for _, token_id in (around.before if role == "bos" else around.after)]
     return bool(added) if added in ([], [token_id]) else None
 
 

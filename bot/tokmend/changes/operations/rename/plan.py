@@ -100,7 +100,7 @@ def _require_free(bundle: Bundle, names: Iterable[str]) -> None:
     for name in names:
         if (taken := table.id_of(name)) is not None:
             raise RefusedError(f"the name {quote(name)} is taken, by id {taken}")
-        if other := next((each for each in tables if name in each.ids), None):
+        if other := next((table for table in tables if name in table.ids), None):
             raise RefusedError(f"the name {quote(name)} is taken in {other.file}")
         if name in table.appended or name in effective_roles(bundle).values():
             raise RefusedError(f"the name {quote(name)} is taken: transformers adds it on loading")

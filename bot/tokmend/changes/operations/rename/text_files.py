@@ -79,12 +79,12 @@ def _in_config(plan: Plan, file: str, path: JsonPath, value: Any) -> Iterator[Ed
         if any(_TOKEN_KEY.search(str(step)) for step in path):
             yield SetValue(file, path, plan.names[value])
     elif isinstance(value, dict | list) and len(path) < _DEEPEST and path != ("vocab",):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
             # A table from token to id, such as added_tokens.json or Whisper's languages.
-            is_table = file == folders.ADDED_TOKENS or each == plan.ids.get(str(key), -1)
+            is_table = file == folders.ADDED_TOKENS or child == plan.ids.get(str(key), -1)
             if isinstance(key, str) and key in plan.names and is_table:
                 yield RenameKey(file, (*path, key), plan.names[key])
-            yield from _in_config(plan, file, (*path, key), each)
+            yield from _in_config(plan, file, (*path, key), child)
 
 
 def _in_template(plan: Plan, template: ChatTemplate) -> Iterator[Edit]:
