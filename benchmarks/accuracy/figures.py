@@ -123,10 +123,21 @@ def fix_figures(judged, changes, flagged, outcomes):
     yield _successes(
         "Flagged, and improved", [name for name in judged if flagged[name]], unimproved
     )
-    for measure, fault in (
+    harms = (
         ("Fixed, and a candidate's ids changed", harm.harmed_candidates),
         ("Fixed, and another consumer moved away from the candidates", harm.misled_consumers),
         ("Fixed, and a consumer broke or lost something", harm.broken_consumers),
         ("Fixed, and at odds with itself", harm.self_contradictions),
-    ):
+    )
+    for measure, fault in harms:
         yield _failures(measure, changes, lambda name, fault=fault: fault(*changes[name]))
+
+    def harms_beyond_slow_classes(name):
+        sides = harm.without_slow_classes(*changes[name])
+        return [found for _, fault in harms for found in fault(*sides)]
+
+    yield _failures(
+        "Fixed, and any of these, but for a slow class beside tokenizer.json",
+        changes,
+        harms_beyond_slow_classes,
+    )

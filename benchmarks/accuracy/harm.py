@@ -1,5 +1,7 @@
 """Say whom a fix hurts, from the judgements of a folder before and after it."""
 
+from dataclasses import replace
+
 from benchmarks.accuracy.judge import AUTO, RAW
 
 # transformers writes about 1e30 for "no limit".
@@ -71,6 +73,21 @@ def self_contradictions(before, after):
     if len(_inputs(after)) > 1 and len(_inputs(before)) < 2:
         found.append("4 and 5 give the model other inputs")
     return found
+
+
+def without_slow_classes(before, after):
+    """Leave out version 4's slow classes if the folder had tokenizer.json, which none saves."""
+    if not before.files.has("tokenizer.json"):
+        return before, after
+    kept = [
+        consumer
+        for consumer, seen in before.seen.items()
+        if consumer.major != 4 or seen.get("class", "Fast").endswith("Fast") or consumer in AUTO
+    ]
+    return tuple(
+        replace(side, seen={key: side.seen[key] for key in kept if key in side.seen})
+        for side in (before, after)
+    )
 
 
 def _limits(judgement):

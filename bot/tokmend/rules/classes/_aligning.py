@@ -14,6 +14,10 @@ from tokmend.tokenizer.framing import flag_conflicts, obeying_edits
 from tokmend.tokenizer.tokens import token_table
 
 EARLY_5 = "early transformers 5"
+_LOST_FLAGS = (
+    "in transformers 4, setting `add_bos_token` or `add_eos_token` no longer has an effect: a "
+    "training script that does so must add the token itself"
+)
 
 
 def aligning_fix(bundle: Bundle, loader: str) -> Fix | None:
@@ -28,6 +32,12 @@ def aligning_fix(bundle: Bundle, loader: str) -> Fix | None:
     return _declaring(bundle, loader) if is_replaceable(bundle) else None
 
 
+def loses_flags(bundle: Bundle) -> bool:
+    """Tell whether the generic class would ignore flags that the class of transformers 4 obeys."""
+    old = resolved_class(bundle, 4)
+    return old is not None and old.obeys_flags
+
+
 def _following(bundle: Bundle, runtime: Runtime) -> Fix:
     return Fix(
         summary=f"Write the steps that {runtime.spec} builds into {TOKENIZER}, and declare "
@@ -40,8 +50,7 @@ def _following(bundle: Bundle, runtime: Runtime) -> Fix:
 
 
 def _declaring(bundle: Bundle, loader: str) -> Fix:
-    old = resolved_class(bundle, 4)
-    conflicts = flag_conflicts(bundle) if old and old.obeys_flags else []
+    conflicts = flag_conflicts(bundle) if loses_flags(bundle) else []
     # The old class followed the flags, and the generic one follows the post-processor.
     framing = obeying_edits(bundle, [conflict for conflict in conflicts if conflict.written])
     effects = [f"{loader} and use_fast=False then give the ids of tokenizer.json"]
@@ -59,5 +68,6 @@ def _declaring(bundle: Bundle, loader: str) -> Fix:
         edits=lambda: [*generic_edits(bundle), *framing],
         title=f"Make {loader} give the ids of {TOKENIZER}",
         may_change=Aspect.FRAMING if framing else Aspect.NOTHING,
+        notes=[_LOST_FLAGS] if loses_flags(bundle) else (),
         level=FixLevel.RECOMMENDED,
     )

@@ -18,9 +18,10 @@ from tokmend.rules import (
     Needs,
     Problem,
     Severity,
+    recommended_if,
     rule,
 )
-from tokmend.rules.classes._aligning import aligning_fix
+from tokmend.rules.classes._aligning import aligning_fix, loses_flags
 from tokmend.rules.classes._departures import (
     PREFIX_SCHEMES,
     class_departures,
@@ -58,11 +59,10 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
     `"legacy": false` beside a normalizer that prepends `▁`: `<s>the` has a `▁` in one loader only.
 
     ## Fix
-    Where real loaders differ on ordinary text or chats, it gives them all the reference's form,
-    which is recommended. It writes that form into tokenizer.json or, if the file has it, into the
-    flags, and declares `PreTrainedTokenizerFast` if the class would build another. Where
-    transformers 5 dropped `legacy` as it saved, the file has the trained form, and the flag is put
-    back.
+    Where real loaders differ on ordinary text or chats, it gives them the reference's form. It
+    writes that form into tokenizer.json or, if the file has it, into the flags. If no flag makes
+    the class build it, the fix declares `PreTrainedTokenizerFast`. That is unsafe for a class that
+    obeys `add_bos_token` and `add_eos_token`, since the generic one does not.
     """
     if not bundle.has(TOKENIZER) or has_remote_tokenizer(bundle):
         return
@@ -89,8 +89,9 @@ def prefix_space_conflict(bundle: Bundle) -> Iterator[Problem]:
             predicted=True,
         )
     elif in_v5:
+        lacks_flag = _wants_legacy_flag(bundle, in_file)
         yield Problem(
-            *class_place(bundle),
+            *((TOKENIZER_CONFIG, ("legacy",)) if lacks_flag else class_place(bundle)),
             f"in transformers 5, {class_in_v5} places the prefix space otherwise than "
             f"tokenizer.json, which {PREFIX_SCHEMES[in_file]}",
             evidence=in_v5[:2],
@@ -105,17 +106,19 @@ def _fix(bundle: Bundle, in_file: str, *, is_rebuilt: bool) -> Fix | None:
     found = filter(None, (result.disagreement for result in loader_results(bundle)))
     if all(apart.generic or apart.reach is Reach.EDGE for apart in found):
         return None
-    if is_rebuilt and _lost_legacy_flag(bundle):
+    aligned = aligning_fix(bundle, "transformers 5")
+    # Where version 5 lost the flag, the file is the only record of the trained form.
+    if aligned and Aspect.IDS in aligned.may_change and not _lost_legacy_flag(bundle):
+        return aligned
+    if is_rebuilt and _wants_legacy_flag(bundle, in_file):
         return Fix(
-            title="Place the prefix space as when the tokenizer was saved",
-            summary="Set legacy to true, which transformers 5 leaves out when it saves. It then "
-            f"gives the ids of {TOKENIZER}, as it did before the save.",
+            title="Put a space after special tokens in every loader",
+            summary=f"Set legacy to true; transformers 5 then puts a space after a special token, "
+            f"as {TOKENIZER} does.",
             edits=[SetValue(TOKENIZER_CONFIG, ("legacy",), True)],
+            reveals=("prefix-space-conflict",),
             level=FixLevel.RECOMMENDED,
         )
-    aligned = aligning_fix(bundle, "transformers 5")
-    if aligned and Aspect.IDS in aligned.may_change:
-        return aligned
     config, flags = bundle.tokenizer_config, {_FLAG: in_file != "never"}
     flags |= {"legacy": in_file == "always"} if in_file != "never" else {}
     wrong = [key for key, value in flags.items() if config.get(key) is (not value)]
@@ -126,6 +129,8 @@ def _fix(bundle: Bundle, in_file: str, *, is_rebuilt: bool) -> Fix | None:
     if is_rebuilt and aligned:
         return replace(
             aligned,
+            # A space that most models tolerate is not worth the flags that go with the class.
+            level=recommended_if(not loses_flags(bundle)),
             summary=f"{aligned.summary} {told}".strip(),
             edits=lambda: [*edits, *(edit for edit in aligned.list_edits() if edit not in edits)],
         )
@@ -133,6 +138,14 @@ def _fix(bundle: Bundle, in_file: str, *, is_rebuilt: bool) -> Fix | None:
     return (
         Fix(title=title, summary=told, edits=edits, level=FixLevel.RECOMMENDED) if edits else None
     )
+
+
+def _wants_legacy_flag(bundle: Bundle, in_file: str) -> bool:
+    """Tell whether the class needs `legacy` to put the file's space after special tokens."""
+    found = resolved_class(bundle, 5)
+    is_llama = found is not None and found.name == LLAMA
+    config = bundle.tokenizer_config
+    return is_llama and in_file == "always" and config.exists and config.get("legacy") is not True
 
 
 def _lost_legacy_flag(bundle: Bundle) -> bool:
