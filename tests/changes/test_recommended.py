@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tests.loaders.fixtures import V4, V5, part, repo
 from tests.rules.cases import folder_of
 from tests.support import read_tree, write_tree
-from tokmend.analysis import steps
+from tokmend.analysis import attribute, steps
 from tokmend.analysis.cures import try_cures
 from tokmend.analysis.diagnose import diagnose
 from tokmend.analysis.jobs import AnalysisRequest, RepairRequest, analyse, repair
@@ -200,6 +200,16 @@ def test_a_rule_claims_a_loader_only_if_its_fix_cures_it(tmp_path, subject):
     tried = try_cures(diagnosis.runner, model.options.runtimes[1], problems)
     cures = {rule: helps for (rule, _, _), helps in tried.items()}
     assert cures["class-rebuilds-pipeline"] and not cures["lossy-space-cleanup"]
+
+
+def test_a_cure_that_fails_leaves_the_loader_to_the_search(tmp_path, subject, monkeypatch):
+    model = subject(repo(tmp_path, "byte-bpe", tokenizer=DIGITS_FIRST, tokenizer_config=GPT2))
+    diagnosis = diagnose(model.before)
+    (cause,) = (cause for cause in diagnosis.causes if cause.rule == "class-rebuilds-pipeline")
+    assert cause.explains == {V5}
+    monkeypatch.setattr(attribute, "try_cures", lambda *_: {cause.key: False})
+    (claimed,) = attribute.Attribution(diagnosis.runner).claim([attribute.Cause.of(cause.problem)])
+    assert claimed.hurts == (V5,) and not claimed.explains
 
 
 def test_a_pull_request_says_what_was_seen_lost_and_left(tmp_path, subject):

@@ -3,11 +3,15 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
+from tests.loaders.fixtures import repo
 from tests.rules.cases import BASES, folder_of
 from tests.support import read_tree, write_tree
 from tokmend.analysis.diagnose import diagnose
+from tokmend.analysis.finding import build_finding
 from tokmend.analysis.jobs import RepairRequest, repair
+from tokmend.analysis.plan import Verdict
 from tokmend.analysis.steps import prove_fixes
 from tokmend.changes.verify import refusing
 from tokmend.core.errors import RefusedError
@@ -65,6 +69,22 @@ def test_a_side_effect_is_refused(tmp_path, extra, reason):
 def test_a_fix_that_leaves_its_finding_is_refused(tmp_path):
     with pytest.raises(RefusedError, match="would remain"):
         attempt(tmp_path, SetValue(TOKENIZER, ("padding",), None))
+
+
+def test_a_fix_that_only_moves_its_finding_to_another_file_is_refused(tmp_path):
+    before = diagnose(Bundle(folder_of(repo(tmp_path, "bert", config={"pad_token_id": 5000}))))
+    (cause,) = (cause for cause in before.causes if cause.rule == "config-token-id-mismatch")
+    moved = WriteFile("generation_config.json", b'{"pad_token_id": 5000}')
+    fix = Fix(summary="Test.", edits=[SetValue("config.json", ("pad_token_id",), 0), moved])
+    with pytest.raises(RefusedError, match="would remain"):
+        prove_fixes(before, [cause], [fix], SavedBy())
+
+
+def test_a_refused_fix_leaves_the_rules_advice(tmp_path):
+    diagnosis = diagnose(Bundle(broken(tmp_path)))
+    (cause,) = (cause for cause in diagnosis.causes if cause.rule == "missing-post-processor")
+    cause = replace(cause, problem=replace(cause.problem, advice="Ask the author."))
+    assert build_finding(diagnosis, cause, Verdict(None, "no")).help.endswith("Ask the author.")
 
 
 def test_a_safe_fix_may_change_nothing_whatever_it_declares(tmp_path):

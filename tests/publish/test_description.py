@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
 from tokmend.core.findings import Evidence, Finding, FixLevel, Severity
 from tokmend.core.patches import AppliedFix, Change, LoaderEffect, LoaderOutcome, Patch
@@ -91,10 +92,30 @@ def test_a_home_path_is_never_repeated(path):
 
 
 def test_nothing_that_the_path_rule_removes_is_repeated():
-    fix = fix_with("file", rule="local-path-leak")
     secret = Change("tokenizer_config.json", "/name_or_path", '"/scratch/jo/run"', None)
-    fix = AppliedFix(finding=fix.finding, level=fix.level, summary="", changes=(secret,), proof=())
+    fix = replace(fix_with("file"), changes=(secret,), conceals=True)
     assert "/jo/" not in text_of(Patch(applied=(fix,)))
+
+
+def test_an_unsafe_fix_does_not_call_the_loaders_that_it_changes_hurt():
+    moved = LoaderOutcome("right", "[1]", "[2]", LoaderEffect.CHANGED, texts_with_other_ids=3)
+    fix = replace(fix_with("x"), level=FixLevel.UNSAFE, loaders=(moved,))
+    fix = replace(fix, finding=replace(fix.finding, runtimes=("wrong",)))
+    who_is_hurt = text_of(Patch(applied=(fix,))).partition("\n")[0]
+    assert "`wrong`" in who_is_hurt and "`right`" not in who_is_hurt
+
+
+@pytest.mark.parametrize("library", ["transformers", "transformers.js"])
+def test_only_transformers_itself_counts_as_run(library):
+    row = LoaderOutcome(library, "loads", "loads", LoaderEffect.UNCHANGED, library=library)
+    description = text_of(Patch(applied=(replace(fix_with("x"), loaders=(row,)),)))
+    assert ("transformers was not run" in description) == (library != "transformers")
+
+
+def test_escaped_quotes_stay_inside_one_span_of_code():
+    example = r'"{\"name\": \"a\"}"'
+    fix = replace(fix_with("x"), proof=(f"It renders {example}.",))
+    assert f"It renders `{example}`." in text_of(Patch(applied=(fix,)))
 
 
 def test_the_loader_table_shows_before_and_after():

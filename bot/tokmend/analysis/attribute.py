@@ -29,10 +29,13 @@ class Cause(Struct, frozen=True, kw_only=True):
     problem: RecordedProblem
     severity: Severity
     evidence: tuple[Evidence, ...]
-    # The specs of the loaders whose failure or other ids it explains.
-    explains_loaders: tuple[str, ...]
-    # Those, and the loaders that its evidence comes from.
+    # The specs of the loaders that it hurts: its rule saw it there, or its cure removes what they
+    # show.
+    hurts: tuple[str, ...]
+    # Those, and the loaders that its evidence comes from. The finding lists these.
     runtimes: tuple[str, ...]
+    # Those of `hurts` that show the same after its cure, so that another cause is searched for.
+    not_cured: tuple[str, ...] = ()
     # Which ids are right depends on the reference, so the finding says what that is.
     depends_on_reference: bool = False
     # For a failure to load: the other library that the repo was made for, if there is one.
@@ -46,7 +49,7 @@ class Cause(Struct, frozen=True, kw_only=True):
             problem=problem,
             severity=problem.severity,
             evidence=problem.evidence,
-            explains_loaders=problem.runtimes,
+            hurts=problem.runtimes,
             runtimes=_observed_on(problem.evidence),
         )
 
@@ -57,6 +60,11 @@ class Cause(Struct, frozen=True, kw_only=True):
     @property
     def key(self) -> Key:
         return self.problem.key
+
+    @property
+    def explains(self) -> set[str]:
+        """The specs of the loaders whose failure or other ids need no other cause."""
+        return set(self.hurts) - set(self.not_cured)
 
     @property
     def is_fatal(self) -> bool:
@@ -75,45 +83,43 @@ class Attribution:
         Its rule must say that it does that to the loader, and its fix, tried on a copy, must
         remove it.
         """
-        claims: dict[Key, list[str]] = {cause.key: [] for cause in causes}
+        claimed = {cause.key: cause for cause in causes}
         for loader, result in self._results.items():
-            suspects = [cause for cause in causes if self._fits(cause, loader)]
+            suspects = [cause for cause in claimed.values() if self._fits(cause, loader)]
             cured_by = try_cures(self._runner, loader, [cause.problem for cause in suspects])
             for cause in suspects:
                 if cured_by.get(cause.key, self._holds_untried(cause.problem, result)):
-                    claims[cause.key].append(loader.spec)
-        return [_explaining(cause, claims[cause.key]) for cause in causes]
+                    claimed[cause.key] = _explaining(cause, [loader.spec])
+                elif cause.key in cured_by:
+                    claimed[cause.key] = replace(cause, not_cured=(*cause.not_cured, loader.spec))
+        return list(claimed.values())
 
     def merge(self, causes: Sequence[Cause], searched: Cause) -> list[Cause]:
         """Add what the search found, unless one of the causes is the same defect."""
         for index, cause in enumerate(causes):
             if _is_same_defect(cause, searched):
-                claimed = _explaining(cause, searched.explains_loaders)
+                claimed = _explaining(cause, searched.hurts)
                 return [*causes[:index], claimed, *causes[index + 1 :]]
         return [*causes, searched]
 
     def with_evidence(self, cause: Cause) -> Cause:
         """Put what the loaders that it explains really gave in place of the rule's predictions."""
-        if not cause.explains_loaders:
+        if not cause.hurts:
             return cause
         problem, results = cause.problem, self._runner.results
-        explained = [result for result in results if result.spec in cause.explains_loaders]
-        unanswered = [evidence for evidence, _ in problem.predictions]
-        of_rule = [item for item in problem.evidence if item not in unanswered]
-        of_rule = [] if problem.predicted else of_rule[:_RULE_EVIDENCE_KEPT]
+        explained = [result for result in results if result.spec in cause.hurts]
+        of_rule = _own_evidence(problem)
         observed = self._observed(explained, of_rule)
         if problem.offer and problem.offer.ids_are_the_defect:
             # Not even the reference's ids are wanted.
             observed = [replace(item, expected=None) for item in observed]
         evidence = tuple(dict.fromkeys((*of_rule, *map(bounded, observed))))
-        named = {*cause.explains_loaders, *_observed_on(evidence)}
-        differs = any(shown.disagreement and not shown.disagreement.generic for shown in explained)
-        wants_ids = any(item.expected is not None for item in observed)
+        named = {*cause.hurts, *_observed_on(evidence)}
         return replace(
             cause,
             evidence=evidence,
             runtimes=tuple(result.spec for result in results if result.spec in named),
-            depends_on_reference=differs and (wants_ids or not of_rule),
+            depends_on_reference=_rests_on_reference(explained, observed, of_rule),
         )
 
     def _observed(self, explained: list[LoaderResult], of_rule: list[Evidence]) -> list[Evidence]:
@@ -153,16 +159,35 @@ class Attribution:
         return any(ordinary(item.text, finder) == item.text for item in problem.evidence)
 
 
+def _own_evidence(problem: RecordedProblem) -> list[Evidence]:
+    """Return the rule's evidence, without what it only predicted of loaders."""
+    if problem.predicted:
+        return []
+    predicted = [evidence for evidence, _ in problem.predictions]
+    return [item for item in problem.evidence if item not in predicted][:_RULE_EVIDENCE_KEPT]
+
+
+def _rests_on_reference(
+    explained: Sequence[LoaderResult], observed: Sequence[Evidence], of_rule: Sequence[Evidence]
+) -> bool:
+    """Whether loaders give other ids, and it is the reference that says which are right."""
+    if not any(shown.disagreement and not shown.disagreement.generic for shown in explained):
+        return False
+    # If only the rule's own evidence wants ids, the rule has settled which are right.
+    return not of_rule or any(item.expected is not None for item in observed)
+
+
 def _is_same_defect(cause: Cause, searched: Cause) -> bool:
     """Whether the search, which tries its cures, ended at the place of this cause."""
-    is_same_place = bool(searched.problem.path) and cause.key[1:] == searched.key[1:]
+    found, own = searched.problem, cause.problem
+    is_same_place = bool(found.path) and (own.file, own.path) == (found.file, found.path)
     loses_fix = searched.problem.offer and not cause.problem.offer
     is_serious = cause.problem.severity > Severity.NOTE
     return is_same_place and is_serious and not loses_fix and not all_rules()[cause.rule].fallback
 
 
 def _explaining(cause: Cause, specs: Sequence[str]) -> Cause:
-    return replace(cause, explains_loaders=tuple(dict.fromkeys((*cause.explains_loaders, *specs))))
+    return replace(cause, hurts=tuple(dict.fromkeys((*cause.hurts, *specs))))
 
 
 def _observed_on(evidence: Sequence[Evidence]) -> tuple[str, ...]:

@@ -90,7 +90,7 @@ def _explain_loaders(runner: Runner, causes: list[Cause], rules: Sequence[Rule])
     attribution = Attribution(runner)
     causes = attribution.claim(causes)
     for rule in sorted(rules, key=lambda rule: rule.fallback):
-        explained = tuple(sorted({spec for cause in causes for spec in cause.explains_loaders}))
+        explained = tuple(sorted({spec for cause in causes for spec in cause.explains}))
         for found in map(Cause.of, runner.run(rule, explained)):
             causes = attribution.merge(causes, found) if rule.fallback else [*causes, found]
     return [attribution.with_evidence(cause) for cause in _without_symptoms(causes)]

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tokmend.analysis.diagnose import diagnose, with_every_rule
-from tokmend.analysis.recheck import new_causes, prove
+from tokmend.analysis.recheck import new_causes, prove_operation
 from tokmend.changes.operations.edits import Edits
 from tokmend.changes.operations.resizing import Resize, resize_needed
 from tokmend.changes.verify import load_failure, refusing
@@ -75,7 +75,7 @@ def _edit(original: Bundle, edits: Edits) -> FolderEdit:
     done = []
     for planner in edits.planners():
         if operation := planner(last.bundle):
-            last, result = prove(last, operation)
+            last, result = prove_operation(last, operation)
             done.append(result.verified)
     if not done:
         return FolderEdit(Patch())

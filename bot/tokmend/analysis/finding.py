@@ -26,7 +26,7 @@ def build_finding(
         rule=problem.rule,
         severity=cause.severity,
         file=folder.path_of(problem.file),
-        pointer=problem.key[2],
+        pointer=problem.key.pointer,
         message=_message(cause, folder),
         fix=level,
         recommended=is_proved_harmless and cause.severity is not Severity.NOTE,
@@ -59,6 +59,7 @@ def _help(
     if verdict and verdict.refusal:
         refusal = printable(shorten(verdict.refusal.removesuffix("."), 300))
         yield f"tokmend cannot, because {refusal}."
+        yield cause.problem.advice
     if verdict and not verdict.tried:
         yield "This check has not tried it."
     if verdict and verdict.not_recommended:

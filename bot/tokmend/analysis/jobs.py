@@ -52,13 +52,13 @@ def analyse(folder: Folder, request: AnalysisRequest) -> Analysis:
     )
 
 
-class RecheckRequest(Struct, frozen=True):
+class EditedFiles(Struct, frozen=True):
     options: LintOptions
     # The new content of a target's changed files, by their paths within the target.
     changed: dict[str, bytes]
 
 
-def recheck(folder: Folder, request: RecheckRequest) -> tuple[Finding, ...]:
+def check_edited(folder: Folder, request: EditedFiles) -> tuple[Finding, ...]:
     """Return what a check will report once the changed files are written."""
     bundle = Bundle(folder, request.options, folder.own_changes(request.changed))
     return _findings(diagnose(bundle), plan=True, locate=False)

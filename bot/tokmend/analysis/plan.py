@@ -54,6 +54,10 @@ class Verdict(Struct, frozen=True, array_like=True):
     changes_decoding: tuple[str, ...] = ()
 
 
+class Refusal(Struct, frozen=True):
+    reason: str
+
+
 class Plan:
     """Proves one fix after another, each on the result of the last, and keeps those allowed."""
 
@@ -63,8 +67,8 @@ class Plan:
         """`diagnosis` comes from every rule. With `reuse`, the proofs that a check kept count."""
         self.first = self.current = diagnosis
         self.steps: list[Step] = []
-        # What came of each fix that was tried on the current files: its step, or the refusal.
-        self.tried: dict[Key, Step | str] = {}
+        # What came of each fix that was tried on the current files.
+        self.tried: dict[Key, Step | Refusal] = {}
         self._request, self._reuse = request, reuse
 
     def mend_serious(self, level: FixLevel) -> None:
@@ -87,8 +91,8 @@ class Plan:
 
     def refusal(self, cause: Cause) -> str | None:
         """Return why a current cause's fix was tried and not taken, unless for its level alone."""
-        if isinstance(tried := self.tried.get(cause.key), str):
-            return tried
+        if isinstance(tried := self.tried.get(cause.key), Refusal):
+            return tried.reason
         if tried and self.claimed_level(cause) is FixLevel.SAFE:
             return "it changes what a loader that worked gives, so it is not safe"
         return None
@@ -115,9 +119,9 @@ class Plan:
             try:
                 (self.tried[cause.key],) = self._prove([cause])
             except RefusedError as error:
-                self.tried[cause.key] = str(error)
+                self.tried[cause.key] = Refusal(str(error))
         step = self.tried[cause.key]
-        if isinstance(step, str) or not self._allows(cause, step.level, limit):
+        if isinstance(step, Refusal) or not self._allows(cause, step.level, limit):
             return False
         self._accept([step])
         return True
@@ -128,7 +132,7 @@ class Plan:
             cause
             for cause in self._eligible(level, Severity.WARNING)
             if self.claimed_level(cause) is level and cause.key not in self.tried
-            if not (cause.explains_loaders or cause.problem.breaks or cause.problem.alters)
+            if not (cause.hurts or cause.problem.breaks or cause.problem.alters)
         ]
         if len(settings) > 1:
             with suppress(RefusedError):
@@ -206,7 +210,9 @@ def _verdicts(plan: Plan) -> Iterator[tuple[Key, Verdict]]:
         for cause in [] if plan.failure() else _mended(plan, waiting):
             waiting.remove(cause)
             step = _step_for(plan, cause)
-            if step or level is FixLevel.SAFE or cause.severity > Severity.NOTE:
+            # A note that goes along with another's recommended fix is not recommended for that.
+            is_side_effect = not step and cause.severity is Severity.NOTE
+            if level is FixLevel.SAFE or not is_side_effect:
                 decoding = step.verified.decoding_changes_in() if step else ()
                 yield cause.key, Verdict(level, changes_decoding=decoding)
     for cause in waiting:
@@ -216,10 +222,9 @@ def _verdicts(plan: Plan) -> Iterator[tuple[Key, Verdict]]:
 
 def _verdict_on_unmended(plan: Plan, cause: Cause) -> Verdict | None:
     """Return None for a fix that a check does not try."""
-    alike = (tried for (rule, _, _), tried in plan.tried.items() if rule == cause.rule)
-    tried = plan.tried.get(cause.key) or next(alike, None)
-    if isinstance(tried, str):
-        return Verdict(None, tried)
+    tried = _attempt_at(plan, cause)
+    if isinstance(tried, Refusal):
+        return Verdict(None, tried.reason)
     if (failure := _load_failure(plan.current)) and not _may_come_to_load(plan):
         return Verdict(None, failure)
     if tried:
@@ -232,10 +237,17 @@ def _verdict_on_unmended(plan: Plan, cause: Cause) -> Verdict | None:
     return Verdict(FixLevel.UNSAFE, tried=False)
 
 
+def _attempt_at(plan: Plan, cause: Cause) -> Step | Refusal | None:
+    """Return what came of trying a cause's fix. An earlier fix may have moved the cause."""
+    if any(left.key == cause.key for left in plan.current.causes):
+        return plan.tried.get(cause.key)
+    return next((tried for key, tried in plan.tried.items() if key.rule == cause.rule), None)
+
+
 def _may_come_to_load(plan: Plan) -> bool:
     """Whether a fix that has not been refused may yet make the files load."""
     return any(
-        left.problem.offer and left.is_fatal and not isinstance(plan.tried.get(left.key), str)
+        left.problem.offer and left.is_fatal and not isinstance(plan.tried.get(left.key), Refusal)
         for left in plan.current.causes
     )
 
@@ -253,7 +265,7 @@ def _load_failure(diagnosis: Diagnosis) -> str | None:
 def _mended(plan: Plan, causes: Sequence[Cause]) -> list[Cause]:
     left = {cause.key for cause in plan.current.causes}
     # A fix may only move another problem, as from config.json to a new tokenizer_config.json.
-    moved = {rule for rule, _, _ in left - {cause.key for cause in plan.first.causes}}
+    moved = {key.rule for key in left - {cause.key for cause in plan.first.causes}}
     gone = (cause for cause in causes if cause.key not in left)
     return [cause for cause in gone if cause.rule not in moved or _step_for(plan, cause)]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tokmend.analysis.attribute import Cause
 from tokmend.analysis.diagnose import Diagnosis, diagnose
-from tokmend.changes.verify import Defect, Verification, load_failure, verify
+from tokmend.changes.verify import Defect, Rehearsal, load_failure, verify
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import Severity
 from tokmend.loaders.saved_by import SavedBy, saved_by
@@ -15,19 +15,19 @@ from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.operation import Operation
 
 
-def prove(
+def prove_operation(
     before: Diagnosis,
     operation: Operation,
     mends: Sequence[Cause] = (),
     signs: SavedBy | None = None,
-) -> tuple[Diagnosis, Verification]:
+) -> tuple[Diagnosis, Rehearsal]:
     """Return the diagnosis of the edited files and the proof, or raise RefusedError.
 
     `before` comes from every rule, whatever the user selected. `mends` are the causes that must
     go, and `signs` tell what saved the files before any fix.
     """
 
-    def recheck(edited: Bundle) -> list[str]:
+    def run_rules(edited: Bundle) -> list[str]:
         renew_allowance()
         after = diagnose(edited, before.memo_dir)
         _require_nothing_new(before, after, operation, mends)
@@ -39,10 +39,10 @@ def prove(
     hurt = [spec for cause in mends for spec in cause.runtimes]
     names_loaders = any(cause.problem.breaks or cause.problem.alters for cause in mends)
     defect = Defect(texts, hurt, signs or saved_by(before.bundle), names_loaders) if mends else None
-    verification = verify(before.bundle, operation, recheck, defect)
-    after = diagnose(verification.after, before.memo_dir)
+    rehearsal = verify(before.bundle, operation, run_rules, defect)
+    after = diagnose(rehearsal.after, before.memo_dir)
     after.runner.memo.save()
-    return after, verification
+    return after, rehearsal
 
 
 def new_causes(before: Diagnosis, after: Diagnosis) -> list[Cause]:
@@ -62,11 +62,14 @@ def _count_alike(cause: Cause, causes: Sequence[Cause]) -> int:
 
 
 def _require_gone(before: Diagnosis, after: Diagnosis, mended: Cause) -> None:
-    others = {cause.key for cause in before.causes} - {mended.key}
+    others = {cause.key for cause in (*before.causes, *before.silenced)} - {mended.key}
     for cause in (*after.causes, *after.silenced):
-        is_alike = cause.rule == mended.rule and cause.problem.file == mended.problem.file
         # A lesser problem is another one: valid JSON, for instance, may reveal a repeated key.
-        if is_alike and cause.key not in others and cause.severity >= mended.severity:
+        if cause.rule != mended.rule or cause.key in others or cause.severity < mended.severity:
+            continue
+        # In another file it has only moved, unless it was there all along.
+        is_elsewhere = cause.problem.file != mended.problem.file
+        if not (is_elsewhere and _was_hidden(cause, before, after.bundle, [mended])):
             raise RefusedError(f"the finding would remain: {cause.problem.message}")
     if mended.rule in _skipped_rules(after) - _skipped_rules(before):
         raise RefusedError("the rule could no longer check the result")

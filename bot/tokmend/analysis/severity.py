@@ -38,7 +38,7 @@ def _by_harm(bundle: Bundle, cause: Cause, causes: Sequence[Cause], results: Res
     """Raise the rule's severity to the harm of each loader whose worst cause this is."""
     severity = cause.severity
     for loader in results:
-        explaining = [other for other in causes if loader.spec in other.explains_loaders]
+        explaining = [other for other in causes if loader.spec in other.hurts]
         if cause in explaining and cause.severity is max(other.severity for other in explaining):
             severity = max(severity, _harm(bundle, loader, results))
     return severity
@@ -64,7 +64,7 @@ def _fails_everywhere(results: Results) -> bool:
 
 def _stops_loaders(cause: Cause, results: Results) -> bool:
     failing = {result.spec for result in results.values() if result.failure}
-    return cause.is_fatal or not failing.isdisjoint(cause.explains_loaders)
+    return cause.is_fatal or not failing.isdisjoint(cause.hurts)
 
 
 def _for_its_audience(bundle: Bundle, cause: Cause, results: Results) -> Cause:

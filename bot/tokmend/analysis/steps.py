@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from tokmend.analysis.attribute import Cause
 from tokmend.analysis.diagnose import Diagnosis, diagnose
-from tokmend.analysis.recheck import prove
+from tokmend.analysis.recheck import prove_operation
 from tokmend.changes.consistency import completed
 from tokmend.changes.levels import with_level
 from tokmend.changes.verify import described, refusing
@@ -75,7 +75,7 @@ def prove_fixes(
     whole = fixes[0] if len(fixes) == 1 else _joined(fixes)
     if whole.level is FixLevel.SAFE:
         whole = replace(whole, may_change=Aspect.NOTHING)
-    after, result = prove(before, whole, causes, signs)
+    after, result = prove_operation(before, whole, causes, signs)
     alters = [hurt for cause in causes for hurt in cause.problem.alters]
     level, verified = with_level(result, whole, signs, alters=alters, is_note=is_note)
     if len(fixes) == 1:

@@ -7,7 +7,7 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tokmend.analysis.jobs import RecheckRequest, RepairRequest, recheck, repair
+from tokmend.analysis.jobs import EditedFiles, RepairRequest, check_edited, repair
 from tokmend.core.arguments import StrPath, as_list, choose, option
 from tokmend.core.corpus import CorpusChange
 from tokmend.core.errors import TokmendError
@@ -132,7 +132,7 @@ def fix(
             if not pr and any(f.base and f.base.reason == WITHHELD for f in snapshot.folders):
                 # No fix has seen the private base, but what is wrong against it still remains.
                 whole = session.run(session.fetch(target, plan.options)).folders
-                found = session.map(recheck, whole, RecheckRequest(options, patch.files))
+                found = session.map(check_edited, whole, EditedFiles(options, patch.files))
                 left = {(f.rule, f.file, f.pointer): f for f in chain(*found, patch.remaining)}
                 patch = replace(patch, remaining=tuple(left.values()))
             changed_texts = session.run(corpus_changes(session, snapshot, patch, options))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tokmend.changes.expectations import told
 from tokmend.changes.trials import Trial, source_trial, trial_of
-from tokmend.changes.verify import Verification
+from tokmend.changes.verify import Rehearsal
 from tokmend.core.loaders import Consumer
 from tokmend.core.text import quote, show_value
 from tokmend.loaders.compare import ID_KINDS, Difference
@@ -28,7 +28,7 @@ _FED_TO_MODEL = {
 
 
 class Candidates:
-    def __init__(self, result: Verification, fix: Fix, signs: SavedBy) -> None:
+    def __init__(self, result: Rehearsal, fix: Fix, signs: SavedBy) -> None:
         self._trials, self._fix = result.all_trials, fix
         self._tokens = (*named_tokens(result.before), *named_tokens(result.after))
         self.trials = _candidates(result, signs)
@@ -127,7 +127,7 @@ def _is_unusable(ids: object, fix: Fix) -> bool:
     return isinstance(ids, tuple) and any(token_id in fix.unusable_ids for token_id in ids)
 
 
-def _candidates(result: Verification, signs: SavedBy) -> Sequence[Trial]:
+def _candidates(result: Rehearsal, signs: SavedBy) -> Sequence[Trial]:
     # One that fails after a fix has been refused by the verifier, or is reported as a loss.
     working = [trial for trial in result.all_trials if trial.before.works and trial.after.works]
     if main_format(result.before).is_export and not signs.asked:
@@ -142,7 +142,7 @@ def _candidates(result: Verification, signs: SavedBy) -> Sequence[Trial]:
     return [*found, *(trial for trial in working if not trial.runtime and not has_evidence)]
 
 
-def _candidates_on_source(result: Verification, signs: SavedBy) -> list[Trial]:
+def _candidates_on_source(result: Rehearsal, signs: SavedBy) -> list[Trial]:
     """Return what the candidates give on the files that a quant or a conversion was made from."""
     source = result.before.base if result.before.is_converted else None
     if not source or main_format(result.before).is_export:

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 from tokmend.changes.candidates import Candidates, changed_ids
 from tokmend.changes.expectations import told
 from tokmend.changes.trials import Trial
-from tokmend.changes.verify import Verification
+from tokmend.changes.verify import Rehearsal
 from tokmend.core.errors import RefusedError
 from tokmend.core.findings import FixLevel
 from tokmend.core.loaders import Loaders
 from tokmend.core.patches import LoaderEffect, Verified
 from tokmend.core.proofs import worded
 from tokmend.core.text import listed, printable
+from tokmend.loaders.probe import MODEL_INPUTS
 from tokmend.loaders.saved_by import SavedBy
 from tokmend.loaders.usage import Feature
 from tokmend.rules.base import Fix
@@ -21,14 +22,12 @@ from tokmend.tokenizer.classes import effective_roles
 from tokmend.tokenizer.model_kind import ModelKind, model_kind
 from tokmend.tokenizer.probes import PLAIN_TEXTS
 
-# It changes what a model is called with, but no id, text or size.
-_MODEL_INPUTS = "model inputs"
 _NO_ONE_ANSWER = "only the author can say what was meant"
 _ONLY_A_NOTE = "the finding is only a note"
 
 
 def with_level(
-    result: Verification, fix: Fix, signs: SavedBy, *, alters: Sequence[Loaders], is_note: bool
+    result: Rehearsal, fix: Fix, signs: SavedBy, *, alters: Sequence[Loaders], is_note: bool
 ) -> tuple[FixLevel, Verified]:
     """Return the level, and the proof with the reasons for it. Raises RefusedError.
 
@@ -63,13 +62,14 @@ def with_level(
     return FixLevel.UNSAFE if obstacle else FixLevel.RECOMMENDED, verified
 
 
-def _why_not_safe(result: Verification) -> Iterator[str]:
+def _why_not_safe(result: Rehearsal) -> Iterator[str]:
     yield from _losses(result.verified)
+    # Other model inputs change no id, text or size. Losing one that the model takes is a loss.
     for trial in (trial for trial in result.all_trials if trial.runtime):
         felt = [
             told(found, "changes")
             for found in trial.differences
-            if not found.mended and found.subject != _MODEL_INPUTS
+            if not found.mended and found.subject != MODEL_INPUTS
         ]
         felt += (
             f"the {found.feature} changes"
@@ -81,7 +81,7 @@ def _why_not_safe(result: Verification) -> Iterator[str]:
 
 
 def _obstacles(
-    result: Verification, fix: Fix, signs: SavedBy, candidates: Candidates, *, is_note: bool
+    result: Rehearsal, fix: Fix, signs: SavedBy, candidates: Candidates, *, is_note: bool
 ) -> Iterator[str]:
     """Yield what keeps a fix from being recommended, the most telling reason first."""
     if fix.level is FixLevel.UNSAFE:
@@ -116,7 +116,7 @@ def _losses(verified: Verified) -> Iterator[str]:
             yield f"{row.loader} would lose {listed(row.loses)}"
 
 
-def _prompts_ending_in_eos(result: Verification) -> Iterator[str]:
+def _prompts_ending_in_eos(result: Rehearsal) -> Iterator[str]:
     """A causal model takes EOS for the end of a document, whatever it was trained with."""
     if model_kind(result.after) is not ModelKind.CAUSAL:
         return

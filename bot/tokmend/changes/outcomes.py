@@ -41,6 +41,7 @@ def outcome_of(
         before,
         after,
         effect,
+        library=trial.runtime.library if trial.runtime else "",
         keeps_ids=trial.before.works and trial.after.works and not (new_ids or _steadies(trial)),
         texts_with_other_ids=new_ids,
         texts_decoded_otherwise=sum(found.kind is Kind.DECODED for found in trial.differences),

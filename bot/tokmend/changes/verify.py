@@ -35,7 +35,7 @@ from tokmend.tokenizer.probes import in_context, probe_texts
 
 # Runs the rules on the edited files. It raises RefusedError, or returns the rules of the errors
 # and warnings that come to light.
-Recheck = Callable[[Bundle], Sequence[str]]
+RunRules = Callable[[Bundle], Sequence[str]]
 
 # The further consumers that cost a load each, and differ from `AutoTokenizer` only in their class.
 _CLASSES = (Consumer.SLOW, Consumer.NAMED_CLASS)
@@ -54,7 +54,9 @@ class Defect:
 
 
 @dataclass(frozen=True)
-class Verification:
+class Rehearsal:
+    """The edited files and every consumer's trial, from which a fix's level is decided."""
+
     before: Bundle
     after: Bundle
     texts: Sequence[str]
@@ -75,8 +77,8 @@ class Verification:
 
 
 def verify(
-    before: Bundle, operation: Operation, recheck: Recheck, defect: Defect | None = None
-) -> Verification:
+    before: Bundle, operation: Operation, run_rules: RunRules, defect: Defect | None = None
+) -> Rehearsal:
     """Make the edits, and hold the result against the built-in loader, the rules and real loaders.
 
     The cheapest check comes first. Raises RefusedError.
@@ -96,7 +98,7 @@ def verify(
     built_in = list((built_in_trials if strict else file_trials)(before, after, texts))
     built_in_rows = [outcomes.outcome_of(trial, _check(trial, operation)) for trial in built_in]
     _require_saved_lengths(before, after, operation)
-    revealed = recheck(after)
+    revealed = run_rules(after)
 
     real = [trial_of(before, after, runtime, texts) for runtime in before.options.runtimes]
     trials = [trial for trial in real if trial.applies]
@@ -137,7 +139,7 @@ def verify(
         loaders=outcomes.with_example(rows, trials, texts),
     )
     verified = described(verified, before, operation, edits)
-    return Verification(before, after, texts, trials, further, worded(verified), unseen)
+    return Rehearsal(before, after, texts, trials, further, worded(verified), unseen)
 
 
 def described(
@@ -153,6 +155,7 @@ def described(
         summary=printable(operation.summary),
         changes=tuple(changes),
         notes=tuple(map(printable, operation.notes)),
+        conceals=operation.conceal,
     )
 
 

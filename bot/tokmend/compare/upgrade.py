@@ -16,6 +16,7 @@ from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError, Obs
 from tokmend.loaders.compare import Difference, Kind, differences
 from tokmend.loaders.disagreement import Comparison, Reach
 from tokmend.loaders.observing import open_loader
+from tokmend.loaders.probe import MODEL_INPUTS
 from tokmend.loaders.results import require_usable
 from tokmend.loaders.tolerances import without_rare
 from tokmend.processes.guard import renew_allowance
@@ -53,7 +54,7 @@ _EFFECTS = {
     Kind.DECODED: (Effect.DECODED, "the same ids decode to another text"),
 }
 # Each release prints the first two in its own way. The inputs are judged by `_usage_shifts`.
-_NOT_COMPARED = ("truncation", "padding", "model inputs")
+_NOT_COMPARED = ("truncation", "padding", MODEL_INPUTS)
 
 
 def compare_releases(bundle: Bundle, old: Runtime, new: Runtime) -> UpgradeDiff:

@@ -38,6 +38,8 @@ class LoaderOutcome(Struct, frozen=True):
     effect: LoaderEffect
     # One text, the same in every row: `actual` is from before and `expected` from after.
     example: Evidence | None = None
+    # The library that the loader is a release of; empty for tokmend's own.
+    library: str = ""
     # Whether the loader worked before, and gives every text that was tried the ids that it gave.
     keeps_ids: bool = False
     # How many of the probe texts change.
@@ -101,6 +103,8 @@ class Verified(Struct, frozen=True, kw_only=True):
     loaders: tuple[LoaderOutcome, ...] = ()
     # What is left for the owner to look at.
     notes: tuple[str, ...] = ()
+    # The old values are private, so nothing that words the change may show them.
+    conceals: bool = False
 
     def decoding_changes_in(self) -> tuple[str, ...]:
         """Return the real loaders that afterwards decode the same ids to another text."""

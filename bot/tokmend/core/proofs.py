@@ -78,9 +78,12 @@ def _sentences(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
 
 def _changed_texts(facts: Proof, rows: Sequence[LoaderOutcome]) -> Iterator[str]:
     """Count the texts that change. Loaders of which the same is true share a sentence."""
-    compared = (row for row in rows if row.effect in (LoaderEffect.UNCHANGED, LoaderEffect.CHANGED))
+    compared = [row for row in rows if row.effect in (LoaderEffect.UNCHANGED, LoaderEffect.CHANGED)]
     kept = f"{counted(facts.texts, 'probe text')} keep their ids and decoded text"
-    for clause, loaders in loaders_by_texts((*facts.built_in, *compared), facts.texts).items():
+    # The built-in loader adds nothing to a row of the same library.
+    libraries = {row.library for row in compared}
+    built_in = (row for row in facts.built_in if row.loader not in libraries)
+    for clause, loaders in loaders_by_texts((*built_in, *compared), facts.texts).items():
         yield f"Under {listed(loaders, 12)}, {clause or kept}."
 
 

@@ -1,6 +1,7 @@
 """Run one rule, and record its problems as plain data that can be stored and reused."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -18,8 +19,13 @@ from tokmend.tokenizer.formats import main_format
 
 _MOST_EVIDENCE = 6
 
-# What identifies a problem within a folder: its rule, its file and its JSON pointer.
-Key = tuple[str, str, str]
+
+class Key(NamedTuple):
+    """What identifies a problem within a folder."""
+
+    rule: str
+    file: str
+    pointer: str
 
 
 class FixOffer(Struct, frozen=True):
@@ -58,7 +64,7 @@ class RecordedProblem(Struct, frozen=True, kw_only=True):
 
     @property
     def key(self) -> Key:
-        return self.rule, self.file, to_pointer(self.path)
+        return Key(self.rule, self.file, to_pointer(self.path))
 
 
 class RuleResult(Struct, frozen=True):

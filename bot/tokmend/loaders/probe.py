@@ -32,6 +32,7 @@ TRAIT_CHATS: dict[str, Json] = {
     "a prompt": {"messages": _CHAT[:1], "add_generation_prompt": True},
 }
 LONGER_CHAT = [*_CHAT, {"role": "user", "content": "Thanks"}]
+MODEL_INPUTS = "model inputs"
 PAIR, BARE_PAIR = "a pair of texts", "a bare pair of texts"
 
 _FORBIDDEN = {"socket.connect", "socket.getaddrinfo", "socket.sendto", "pickle.find_class"}

@@ -8,6 +8,7 @@ from typing import Any
 from tokmend.loaders.probe import (
     BATCH_TEXTS,
     LONGER_CHAT,
+    MODEL_INPUTS,
     PAIR,
     PAIR_TEXTS,
     TRAIT_CHATS,
@@ -206,7 +207,7 @@ class TransformersDriver(Driver):
             "len(tokenizer)": self._length,
             PAIR: lambda: native(*PAIR_TEXTS)["input_ids"],
             **{name: partial(getattr, native, name) for name in [*roles, "model_max_length"]},
-            "model inputs": lambda: sorted(native("a")),
+            MODEL_INPUTS: lambda: sorted(native("a")),
             **{name: partial(render, **chat) for name, chat in TRAIT_CHATS.items()},
         }
 

@@ -1,7 +1,6 @@
 """What an owner reads: a pull request's title and description, and tokmend's comments."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -11,6 +10,7 @@ from tokmend import __version__
 from tokmend.core.evidence import evidence_lines
 from tokmend.core.findings import Evidence, Finding, FixLevel, Severity
 from tokmend.core.folders import NAMED_TEMPLATES_DIR
+from tokmend.core.loaders import TRANSFORMERS
 from tokmend.core.patches import AppliedFix, Change, LoaderEffect, LoaderOutcome, Patch, Verified
 from tokmend.core.proofs import loaders_by_change, loaders_by_texts
 from tokmend.core.text import counted, listed, quote, shorten
@@ -27,9 +27,6 @@ _ROOM_FOR_TWO = 90
 # The Hub takes 65,536 characters, which it may count in UTF-16; bytes are never fewer.
 _MAX_FIXES_BYTES = 45_000
 _MOST_NOTES = 12
-# Its finding is about a private path, so nothing that it removes is shown.
-_PRIVATE_RULE = "local-path-leak"
-_WHO_IS_HURT = re.compile(r"^## Who is hurt\n(.*?)\n\n", re.M | re.S)
 _EFFECTS = {
     LoaderEffect.UNCHANGED: "unchanged",
     LoaderEffect.NOW_LOADS: "now loads",
@@ -152,12 +149,11 @@ def _body(
 
 def _section(item: _Item) -> Iterator[str]:
     fix = item.fix
-    private = isinstance(fix, AppliedFix) and fix.finding.rule == _PRIVATE_RULE
     if isinstance(fix, AppliedFix):
-        yield from _defect(fix, private)
+        yield from _defect(fix)
     yield f"**The change:** {text(fix.summary)}{_elsewhere(item.folders)}"
     if fix.changes:
-        rows = [_change_row(change, private) for change in fix.changes]
+        rows = [_change_row(change, fix.conceals) for change in fix.changes]
         yield table(("File", "Place", "Before", "After"), rows)
     if any(row.effect is not LoaderEffect.UNCHANGED for row in fix.loaders):
         yield from _by_loader(fix.loaders)
@@ -170,10 +166,9 @@ def _section(item: _Item) -> Iterator[str]:
         yield _bullets([text(_sentence(note)) for note in fix.notes])
 
 
-def _defect(fix: AppliedFix, private: bool) -> Iterator[str]:
+def _defect(fix: AppliedFix) -> Iterator[str]:
     finding, rule = fix.finding, all_rules().get(fix.finding.rule)
-    message = "a path on the author's machine is published" if private else finding.message
-    message = f"{text(message.rstrip('.'))} ({code(finding.file)})."
+    message = f"{text(finding.message.rstrip('.'))} ({code(finding.file)})."
     if fix.is_follow_up:
         yield f"**With the changes above alone:** {message}"
         return
@@ -181,13 +176,12 @@ def _defect(fix: AppliedFix, private: bool) -> Iterator[str]:
         yield f"**Who is hurt today:** {' '.join(observed)}"
     elif fix.facts.is_about_loaders:
         yield "**Who is hurt today:** No loader that was run shows the defect."
-    elif in_general := rule and _WHO_IS_HURT.search(rule.docs):
-        users = " ".join(in_general[1].split())
+    elif users := rule and rule.section("Who is hurt"):
         yield f"**Who is hurt** by such a defect: {users}"
     yield f"**What is wrong:** {message}"
     # What a loader was only expected to do is no claim to make to an owner.
     shown = [item for item in finding.evidence if item.observed or not item.loader]
-    if shown and not private and not fix.differences and not _differs(fix.loaders):
+    if shown and not fix.conceals and not fix.differences and not _differs(fix.loaders):
         yield _examples(shown[:2], "Gets", "Should get")
 
 
@@ -199,6 +193,11 @@ def _hurt_today(fix: AppliedFix) -> Iterator[str]:
     elif (file := fix.facts.newly_loading) and fix.finding.severity is Severity.ERROR:
         state = "is absent" if fix.facts.was_absent else "does not load"
         yield f"Programs that read {code(file)}, which {state}."
+    if fix.level is FixLevel.UNSAFE:
+        # It may well change the loaders that are right, so its effect shows nobody to be hurt.
+        if seen_on := [loader for loader in fix.finding.runtimes if loader not in failing]:
+            yield f"The defect was observed on {_names(seen_on)}."
+        return
     changed = _loaders_by_texts(fix, (*fix.facts.built_in, *fix.loaders))
     for clause, loaders in changed.items():
         yield f"Users of {_names(loaders)}: with the fix, {clause}."
@@ -234,7 +233,7 @@ def _names(names: Sequence[str]) -> str:
 
 def _unfixed(fixes: Sequence[Verified], remaining: Sequence[Finding]) -> Iterator[str]:
     for finding in remaining:
-        if finding.severity is Severity.ERROR and finding.rule != _PRIVATE_RULE:
+        if finding.severity is Severity.ERROR:
             message = text(finding.message.rstrip("."))
             yield f"An error remains in {code(finding.file)}: {message} ({code(finding.rule)})."
     rows = [row for fix in fixes for row in (*fix.loaders, *fix.facts.consumers)]
@@ -285,7 +284,7 @@ def _same(fixes: Sequence[Verified]) -> Iterator[str]:
     kept = list(dict.fromkeys(code(row.loader) for row in rows if row.loader not in moved))
     said = [f"Every text that was tried keeps its ids in {listed(kept, 8)}."] if kept else []
     said.append("The weights, and everything that is not listed above, are untouched.")
-    if not any(row.loader.startswith("transformers") for row in rows):
+    if not any(row.library == TRANSFORMERS.library for row in rows):
         said.append("transformers was not run, so nothing here is shown for it.")
     yield " ".join(said)
     if rows and not _differs(rows) and rows[0].example:

@@ -22,12 +22,6 @@ def rule_page(name: str, level: int = 1) -> str:
     return f"{'#' * level} {rule.name}\n\n{summary}\n\n{facts}\n{sections}"
 
 
-def rule_section(name: str, title: str) -> str:
-    """Return one section of the rule's page, as a line of Markdown."""
-    section = all_rules()[name].docs.partition(f"## {title}\n")[2]
-    return " ".join(section.partition("\n## ")[0].split())
-
-
 def rule_reference() -> str:
     """Return the text of docs/rules.md."""
     return "\n".join(_reference_lines())

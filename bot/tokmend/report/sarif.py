@@ -10,7 +10,7 @@ from tokmend.core.text import printable, shorten
 from tokmend.report.check_json import dump
 from tokmend.report.check_paths import portable_path
 from tokmend.report.check_text import plain_details, skip_lines
-from tokmend.report.rule_docs import rule_page, rule_section
+from tokmend.report.rule_docs import rule_page
 from tokmend.rules.base import Rule
 from tokmend.rules.registry import all_rules
 
@@ -64,7 +64,7 @@ def _rule(rule: Rule) -> dict[str, Any]:
 
 
 def _full_description(rule: Rule) -> str:
-    return f"{rule.summary} {rule_section(rule.name, 'Who is hurt')}".strip()
+    return f"{rule.summary} {rule.section('Who is hurt')}".strip()
 
 
 def _result(target: str, finding: Finding, rule_index: int) -> dict[str, Any]:

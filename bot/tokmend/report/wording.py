@@ -6,7 +6,6 @@ from datetime import date, datetime
 from tokmend.core.evidence import Line, evidence_lines
 from tokmend.core.findings import NOT_INSTALLED, Evidence, FixLevel, Status
 from tokmend.core.text import counted, listed, shorten
-from tokmend.report.rule_docs import rule_section
 from tokmend.rules.registry import all_rules
 from tokmend.store.causes import SharedCause
 from tokmend.store.details import Record
@@ -37,7 +36,7 @@ def rule_summary(rule: str) -> str:
 
 def rule_harm(rule: str) -> str:
     """Return the section "Who is hurt" of the rule's page, in Markdown."""
-    return rule_section(rule, "Who is hurt") if rule in all_rules() else ""
+    return all_rules()[rule].section("Who is hurt") if rule in all_rules() else ""
 
 
 def compact(number: int) -> str:

@@ -72,7 +72,7 @@ class Prediction(Evidence, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Problem:
-    """One cause. Many tokens with one cause are one problem, with a count."""
+    """One defect that a rule found. Many tokens with the same defect are one problem."""
 
     file: str
     path: JsonPath
@@ -139,6 +139,10 @@ class Rule:
     @property
     def summary(self) -> str:
         return self.docs.partition("\n")[0]
+
+    def section(self, title: str) -> str:
+        """Return one section of the rule's page, as a line of Markdown."""
+        return " ".join(self.docs.partition(f"## {title}\n")[2].partition("\n## ")[0].split())
 
 
 def rule(

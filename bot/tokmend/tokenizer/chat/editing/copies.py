@@ -36,10 +36,15 @@ def proof_of(revised: Sequence[Revised]) -> list[str]:
     """Return what was proved, with a chat that changes as it rendered before and after."""
     sentences = [sentence for done in revised for sentence in done.revision.proof]
     sentences += (
-        f"For example, {chat} goes from {quote(before, 160)} to {quote(after, 160)}."
+        f"For example, {chat} goes from {_quoted(before)} to {_quoted(after)}."
         for chat, before, after in revised[0].revision.examples
     )
     return list(dict.fromkeys(sentences))
+
+
+def _quoted(rendered: str) -> str:
+    """Escape the quotes of a chat, so that a reader sees where it ends."""
+    return quote(rendered.replace('"', '\\"'), 160)
 
 
 def _with_line_endings(text: str, original: str) -> str:
