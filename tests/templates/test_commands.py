@@ -129,9 +129,9 @@ def test_a_fix_changes_every_copy(tmp_path):
 
 def test_a_feature_goes_into_every_copy(tmp_path):
     repo = with_every_copy(tmp_path, MENDED)
-    tokmend.edit(repo, support=["assistant-mask"])
+    (result,) = tokmend.edit(repo, support=["assistant-mask"]).targets
     (text,) = copies_in(repo)
-    assert "endgeneration" in text
+    assert "endgeneration" in text and not any(edit.notes for edit in result.applied)
 
 
 @pytest.mark.parametrize(

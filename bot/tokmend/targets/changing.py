@@ -1,5 +1,6 @@
 """Where a change to a target goes: into its files, a copy or a pull request, or nowhere."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from os import fspath
 from pathlib import Path
@@ -60,7 +61,8 @@ class Destination:
             raise RefusedError("there is no tokenizer here")
         folders = publishable(snapshot).folders
         if model_files and not snapshot.repo:
-            folders += tuple(folder for folder in snapshot.folders if folder.container)
+            contained = {folder.prefix: folder for folder in snapshot.folders if folder.container}
+            folders = (*(_unlisting(folder, contained) for folder in folders), *contained.values())
             if snapshot.only_file in snapshot.model_files:
                 folders = tuple(folder for folder in folders if folder.prefix == snapshot.only_file)
         if not folders:
@@ -84,6 +86,12 @@ class Destination:
     @property
     def _path(self) -> Path | None:
         return None if self.output is None else Path(self.output).expanduser()
+
+
+def _unlisting(folder: Folder, paths: Container[str]) -> Folder:
+    """Take these files off a folder's list of unread ones."""
+    unread = (name for name in folder.others if folder.path_of(name) not in paths)
+    return replace(folder, others=tuple(unread))
 
 
 def publishable(snapshot: Snapshot) -> Snapshot:
