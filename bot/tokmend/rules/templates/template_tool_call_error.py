@@ -36,7 +36,7 @@ class _Fault(NamedTuple):
     needs_string: bool = False
 
 
-@rule(Severity.WARNING, FixLevel.RECOMMENDED, formats=ANY_FORMAT)
+@rule(Severity.WARNING, FixLevel.SAFE, formats=ANY_FORMAT)
 def template_tool_call_error(bundle: Bundle) -> Iterator[Problem]:
     """The chat template crashes on a tool or its call, or writes a call that does not parse.
 
@@ -63,7 +63,8 @@ def template_tool_call_error(bundle: Bundle) -> Iterator[Problem]:
 
     ## Fix
     Recommended: [edits the template](templates.md#how-an-edit-is-proved) so that the chat renders
-    as its plain equivalent does. No template can take a string apart into its arguments.
+    as its plain equivalent does. It is safe where it only stops a string from being encoded twice.
+    No template can take a string apart into its arguments.
     """
     chat = tool_chat(bundle)
     if chat and any(map(chat.renderer.claims, (Feature.TOOLS, Feature.CALLS))):
@@ -76,17 +77,19 @@ def _problem(bundle: Bundle, chat: Chat) -> Problem | None:
         return None
     is_minor = all(fault.needs_string for fault in faults)
     of_calls = (repairs.accept_null_content, repairs.escape_arguments)
+    of_crashes = (
+        repairs.avoid_forbidden_operations,
+        repairs.accept_object_arguments,
+        repairs.accept_sparse_tools,
+        repairs.accept_rich_schemas,
+        *(of_calls if renderer.claims(Feature.CALLS) else ()),
+    )
     fix = template_fix(
         bundle,
         chat,
-        [
-            repairs.avoid_forbidden_operations,
-            repairs.accept_object_arguments,
-            repairs.accept_sparse_tools,
-            repairs.accept_rich_schemas,
-            *(of_calls if renderer.claims(Feature.CALLS) and not is_minor else ()),
-            repairs.accept_string_arguments,
-        ],
+        [*(() if is_minor else of_crashes), repairs.accept_string_arguments],
+        # Only calls that came out malformed change then.
+        level=FixLevel.SAFE if is_minor else FixLevel.RECOMMENDED,
         title="Mend tool calls in the chat template",
         summary="Make these chats render as their plain equivalents do; no other chat changes.",
         reveals=_HIDDEN_RULES,
