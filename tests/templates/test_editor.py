@@ -115,6 +115,15 @@ def test_typed_content_leaves_other_tool_results_as_they_were(result):
     assert rendered(edited, chat) == rendered(text, chat)
 
 
+def test_a_repair_need_not_mend_results_that_are_not_text():
+    text = (
+        "{{ tools | map(attribute='function') | tojson if tools }}"
+        "{% for m in messages %}{{ '<' + m.role + '>' + m.content }}</s>{% endfor %}"
+    )
+    edited = repairs.avoid_forbidden_operations(Renderer(text, {})).text
+    assert edited == text.replace("| tojson", "| list | tojson")
+
+
 @seeds(3)
 def test_a_missing_prompt_is_added(seed):
     template = Generated(seed, "no-prompt")

@@ -106,7 +106,10 @@ def _has_incomplete_history(case: Case) -> bool:
 
 
 def _keeps_words(case: Case, text: str) -> bool:
-    return "".join(text.split()) == "".join(case.text.split())
+    """Tell whether only whitespace before the last message changes."""
+    last = case.turns[-1].text
+    ends_alike = not last or text.rpartition(last)[2] == case.text.rpartition(last)[2]
+    return ends_alike and "".join(text.split()) == "".join(case.text.split())
 
 
 def _keeps_everything(case: Case, text: str) -> bool:

@@ -174,7 +174,8 @@ def avoid_forbidden_operations(renderer: Renderer) -> Revision | None:
         Expectation(
             case,
             partial(_shows_tool, case),
-            required=case.tools == "plain" and case.form == renderer.call_form,
+            required=(case.tools, case.form) == ("plain", renderer.call_form)
+            and not case.turns[-1].data,
         )
         for case in every_case(renderer)
         if isinstance(failure := case.rendered, Failure) and _FORBIDDEN.search(failure.reason)
