@@ -123,3 +123,16 @@ def test_a_class_that_does_not_exist_becomes_the_one_that_5_uses(tmp_path, optio
     (tmp_path / "tokenization_acme.py").unlink()
     files = mended("unknown-class", tmp_path, options, FixLevel.RECOMMENDED)
     assert "AcmeTokenizer" not in files["tokenizer_config.json"].decode()
+
+
+def test_the_order_of_the_loaders_does_not_change_a_finding(tmp_path, options):
+    steps = [{"type": "Digits", "individual_digits": True}, part("byte-bpe", "pre_tokenizer")]
+    edits = {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
+    repo(
+        tmp_path, "byte-bpe", tokenizer=edits, tokenizer_config={"tokenizer_class": "GPT2Tokenizer"}
+    )
+    (one,), (other,) = (
+        found_by("class-rebuilds-pipeline", folder_of(tmp_path), LintOptions(runtimes=order))
+        for order in (options.runtimes, options.runtimes[::-1])
+    )
+    assert (one.pointer, one.message) == (other.pointer, other.message)

@@ -25,6 +25,7 @@ EXTRA_SPLIT = {
         part("byte-bpe", "pre_tokenizer"),
     ],
 }
+DIALECTS = {V4: {"extra_special_tokens": {}}, V5: {"backend": "tokenizers"}}
 
 
 def trained(**options):
@@ -81,7 +82,7 @@ def test_releases_that_convert_differently_get_the_references_file(
     tmp_path, default_runtimes, real_runtimes
 ):
     model = trained(model_type="bpe", byte_fallback=True, add_dummy_prefix=False)
-    config = {"tokenizer_class": "LlamaTokenizer", "legacy": True}
+    config = {"tokenizer_class": "LlamaTokenizer", "legacy": True, **DIALECTS[V4]}
     write_tree(tmp_path, {"tokenizer.model": model, "tokenizer_config.json": json.dumps(config)})
     finding = serious(tmp_path)["sentencepiece-conversion"]
     assert (finding.file, finding.runtimes, finding.recommended) == ("tokenizer.model", (V5,), True)
@@ -91,7 +92,7 @@ def test_releases_that_convert_differently_get_the_references_file(
 @pytest.mark.slow
 def test_a_class_of_unknown_make_is_observed(tmp_path, default_runtimes, real_runtimes):
     roles = {f"{role}_token": "</s>" for role in ("bos", "cls", "sep", "mask")}
-    config = {"tokenizer_class": "AlbertTokenizer", **roles}
+    config = {"tokenizer_class": "AlbertTokenizer", **roles, **DIALECTS[V4]}
     repo(tmp_path, "unigram", tokenizer_config=config, config={"transformers_version": "4.50.0"})
     finding = serious(tmp_path)["class-rebuilds-pipeline"]
     assert "AlbertTokenizer builds its own" in finding.message
@@ -108,7 +109,7 @@ def test_the_release_that_saved_the_model_keeps_its_ids(
         tmp_path,
         "byte-bpe",
         tokenizer={"pre_tokenizer": EXTRA_SPLIT},
-        tokenizer_config={"tokenizer_class": "GPT2Tokenizer"},
+        tokenizer_config={"tokenizer_class": "GPT2Tokenizer", **DIALECTS[reference]},
         config={"transformers_version": version},
     )
     assert ids_under(tmp_path, real_runtimes[V4]) != ids_under(tmp_path, real_runtimes[V5])

@@ -176,7 +176,7 @@ class TestOnRealLoaders:
         repo(tmp_path, "bert", tokenizer=None, tokenizer_config={"do_lower_case": False})
         runtimes = [real_runtimes[spec] for spec in (V5, SLOW, V4)]
         found = results.loader_results(bundle_of(tmp_path, *runtimes))
-        assert [each.reference for each in found] == [V4, V4, None]
+        assert [result.baseline for result in found] == [V4, V4, None]
 
     def test_a_missing_slow_class_or_file_is_no_failure(self, tmp_path, real_runtimes):
         (repo(tmp_path / "a", "bert") / "vocab.txt").unlink()

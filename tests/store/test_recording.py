@@ -20,7 +20,7 @@ from tokmend.core.findings import Skipped, Status
 from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
 from tokmend.core.repos import KnownRepo
-from tokmend.lint.selection import extra_inputs
+from tokmend.lint.selection import extra_inputs, unselected
 from tokmend.loaders.specs import DEFAULT, NAMED_SETS
 from tokmend.store.filters import Since
 from tokmend.store.pruning import prune_scans
@@ -75,6 +75,12 @@ def test_only_a_rule_that_ran_on_a_folder_resolves_its_findings(database):
         ("merge-with-space", "tokenizer.json"),
         ("vocab-holes", "tokenizer.json"),
     ]
+
+
+def test_a_scan_without_loaders_resolves_nothing_that_needs_them(database):
+    # It names no loader, since no release in the run showed it.
+    scan(database, outcome("acme/a", finding("class-rebuilds-pipeline")))
+    assert scan(database, outcome("acme/a", unselected=unselected(LintOptions()))).resolved == 0
 
 
 def test_a_default_loader_resolves_what_it_showed_before_its_pin_moved(database, monkeypatch):

@@ -56,8 +56,8 @@ def diagnose(bundle: Bundle, memo_dir: str | None = None) -> Diagnosis:
         preload(bundle)
     main = main_format(bundle)
     rules = [rule for rule in selected_rules(options) if rule.takes(main)]
-    on_loaders = [rule for rule in rules if rule.needs_loaders]
-    problems = [problem for rule in rules if not rule.needs_loaders for problem in runner.run(rule)]
+    on_loaders = [rule for rule in rules if rule.takes_results]
+    problems = [problem for rule in rules if not rule.takes_results for problem in runner.run(rule)]
 
     if options.runtimes and (on_loaders or any(map(_concerns_loaders, problems))):
         found = [Cause.of(kept) for problem in problems if (kept := confirmed(runner, problem))]

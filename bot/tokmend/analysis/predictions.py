@@ -6,12 +6,11 @@ from msgspec.structs import replace
 
 from tokmend.core.evidence import bounded
 from tokmend.core.findings import Evidence
-from tokmend.core.loaders import Loaders, Runtime
+from tokmend.core.loaders import AUTO_TOKENIZER, Loaders, Runtime
 from tokmend.lint.results import RecordedProblem
 from tokmend.lint.runner import Runner
 from tokmend.loaders.answers import Encoded
 from tokmend.loaders.observing import observe
-from tokmend.loaders.reference import opens_folder
 from tokmend.loaders.results import loader_results
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import release
@@ -44,7 +43,7 @@ def _nobody_is_hurt(runner: Runner, problem: RecordedProblem) -> bool:
 
     shown = zip(runner.bundle.options.runtimes, runner.results, strict=True)
     ran = {loader: result for loader, result in shown if is_named(loader) and not result.skipped}
-    majors_run = {loader.version[0] for loader in ran if opens_folder(loader)}
+    majors_run = {loader.version[0] for loader in ran if AUTO_TOKENIZER.covers(loader)}
     not_run = (
         Runtime(spec="", library="transformers", version=release(major).number)
         for major in {4, 5} - majors_run

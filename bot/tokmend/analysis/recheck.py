@@ -81,7 +81,8 @@ def _require_nothing_new(
     for new in new_causes(before, after):
         # A loader that ignores a right fix then differs from the file, which its trial shows.
         # A repo that is mended before its base then differs from that base.
-        is_expected = all_rules()[new.rule].needs & (Needs.LOADERS | Needs.BASE)
+        rule = all_rules()[new.rule]
+        is_expected = rule.takes_results or Needs.BASE in rule.needs
         if is_expected or new.rule in operation.reveals or new.severity < operation.refused_from:
             continue
         if not _was_hidden(new, before, after.bundle, mends):

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from tokmend.analysis.attribute import Cause
 from tokmend.core.findings import Severity
-from tokmend.core.loaders import Runtime
+from tokmend.core.loaders import AUTO_TOKENIZER, Runtime
 from tokmend.loaders.backends import all_backends, backend_of
 from tokmend.loaders.disagreement import Reach
-from tokmend.loaders.reference import is_training_loader, opens_folder
+from tokmend.loaders.reference import is_training_loader
 from tokmend.loaders.results import LoaderResult
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.class_files import is_stray
@@ -55,9 +55,8 @@ def _harm(bundle: Bundle, loader: Runtime, results: Results) -> Severity:
 
 def _fails_everywhere(results: Results) -> bool:
     """One release failing says little, if it is the only one that was run."""
-    tried = [
-        loader for loader, shown in results.items() if opens_folder(loader) and not shown.skipped
-    ]
+    releases = filter(AUTO_TOKENIZER.covers, results)
+    tried = [loader for loader in releases if not results[loader].skipped]
     majors = {loader.version[0] for loader in tried}
     return len(majors) > 1 and all(results[loader].failure for loader in tried)
 

@@ -56,6 +56,11 @@ class Loaders(Struct, frozen=True):
     below: Version | None = None
     slow: bool | None = None
 
+    @classmethod
+    def exactly(cls, runtime: Runtime) -> "Loaders":
+        """Return the range of one release: any later one sorts from `version + (1,)` on."""
+        return cls(runtime.library, runtime.version, (*runtime.version, 1), runtime.slow)
+
     @property
     def name(self) -> str:
         """The library, with the major version if the range lies within one."""

@@ -37,7 +37,7 @@ class Runner:
 
     def run(self, rule: Rule, explained: tuple[str, ...] = ()) -> tuple[RecordedProblem, ...]:
         """Return a rule's problems. It is not shown the loaders that are `explained` already."""
-        on_loaders = rule.needs_loaders
+        on_loaders = rule.takes_results
 
         def run() -> RuleResult:
             self._not_run.pop(rule.name, None)

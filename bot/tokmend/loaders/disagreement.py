@@ -1,4 +1,4 @@
-"""Find a short text to which a loader gives other ids than a reference does."""
+"""Find a short text to which a loader gives other ids than a baseline does."""
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
@@ -49,17 +49,17 @@ class Comparison:
     def __init__(
         self,
         loader: Loader,
-        reference: Loader,
+        baseline: Loader,
         runtimes: tuple[Runtime, Runtime | None],
         tokens: Sequence[str],
     ) -> None:
-        """`runtimes` are those of the loader and, unless it is built in, of the reference."""
-        self._loader, self._reference, self._tokens = loader, reference, tokens
+        """`runtimes` are those of the loader and, unless it is built in, of the baseline."""
+        self._loader, self._baseline, self._tokens = loader, baseline, tokens
         self._spec, self._matching = runtimes[0].spec, matching_of(*runtimes)
         self._simplify = self._matching.simplifier(tokens)
 
     def agree_on(self, text: str) -> bool:
-        return self._reference.encode([text])[0].ids is not None and not self._differing([text])
+        return self._baseline.encode([text])[0].ids is not None and not self._differing([text])
 
     def differ_on(self, texts: Sequence[str]) -> list[bool]:
         fair = self._matching.fair_texts(texts, self._tokens)
@@ -107,11 +107,11 @@ class Comparison:
         return best and self._shortened(best, simplify)
 
     def _differing(self, texts: Sequence[str]) -> list[Evidence]:
-        """Find the texts that differ. One on which the reference fails is for other rules."""
+        """Find the texts that differ. One on which the baseline fails is for other rules."""
         renew_allowance()
         matching, unknown_id = self._matching, self._loader.identity.unknown_id
         got = Observation.of(self._loader, texts, *matching.parts)
-        wanted = Observation.of(self._reference, texts, *matching.parts)
+        wanted = Observation.of(self._baseline, texts, *matching.parts)
         apart = (found.subject for found in differences(wanted, got) if not found.mended)
         sides = ((text, got.encoded[text], wanted.encoded[text]) for text in apart)
         return [

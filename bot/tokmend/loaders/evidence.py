@@ -21,7 +21,7 @@ def evidence_of(
     wanted = next((result for result in results if result.spec == spec), None)
     if not reference.known and not found.generic:
         yield replace(found.evidence, expected=None)
-        yield replace(_from_the_other_side(found.evidence, result.reference), expected=None)
+        yield replace(_from_the_other_side(found.evidence, result.baseline), expected=None)
     elif not (wanted and wanted.departures and result.departures):
         yield found.evidence
     elif result.departures != wanted.departures:
@@ -31,7 +31,7 @@ def evidence_of(
         others = [e.spec for e in results if e.works and e.compared and not e.departures]
         yield from (_from_the_other_side(found.evidence, other) for other in others)
         if not others:
-            yield _from_the_other_side(found.evidence, result.reference)
+            yield _from_the_other_side(found.evidence, result.baseline)
             yield replace(found.evidence, expected=None)
         for other in results:
             if other.departures and other.departures != wanted.departures:

@@ -5,12 +5,11 @@ from typing import Any
 
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG
-from tokmend.core.loaders import Runtime
+from tokmend.core.loaders import AUTO_TOKENIZER, Runtime
 from tokmend.jsonedit.edits import Edit, SetValue
 from tokmend.jsonedit.pointers import JsonPath, follow, is_id
 from tokmend.loaders.compare import Difference, Kind, differences
 from tokmend.loaders.observing import exported, observe_both
-from tokmend.loaders.reference import opens_folder
 from tokmend.loaders.results import loader_results
 from tokmend.tokenizer.bundle import Bundle, derived
 from tokmend.tokenizer.declaring import generic_edits, is_replaceable
@@ -38,7 +37,7 @@ _MODEL_OPTIONS = (
 @derived
 def built_by(bundle: Bundle, runtime: Runtime) -> Json | None:
     """Return the tokenizer.json that a loader would save; None if it fails, or is slow."""
-    content = exported(bundle, runtime) if opens_folder(runtime) else None
+    content = exported(bundle, runtime) if AUTO_TOKENIZER.covers(runtime) else None
     return json.loads(content) if content else None
 
 

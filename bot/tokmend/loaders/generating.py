@@ -8,12 +8,12 @@ from typing import Any
 
 from tokmend.core.errors import RefusedError
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Runtime
+from tokmend.core.loaders import AUTO_TOKENIZER, Runtime
 from tokmend.core.text import counted, quote, show_value
 from tokmend.jsonedit.edits import Edit
 from tokmend.loaders.backends import matching_of
 from tokmend.loaders.following import built_by, decoded_change, with_class_edits
-from tokmend.loaders.reference import opens_folder, reference
+from tokmend.loaders.reference import reference
 from tokmend.loaders.results import result_of
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.classes import resolved_class
@@ -44,7 +44,8 @@ def plan_conversion(bundle: Bundle) -> Conversion | None:
         return None
     # Without a class, transformers 5 may still follow the config.
     class_converts = found.fast if found else bundle.tokenizer_config.exists
-    if main.read_by_class and class_converts and any(map(opens_folder, bundle.options.runtimes)):
+    runs_transformers = any(map(AUTO_TOKENIZER.covers, bundle.options.runtimes))
+    if main.read_by_class and class_converts and runs_transformers:
         if runtime := _converter(bundle):
             return conversion_by(bundle, runtime)
         if not matching_of(reference(bundle).runtime).gives_model_inputs:
@@ -60,7 +61,7 @@ def _converter(bundle: Bundle) -> Runtime | None:
     results = {runtime: result_of(bundle, runtime) for runtime in bundle.options.runtimes}
     agree = all(result.works and not result.disagreement for result in results.values())
     # Then no other candidate could tip the choice, and running one would cost a load.
-    if agree and all(map(opens_folder, results)) and not bundle.options.reference:
+    if agree and all(map(AUTO_TOKENIZER.covers, results)) and not bundle.options.reference:
         return min(results, key=lambda runtime: runtime.version)
     return reference(bundle).likeliest
 
@@ -131,7 +132,7 @@ def follows_pieces(bundle: Bundle) -> bool:
 
 
 def _decoded_changes(before: Bundle, after: Bundle) -> Iterator[str]:
-    for runtime in filter(opens_folder, before.options.runtimes):
+    for runtime in filter(AUTO_TOKENIZER.covers, before.options.runtimes):
         if change := decoded_change(before, after, runtime):
             sides = f"{show_value(change.before)} becomes {show_value(change.after)}"
             yield f"Decoded text changes under {runtime.spec}: {sides}."

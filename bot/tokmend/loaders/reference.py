@@ -37,7 +37,7 @@ def reference(bundle: Bundle) -> Reference:
     working = {runtime: result for runtime, result in in_run.items() if result.works}
     if asked := bundle.options.reference:
         if runtime := next((runtime for runtime in working if runtime.spec == asked), None):
-            likeliest = runtime if opens_folder(runtime) else None
+            likeliest = runtime if AUTO_TOKENIZER.covers(runtime) else None
             reason = f"The reference is {asked}, as asked."
             return Reference(reason=reason, runtime=runtime, likeliest=likeliest)
         return Reference(reason=f"The reference is {asked}, but it gives no ids.", known=False)
@@ -61,7 +61,7 @@ def judge_candidates(signs: SavedBy, in_run: Results, others: Results) -> Refere
     # Without tokenizer.json, a slow tokenizer is the nearest to the vocabulary's own library.
     guide = min(candidates, key=lambda guess: (not guess.slow, guess.version), default=None)
     nearest = _nearest(results[guide], in_run) if guide else None
-    releases = {runtime: result for runtime, result in in_run.items() if opens_folder(runtime)}
+    releases = {runtime: in_run[runtime] for runtime in filter(AUTO_TOKENIZER.covers, in_run)}
     likeliest = _nearest(results[guide], releases) if guide else None
     names, evidence = listed([candidate.spec for candidate in candidates]), _evidence(signs)
     if len(sides) != 1 or not guide:
@@ -107,7 +107,7 @@ def _nearest(wanted: LoaderResult, in_run: Results) -> Runtime | None:
 
     def distance(runtime: Runtime) -> tuple[int, bool, tuple[int, ...]]:
         apart = _differing(in_run[runtime]) ^ _differing(wanted)
-        return len({text for text, _ in apart}), not opens_folder(runtime), runtime.version
+        return len({text for text, _ in apart}), not AUTO_TOKENIZER.covers(runtime), runtime.version
 
     return min(in_run, key=distance, default=None)
 
@@ -146,15 +146,11 @@ def is_training_loader(bundle: Bundle, runtime: Runtime) -> bool:
         return backend_of(runtime).could_train_a_model()
     # Without a stamp, files that look like its work may have been put together by hand. A quant's
     # reference is its source's files.
-    if not (signs.release and opens_folder(runtime)) or bundle.is_converted:
+    if not (signs.release and AUTO_TOKENIZER.covers(runtime)) or bundle.is_converted:
         return False
     # An older release than the one that saved the files may well fail on them.
     return runtime.version[0] == signs.major and runtime.version >= signs.release[:2]
 
 
-def opens_folder(runtime: Runtime) -> bool:
-    return AUTO_TOKENIZER.covers(runtime)
-
-
 def _is_auto_4(runtime: Runtime) -> bool:
-    return opens_folder(runtime) and runtime.version[0] == 4
+    return AUTO_TOKENIZER.covers(runtime) and runtime.version[0] == 4

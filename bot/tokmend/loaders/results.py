@@ -32,7 +32,7 @@ class LoaderResult(Struct, frozen=True, kw_only=True):
     loaded: bool = False
     disagreement: Disagreement | None = None
     # The spec of the loader that it was compared with; None stands for tokenizer.json itself.
-    reference: str | None = None
+    baseline: str | None = None
     # It gives whole encodings, which were compared with that or served as it.
     compared: bool = False
 
@@ -117,6 +117,6 @@ def _compare(
     return LoaderResult(
         spec=runtime.spec,
         disagreement=found,
-        reference=against.spec if against else None,
+        baseline=against.spec if against else None,
         compared=matching_of(runtime).gives_model_inputs,
     )

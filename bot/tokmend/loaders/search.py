@@ -76,7 +76,7 @@ class _Search:
 
     def own_patterns(self, result: LoaderResult) -> list[Reset]:
         """Find a pattern in tokenizer.json for which a loader that differs has one of its own."""
-        if not result.disagreement or result.reference:
+        if not result.disagreement or result.baseline:
             return []
         with suppress(UnreadableError):
             patterns = pattern_edits(self._bundle, self._runtimes[result.spec])
@@ -163,7 +163,7 @@ class _Search:
             return self._error_after(result, resets) is None
         renew_allowance()
         runtime = self._runtimes[result.spec]
-        against = self._runtimes[result.reference] if result.reference else None
+        against = self._runtimes[result.baseline] if result.baseline else None
         with suppress(*_NO_CURE), ExitStack() as stack:
             trial = with_resets(self._bundle, resets)
             loader = stack.enter_context(open_loader(trial, runtime))

@@ -100,7 +100,7 @@ def _selection(finding: StoredFinding) -> list[str]:
     """Give the flags that make a command see this finding."""
     flags = ["--select", finding.rule]
     rule = all_rules().get(finding.rule)
-    if rule and Needs.WEIGHTS in rule.needs | rule.uses:
+    if rule and Needs.WEIGHTS in rule.reads:
         flags.append("--weights")
     if others := [spec for spec in finding.runtimes if spec not in NAMED_SETS[DEFAULT]]:
         for spec in (DEFAULT, *others):

@@ -24,7 +24,7 @@ class Needs(Flag):
 
     NOTHING = 0
     WEIGHTS = auto()
-    # The check's second argument is what real loaders showed, less what other findings explain.
+    # Real loaders, which the rule opens itself or whose results it takes: see `takes_results`.
     LOADERS = auto()
     # The files of the model that this one was derived from, if it names one.
     BASE = auto()
@@ -115,18 +115,22 @@ class Rule:
     docs: str
     # It runs only if the user asked for these, and is recorded as skipped where they are missing.
     needs: Needs
-    # The same, but it also runs without them.
+    # It makes use of these where they are given, and also runs without them.
     uses: Needs
     # What it finds in tokenizer.json stops the built-in loader, and so the others too.
     fatal: bool
-    # It runs after the other rules that need loaders, and takes whatever they leave.
+    # It runs after the other rules that take results, and takes whatever they leave.
     fallback: bool
     # It runs on a tokenizer whose main file is in one of these formats.
     formats: tuple[type[Format], ...]
 
     @cached_property
-    def needs_loaders(self) -> bool:
-        return Needs.LOADERS in self.needs
+    def takes_results(self) -> bool:
+        """Whether its function has a second parameter, for the loaders' unexplained results.
+
+        Such a rule runs after all those that have one parameter.
+        """
+        return self.check.__code__.co_argcount > 1
 
     @cached_property
     def reads(self) -> Needs:

@@ -3,17 +3,16 @@
 from functools import partial
 
 from tokmend.core.folders import TOKENIZER
-from tokmend.core.loaders import Runtime
+from tokmend.core.loaders import AUTO_TOKENIZER, Runtime
 from tokmend.loaders.following import following_edits
-from tokmend.loaders.reference import opens_folder, reference, trained_major
-from tokmend.loaders.results import loader_results
+from tokmend.loaders.reference import reference, trained_major
+from tokmend.loaders.results import result_of
 from tokmend.rules import Aspect, Bundle, Fix, FixLevel, quote
 from tokmend.tokenizer.classes import GENERIC, default_roles, resolved_class
 from tokmend.tokenizer.declaring import generic_edits, is_replaceable
 from tokmend.tokenizer.framing import flag_conflicts, obeying_edits
 from tokmend.tokenizer.tokens import token_table
 
-EARLY_5 = "early transformers 5"
 _LOST_FLAGS = (
     "in transformers 4, setting `add_bos_token` or `add_eos_token` no longer has an effect: a "
     "training script that does so must add the token itself"
@@ -21,14 +20,20 @@ _LOST_FLAGS = (
 
 
 def aligning_fix(bundle: Bundle, loader: str) -> Fix | None:
-    """Move every loader to the ids of the reference: those of its class, or else of the file."""
-    if loader != EARLY_5 and any(map(opens_folder, bundle.options.runtimes)):
-        wanted = reference(bundle).runtime
-        results = dict(zip(bundle.options.runtimes, loader_results(bundle), strict=True))
-        if wanted and results[wanted].departures and opens_folder(wanted):
+    """Move every loader to the ids of the reference. `loader` names the hurt ones for people."""
+    runs_transformers = any(map(AUTO_TOKENIZER.covers, bundle.options.runtimes))
+    if runs_transformers and (wanted := reference(bundle).runtime):
+        reference_differs_from_file = result_of(bundle, wanted).departures
+        if reference_differs_from_file and AUTO_TOKENIZER.covers(wanted):
             return _following(bundle, wanted)
-    if trained_major(bundle) == 5 and loader != EARLY_5:
+    if trained_major(bundle) == 5:
+        # The model may know the class's ids, and the generic class would take those away.
         return None
+    return declaring_fix(bundle, loader)
+
+
+def declaring_fix(bundle: Bundle, loader: str) -> Fix | None:
+    """Declare the generic class, unless that would be ignored or take methods away."""
     return _declaring(bundle, loader) if is_replaceable(bundle) else None
 
 

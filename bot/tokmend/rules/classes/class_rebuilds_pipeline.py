@@ -14,12 +14,13 @@ from tokmend.loaders.own_patterns import pattern_edits
 from tokmend.loaders.reference import trained_major
 from tokmend.loaders.results import result_of
 from tokmend.rules import Aspect, Bundle, Fix, FixLevel, Loaders, Needs, Problem, Severity, rule
-from tokmend.rules.classes._aligning import EARLY_5, aligning_fix
+from tokmend.rules.classes._aligning import aligning_fix, declaring_fix
 from tokmend.rules.classes._departures import (
     class_departures,
     departs_whatever_the_settings,
     model_class,
 )
+from tokmend.tokenizer.byte_tokens import BYTE_PIECES
 from tokmend.tokenizer.classes import (
     GENERIC,
     LLAMA,
@@ -37,6 +38,7 @@ from tokmend.tokenizer.probes import CONTROL_TEXTS, STANDARD_TEXTS
 from tokmend.tokenizer.steps import model_type, step_types
 from tokmend.tokenizer.tokens import token_table
 
+_EARLY_NAME = "early transformers 5"
 _EARLY_V5 = Loaders("transformers", since=(5,), below=(5, 22))
 # A class of characters, an escape or one character, but no bracket.
 _PATTERN_TERM = re.compile(r"\\p\{\w+\}|\\.|[^][()|]")
@@ -47,7 +49,7 @@ _TIDY_TEXTS = tuple(
 )
 
 
-@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED, uses=Needs.LOADERS)
+@rule(Severity.WARNING, fix=FixLevel.RECOMMENDED, needs=Needs.LOADERS)
 def class_rebuilds_pipeline(bundle: Bundle) -> Iterator[Problem]:
     """Transformers 5 gives other ids than tokenizer.json, because the class builds its own steps.
 
@@ -56,7 +58,6 @@ def class_rebuilds_pipeline(bundle: Bundle) -> Iterator[Problem]:
     rest itself. The rule asks the real loaders what they built, and reports the steps that give a
     probe text other ids, or the file's pattern if that is all that differs. A difference that one
     of the class's settings would remove is left to `prefix-space-conflict` and `casing-mismatch`.
-    Without a real loader it finds nothing.
 
     ## Who is hurt
     Users of transformers 5, silently: words or digits split otherwise than in training.
@@ -66,46 +67,50 @@ def class_rebuilds_pipeline(bundle: Bundle) -> Iterator[Problem]:
     `LlamaTokenizer` over a byte-level file loses every space in releases before 5.22.
 
     ## Fix
-    Unsafe. If the model was trained on the ids of tokenizer.json, it declares
-    `PreTrainedTokenizerFast`, which runs the file as it is, and writes out what the old class
-    assumed. That cannot be done for the model types whose declared class transformers 5 ignores,
-    nor for classes with methods of their own, such as NLLB's. If the model was trained on the
-    class's ids, as when transformers 5 saved it, the class's steps go into tokenizer.json.
+    If the model was trained on the ids of tokenizer.json, it declares `PreTrainedTokenizerFast`,
+    which runs the file as it is, and writes out what the old class assumed. That cannot be done for
+    the model types whose declared class transformers 5 ignores, nor for classes with methods of
+    their own, such as NLLB's. If the model was trained on the class's ids, the class's steps go
+    into tokenizer.json. Where neither applies and one pattern is all that differs, the class's
+    pattern goes there. Each is recommended only if it keeps the reference's ids.
     """
-    releases = list(filter(AUTO_TOKENIZER.covers, bundle.options.runtimes))
+    in_run = filter(AUTO_TOKENIZER.covers, bundle.options.runtimes)
+    releases = sorted(in_run, key=lambda runtime: runtime.version)
     if not (releases and bundle.has(TOKENIZER)) or has_remote_tokenizer(bundle):
         return
     if not pipeline(bundle):
         return
-    found = {runtime: _what_it_does(bundle, runtime) for runtime in releases}
-    if hurt := [runtime for runtime in releases if found[runtime]]:
-        majors = sorted({runtime.version[0] for runtime in hurt})
-        loader = f"transformers {listed(list(map(str, majors)))}"
-        exactly = [
-            Loaders(runtime.library, runtime.version, (*runtime.version, 1), slow=False)
-            for runtime in hurt
-        ]
-        fails = any(result_of(bundle, runtime).failure for runtime in hurt)
-        place, message = class_place(bundle), f"in {loader}, {found[hurt[-1]]}"
-        fix = aligning_fix(bundle, loader)
-        if not fails and (pattern := _sole_pattern(bundle, hurt[-1])):
-            place = pattern.file, pattern.path
-            message = (
-                f"the pattern {_contrast(bundle, pattern)} the one that "
-                f"{model_class(bundle, hurt[-1])} builds in {loader}, so text gets other ids there"
-            )
-            fix = fix or _take_pattern(pattern, loader)
-        yield Problem(
-            *place,
-            message,
-            fix=fix,
-            advice=_advice(bundle),
-            alters=exactly,
-            breaks=exactly if fails else (),
-            runtimes=[runtime.spec for runtime in hurt],
-        )
-    elif _was_llama_over_bytes(bundle):
-        yield from _in_early_releases(bundle, max(releases, key=lambda runtime: runtime.version))
+    doings = {runtime: _what_it_does(bundle, runtime) for runtime in releases}
+    if hurt := {runtime: doing for runtime, doing in doings.items() if doing}:
+        yield _problem(bundle, hurt)
+    elif _early_releases_pick_llama(bundle):
+        yield from _in_early_releases(bundle, releases[-1])
+
+
+def _problem(bundle: Bundle, hurt: dict[Runtime, str]) -> Problem:
+    """`hurt` says what each release does, the oldest first. The newest one is described."""
+    *_, newest = hurt
+    majors = sorted({runtime.version[0] for runtime in hurt})
+    loader = f"transformers {listed(list(map(str, majors)))}"
+    described = loader if len(set(hurt.values())) == 1 else f"transformers {newest.version[0]}"
+    fails = any(result_of(bundle, runtime).failure for runtime in hurt)
+    place, message = class_place(bundle), f"in {described}, {hurt[newest]}"
+    fix = aligning_fix(bundle, loader)
+    if not fails and (pattern := _sole_pattern(bundle, newest)):
+        place = pattern.file, pattern.path
+        built = f"the one that {model_class(bundle, newest)} builds in {described}"
+        message = f"{_contrast(bundle, pattern, built)}, so text gets other ids there"
+        fix = fix or _take_pattern(pattern, described)
+    ranges = [Loaders.exactly(runtime) for runtime in hurt]
+    return Problem(
+        *place,
+        message,
+        fix=fix,
+        advice=_advice(bundle),
+        alters=ranges,
+        breaks=ranges if fails else (),
+        runtimes=[runtime.spec for runtime in hurt],
+    )
 
 
 def _what_it_does(bundle: Bundle, runtime: Runtime) -> str | None:
@@ -135,18 +140,21 @@ def _sole_pattern(bundle: Bundle, runtime: Runtime) -> SetValue | None:
     if len(edits) != 1 or not isinstance(edits[0].value, str):
         return None
     edited = apply_edits(bundle, edits)
-    agrees = (
-        working_pipeline(edited)
-        and class_departures(edited, runtime, _telling_texts(bundle), "") == []
-    )
-    return edits[0] if agrees else None
+    if not working_pipeline(edited):
+        return None
+    left = class_departures(edited, runtime, _telling_texts(bundle), runtime.spec)
+    # None means that the loader fails, which is no agreement.
+    return None if left is None or left else edits[0]
 
 
-def _contrast(bundle: Bundle, pattern: SetValue) -> str:
+def _contrast(bundle: Bundle, pattern: SetValue, other: str) -> str:
+    """Say how the file's pattern differs from the class's, which `other` names."""
     own = str(bundle.tokenizer.get(*pattern.path))
     terms = [_PATTERN_TERM.findall(text) for text in (own, pattern.value)]
     lacking = [term for term in dict.fromkeys(terms[1]) if term not in terms[0]]
-    return f"lacks {printable(' '.join(lacking[:4]))} of" if lacking else "is not"
+    if not lacking:
+        return f"the pattern is not {other}"
+    return f"the pattern lacks {printable(' '.join(lacking[:4]))} of {other}"
 
 
 def _take_pattern(pattern: SetValue, loader: str) -> Fix:
@@ -181,7 +189,8 @@ def _replaced_parts(bundle: Bundle, runtime: Runtime, texts: tuple[str, ...]) ->
     except RefusedError:
         return ["model"]
     edits = [edit for edit in edits if edit.path != ("post_processor",)]
-    if token_table(bundle).id_of("<0x41>") is not None:
+    has_byte_tokens = token_table(bundle).id_of(BYTE_PIECES[ord("A")]) is not None
+    if has_byte_tokens:
         # Where only the file's flag is off, the class is right and `byte-fallback-lost` reports.
         edits = [edit for edit in edits if edit != _BYTE_FALLBACK]
     trial = working_pipeline(apply_edits(bundle, edits)) if edits else None
@@ -200,7 +209,7 @@ def _advice(bundle: Bundle) -> str:
     return f"{advice}."
 
 
-def _was_llama_over_bytes(bundle: Bundle) -> bool:
+def _early_releases_pick_llama(bundle: Bundle) -> bool:
     """Tell whether only the special case that 5.22 brought keeps the Llama class away."""
     by_type = (
         is_generic_by_name(bundle)
@@ -214,13 +223,13 @@ def _in_early_releases(bundle: Bundle, newest: Runtime) -> Iterator[Problem]:
     """Calling the class in a later release shows what AutoTokenizer did before 5.22."""
     if newest.version < (5,):
         return
-    if shown := class_departures(bundle, class_consumer(newest, LLAMA), _TIDY_TEXTS, EARLY_5):
+    if shown := class_departures(bundle, class_consumer(newest, LLAMA), _TIDY_TEXTS, _EARLY_NAME):
         yield Problem(
             *class_place(bundle),
-            f"in {EARLY_5}, {LLAMA} builds its own pipeline, "
+            f"in {_EARLY_NAME}, {LLAMA} builds its own pipeline, "
             f"which gives other ids than {TOKENIZER}",
             evidence=shown[:2],
-            fix=aligning_fix(bundle, EARLY_5),
+            fix=declaring_fix(bundle, _EARLY_NAME),
             advice=_advice(bundle),
             alters=[_EARLY_V5],
             predicted=True,

@@ -46,23 +46,23 @@ def sentencepiece_conversion(bundle: Bundle, results: Sequence[LoaderResult]) ->
         return
     runtimes = {runtime.spec: runtime for runtime in bundle.options.runtimes}
     parts = {
-        result.spec: _parts(bundle, runtimes[result.spec], runtimes[result.reference])
+        result.spec: _parts(bundle, runtimes[result.spec], runtimes[result.baseline])
         for result in results
-        if result.departures and result.reference
+        if result.departures and result.baseline
     }
     if not (apart := [result for result in results if parts.get(result.spec)]):
         return
     first = apart[0]
     assert first.disagreement
-    assert first.reference
-    kinds = [_model_kind(bundle, runtimes[spec]) for spec in (first.reference, first.spec)]
+    assert first.baseline
+    kinds = [_model_kind(bundle, runtimes[spec]) for spec in (first.baseline, first.spec)]
     cause = f"other {listed(parts[first.spec])} give"
     if kinds[0] != kinds[1]:
         cause = f"the one builds a {kinds[0]} model and the other a {kinds[1]} model, which gives"
     yield Problem(
         source,
         (),
-        f"there is no {TOKENIZER}, and {first.reference} and {first.spec} convert {source} "
+        f"there is no {TOKENIZER}, and {first.baseline} and {first.spec} convert {source} "
         f"differently: {cause} other ids for "
         f"{first.disagreement.count:,} of {counted(first.disagreement.probed, 'probe text')}",
         # The converted tokenizer has had these defects all along.

@@ -80,7 +80,7 @@ def without_cures(harm: Harm, old: Bundle, new: Bundle) -> Harm:
 
 def _cures(old: Bundle, new: Bundle) -> Iterator[_Cure]:
     for rule in all_rules().values():
-        reads_files = rule.needs in Needs.BASE | Needs.ADAPTED_MODEL
+        reads_files = not (rule.takes_results or rule.needs & (Needs.WEIGHTS | Needs.CORPUS))
         if not reads_files or not rule.takes(main_format(old)) or rule.name == IDS_CHANGED:
             continue
         renew_allowance()

@@ -64,7 +64,7 @@ def _problem(bundle: Bundle, cure: Cure) -> Problem:
     specs, alone = listed([result.spec for result in cure.results]), len(cure.results) == 1
     found = [result.disagreement for result in cure.results if result.disagreement]
     worst = max(found, key=lambda apart: apart.count)
-    baseline = cure.results[0].reference or main_format(bundle).file
+    baseline = cure.results[0].baseline or main_format(bundle).file
     return problem_of(
         bundle,
         cure,
