@@ -40,8 +40,8 @@ def trained(**options):
     return model.getvalue()
 
 
-def serious(directory):
-    findings = tokmend.check(directory).findings
+def serious(directory, **options):
+    findings = tokmend.check(directory, **options).findings
     return {each.rule: each for each in findings if each.severity != "note"}
 
 
@@ -50,9 +50,9 @@ def ids_under(directory, runtime):
     return [encoded[text].ids for text in ASCII]
 
 
-def assert_mended(directory, runtimes, reference):
-    wanted = ids_under(directory, runtimes[reference])
-    tokmend.fix(directory, fixes="recommended")
+def assert_mended(directory, runtimes, trained_by, **options):
+    wanted = ids_under(directory, runtimes[trained_by])
+    tokmend.fix(directory, fixes="recommended", **options)
     own = Tokenizer.from_file(str(directory / "tokenizer.json"))
     assert [tuple(own.encode(text).ids) for text in ASCII] == wanted
     assert ids_under(directory, runtimes[V4]) == ids_under(directory, runtimes[V5]) == wanted
@@ -82,11 +82,11 @@ def test_releases_that_convert_differently_get_the_references_file(
     tmp_path, default_runtimes, real_runtimes
 ):
     model = trained(model_type="bpe", byte_fallback=True, add_dummy_prefix=False)
-    config = {"tokenizer_class": "LlamaTokenizer", "legacy": True, **DIALECTS[V4]}
+    config = {"tokenizer_class": "LlamaTokenizer", "legacy": True}
     write_tree(tmp_path, {"tokenizer.model": model, "tokenizer_config.json": json.dumps(config)})
-    finding = serious(tmp_path)["sentencepiece-conversion"]
+    finding = serious(tmp_path, reference=V4)["sentencepiece-conversion"]
     assert (finding.file, finding.runtimes, finding.recommended) == ("tokenizer.model", (V5,), True)
-    assert_mended(tmp_path, real_runtimes, V4)
+    assert_mended(tmp_path, real_runtimes, V4, reference=V4)
 
 
 @pytest.mark.slow
