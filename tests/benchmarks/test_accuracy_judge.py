@@ -82,3 +82,11 @@ def test_only_a_causal_model_may_lose_its_eos(tmp_path, head, is_harm):
     before = judged(tmp_path, {"config.json": {"architectures": [head]}}, {V4: gives(1, 5, 2)})
     after = Judgement(before.files, {V4: gives(1, 5)})
     assert bool(harm.harmed_candidates(before, after)) == is_harm
+
+
+@pytest.mark.parametrize(("files", "counts"), [(WITH_FILE, False), ({}, True)])
+def test_a_slow_class_is_set_aside_only_beside_tokenizer_json(tmp_path, files, counts):
+    before = judged(tmp_path, files, {V4: gives(1), SLOW: gives(7, **{"class": "Slow"})})
+    after = Judgement(before.files, {V4: gives(1), SLOW: gives(1)})
+    assert harm.harmed_candidates(before, after)
+    assert bool(harm.harmed_candidates(*harm.without_slow_classes(before, after))) is counts
