@@ -46,7 +46,8 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
     that, below both `model_max_length` and the positions in config.json. A cut at the limit itself
     protects the model and is not reported, nor is one in an export with fixed shapes. Where no
     file declares a limit, the finding is a note, unless the cut is below 16 tokens. It is also a
-    note in a [repo that only transformers loads](checking.md#findings).
+    note in a [repo that only transformers loads](checking.md#findings), unless the model continues
+    a prompt.
 
     ## Who is hurt
     Programs that read tokenizer.json directly, and multimodal processors: they lose the end of a
@@ -69,7 +70,6 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
         return  # Nothing is cut: encoding fails.
     found = f"texts are cut at {counted(cut, 'token')}"
     limit = declared_limit(bundle)
-    severity = Severity.WARNING if has_readers_of_saved_settings(bundle) else Severity.NOTE
     if limit is None and cut < _SHORTEST_LIMIT:
         message = f"{found}, less than a sentence"
         yield Problem(TOKENIZER, TRUNCATION_LENGTH, message, fix=_fix(bundle, cut, None))
@@ -85,13 +85,15 @@ def saved_truncation(bundle: Bundle) -> Iterator[Problem]:
         kept, whole = counted(cut, "id"), counted(limit.tokens, "id")
         # Cutting the end off a prompt is never right, while an encoder needs the protection.
         is_prompted = model_kind(bundle) is ModelKind.CAUSAL
+        # An adapter's tokenizer goes into the merged model, which engines then serve.
+        hurts = is_prompted or has_readers_of_saved_settings(bundle)
         yield Problem(
             TOKENIZER,
             TRUNCATION_LENGTH,
             f"{found}, while {limit.file} allows {limit.tokens:,}",
             evidence=[Evidence(f"any text of {limit.tokens:,} tokens", kept, whole)],
             fix=_fix(bundle, cut, None if is_prompted else limit.tokens),
-            severity=severity,
+            severity=Severity.WARNING if hurts else Severity.NOTE,
         )
 
 
