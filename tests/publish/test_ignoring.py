@@ -2,6 +2,7 @@
 
 import pytest
 
+import tokmend
 from tests.publish.stage import (
     DROPOUT_RULE,
     JSON_RULE,
@@ -91,3 +92,30 @@ def test_the_rest_keeps_the_options_that_verified_it(stage, hub):
 def test_the_command_takes_the_rule_as_a_flag(stage, hub, opened):
     result = invoke("pr", "sync", "--db", stage.location, "--ignore", JSON_RULE, "--submit")
     assert (result.exit_code, stage.statuses()) == (0, ["closed", "open"])
+
+
+@pytest.fixture
+def selected(stage, hub, tmp_path):
+    """A pull request for two rules, one of them selected although the settings ignore it."""
+    hub.add_repo(REPO, repo_files(JSON_RULE, MERGE_RULE))
+    (config := tmp_path / "ignoring.toml").write_text(f'[lint]\nignore = ["{MERGE_RULE}"]\n')
+    rules = [JSON_RULE, MERGE_RULE]
+    tokmend.fix(REPO, select=rules, pr=True, submit=True, db=stage.location, config=config)
+    stage.settings = ignoring(MERGE_RULE)
+    return config
+
+
+def test_a_rule_that_was_selected_despite_the_settings_stays(stage, hub, selected, empty_database):
+    assert stage.sync() == []
+    stage.lose_database(empty_database)
+    stage.scan()
+    assert results(stage.sync()) == ["found"]
+    stage.settings = ignoring(JSON_RULE, MERGE_RULE)
+    assert results(stage.sync()) + results(stage.sync()) == ["withdrawn", "opened"]
+    assert stage.rows()[1]["rules"] == [MERGE_RULE]
+
+
+def test_the_flag_withdraws_it_all_the_same(stage, hub, selected):
+    flags = ("--db", stage.location, "--config", selected, "--ignore", MERGE_RULE, "--submit")
+    assert invoke("pr", "sync", *flags).exit_code == 0
+    assert hub.prs()[0].status == "closed"

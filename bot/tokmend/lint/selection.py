@@ -45,6 +45,8 @@ _DECIDING_PACKAGES = (
 class LintPlan:
     options: LintOptions
     repo_ignores: tuple[tuple[RepoIgnore, Acceptance], ...] = ()
+    # The rules that only the settings' `ignore` names, which `--select` overrules.
+    ignored_by_default: frozenset[str] = frozenset()
 
     @classmethod
     def resolve(
@@ -62,7 +64,9 @@ class LintPlan:
         """Flags replace the file's `select`, `runtimes` and so on, and add to its `ignore`."""
         lint = settings.lint
         asked = rule_names(as_list(select))
-        ignored = {*rule_names(lint.ignore)} - {*asked} | {*rule_names(as_list(ignore))}
+        ignored_now = frozenset(rule_names(as_list(ignore)))
+        ignored_by_default = frozenset(rule_names(lint.ignore)) - ignored_now
+        ignored = ignored_by_default.difference(asked) | ignored_now
         selected = asked or rule_names(lint.select)
         severity = {n: level for key, level in lint.severity.items() for n in rule_names([key])}
         repo_ignores = tuple(
@@ -94,7 +98,7 @@ class LintPlan:
             corpus_loss_threshold=lint.corpus_loss_threshold,
             weights=weights or lint.weights,
         )
-        return cls(options, repo_ignores)
+        return cls(options, repo_ignores, ignored_by_default)
 
     def without_default_runtimes(self, reason: str) -> "LintPlan":
         absent = (
@@ -106,12 +110,11 @@ class LintPlan:
         )
         return dataclasses.replace(self, options=options)
 
-    def options_for(self, repo: str) -> LintOptions:
-        extra = {name for ignore in self._ignores_for(repo) for name in ignore.rules}
-        if not extra:
-            return self.options
-        ignore = tuple(sorted(extra.union(self.options.ignore)))
-        return msgspec.structs.replace(self.options, ignore=ignore)
+    def options_for(self, repo: str, overruled: Iterable[str] = ()) -> LintOptions:
+        """Add the repo's own ignores. The settings' `ignore` does not hold for `overruled`."""
+        ignored = set(self.options.ignore) - self.ignored_by_default.intersection(overruled)
+        ignored.update(name for accepted in self._ignores_for(repo) for name in accepted.rules)
+        return msgspec.structs.replace(self.options, ignore=tuple(sorted(ignored)))
 
     def scan_options(self) -> LintOptions:
         """A scan stores ignored findings too, unless finding them takes more than the files."""

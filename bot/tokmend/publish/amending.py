@@ -18,7 +18,7 @@ from tokmend.publish.gates import HeldError, require
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.proposals import Proposal, content_ids, rules_of
 from tokmend.publish.publisher import Publisher
-from tokmend.publish.repairing import request_for_pull
+from tokmend.publish.repairing import overruled_in, request_for_pull
 from tokmend.publish.submitting import marker_for
 from tokmend.publish.writing import LoggedWriter
 from tokmend.store.file_cache import has_content_id
@@ -76,7 +76,11 @@ def amend(
 ) -> PullEvent:
     """Commit, then comment. Whatever is cut short, the next run does what is left."""
     pull, added, number = amendment.pull, amendment.added, amendment.pull.number or 0
-    marker = marker_for(amendment.proposal, amendment.request.options, pull.nonce, pull.author)
+    overruled = publisher.plan.ignored_by_default.intersection(rules_of(added))
+    overruled = overruled.union(overruled_in(pull))
+    marker = marker_for(
+        amendment.proposal, amendment.request.options, overruled, pull.nonce, pull.author
+    )
     text = f"{description.describe_addition(added, repo.name, number)}\n\n{marker.line()}"
     with _claim(publisher, repo, pull):
         upload = None

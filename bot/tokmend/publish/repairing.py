@@ -1,6 +1,7 @@
 """Repair a repo's head in the limited workers."""
 
 import hashlib
+from collections.abc import Iterable
 
 import msgspec
 from cachetools import LRUCache
@@ -59,7 +60,7 @@ class Repairer:
         )
 
 
-def verified_with(options: LintOptions, patch: Patch) -> VerifiedWith:
+def verified_with(options: LintOptions, patch: Patch, overruled: Iterable[str]) -> VerifiedWith:
     recommended = any(fix.level is FixLevel.RECOMMENDED for fix in patch.applied)
     return VerifiedWith(
         fixes=FixLevel.RECOMMENDED if recommended else FixLevel.SAFE,
@@ -70,7 +71,14 @@ def verified_with(options: LintOptions, patch: Patch) -> VerifiedWith:
         runtimes=tuple(runtime.spec for runtime in options.runtimes),
         oldest_tokenizers=options.oldest_tokenizers,
         oldest_transformers=options.oldest_transformers,
+        overruled=tuple(
+            sorted({fix.finding.rule for fix in patch.applied}.intersection(overruled))
+        ),
     )
+
+
+def overruled_in(pull: Pull) -> tuple[str, ...]:
+    return pull.options.overruled if pull.options else ()
 
 
 def request_for_pull(pull: Pull, today: LintOptions) -> RepairRequest | None:

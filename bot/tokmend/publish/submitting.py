@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -24,7 +25,9 @@ from tokmend.targets.session import StoppedError
 _log = logging.getLogger(__name__)
 
 
-def marker_for(proposal: Proposal, options: LintOptions, nonce: str, author: str) -> Marker:
+def marker_for(
+    proposal: Proposal, options: LintOptions, overruled: Iterable[str], nonce: str, author: str
+) -> Marker:
     patch = proposal.patch
     return Marker(
         nonce=nonce,
@@ -33,7 +36,7 @@ def marker_for(proposal: Proposal, options: LintOptions, nonce: str, author: str
         unsafe_rules=rules_of(fix for fix in patch.applied if fix.level is FixLevel.UNSAFE),
         basis=basis_of(proposal.snapshot),
         edits=edits_of(patch),
-        options=verified_with(options, patch),
+        options=verified_with(options, patch, overruled),
         request=proposal.request_digest,
         digest=proposal.files_digest,
     )
@@ -49,7 +52,13 @@ def submit(
 ) -> PullEvent:
     repo, patch = offer.repo, proposal.patch
     nonce = secrets.token_hex(12)
-    marker = marker_for(proposal, offer.options_in(publisher), nonce, writer.account.name)
+    marker = marker_for(
+        proposal,
+        offer.options_in(publisher),
+        publisher.plan.ignored_by_default,
+        nonce,
+        writer.account.name,
+    )
     text = f"{description.describe(patch, repo.name)}\n\n{marker.line()}"
     pull = _claim(publisher, offer, marker, description.title_of(patch))
     try:

@@ -17,7 +17,7 @@ from tokmend.publish.offering import make_offers
 from tokmend.publish.policy import Gate, Hold
 from tokmend.publish.proposals import basis_of, edits_of, first_release_basis_of
 from tokmend.publish.publisher import Publisher
-from tokmend.publish.repairing import request_for_pull, with_exclusions_of
+from tokmend.publish.repairing import overruled_in, request_for_pull, with_exclusions_of
 from tokmend.publish.withdrawing import withdraw
 from tokmend.store.pull_records import Fixable, Pull, PullState, ScannedRepo, Withdrawal, owner_of
 from tokmend.targets.session import StoppedError
@@ -76,7 +76,8 @@ def _obsolete(
     publisher: Publisher, info: RepoInfo, pull: Pull, thread: Thread
 ) -> Withdrawal | None:
     """Return why an open pull request has to be withdrawn, if it has to."""
-    if not set(pull.rules).isdisjoint(publisher.plan.options_for(info.name).ignore):
+    ignored = publisher.plan.options_for(info.name, overruled_in(pull)).ignore
+    if not set(pull.rules).isdisjoint(ignored):
         return Withdrawal.IGNORED
     conflict = Withdrawal.CONFLICT if thread.conflicted else None
     if pull.request:
@@ -105,7 +106,7 @@ def _replacement(publisher: Publisher, repo: ScannedRepo) -> Offer | None:
     landed = [pull for pull in pulls if pull.number and pull.withdrawal is not Withdrawal.TWIN]
     if not landed or (last := landed[-1]).withdrawal not in _REPLACED:
         return None
-    settings, today = publisher.settings, publisher.plan.options_for(repo.name)
+    settings, today = publisher.settings, publisher.plan.options_for(repo.name, overruled_in(last))
     unwanted = {*today.ignore, *policy.barred_rules(pulls)}
     if not (rules := tuple(rule for rule in last.rules if rule not in unwanted)):
         return None

@@ -53,6 +53,8 @@ class VerifiedWith(Struct, frozen=True, kw_only=True, omit_defaults=True):
     runtimes: tuple[str, ...] = ()
     oldest_tokenizers: tuple[int, ...] | None = None
     oldest_transformers: tuple[int, ...] | None = None
+    # The rules that were selected although the settings ignored them.
+    overruled: tuple[str, ...] = ()
 
 
 class Pull(Struct, frozen=True, kw_only=True):
