@@ -86,6 +86,49 @@ def test_a_pattern_is_never_guessed(code, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("typed", ["\ufeff{}", "{}\r", "{}\n", "\ufeff{}\r\n"])
+def test_a_pattern_from_a_file_is_the_same_however_that_was_saved(typed, tmp_path):
+    table = write_tree(tmp_path / "source", {"a.tiktoken": table_of(TOKENS)})
+    tokmend.convert(table, tmp_path / "clean", pattern=PATTERN)
+    tokmend.convert(table, tmp_path / "out", pattern=typed.format(PATTERN))
+    written = {(tmp_path / name / "tokenizer.json").read_bytes() for name in ("clean", "out")}
+    assert len(written) == 1
+
+
+def test_a_pattern_in_another_encoding_is_refused(tmp_path):
+    with pytest.raises(tokmend.TokmendError, match="not UTF-8"):
+        tokmend.convert(GAPS, tmp_path / "out", pattern=PATTERN + "|\udce9")
+
+
+@pytest.mark.parametrize(("kind", "name"), [("lines", "vocab.txt"), ("tekken", "tekken.json")])
+def test_a_byte_order_mark_is_named_and_not_carried_into_the_result(kind, name, tmp_path):
+    folder, _ = source(kind, tmp_path / "source")
+    files = {name: b"\xef\xbb\xbf" + (folder / name).read_bytes()}
+    write_tree(folder, files | {"tokenizer_config.json": '{"tokenizer_class": "BertTokenizer"}'})
+    with pytest.raises(tokmend.RefusedError, match="byte order mark"):
+        tokmend.convert(folder, tmp_path / "out")
+
+
+def test_merges_that_are_cut_short_are_not_converted(tmp_path):
+    model = json.loads((BASES / "byte-bpe" / "tokenizer.json").read_text())["model"]
+    files = {
+        "vocab.json": json.dumps(model["vocab"]),
+        "merges.txt": "#version: 0.2\n" + " ".join(model["merges"][0]) + "\n",
+        "tokenizer_config.json": '{"tokenizer_class": "GPT2Tokenizer"}',
+    }
+    with pytest.raises(tokmend.RefusedError, match="ends after 1 merge"):
+        tokmend.convert(write_tree(tmp_path / "source", files), tmp_path / "out")
+
+
+def test_of_two_tables_one_must_be_named(tmp_path):
+    tables = {"a.tiktoken": table_of(random_tokens(4)), "b.tiktoken": table_of(TOKENS)}
+    folder = write_tree(tmp_path / "source", tables)
+    with pytest.raises(tokmend.RefusedError, match=r"name one of a\.tiktoken and b\.tiktoken"):
+        tokmend.convert(folder, tmp_path / "out", pattern=PATTERN)
+    tokmend.convert(folder / "b.tiktoken", tmp_path / "out", pattern=PATTERN)
+    assert ids_in(tmp_path / "out") == encode_word(TOKENS, WORD.encode())
+
+
 def test_the_command_keeps_declared_ids_across_a_gap(tmp_path):
     done = command("convert", GAPS, "--output", tmp_path, "--pattern", PATTERN, "--format", "json")
     assert json.loads(done.stdout)["source"] == "tiktoken.model"

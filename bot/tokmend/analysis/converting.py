@@ -6,13 +6,15 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tokmend.analysis.diagnose import diagnose
 from tokmend.changes.verify import load_failure, refusing
 from tokmend.core.arguments import on_command_line, option
 from tokmend.core.errors import RefusedError
-from tokmend.core.folders import TOKENIZER, TOKENIZER_CONFIG, Folder
+from tokmend.core.findings import Severity
+from tokmend.core.folders import MERGES_TXT, TOKENIZER, TOKENIZER_CONFIG, Folder
 from tokmend.core.loaders import TRANSFORMERS, Runtime
 from tokmend.core.options import LintOptions
-from tokmend.core.text import counted, printable, quote, show_value
+from tokmend.core.text import counted, listed, printable, quote, show_value
 from tokmend.jsonedit.edits import Edit, RemoveValue, SetValue
 from tokmend.loaders.answers import NotApplicableError, Observation
 from tokmend.loaders.backends import backend_of
@@ -34,12 +36,15 @@ from tokmend.tokenizer.chat.templates import DEFAULT, templates_in_use
 from tokmend.tokenizer.classes import GENERIC, class_name
 from tokmend.tokenizer.conversion import Conversion, from_own_recipe
 from tokmend.tokenizer.declaring import declare
-from tokmend.tokenizer.formats import main_format, pipeline
+from tokmend.tokenizer.formats import formats_in, main_format, pipeline
 from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile, load_sentencepiece
+from tokmend.tokenizer.layout import holds_vocabulary
 from tokmend.tokenizer.model_config import has_remote_tokenizer
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.probes import named_tokens, probe_texts
 from tokmend.tokenizer.tokens import token_table
+
+_DAMAGE = ("damaged-merges", "invalid-json", "lfs-pointer", "load-failure")
 
 
 class ConvertRequest(Struct, frozen=True):
@@ -79,8 +84,15 @@ def convert_folder(folder: Folder, request: ConvertRequest) -> Converted:
 
 def _plan(bundle: Bundle) -> Conversion:
     main = main_format(bundle)
+    _require_intact(bundle)
     if failure := load_failure(bundle):
         raise RefusedError(f"the tokenizer does not load ({failure}); `tokmend check` shows why")
+    tables = [found.file for found in formats_in(bundle) if not found.read_by_class]
+    if (
+        not (bundle.container or main.read_by_class)
+        and len(set(map(bundle.content_id, tables))) > 1
+    ):
+        raise RefusedError(f"there are several vocabularies; name one of {listed(tables)}")
     table = token_table(bundle)
     if planned := plan_conversion(bundle) if main.read_by_class else from_own_recipe(bundle):
         return planned
@@ -99,6 +111,16 @@ def _plan(bundle: Bundle) -> Conversion:
     else:
         reason = f"{main.file} does not say how it splits a text, and no file names a class"
     raise RefusedError(reason)
+
+
+def _require_intact(bundle: Bundle) -> None:
+    """Refuse a damaged vocabulary. Its library may read it, and the result would hide the harm."""
+    checked = Bundle(bundle.folder, LintOptions(select=_DAMAGE))
+    for cause in diagnose(checked).causes:
+        problem = cause.problem
+        is_vocabulary = holds_vocabulary(problem.file) or problem.file == MERGES_TXT
+        if is_vocabulary and cause.severity is Severity.ERROR:
+            raise RefusedError(f"{problem.file}: {problem.message}; `tokmend check` says more")
 
 
 def _config_edits(bundle: Bundle, edits: Sequence[Edit]) -> Iterator[Edit]:

@@ -54,12 +54,11 @@ def convert(
     destination = Path(output).expanduser()
     if fspath(output) in ("", STDOUT) or (destination.exists() and not destination.is_dir()):
         raise TokmendError(f"{option('output')} must be a folder, not '{fspath(output)}'")
-    if pattern is not None and not pattern.strip():
-        raise TokmendError(f"{option('pattern')} is empty")
+    split_pattern = "" if pattern is None else _clean_pattern(pattern)
     require_outside_hub_cache(destination)
     settings = settings_for(target, config)
     plan = LintPlan.resolve(settings, runtimes=runtimes)
-    options = replace(plan.options, split_pattern=pattern or "", corpus=None)
+    options = replace(plan.options, split_pattern=split_pattern, corpus=None)
     with open_session(settings) as session:
         snapshot = session.read(target)
         folder = _source_folder(snapshot)
@@ -77,6 +76,18 @@ def convert(
         notes=converted.notes,
         written=tuple(str(destination / name) for name in sorted(contents)),
     )
+
+
+def _clean_pattern(typed: str) -> str:
+    """Drop the BOM and line end that come along from a file, and would disable an alternative."""
+    pattern = typed.removeprefix("\ufeff").rstrip("\r\n")
+    if not pattern.strip():
+        raise TokmendError(f"{option('pattern')} is empty")
+    try:
+        pattern.encode()
+    except UnicodeEncodeError:
+        raise TokmendError(f"{option('pattern')} is not UTF-8; save its file as UTF-8") from None
+    return pattern
 
 
 def _source_folder(snapshot: Snapshot) -> Folder:
