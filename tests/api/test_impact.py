@@ -184,3 +184,11 @@ def test_latest_is_the_newest_release_on_the_index(monkeypatch):
     Path("uv.toml").write_text(f'no-index = true\nfind-links = ["{Path("links").absolute()}"]\n')
     monkeypatch.setenv("UV_CONFIG_FILE", str(Path("uv.toml").absolute()))
     assert pin_specs([f"{V4},Tokenizers == LATEST"]) == [f"{V4},tokenizers==1.10.0"]
+
+
+@pytest.mark.slow
+def test_a_clone_without_its_lfs_files_is_not_called_unchanged(installed_runtimes):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 9\n"
+    write_tree("clone", SOUND | {"tokenizer.json": pointer})
+    result = run("./clone", "--from", OLD, "--to", NEW)
+    assert (result.exit_code, "git lfs pull" in result.stdout) == (3, True)

@@ -3,12 +3,14 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 import tokmend
 from tests.formats.tables import BYTES, random_tokens, table_of, tekken_of
 from tests.loaders.fixtures import V5, bundle_of
 from tests.rules.cases import BASES
 from tests.support import DATA, read_tree, write_tree
+from tokmend.analysis.jobs import AnalysisRequest, analyse
 from tokmend.core.loaders import Runtime
 from tokmend.core.options import LintOptions
 from tokmend.core.snapshots import NotCheckedError
@@ -95,6 +97,15 @@ def test_diff_compares_texts_with_a_tokenizer_json(name, tmp_path):
     tokmend.convert(source, tmp_path / "out")
     ((compared,),) = (found.loaders for found in tokmend.diff(source, tmp_path / "out").tokenizers)
     assert compared.probed > 0 == compared.changed
+
+
+def test_nor_does_one_whose_tekken_json_could_not_be_held_against_its_tokenizer_json(tmp_path):
+    files = read_tree(DATA / "reports" / "template-differs-from-mistral-common" / "bad")
+    bundle = bundle_of(write_tree(tmp_path, files))
+    options = LintOptions(runtimes=(Runtime(spec=V5, library="transformers", version=(5,)),))
+    with provided({"mistral-common": "no index"}):
+        options = replace(options_for(bundle, options), runtimes=())
+    assert "no index" in analyse(bundle.folder, AnalysisRequest(options=options)).failure
 
 
 def test_a_turn_end_beside_a_table_must_be_a_stop_token(tmp_path):

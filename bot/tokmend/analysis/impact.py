@@ -7,12 +7,15 @@ from msgspec.structs import replace
 
 from tokmend.analysis.jobs import AnalysisRequest, analyse
 from tokmend.compare.upgrade import TYPE_IDS, Shift, UpgradeDiff, compare_releases
-from tokmend.core.findings import Evidence, Finding, Severity
+from tokmend.core.findings import Evidence, Finding, Severity, Status
 from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
+from tokmend.core.snapshots import NotCheckedError
 from tokmend.core.upgrades import BehaviourChange, Effect
 from tokmend.lint.memo import Memo
 from tokmend.tokenizer.bundle import Bundle
+from tokmend.tokenizer.formats.wrong_formats import LFS_POINTER, wrong_format
+from tokmend.tokenizer.layout import decides_input
 
 
 class ImpactRequest(Struct, frozen=True, kw_only=True):
@@ -39,6 +42,11 @@ def impact_on(folder: Folder, request: ImpactRequest) -> FolderImpact:
         lambda: compare_releases(bundle, runtimes[request.old], runtimes[request.new]),
     )
     memo.save()
+    if diff.skipped:
+        # Nothing is known of a tokenizer that was never fetched, unlike one that is broken.
+        for name in filter(decides_input, bundle.names()):
+            if wrong_format(bundle, name) == LFS_POINTER:
+                raise NotCheckedError(Status.ERROR, f"{name} is {LFS_POINTER}; run `git lfs pull`")
     if not diff.shifts:
         return FolderImpact((), diff.skipped)
     analysis = analyse(folder, AnalysisRequest(options=request.options, memo_dir=request.memo_dir))

@@ -14,6 +14,7 @@ from tokmend.core.folders import Folder
 from tokmend.core.options import LintOptions
 from tokmend.core.patches import AppliedFix, Patch, RefusedFix
 from tokmend.lint.identity import identify
+from tokmend.loaders.on_demand import missing_library
 from tokmend.tokenizer.bundle import Bundle
 
 
@@ -31,7 +32,7 @@ class Analysis(Struct, frozen=True):
     findings: tuple[Finding, ...]
     skipped: tuple[Skipped, ...]
     identity: TokenizerIdentity | None
-    # Set when a rule failed and no error in the files accounts for that.
+    # Set when a rule failed and no error in the files accounts for that, or a library is missing.
     failure: str | None
 
 
@@ -48,7 +49,7 @@ def analyse(folder: Folder, request: AnalysisRequest) -> Analysis:
         findings,
         tuple(diagnosis.skipped),
         identity and replace(identity, folder=folder.prefix),
-        diagnosis.failure,
+        diagnosis.failure or missing_library(bundle),
     )
 
 

@@ -102,9 +102,20 @@ def options_for(bundle: Bundle, options: LintOptions) -> LintOptions:
                 # No other loader can stand in for it, so the folder must not pass.
                 raise NotCheckedError(Status.ERROR, str(error)) from None
             absent.append(backend.name)
+            options = replace(options, absent_reason=str(error))
             continue
         # With the library at hand, transformers may pass over a tokenizer.json that needs checking.
         if not bundle.has(TOKENIZER):
             runtimes = [backend.extend(other, own) for other in runtimes]
         runtimes = list(dict.fromkeys([*runtimes, own]))
     return replace(options, runtimes=tuple(runtimes), absent_runtimes=tuple(absent))
+
+
+def missing_library(bundle: Bundle) -> str | None:
+    """Say why a library that one of the folder's files needs did not run, if it did not."""
+    options = bundle.options
+    backends = all_backends().values()
+    absent = (backend for backend in backends if backend.name in options.absent_runtimes)
+    return (
+        options.absent_reason if any(backend.is_needed_by(bundle) for backend in absent) else None
+    )
