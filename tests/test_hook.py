@@ -62,6 +62,15 @@ def test_the_hook_stops_only_what_a_commit_introduces():
 
 
 @pytest.mark.slow
+def test_the_hook_stops_a_commit_that_only_deletes_the_tokenizer():
+    start(from_this_environment())
+    assert commit({"README.md": "No tokenizer yet"}) is None
+    assert commit(CHAT, "--no-verify") is None
+    Path("model/tokenizer.json").unlink()
+    assert "error[missing-tokenizer-file]" in commit({})
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="Git LFS is not installed")
 def test_the_hook_reads_files_in_lfs():
     start(from_this_environment())

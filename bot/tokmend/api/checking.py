@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from os import fspath
 from typing import Any
 
 from msgspec.structs import replace
 
 from tokmend.core.arguments import StrPath
-from tokmend.core.findings import TargetResult
+from tokmend.core.changes import ChangeResult
+from tokmend.core.findings import Status, TargetResult
 from tokmend.lint.selection import LintPlan
 from tokmend.settings import Settings, settings_for
 from tokmend.targets.batch import check_targets
@@ -15,6 +17,7 @@ from tokmend.targets.live import Saved, Target, as_target, name_of
 from tokmend.targets.local import may_hold_folders
 from tokmend.targets.session import open_session
 from tokmend.targets.versions import Against as Against
+from tokmend.targets.versions import is_unrelated_commit
 
 
 def check(
@@ -50,6 +53,9 @@ def check_all(
     targets: Sequence[tuple[StrPath, Settings]], against: Against | None = None, **lint: Any
 ) -> list[TargetResult]:
     """Check each target under its own settings, with one set of workers."""
+    if against and all(is_unrelated_commit(target, against) for target, _ in targets):
+        nothing = partial(ChangeResult, status=Status.CHECKED, against=fspath(against.other))
+        return [nothing(target=fspath(target)) for target, _ in targets]
     by_directory = {settings.directory: settings for _, settings in targets}
     lint["worth_installing"] = partial(may_hold_folders, [target for target, _ in targets])
     plans = {place: LintPlan.resolve(settings, **lint) for place, settings in by_directory.items()}

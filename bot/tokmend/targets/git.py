@@ -78,13 +78,19 @@ class GitRepository:
 
         return is_left_out
 
+    def changed_since(self, commit: str | None) -> set[str]:
+        """List the tracked files that were added, edited or deleted; without a commit, all."""
+        if commit is None:
+            return self._paths("ls-files", "-z")
+        return self._paths("diff", "--name-only", "--no-renames", "-z", commit, "--")
+
     def lay_out(self, commit: str, scratch: Path) -> Path:
         """Rebuild under `scratch` what a check reads, and return the target's path there.
 
         Unchanged files become links to the working tree, so weights are never copied.
         """
         entries = self._entries(commit)
-        changed = self._paths("diff", "--name-only", "--no-renames", "-z", commit, "--")
+        changed = self.changed_since(commit)
         for path in self._relevant(entries):
             source, copy = self._behind_link(path, entries), scratch / path
             copy.parent.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,9 @@
 """Find the other version that `--against` names, and pair its tokenizers with the target's."""
 
 import asyncio
+import os
 import posixpath
+import re
 from dataclasses import dataclass
 from os import fspath
 from pathlib import Path
@@ -20,7 +22,7 @@ from tokmend.core.targets import HubTarget, parse_target
 from tokmend.core.text import quote
 from tokmend.targets.git import GitRepository
 from tokmend.targets.session import Session
-from tokmend.tokenizer.layout import defines_tokenizer
+from tokmend.tokenizer.layout import defines_tokenizer, watched_paths
 
 BASE = "base"
 
@@ -87,6 +89,20 @@ async def pair_with(
     commit, path = await asyncio.to_thread(_from_git, parsed, revision, scratch)
     other = await session.fetch(path, options) if path else Snapshot(folders=())
     return pair_folders(other, snapshot, commit_name(commit))
+
+
+def is_unrelated_commit(target: StrPath, against: Against) -> bool:
+    """Whether pre-commit runs us for a commit that touches no file which a check reads."""
+    if not os.environ.get("PRE_COMMIT") or against.revision is None:
+        return False
+    if not (isinstance(path := parse_target(target), Path) and path.is_dir()):
+        return False
+    try:
+        repository = GitRepository(path)
+        changed = repository.changed_since(repository.commit(against.revision))
+    except NotCheckedError:
+        return False  # The check itself reports it.
+    return not any(map(re.compile(watched_paths()).search, changed))
 
 
 def as_committed(target: StrPath, snapshot: Snapshot, against: Against) -> Snapshot:
