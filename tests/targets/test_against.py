@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import tokmend
 from tests.crawl.support import module_workers, quick_retries, shared_workers  # noqa: F401
+from tests.rules.cases import BASES
 from tests.support import read_tree, write_tree
 from tests.targets import changes
 from tests.targets.changes import CHAT, RETRAINED
@@ -92,6 +93,22 @@ def test_ids_may_change_only_with_the_weights(hub, weights, is_reported):
     hub.push("acme/chat", changes.swapped(CHAT) | weights)
     result = tokmend.check("acme/chat", against=f"@{first}")
     assert (result.status, rules(result.findings)) == ("checked", ["ids-changed"] * is_reported)
+
+
+@pytest.mark.parametrize(
+    ("kept", "made_anew", "is_reported"),
+    [
+        ("model.safetensors", "model.onnx", True),
+        ("openvino_model.bin", "openvino_tokenizer.bin", True),
+        ("model.onnx", "model.safetensors", False),
+        ("README.md", "model.onnx", False),
+    ],
+)
+def test_a_new_export_is_no_training(kept, made_anew, is_reported):
+    files = {name: CHAT[name] for name in CHAT.keys() - RETRAINED} | {kept: b"same"}
+    old = write_tree("old", files | {made_anew: b"1"})
+    new = write_tree("new", changes.swapped(files) | {made_anew: b"2"})
+    assert rules(tokmend.check(new, against=old).findings) == ["ids-changed"] * is_reported
 
 
 @pytest.mark.parametrize("mirror", [False, True])
@@ -231,3 +248,41 @@ def test_a_lone_template_is_compared_with_its_earlier_self():
     commit({"chat.jinja": changes.template_of(CHAT)})
     write_tree("repo", {"chat.jinja": changes.template_of(changes.reworded(CHAT))})
     assert rules(tokmend.check("repo/chat.jinja", against="@HEAD").findings) == ["ids-changed"]
+
+
+@pytest.mark.parametrize("model", ["BertForSequenceClassification", "LlamaForCausalLM"])
+@pytest.mark.parametrize("lost", ["the separator", "the type ids"])
+def test_a_pair_that_is_framed_otherwise_hurts_a_model_that_reads_pairs(model, lost):
+    def reframe(document):
+        pair = document["post_processor"]["pair"]
+        if lost == "the separator":
+            del pair[2]
+            return
+        for piece in pair:
+            next(iter(piece.values()))["type_id"] = 0
+
+    config = json.dumps({"architectures": [model], "type_vocab_size": 2})
+    files = read_tree(BASES / "bert") | {"config.json": config}
+    new = write_tree("new", changes.edited(files, "tokenizer.json", reframe))
+    found = tokmend.check(new, against=write_tree("old", files), select="ids-changed").findings
+    assert [finding.pointer for finding in found] == ["/post_processor"] * ("Bert" in model)
+
+
+def test_a_marker_that_starts_to_swallow_spaces_changes_a_chat():
+    def strip(document):
+        for token in document["added_tokens"]:
+            token.update(lstrip=True, rstrip=True)
+
+    files = changes.configured(CHAT, added_tokens_decoder=None)
+    new = write_tree("new", changes.edited(files, "tokenizer.json", strip))
+    assert "ids-changed" in rules(tokmend.check(new, against=write_tree("old", files)).findings)
+
+
+def test_under_pre_commit_only_a_commit_that_touches_a_tokenizer_is_checked(monkeypatch):
+    monkeypatch.setenv("PRE_COMMIT", "1")
+    commit(CHAT | {"README.md": "Old", "other/tokenizer.json": pointer(b"never fetched")})
+    write_tree("repo", {"README.md": "New"})
+    result = tokmend.check("repo", against="@HEAD")
+    assert (result.status, result.findings) == ("checked", ())
+    git("rm", "-q", "tokenizer.json")
+    assert "missing-tokenizer-file" in rules(tokmend.check("repo", against="@HEAD").findings)

@@ -1,6 +1,7 @@
 """The part of a comparison that hurts a model whose weights stay as they are."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -14,11 +15,16 @@ from tokmend.compare.differences import (
 )
 from tokmend.compare.telling_texts import telling_texts
 from tokmend.core.findings import Evidence
+from tokmend.core.folders import TOKENIZER
+from tokmend.core.text import quote
 from tokmend.loaders.built_in import runnable
 from tokmend.loaders.corpus.examples import changed_examples
+from tokmend.loaders.probe import PAIR_TEXTS
+from tokmend.processes.guard import StepError
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.formats import main_format, working_pipeline
 from tokmend.tokenizer.formats.sentencepiece import SentencepieceFile, sentencepiece_names
+from tokmend.tokenizer.model_kind import reads_pairs, reads_type_ids
 from tokmend.tokenizer.probes import ORDINARY_TEXTS
 from tokmend.tokenizer.token_edits import is_reserved
 from tokmend.tokenizer.tokens import token_table
@@ -32,7 +38,7 @@ class Harm:
     tokens: list[TokenChange]
     # Texts that hold those tokens.
     token_examples: list[Evidence]
-    # Ordinary texts with other ids.
+    # Ordinary texts with other ids or, failing those, a pair of them.
     texts: list[Evidence]
     chats: list[ChatChange]
 
@@ -58,7 +64,27 @@ def harm_of(old: Bundle, new: Bundle) -> Harm:
         and new_ids.isdisjoint({*evidence.actual} - {*(evidence.expected or ())})
         and not any(token in evidence.text.lower() for token in cutting if token)
     ]
-    return Harm(lost, changed, texts, list(chat_changes(old, new)))
+    return Harm(lost, changed, texts or _changed_pair(old, new), list(chat_changes(old, new)))
+
+
+def _changed_pair(old: Bundle, new: Bundle) -> list[Evidence]:
+    """Show a pair of texts that is framed otherwise, if the model may be one that reads pairs."""
+    before, after = working_pipeline(old), working_pipeline(new)
+    if not (before and after and old.has(TOKENIZER) and new.has(TOKENIZER)):
+        return []
+    with suppress(StepError, UnreadableError):
+        # Where single texts differ, other evidence says so, or a new token accounts for it.
+        if not reads_pairs(old) or any(before.encode(t) != after.encode(t) for t in PAIR_TEXTS):
+            return []
+        was, now = before.encoding(*PAIR_TEXTS), after.encoding(*PAIR_TEXTS)
+        subject = "the pair {} and {}".format(*map(quote, PAIR_TEXTS))
+        if was.ids != now.ids:
+            return [Evidence(subject, tuple(now.ids), tuple(was.ids))]
+        if was.type_ids != now.type_ids and reads_type_ids(old):
+            return [
+                Evidence(f"the type ids of {subject}", tuple(now.type_ids), tuple(was.type_ids))
+            ]
+    return []
 
 
 def _comparable_tokens(old: Bundle, new: Bundle) -> TokenizerDiff | None:

@@ -9,7 +9,7 @@ from tokmend.tokenizer.chat.rendering import chat_probe_texts
 from tokmend.tokenizer.formats import main_format, working_pipeline
 from tokmend.tokenizer.probes import spread
 from tokmend.tokenizer.steps import steps
-from tokmend.tokenizer.tokens import token_table
+from tokmend.tokenizer.tokens import config_added_tokens, pipeline_added_tokens, token_table
 
 _MOST_WORDS = 100
 _LONGEST_WORD = 200
@@ -18,7 +18,7 @@ _LONGEST_WORD = 200
 def telling_texts(old: Bundle, new: Bundle) -> list[str]:
     """Return ordinary texts that the changed parts of a tokenizer act on."""
     texts = []
-    for find in (_reworked_words, _matched_words, _chats_with_lost_markers):
+    for find in (_reworked_words, _matched_words, _chats_with_changed_markers):
         with suppress(UnreadableError, StepError):
             texts += find(old, new)
     return texts
@@ -37,11 +37,22 @@ def _literal_patterns(bundle: Bundle) -> set[str]:
     return {literal[:_LONGEST_WORD] for literal in literals if isinstance(literal, str)}
 
 
-def _chats_with_lost_markers(old: Bundle, new: Bundle) -> list[str]:
-    """Return the chats that hold a token which may keep its id, but is no longer matched whole."""
-    lost = token_table(old).added.keys() - token_table(new).added.keys()
-    chats = chat_probe_texts(old) if lost else ()
-    return [chat for chat in chats if any(token in chat for token in lost)]
+def _chats_with_changed_markers(old: Bundle, new: Bundle) -> list[str]:
+    """Return the chats that hold a token which may keep its id, but is matched in another way."""
+    changed = token_table(old).added.keys() - token_table(new).added.keys()
+    changed |= {token for token, _ in _matching_flags(old) ^ _matching_flags(new)}
+    chats = chat_probe_texts(old) if changed else ()
+    return [chat for chat in chats if any(token in chat for token in changed)]
+
+
+def _matching_flags(bundle: Bundle) -> set[tuple[str, str]]:
+    """Return each added token with each of its flags that is on, as the files set them."""
+    return {
+        (entry.content, flag)
+        for entry in (*pipeline_added_tokens(bundle), *config_added_tokens(bundle))
+        for flag in ("lstrip", "rstrip", "single_word", "normalized")
+        if entry.flag(flag)
+    }
 
 
 def _reworked_words(old: Bundle, new: Bundle) -> list[str]:

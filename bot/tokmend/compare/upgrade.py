@@ -1,7 +1,7 @@
 """Compare one tokenizer under two releases of a loader."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +11,6 @@ from tokmend.core.findings import Evidence
 from tokmend.core.loaders import Runtime
 from tokmend.core.text import printable, shorten
 from tokmend.core.upgrades import Effect
-from tokmend.jsonedit.pointers import is_id
 from tokmend.loaders.answers import Loader, LoaderError, NotApplicableError, Observation, Usage
 from tokmend.loaders.compare import Difference, Kind, differences
 from tokmend.loaders.disagreement import Comparison, Reach
@@ -20,9 +19,9 @@ from tokmend.loaders.probe import MODEL_INPUTS
 from tokmend.loaders.results import require_usable
 from tokmend.loaders.tolerances import without_rare
 from tokmend.processes.guard import renew_allowance
-from tokmend.tokenizer.bundle import Bundle, UnreadableError
+from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.chat.rendering import chat_probe_texts
-from tokmend.tokenizer.model_config import config_value
+from tokmend.tokenizer.model_kind import reads_type_ids
 from tokmend.tokenizer.probes import named_tokens, probe_texts
 
 
@@ -141,16 +140,9 @@ def _usage_shifts(bundle: Bundle, was: Usage, now: Usage) -> Iterator[Shift]:
         yield Shift(Effect.SETTINGS, "a batch is padded on the other side", shown)
     # A model takes type ids that it is not given for zeros.
     differs = was.pair_types != now.pair_types and any((*was.pair_types, *now.pair_types))
-    if differs and was.pair == now.pair and _reads_type_ids(bundle):
+    if differs and was.pair == now.pair and reads_type_ids(bundle):
         shown = Evidence(TYPE_IDS, now.pair_types, was.pair_types)
         yield Shift(Effect.PAIR, "a pair of texts gets other type ids", shown)
-
-
-def _reads_type_ids(bundle: Bundle) -> bool:
-    with suppress(UnreadableError):
-        kinds = config_value(bundle, "type_vocab_size")[1]
-        return is_id(kinds) and kinds > 1
-    return False
 
 
 def _comparable(seen: Observation) -> Observation:

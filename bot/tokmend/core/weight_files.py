@@ -13,12 +13,21 @@ _WEIGHTS = re.compile(
 )
 # Trainers save these beside the weights, under the same suffixes.
 _TRAINING_STATE = re.compile(r"(training_args|optimizer|scheduler|scaler|rng_state)[^/]*")
+# A tokenizer compiled for another engine, such as openvino_tokenizer.bin.
+_COMPILED_TOKENIZER = re.compile(r"([^/]*[_-])?(de)?tokenizer\.(bin|onnx)", re.I)
+_EXPORT = re.compile(r".*\.(onnx|onnx_data|ot|tflite|mlmodel)|(.*/)?openvino_[^/]*", re.I)
 
 
 def is_weights(path: str) -> bool:
     name = posixpath.basename(path)
     has_suffix = is_model_file(name) or _WEIGHTS.fullmatch(name)
-    return bool(has_suffix) and not _TRAINING_STATE.fullmatch(name)
+    is_other = _TRAINING_STATE.fullmatch(name) or _COMPILED_TOKENIZER.fullmatch(name)
+    return bool(has_suffix) and not is_other
+
+
+def is_export(path: str) -> bool:
+    """Whether these weights are made from others, so that they can change without training."""
+    return bool(_EXPORT.fullmatch(path))
 
 
 def weights_for(prefix: str, paths: Iterable[str]) -> list[str]:

@@ -12,7 +12,7 @@ from tokmend.core.folders import FileRef, blob_id
 from tokmend.core.lfs import MAX_POINTER_BYTES, parse_pointer
 from tokmend.core.repos import RepoInfo
 from tokmend.core.snapshots import NotCheckedError, Snapshot
-from tokmend.core.weight_files import weights_for
+from tokmend.core.weight_files import is_export, weights_for
 from tokmend.hub.manifest import Manifest
 from tokmend.targets.session import Session
 
@@ -34,10 +34,14 @@ async def weight_files(session: Session, snapshot: Snapshot, prefix: str) -> Wei
 
 
 def are_same_weights(before: WeightFiles, after: WeightFiles) -> bool:
-    """Return True unless a file was overwritten or all were replaced; added ones do not count."""
+    """Return True unless a file was overwritten or all were replaced.
+
+    Added files do not count, nor do exports beside the weights that they are made from.
+    """
     try:
         if shared := sorted(before.keys() & after.keys()):
-            return all(_same_content(before[path], after[path]) for path in shared)
+            trained = [path for path in shared if not is_export(path)]
+            return all(_same_content(before[path], after[path]) for path in trained or shared)
         renamed = (_same_content(old, new) for old in before.values() for new in after.values())
         return any(renamed) or not (before or after)
     except OSError as error:

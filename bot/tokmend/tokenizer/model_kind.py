@@ -8,12 +8,14 @@ import re
 from enum import Enum, auto
 
 from tokmend.core.folders import ADAPTER_CONFIG, GENERATION_CONFIG, ONNX_DIR, PROCESSOR_CONFIGS
+from tokmend.jsonedit.pointers import is_id
 from tokmend.tokenizer.architecture import architecture_of, has_head
 from tokmend.tokenizer.bundle import Bundle, JsonFile, derived
 from tokmend.tokenizer.chat.templates import templates_in_use
-from tokmend.tokenizer.classes import class_name, release
+from tokmend.tokenizer.classes import class_name, effective_roles, release
 from tokmend.tokenizer.formats import base_vocabulary
 from tokmend.tokenizer.model_config import (
+    config_value,
     is_adapter,
     is_embedder,
     model_config,
@@ -132,6 +134,21 @@ def _chats_about_media(bundle: Bundle) -> bool:
     is_decoder = str(config.get(*section, "model_type")) in release(5).decoders
     has_template = bundle.tokenizer_config.readable and bool(templates_in_use(bundle))
     return (is_decoder or has_template) and has_head(bundle, "ForConditionalGeneration")
+
+
+def reads_pairs(bundle: Bundle) -> bool:
+    """Tell whether the model is of a kind that is given two texts at once."""
+    kind = model_kind(bundle)
+    is_bert_like = {"cls_token", "sep_token"} <= effective_roles(bundle).keys()
+    is_reader = kind in (ModelKind.ENCODER, ModelKind.UNKNOWN)
+    return kind is ModelKind.CLASSIFIER or (is_bert_like and is_reader)
+
+
+def reads_type_ids(bundle: Bundle) -> bool:
+    if not model_config(bundle).readable:
+        return False
+    _, types = config_value(bundle, "type_vocab_size")
+    return is_id(types) and types > 1
 
 
 def may_write_text(bundle: Bundle) -> bool:

@@ -38,8 +38,9 @@ def ids_changed(bundle: Bundle) -> Iterator[Problem]:
     """A change gives the tokenizer other ids, while the weights are the same files.
 
     ## What it finds
-    A token that was renumbered or removed is an error. Other ids for ordinary text, or another
-    rendering of an ordinary chat, is a warning. The rule needs two versions, so it runs in `scan`,
+    A token that was renumbered or removed is an error. Other ids for ordinary text (or a pair of
+    texts, if the model reads pairs), or another rendering of an ordinary chat, is a warning.
+    The rule needs two versions, so it runs in `scan`,
     `review` and `check --against`. Saving again, adding tokens and naming a reserved token are no
     finding. Nor is a difference that curing another finding calls for.
 

@@ -28,16 +28,18 @@ from tokmend.rules import (
     Problem,
     SetValue,
     Severity,
-    is_id,
     listed,
     recommended_if,
     rule,
 )
 from tokmend.tokenizer.chat.templates import templates_in_use
-from tokmend.tokenizer.classes import GENERIC, class_place, effective_roles
+from tokmend.tokenizer.classes import GENERIC, class_place
 from tokmend.tokenizer.declaring import generic_edits, is_replaceable
-from tokmend.tokenizer.model_config import config_value
-from tokmend.tokenizer.model_kind import ModelKind, may_write_text, model_kind
+from tokmend.tokenizer.model_kind import (
+    may_write_text,
+    reads_pairs,
+    reads_type_ids,
+)
 from tokmend.tokenizer.patching import apply_edits
 from tokmend.tokenizer.probes import CODE_TEXTS, PLAIN_TEXTS, SCRIPT_TEXTS
 
@@ -122,7 +124,7 @@ def _compare(
     features = {found.feature for found in usage_differences(wanted.usage, got.usage)}
     if Feature.PAIR in features and has_same_ids:
         yield Feature.PAIR, _Sides(PAIR, wanted.usage.pair or "fails", got.usage.pair or "fails")
-    if Feature.PAIR_TYPES in features and _has_type_embeddings(bundle):
+    if Feature.PAIR_TYPES in features and reads_type_ids(bundle):
         yield Feature.PAIR_TYPES, _Sides(PAIR, wanted.usage.pair_types, got.usage.pair_types)
     if Feature.PADDING_SIDE in features:
         sides = str(wanted.usage.padding_side), str(got.usage.padding_side)
@@ -139,20 +141,10 @@ def _observe(bundle: Bundle, runtime: Runtime) -> Observation:
     return replace(seen, encoded=encoded)
 
 
-def _has_type_embeddings(bundle: Bundle) -> bool:
-    _, types = config_value(bundle, "type_vocab_size")
-    return is_id(types) and types > 1
-
-
 def _hurts(bundle: Bundle, what: Kind | Feature) -> bool:
     if what is Kind.DECODED:
         return may_write_text(bundle)
-    if what not in (Feature.PAIR, Feature.PAIR_TYPES):
-        return True
-    kind = model_kind(bundle)
-    is_bert_like = {"cls_token", "sep_token"} <= effective_roles(bundle).keys()
-    reads_pairs = is_bert_like and kind in (ModelKind.ENCODER, ModelKind.UNKNOWN)
-    return kind is ModelKind.CLASSIFIER or reads_pairs
+    return what not in (Feature.PAIR, Feature.PAIR_TYPES) or reads_pairs(bundle)
 
 
 def _evidence(
