@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import tokmend
 from tests.crawl.support import module_workers, quick_retries, shared_workers  # noqa: F401
+from tests.formats.tables import BYTES, PATTERN, table_of
 from tests.rules.cases import BASES
 from tests.support import read_tree, write_tree
 from tests.targets import changes
@@ -266,6 +267,16 @@ def test_a_pair_that_is_framed_otherwise_hurts_a_model_that_reads_pairs(model, l
     new = write_tree("new", changes.edited(files, "tokenizer.json", reframe))
     found = tokmend.check(new, against=write_tree("old", files), select="ids-changed").findings
     assert [finding.pointer for finding in found] == ["/post_processor"] * ("Bert" in model)
+
+
+@pytest.mark.parametrize(("pattern", "is_reported"), [(PATTERN, False), (r"[\s\S]", True)])
+def test_a_tables_split_pattern_counts_but_no_other_code(pattern, is_reported):
+    table = {"a.tiktoken": table_of([*BYTES, b"he", b"in"])}
+    old = write_tree("old", table | {"tokenization_a.py": f"pat_str = {PATTERN!r}"})
+    new = write_tree("new", table | {"tokenization_a.py": f"import os\npat_str = {pattern!r}"})
+    result = tokmend.check(new, against=old)
+    assert (result.status, rules(result.findings)) == ("checked", ["ids-changed"] * is_reported)
+    assert all(finding.fix is None for finding in result.findings)
 
 
 def test_a_marker_that_starts_to_swallow_spaces_changes_a_chat():

@@ -58,9 +58,14 @@ def are_rivals(name: str, other: str) -> bool:
     return name != other and bool(pattern.fullmatch(name) and pattern.fullmatch(other))
 
 
+def is_companion(name: str) -> bool:
+    """Whether it is code from which a format reads a setting, such as a split pattern."""
+    return any(re.fullmatch(kind.companion_names, name) for kind in FORMATS if kind.companion_names)
+
+
 def decides_input(name: str) -> bool:
     """Whether a file of a tokenizer's folder has a say in the ids of a text or a chat."""
-    if name == folders.ADDED_TOKENS or folders.VERSIONED.fullmatch(name):
+    if name == folders.ADDED_TOKENS or folders.VERSIONED.fullmatch(name) or is_companion(name):
         return True
     return defines_tokenizer(name) or is_model_file(name) or folders.is_template(name)
 

@@ -25,7 +25,7 @@ from tokmend.tokenizer.formats import main_format
 from tokmend.tokenizer.formats.comparing import merge_changes
 from tokmend.tokenizer.formats.tokenizer_json import TokenizerJson
 from tokmend.tokenizer.formats.wrong_formats import LFS_POINTER, wrong_format
-from tokmend.tokenizer.layout import decides_input
+from tokmend.tokenizer.layout import decides_input, is_companion
 from tokmend.tokenizer.tokens import token_table, unread_file
 
 _SAME_WEIGHTS = "while the weights are the same"
@@ -166,7 +166,9 @@ def _chat_problem(bundle: Bundle, old: Bundle, harm: Harm, name: str) -> Problem
 
 
 def _id_files(bundle: Bundle) -> list[str]:
-    return [name for name in bundle.names() if decides_input(name) and not is_template(name)]
+    """List the files that give a text its ids, but for code, which no fix writes."""
+    deciding = filter(decides_input, bundle.names())
+    return [name for name in deciding if not (is_template(name) or is_companion(name))]
 
 
 def _restore_files(bundle: Bundle, old: Bundle, name: str) -> Fix | None:
