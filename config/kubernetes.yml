@@ -66,7 +66,7 @@ spec:
               type: RuntimeDefault
           containers:
             - name: tokmend
-              image: registry.example.com/tokmend:0.2.0
+              image: registry.example.com/tokmend:0.3.0
               args: [run, --config, /etc/tokmend/tokmend.toml, --exit-zero]
               envFrom:
                 - secretRef:

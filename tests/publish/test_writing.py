@@ -103,6 +103,6 @@ def test_a_file_that_the_repo_ignores_stops_the_patch(stage, hub):
 
 
 def test_a_gguf_file_is_never_uploaded(stage, hub):
-    with pytest.raises(WriteError, match="never uploads a GGUF"):
+    with pytest.raises(WriteError, match="never uploads a file that holds weights"):
         HubWriter(5).upload("acme/one", {"q4/Model.GGUF": b""}, "main")
     assert not hub.log

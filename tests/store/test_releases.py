@@ -72,8 +72,8 @@ def test_a_released_database_opens_whole_and_takes_a_new_scan(dump, database_url
     with open_database(database_url, create=False) as database:
         assert schema_differences(database) == []
         after = read_views(database_url)
-        for view, rows in before.items():
-            rows = list(map(with_one_level, rows))
+        for view, stored in before.items():
+            rows = list(map(with_one_level, stored)) if dump.stem == "0.2.0" else stored
             kept = [{column: row[column] for column in rows[0]} for row in after[view]]
             assert sorted(kept, key=repr) == sorted(rows, key=repr), view
         with database.read() as connection:

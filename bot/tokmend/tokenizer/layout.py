@@ -24,7 +24,9 @@ _SUPPORTING = (
     folders.SENTENCE_CONFIG,
     *folders.PROCESSOR_CONFIGS,
 )
-_VOCABULARY_FILE = re.compile("|".join(kind.file_names for kind in FORMATS if kind.file_names))
+_VOCABULARY_FILE = re.compile(
+    "|".join(dict.fromkeys(kind.file_names for kind in FORMATS if kind.file_names))
+)
 _SUPPORTING_FILE = re.compile(
     "|".join(
         [
