@@ -79,7 +79,9 @@ def subtitle(overview: Overview) -> str:
     repos, downloads = overview.counts.repos, overview.counts.downloads
     sentences = []
     if repos["error"]:
-        sentences.append("An error means that the files cannot be used, or give wrong token ids.")
+        sentences.append(
+            "An error means that a model fails to load, gets wrong ids or never stops."
+        )
         if downloads["error"]:
             subject = "That repo has" if repos["error"] == 1 else "Those repos have"
             sentences.append(f"{subject} {compact(downloads['error'])} downloads a month.")
