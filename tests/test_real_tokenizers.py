@@ -40,7 +40,7 @@ def test_third_party_tokenizers():
 
 
 @pytest.mark.slow
-def test_public_repos():
+def test_public_repos(default_runtimes):
     assert tokmend("scan", "--from-file", SHARED / "real-repos.txt").returncode == 1
     findings = json.loads(tokmend("findings", "--format", "json").stdout)
 

@@ -22,7 +22,7 @@ from tokmend.tokenizer.formats.gguf.vocab import STOP_TEXTS
 from tokmend.tokenizer.probes import STANDARD_TEXTS, in_context
 
 SIGNS = [*"aAbZ 12 3\n\r\t'sS.,!$+=<>`~_-/()éÉ你カ한١€😀\u00a0\u3000", "'re", "'LL", "  ", "123456"]
-NEWER_THAN_THE_PINNED_BUILD = "[e~["
+NEWER_THAN_THE_PINNED_BUILD = ("[e~[", "<|eot|>", "<|ifm|im_end|>")
 _chance = random.Random(0)
 RANDOM_TEXTS = ["".join(_chance.choices(SIGNS, k=_chance.randrange(1, 20))) for _ in range(60)]
 
@@ -97,7 +97,7 @@ def test_each_pre_tokenizer(pre, llama_cpp, tmp_path):
 @pytest.mark.parametrize("left_out", [(), ("<|tool_response>", "<|return|>", "<|flush|>")])
 def test_tokens_that_stop_by_their_text(left_out, llama_cpp, tmp_path):
     keys = converted("llama") | {"general.name": "Phi-3 Mini", "token_type": None, "scores": None}
-    texts = STOP_TEXTS - {*left_out, *keys["tokens"], NEWER_THAN_THE_PINNED_BUILD}
+    texts = STOP_TEXTS - {*left_out, *keys["tokens"], *NEWER_THAN_THE_PINNED_BUILD}
     keys["tokens"] += [*sorted(texts), "<reponame>", "<|fim_pad|>", "<|file_sep|>"]
     assert_like(llama_cpp, write_gguf(tmp_path / "a.gguf", keys))
 

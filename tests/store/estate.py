@@ -153,7 +153,10 @@ def fill_organisation(database):
         outcome("org/legacy", HOLES, acceptances=(Acceptance(reason="Old.", rules=(HOLES.rule,)),)),
     ]
     scan(database, *lasting[1:], outcome("org/mended", merge), outcome("org/deleted", merge))
-    scan(database, *lasting, outcome("org/mended"), outcome("org/deleted", status="not-found"))
+    missing = outcome("org/deleted", status="not-found")
+    # A repo is gone once two scans have missed it.
+    scan(database, missing)
+    scan(database, *lasting, outcome("org/mended"), missing)
     add_pull(database, "org/tuned-0", "open", 2, merge.rule)
     add_pull(database, "org/embed", "declined", 3, holes.rule)
     for number in range(1, 16):

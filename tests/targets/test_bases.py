@@ -316,13 +316,16 @@ def test_the_base_mends_what_the_own_files_cannot(tmp_path, case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("saved_by", "level"), [("5.0.0", "recommended"), ("4.57.0", "unsafe")])
+@pytest.mark.parametrize(
+    ("dialect", "level"), [({"backend": "tokenizers"}, "recommended"), ({}, "unsafe")]
+)
 def test_the_bases_repair_is_recommended_if_the_reference_agrees(
-    tmp_path, default_runtimes, saved_by, level
+    tmp_path, default_runtimes, dialect, level
 ):
     """Version 5 builds GPT-2's pipeline itself, so it never saw the stray step."""
     base = edited(GPT2, "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
-    tuned = edited(with_step(base), "config.json", transformers_version=saved_by)
+    stamped = edited(with_step(base), "config.json", transformers_version="5.0.0")
+    tuned = edited(stamped, "tokenizer_config.json", **dialect)
     write_tree(tmp_path / "base", base)
     folder = write_tree(tmp_path / "tuned", tuned | {"README.md": "---\nbase_model: ../base\n---"})
     result = tokmend.fix(folder, select="differs-from-base", unsafe=True, dry_run=True)

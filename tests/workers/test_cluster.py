@@ -102,10 +102,10 @@ def folder_of(path):
     return local_snapshot(path).folders[0]
 
 
-def scan(db, *flags):
+def scan(db, *flags, exit_code=1):
     runner = CliRunner()
     result = runner.invoke(app, ["scan", "acme", "--db", db, *flags], catch_exceptions=False)
-    assert result.exit_code == 1, result.output
+    assert result.exit_code == exit_code, result.output
     listed = runner.invoke(app, ["findings", "--db", db, "--format", "json"])
     keys = ("repo", "rule", "severity", "file", "pointer", "message", "fix", "evidence", "runtimes")
     return sorted(json.dumps([row[key] for key in keys]) for row in json.loads(listed.stdout))
@@ -200,7 +200,7 @@ def test_a_worker_installs_a_runtime_for_itself(cluster, hub):
     assert (cluster.directory / "cache/tokmend/runtimes/tokenizers-0.19.1").is_dir()
 
 
-def test_the_default_loaders_run_there_or_are_recorded_as_skipped(
+def test_the_default_loaders_run_there_or_the_scan_fails(
     cluster, hub, default_runtimes, tmp_path, caplog
 ):
     hub.add_repo("acme/merges", FOUNDING / "merges-with-spaces")
@@ -210,7 +210,7 @@ def test_the_default_loaders_run_there_or_are_recorded_as_skipped(
     runtimes.parent.mkdir(parents=True, exist_ok=True)
     runtimes.touch()
     try:
-        assert "==5" not in str(scan("cluster.db", "--cluster", cluster.address))
+        assert "==5" not in str(scan("cluster.db", "--cluster", cluster.address, exit_code=3))
         assert caplog.text.count("transformers was not run") == 1
         runtimes.unlink()
         runtimes.symlink_to(LASTING)

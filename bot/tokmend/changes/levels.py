@@ -72,9 +72,9 @@ def _why_not_safe(result: Rehearsal) -> Iterator[str]:
             if not found.mended and found.subject != MODEL_INPUTS
         ]
         felt += (
-            f"the {found.feature} changes"
+            f"it changes the {found.feature}"
             for found in trial.usage_differences
-            if found.feature is not Feature.MODEL_INPUTS and found.before
+            if found.feature is not Feature.MODEL_INPUTS and found.before and not found.mended
         )
         if felt:
             yield f"under {trial.loader}, {felt[0]}"

@@ -35,14 +35,16 @@ def outcome_of(
     operation means to do, and `hurt` names the loaders that showed the defect.
     """
     before, after, effect = _sides(trial, matched, leading, hurt)
-    new_ids = sum(found.kind in ID_KINDS for found in trial.differences)
+    # A text that failed had no ids to change.
+    new_ids = sum(found.kind in ID_KINDS and not found.mended for found in trial.differences)
+    moves_ids = trial.changes_ids or _steadies(trial)
     return LoaderOutcome(
         trial.loader,
         before,
         after,
         effect,
         library=trial.runtime.library if trial.runtime else "",
-        keeps_ids=trial.before.works and trial.after.works and not (new_ids or _steadies(trial)),
+        keeps_ids=trial.before.works and trial.after.works and not moves_ids,
         texts_with_other_ids=new_ids,
         texts_decoded_otherwise=sum(found.kind is Kind.DECODED for found in trial.differences),
         matched=matched,

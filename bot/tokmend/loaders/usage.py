@@ -28,6 +28,8 @@ class UsageDifference(Struct, frozen=True):
     after: Value
     # Code that works with the first side fails with the second.
     is_loss: bool = False
+    # It failed on the first side, so no code can rely on it.
+    mended: bool = False
 
 
 def usage_differences(
@@ -50,7 +52,8 @@ def usage_differences(
         yield UsageDifference(Feature.PADDING_SIDE, before.padding_side, after.padding_side)
     if _is_rectangular(before) != _is_rectangular(after) or bool(before.batch) != bool(after.batch):
         was, now = before.batch_error or before.batch, after.batch_error or after.batch
-        yield UsageDifference(Feature.BATCH, was, now, _is_rectangular(before) or not after.batch)
+        is_loss = _is_rectangular(before) or not after.batch
+        yield UsageDifference(Feature.BATCH, was, now, is_loss, mended=not before.batch)
     # Where the texts' own ids differ, the pair cannot tell what is put around them.
     if before.bare_pair == after.bare_pair and before.pair != after.pair:
         yield UsageDifference(Feature.PAIR, before.pair, after.pair, is_loss=not after.pair)
