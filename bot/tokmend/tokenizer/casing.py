@@ -20,7 +20,9 @@ def is_cased(bundle: Bundle) -> bool | None:
     def work_out() -> bool | None:
         upper = (token for token in vocabulary.ids if token != token.lower())
         capitalised = [token for token in upper if not _MARKER.fullmatch(token)]
-        if len(capitalised) > _LEAST_CASED_SHARE * vocabulary.count:
+        # A file that was saved in the wrong encoding is full of capitals, but in no words.
+        words = [token for token in capitalised if token.removeprefix("##").isalpha()]
+        if len(words) > _LEAST_CASED_SHARE * vocabulary.count:
             return True
         return None if capitalised else False
 
