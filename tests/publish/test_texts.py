@@ -39,6 +39,7 @@ def test_the_title_gives_the_effect_and_the_text_claims_only_what_ran(stage, hub
     [pr] = hub.prs()
     assert pr.title == "Stop generation at <|im_end|> (tokmend)"
     assert pr.description.startswith("**Who is hurt** by such a defect: Everyone who chats")
+    assert pr.description.partition("\n")[0].endswith("writes new turns.")
     assert "transformers was not run" in pr.description
     assert "keeps its ids" not in pr.description
 

@@ -181,3 +181,18 @@ def test_the_mask_reaches_a_stop_token_outside_its_turn(turn, ending, replies):
     chat = {"messages": [{"role": role, "content": said} for role, said in turns]}
     edited = masking.add_assistant_mask(finder).text
     assert rendered(edited, chat | {"eos_token": "</s>"})[1] == replies
+
+
+def test_moving_the_tags_leaves_a_comment_that_mentions_them():
+    comment = "{# The {% generation %} block\n   is for training. #}"
+    answer = "{% generation %}{{ m.content }}{% endgeneration %}</s>"
+    turn = (
+        "{{ m.role }}:{% if m.role == 'assistant' %}"
+        + answer
+        + "{% else %}{{ m.content }}{% endif %}"
+    )
+    prompt = "{% if add_generation_prompt %}assistant:{% endif %}"
+    text = comment + "{% for m in messages %}" + turn + "{% endfor %}" + prompt
+    finder = TurnFinder(Renderer(text, {"eos_token": "</s>"}), frozenset({"</s>"}))
+    edited = masking.add_assistant_mask(finder).text
+    assert edited.startswith(comment) and "</s>{% endgeneration %}" in edited

@@ -145,8 +145,8 @@ class Rule:
         return self.docs.partition("\n")[0]
 
     def section(self, title: str) -> str:
-        """Return one section of the rule's page, as a line of Markdown."""
-        return " ".join(self.docs.partition(f"## {title}\n")[2].partition("\n## ")[0].split())
+        """Return the first paragraph of a section of the rule's page, as a line of Markdown."""
+        return " ".join(self.docs.partition(f"## {title}\n")[2].partition("\n\n")[0].split())
 
 
 def rule(

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from tokmend.core.errors import RefusedError
@@ -89,15 +89,23 @@ def _untagged(goal: Goal) -> str:
     if not GENERATION_TAG.search(text):
         return text
     candidates = (
-        GENERATION_TAG.sub("", _TAG_ON_A_LINE.sub("", text)),
-        GENERATION_TAG.sub("", text),
+        _replaced(GENERATION_TAG, _replaced(_TAG_ON_A_LINE, text)),
+        _replaced(GENERATION_TAG, text),
         # A comment strips whitespace as a block tag does.
-        GENERATION_TAG.sub(lambda tag: re.sub(r"\w+", "", tag[0]).replace("%", "#"), text),
+        _replaced(GENERATION_TAG, text, lambda tag: re.sub(r"\w+", "", tag).replace("%", "#")),
     )
     for candidate in candidates:
         if not (objection := goal.side_effect(Program(candidate))):
             return candidate
     raise RefusedError(f"without its generation tags, {objection}")
+
+
+def _replaced(
+    tags: re.Pattern[str], text: str, substitute: Callable[[str], str] = lambda tag: ""
+) -> str:
+    """Replace the tags, but leave the comments that mention one as their author wrote them."""
+    comment_or_tag = re.compile(rf"(?P<comment>\{{#(?s:.*?)#\}})|{tags.pattern}", tags.flags)
+    return comment_or_tag.sub(lambda found: found["comment"] or substitute(found[0]), text)
 
 
 def _samples(tracer: Tracer, marked: Sequence[tuple[Case, str]]) -> Iterator[Sample]:
