@@ -12,6 +12,7 @@ from tests.loaders.fixtures import V4, V5, repo
 from tests.publish.stage import MERGE_RULE, repo_files
 from tests.support import FOUNDING, read_tree
 from tests.targets.changes import CHAT
+from tokmend.publish import markdown
 
 CUT = {"direction": "Right", "max_length": 8, "strategy": "LongestFirst", "stride": 0}
 RUN_EACH = """
@@ -99,3 +100,7 @@ def test_the_code_in_a_pull_request_shows_its_effect(
         for before, after in zip(printed[::2], printed[1::2], strict=True):
             assert before != after, (spec, after)
             assert "fails:" not in after, (spec, after)
+
+
+def test_a_token_that_is_a_quotation_mark_is_set_as_code_alone():
+    assert markdown.text('id 1 is """, not "<s>"') == 'id 1 is `"""`, not `"<s>"`'

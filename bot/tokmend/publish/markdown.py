@@ -12,7 +12,7 @@ HOME_PATH = re.compile(
 # The Hub may look for mentions, comments and maths in the raw text, code included.
 LIVE_SYNTAX = re.compile(r"@(?=\w)|<(?=!--)|\$(?=\$)|(?<=\$)\$|(?<=\\)\(")
 _CODE_LIKE = re.compile(
-    r"""(`[^`"]+`|(?:"(?:\\"|[^"])*"|<[^\s<>]+>|(?<![\w.])\w+(?:_|==?)[\w.=]*\w)+)"""
+    r"""(`[^`"]+`|(?:"{3}|"(?:\\"|[^"])*"|<[^\s<>]+>|(?<![\w.])\w+(?:_|==?)[\w.=]*\w)+)"""
 )
 _LOOK_ALIKES = {"@": "＠", "<": "＜", "$": "＄", "(": "（"}
 

@@ -234,12 +234,13 @@ def _fix(bundle: Bundle, role: str, right: int, faults: list[WrongId]) -> Fix | 
         for fault in faults
     ]
     token = quote(token_table(bundle).token_of(right))
-    return Fix(
-        summary=f"Make {role}_token_id name {token}, id {right}; {_EFFECTS[role]}.",
-        title=f"Set {role}_token_id to {right}, the id of {token}",
-        edits=edits,
-        level=FixLevel.RECOMMENDED,
-    )
+    title = f"Set {role}_token_id to {right}, the id of {token}"
+    action = f"Make {role}_token_id name {token}, id {right}"
+    if any(edit.value not in (right, [right]) for edit in edits):
+        title = f"Stop generation at {token}"
+        action = f"Add {token}, id {right}, to the usable stop tokens in {STOP_KEY}"
+    summary = f"{action}; {_EFFECTS[role]}."
+    return Fix(title=title, summary=summary, edits=edits, level=FixLevel.RECOMMENDED)
 
 
 def _unset(role: str, faults: list[WrongId]) -> Fix | None:
