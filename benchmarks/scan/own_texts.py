@@ -30,12 +30,11 @@ def million_lines(bench):
     large, small = (_write_lines(bench.scratch / f"{n}.txt", n) for n in (count, count // 10))
     for name in _MODELS:
         folder = write_tree(bench.scratch / name, corpora.real_files(name))
-        # A tenth is timed: start-up then weighs more against tokmend, and the part stays short.
+        # A tenth of the lines keeps the part short. Only the last and costliest model gets all.
         baseline = _baseline_seconds(folder / "tokenizer.json", small, bench.home(name))
-        for flags, how in ((STATIC, "its own file"), ((), "that and the default loaders")):
-            run = bench.command(None, name, "encode", folder, "--corpus", small, *flags)
-            measure = f"CPU for `encode --corpus` of {count // 10:,} lines under {name}: {how}"
-            yield _time_row(measure, run.cpu_seconds, baseline)
+        run = bench.command(None, name, "encode", folder, "--corpus", small, *STATIC)
+        measure = f"CPU for `encode --corpus` of {count // 10:,} lines under {name}: its own file"
+        yield _time_row(measure, run.cpu_seconds, baseline)
     baseline = _baseline_seconds(folder / "tokenizer.json", large, bench.home(name))
     few, many = (
         bench.command(None, name, "encode", folder, "--corpus", path, *STATIC, sample_every=0.25)
@@ -49,6 +48,8 @@ def million_lines(bench):
         "flat, within 20%",
         many.total_mb < 1.2 * few.total_mb,
     )
+    run = bench.command(None, name, "encode", folder, "--corpus", large)
+    yield _time_row("The same with the default loaders too", run.cpu_seconds, baseline)
 
 
 def _write_lines(path, count):
