@@ -109,6 +109,7 @@ def test_every_report_has_a_right_result():
     assert cases == RIGHT_RESULTS.keys() | FOUND_IN_FILES.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FOUND_IN_FILES)
 def test_the_files_alone_show_it(name):
     def found(twin):

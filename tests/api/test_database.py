@@ -56,6 +56,7 @@ def test_errors_name_keywords(db):
         db.findings(severty="error")
 
 
+@pytest.mark.slow
 def test_run_returns_what_it_did(hub):
     hub.add_repo("acme/broken", FIXABLE)
     configure(ALLOWING)

@@ -59,6 +59,7 @@ def test_a_hub_repo_is_fixed_into_a_whole_copy(hub, tmp_path):
     assert not hub.writes
 
 
+@pytest.mark.slow
 def test_a_file_of_any_name_is_fixed_in_place_and_keeps_its_mode(tmp_path):
     path = shutil.copy(BROKEN / "tokenizer.json", tmp_path / "mine.json")
     path.chmod(0o640)

@@ -80,6 +80,7 @@ def in_a_thread(call):
         return thread.submit(call).result()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("caller", [in_a_running_loop, in_a_thread])
 def test_a_scan_and_a_preview_work_anywhere_and_print_nothing(hub, tmp_path, capfd, caller):
     hub.add_repo("acme/bpe", BROKEN)

@@ -83,6 +83,7 @@ def test_json_has_the_documented_fields(hub):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "code"),
     [
@@ -114,6 +115,7 @@ def test_sarif_has_true_lines_and_inert_text(hostile):
     assert "](" not in result["message"]["text"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format_", ["text", "sarif", "github"])
 def test_every_format_names_the_rules_that_could_not_run(format_):
     copy("null-post-processor", "tuned")
@@ -137,6 +139,7 @@ def test_annotations_are_one_line_each(hostile):
     assert "%250A" in line
 
 
+@pytest.mark.slow
 def test_repo_text_cannot_drive_the_terminal(hostile):
     for command in (["check"], ["fix", "--unsafe", "--diff"]):
         output = tokmend(*command, "my run").stdout
@@ -145,6 +148,7 @@ def test_repo_text_cannot_drive_the_terminal(hostile):
         assert "\n::" not in output
 
 
+@pytest.mark.slow
 def test_a_baseline_lets_only_new_findings_fail():
     copy("added-id-gap", "run/old")
     run("check", "run", "--format", "json", "--output", "baseline.json")
@@ -161,6 +165,7 @@ def test_rules_lists_and_explains():
     assert "## Who is hurt" in run("rules", "Merge_With_Space").stdout
 
 
+@pytest.mark.slow
 def test_identical_checkpoints_are_one_finding_and_paths_can_be_excluded():
     broken = read_tree(FOUNDING / "merges-with-spaces")
     for folder in ("final", "checkpoint-1", "checkpoint-2", "old/checkpoint-3"):

@@ -37,6 +37,7 @@ def test_a_refused_target_does_not_hold_the_others_back(tmp_path):
     assert json.loads((tmp_path / "out" / "roomy" / CONFIG).read_text())["pad_token"] == "<a=b>"
 
 
+@pytest.mark.slow
 def test_one_target_raises_and_a_list_records(tmp_path):
     repo = write_tree(tmp_path / "repo", CHAT | {f"onnx/{name}": c for name, c in CHAT.items()})
     with pytest.raises(tokmend.RefusedError, match='no token "<absent>"'):
@@ -86,6 +87,7 @@ def test_forty_repos_get_one_pull_request_each_within_the_caps(
     assert opened(100) == [1] * 40
 
 
+@pytest.mark.slow
 def test_fix_opens_one_pull_request(hub, monkeypatch):
     hub.add_repo("acme/model", read_tree(FOUNDING / "merges-with-spaces"))
     monkeypatch.setenv("HF_TOKEN", hub.add_account("bot", orgs=["acme"]))

@@ -60,6 +60,7 @@ def test_findings_have_the_shape_of_checks_with_a_repo(rows):
     )
 
 
+@pytest.mark.slow
 def test_filters_and_orders(rows):
     everything = [*FAMILY, "Other/Popular", "acme/tuned_2"]
     for flags, expected in {

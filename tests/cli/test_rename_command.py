@@ -47,6 +47,7 @@ def test_a_file_target_changes_its_neighbours_too(repo):
     assert not any(OLD.encode() in content for content in read_tree(repo).values())
 
 
+@pytest.mark.slow
 def test_copies_in_other_folders_change_together_or_not_at_all(repo):
     write_tree(repo / "onnx", RESERVED | {"tokenizer_config.json": "{"})
     write_tree(repo / "other", read_tree(FOUNDING / "null-post-processor"))
@@ -87,6 +88,7 @@ def test_a_target_that_cannot_be_read_exits_3(hub):
     assert rename("acme/absent", OLD, NEW, "--diff").exit_code == 3
 
 
+@pytest.mark.slow
 def test_a_pull_request_is_previewed_and_then_opened_once(hub, monkeypatch):
     hub.add_repo("acme/model", RESERVED)
     monkeypatch.setenv("HF_TOKEN", hub.add_account("bot", orgs=["acme"]))

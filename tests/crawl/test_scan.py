@@ -72,6 +72,7 @@ def test_each_repo_of_an_owner_gets_its_outcome(hub):
     assert query("SELECT base_model FROM repos WHERE name = 'acme/clean'") == [("lab/base",)]
 
 
+@pytest.mark.slow
 def test_requests_are_spent_only_on_what_changed(hub):
     for number in range(6):
         hub.add_repo(f"acme/m{number}", fine_tune(number, BROKEN))

@@ -52,6 +52,7 @@ def test_a_sound_file_is_clean(name, tmp_path):
     assert serious(write_tree(tmp_path, {name: SOUND[name]})) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGED)
 def test_a_damaged_or_oversized_file_gets_one_error(damage, tmp_path):
     name, content, rule, words = DAMAGED[damage]
@@ -60,6 +61,7 @@ def test_a_damaged_or_oversized_file_gets_one_error(damage, tmp_path):
     assert words in found.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SOUND)
 def test_the_vocabulary_is_held_against_the_model(name, tmp_path):
     config = {"model_type": "llama", "architectures": ["LlamaForCausalLM"], "vocab_size": 100}
@@ -77,6 +79,7 @@ def test_the_layout_of_mistrals_own_repos_is_clean(tmp_path, default_runtimes):
     assert ids["mistral-common"] == ids[V5] == (1, 118)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SOUND)
 def test_no_token_is_added_where_the_library_would_never_read_it(name, tmp_path):
     with pytest.raises(tokmend.RefusedError, match="tokmend convert"):
@@ -91,6 +94,7 @@ def test_a_folder_does_not_pass_without_the_only_library_that_reads_it(tmp_path)
         options_for(bundle, options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tekken.json", "tokenizer.model.v3"])
 def test_diff_compares_texts_with_a_tokenizer_json(name, tmp_path):
     source = write_tree(tmp_path / "source", {name: SOUND[name]})

@@ -47,6 +47,7 @@ def source(kind, folder):
 FOLDERS = ("tiktoken", "tekken", "sentencepiece", "mistral", "lines")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*FOLDERS, "bert", "chat", "llama", "unigram"])
 def test_the_result_has_the_ids_of_its_source(kind, tmp_path):
     target, ids = source(kind, tmp_path / "source")
@@ -86,6 +87,7 @@ def test_a_pattern_is_never_guessed(code, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("typed", ["\ufeff{}", "{}\r", "{}\n", "\ufeff{}\r\n"])
 def test_a_pattern_from_a_file_is_the_same_however_that_was_saved(typed, tmp_path):
     table = write_tree(tmp_path / "source", {"a.tiktoken": table_of(TOKENS)})

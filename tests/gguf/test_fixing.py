@@ -41,6 +41,7 @@ def test_each_quant_gets_the_key_and_keeps_all_else(tmp_path):
     assert tokmend.check(tmp_path).findings == ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["out", "out/mended.gguf"])
 def test_output_leaves_the_original(output, tmp_path):
     path = broken(tmp_path / "in" / "q4.gguf")

@@ -21,6 +21,7 @@ def stored(db):
         return database.sql("select rule, file, message from current_findings order by rule")
 
 
+@pytest.mark.slow
 def test_twenty_large_quants_are_one_finding_from_their_headers_alone(hub, tmp_path):
     keys = {"eos_token_id": None, "general.description": "x" * 1_000_000}
     heads = {f"m-q{n:02}.gguf": whole(tmp_path, n, **keys) for n in range(19)}
@@ -104,6 +105,7 @@ def test_the_bot_never_uploads_a_gguf(hub, tmp_path, monkeypatch):
     assert "--override-kv tokenizer.ggml.eos_token_id=int:2" in finding.help
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mirror", [False, True])
 def test_a_quant_that_is_cut_off_after_its_header_is_an_error(hub, mirror, tmp_path):
     hub.switches.mirror = mirror

@@ -29,6 +29,7 @@ def stored(columns, table="coverage"):
         return [tuple(row.values()) for row in database.sql(f"SELECT {columns} FROM {table}")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [False, True], ids=["listed", "named"])
 def test_an_outage_stops_a_scan_that_then_resumes(hub, named):
     names = [hub.add_repo(f"acme/m{n}", TINY).name for n in range(120)]

@@ -50,6 +50,7 @@ def containers(value, path=()):
             yield from containers(value[key], (*path, key))
 
 
+@pytest.mark.slow
 @quick
 @given(documents, styles)
 def test_spans_cover_exactly_their_values(document, style):

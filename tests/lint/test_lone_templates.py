@@ -18,6 +18,7 @@ def serious(path, content):
     return [(each.rule, each.file) for each in result.findings if each.severity >= "warning"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "template",
     [
@@ -32,6 +33,7 @@ def test_a_sound_one_passes_whatever_follows_its_last_turn(tmp_path, template):
     assert serious(tmp_path / "mine.jinja", template) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("template", "rule"),
     [

@@ -39,6 +39,7 @@ def fine_tune(directory, **config):
     return folder_of(write_tree(directory, files))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("most", [120, pytest.param(None, marks=pytest.mark.exhaustive)])
 def test_results_are_the_same_whatever_was_analysed_before(most, tmp_path):
     cases = all_cases()

@@ -37,6 +37,7 @@ def test_without_an_index_the_static_rules_run_and_it_is_said_once(no_index):
     assert done.stdout.count(f"not checked (error): {LOADERS_NOT_RUN}") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("format_", "shown"), [("sarif", '"executionSuccessful": false'), ("github", "::error")]
 )

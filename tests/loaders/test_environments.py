@@ -88,6 +88,7 @@ def test_an_environment_that_lost_a_package_is_installed_again(wheels):
     assert module.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("repair", [tokmend.install_runtimes, prepare_runtimes])
 def test_a_damaged_file_is_never_blamed_on_the_repo(wheels, repair):
     wheels(code="# sound")
@@ -168,6 +169,7 @@ def test_uv_gets_index_settings_and_no_token(monkeypatch):
     assert uv_environment()["UV_DEFAULT_INDEX"] == "https://own.example/simple"
 
 
+@pytest.mark.slow
 def test_the_command_installs_lists_and_removes(wheels):
     def listed():
         rows = json.loads(run("runtimes", "list", "--format", "json").stdout)

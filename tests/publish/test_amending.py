@@ -55,6 +55,7 @@ def test_a_later_fix_is_added_once_and_merges(stage, hub, opened):
     assert (row["rules"], row["confirmed"]) == ([JSON_RULE, PATH_RULE], True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "fault"),
     [

@@ -14,6 +14,7 @@ from tokmend.store.database import open_database
 SETTLE = 15 * MINUTE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "loss", [{"status": 504}, {"drop": True}, {"body": b"<html>"}, {"delay": 2}], ids=str
 )
@@ -66,6 +67,7 @@ def test_an_open_pull_request_is_known_while_the_listing_lags(stage, hub):
     assert results(stage.open()) == ["already-open"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new_name", ["acme/renamed", "acme/ONE", "other/one"])
 @pytest.mark.parametrize("lose", [False, True])
 def test_a_renamed_repo(stage, hub, new_name, lose):
@@ -103,6 +105,7 @@ def test_a_twin_from_a_database_lost_during_a_lag_is_withdrawn(stage, hub):
     assert stage.statuses() == ["open", "closed"]
 
 
+@pytest.mark.slow
 def test_several_publishers_share_the_caps(any_stage, hub):
     any_stage.add(*(f"acme/r{n}" for n in range(7)))
     hub.switches.latency = 0.005

@@ -115,6 +115,7 @@ def test_a_repo_fixed_since_the_scan_gets_nothing(stage, hub):
     assert not hub.writes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chunk", [None, 4_000_000])
 def test_a_file_over_10_mb_goes_through_lfs(stage, hub, chunk, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_XET", False)
@@ -176,6 +177,7 @@ def test_after_a_lost_database_a_repo_that_cannot_be_listed_may_hold_several(sta
     assert results(stage.open(max_per_day=4)).count("opened") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kinds", "status", "gate"),
     [

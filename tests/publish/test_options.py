@@ -41,6 +41,7 @@ def test_a_scan_without_weights_resolves_nothing_that_they_showed(stage, hub):
     assert not current_rules(stage)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("record", ["kept", "lost", "without options"])
 def test_sync_judges_a_pull_request_with_the_options_that_verified_it(stage, hub, record):
     scan_with_weights(stage, hub, rows=9, declared=7)

@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
+
 from tests.publish.stage import JSON_RULE, MERGE_RULE, config_json, repo_files, results
 from tokmend.publish.offering import open_pulls
 from tokmend.publish.preview import Preview
 from tokmend.publish.repairing import Repairer
 
 
+@pytest.mark.slow
 def test_a_repeated_preview_of_200_fine_tunes(stage, hub, monkeypatch):
     for n in range(200):
         own = {"config.json": json.dumps({"run": n})}

@@ -232,6 +232,7 @@ def test_a_stop_under_a_review_also_stops_pull_requests(stage, hub, pr, empty_da
     assert results(stage.open()) == ["opted-out"]
 
 
+@pytest.mark.slow
 def test_comments_share_the_caps_with_pull_requests_through_a_lost_database(
     stage, hub, pr, empty_database
 ):
@@ -336,6 +337,7 @@ def test_the_command_previews_without_a_token_or_a_database(hub, pr, monkeypatch
     assert not hub.writes and not Path("tokmend.db").exists()
 
 
+@pytest.mark.slow
 def test_the_command_exits_like_check(hub, pr):
     hub.open_pr(REPO, {"generation_config.json": "{}"}, author="jo")
     assert invoke("review", f"{REPO}#2").exit_code == 0

@@ -100,6 +100,7 @@ def test_a_rule_that_cannot_run_is_not_taken_for_fixed(stage, hub):
     assert "fixed another way" not in hub.prs()[0].comments[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unlisted", [False, True])
 def test_a_conflicted_pull_request_is_replaced_once(stage, hub, opened, unlisted):
     hub.switches.unlisted_conflicts = unlisted
@@ -194,6 +195,7 @@ def test_an_owner_opts_out_in_a_late_reply(stage, hub, opened, reply, first, sec
     assert results(stage.open()) == [first, second]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("author_roles", [True, False], ids=["roles given", "members listed"])
 @pytest.mark.parametrize(
     ("owner", "author", "expected"),
@@ -229,6 +231,7 @@ def test_a_stop_that_an_earlier_release_took_from_a_passer_by_is_lifted(stage, h
     assert results(stage.open()) == ["opened"]
 
 
+@pytest.mark.slow
 def test_a_recalled_rule_stays_back_until_it_is_asked_for(stage, hub):
     stage.add(REPO, rules=(JSON_RULE, MERGE_RULE))
     stage.add("acme/two", rules=(MERGE_RULE,))

@@ -41,6 +41,7 @@ def test_a_least_severity_keeps_notes_out_of_pull_requests(stage, hub):
     assert standings(stage)["acme/both", PATH_RULE] == "min-severity"
 
 
+@pytest.mark.slow
 def test_each_fix_says_where_it_stands_after_a_preview_too(any_stage, hub):
     names = [f"acme/{letter}" for letter in "abcd"]
     any_stage.add(*names, "elsewhere/e")

@@ -27,6 +27,7 @@ def earlier_pull(hub, case, title, marker):
     hub.open_pr("acme/model", files, author="bot", title=title, description=f"Text.\n\n{marker}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("closing", "state"),
     [(None, "open"), ({}, "declined"), ({"comment": RECALL, "author": "bot"}, "withdrawn")],

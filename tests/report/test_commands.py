@@ -59,6 +59,7 @@ def test_a_cards_commands_take_the_flag_that_its_gate_names(stage):  # noqa: F81
     assert stage.states() == ["open"]
 
 
+@pytest.mark.slow
 def test_the_commands_under_a_check_run():
     write_tree("my model", repo_files(JSON_RULE) | WITH_DROPOUT)
     write_tree("other", WITH_DROPOUT)

@@ -53,6 +53,7 @@ def test_the_trend_outlasts_pruning(database):
         assert [s["errors"] for s in json.loads(render_report(database, "json"))["scans"]] == errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", REPORT_FORMATS)
 def test_a_report_for_one_owner_names_no_other(database, format):
     fill(database)

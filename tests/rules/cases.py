@@ -2,6 +2,7 @@
 
 import tomllib
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -71,6 +72,7 @@ class Case:
         return f"{self.rule}/{self.path.name}"
 
 
+@cache
 def all_cases(*, loaders=False):
     """The cases that need no real loader, or else those that do."""
     cases = (Case(path.parent) for path in sorted(CASES.glob("*/*/case.toml")))

@@ -58,6 +58,7 @@ def assert_mended(directory, runtimes, trained_by, **options):
     assert ids_under(directory, runtimes[V4]) == ids_under(directory, runtimes[V5]) == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model_type", ["bpe", "unigram"])
 @pytest.mark.parametrize(
     "options",

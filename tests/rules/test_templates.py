@@ -74,6 +74,7 @@ def test_turn_end(tmp_path, ending, token_id):
     assert len(chat_probe_texts(bundle)) == 3
 
 
+@pytest.mark.slow
 def test_values_of_any_type_crash_no_rule(tmp_path):
     keys = {
         "tokenizer_config.json": "chat_template eos_token bos_token image_token auto_map "

@@ -95,6 +95,7 @@ def test_cron(owner):
     assert (home / "tokmend" / "tokmend.db").exists()
 
 
+@pytest.mark.slow
 def test_systemd(owner, monkeypatch):
     unit = configparser.ConfigParser(interpolation=None)
     text = (CONFIG / "systemd" / "tokmend.service").read_text()

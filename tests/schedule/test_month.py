@@ -161,6 +161,7 @@ def test_every_output_agrees_for_a_month(hub, token, webhook, monkeypatch):
     assert week(repos=8, errors=5, accepted=3)["webhook"] == "nothing-new"
 
 
+@pytest.mark.slow
 def test_an_owners_name_is_enough_for_a_report_and_a_preview(hub, token):
     set_up(hub)
     result = invoke("run", "acme")

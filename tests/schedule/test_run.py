@@ -44,6 +44,7 @@ def test_a_minimal_file_gives_a_scan_and_a_report_without_a_token(hub, tmp_path)
     assert "acme/broken" in (tmp_path / "tokmend-report.html").read_text()
 
 
+@pytest.mark.slow
 def test_it_writes_only_when_told_to_and_only_once(acme):
     assert run()[1]["pull_requests"] == {"would-open": 1}
     configure(ALLOWING + "[run]\nsubmit = true\nreport = ['out/a.md', 'out/a.JSON']")
@@ -147,6 +148,7 @@ def test_pull_requests_go_first_when_scans_keep_being_stopped(acme):
     assert opened == [0, 0, 1]
 
 
+@pytest.mark.slow
 def test_a_failure_while_publishing_still_gives_the_report_and_the_post(acme, webhook):
     acme.fail("discussions", status=401, message="Invalid credentials in Authorization header")
     code, summary = run("--submit", "--exit-zero")
@@ -181,6 +183,7 @@ def test_news_is_posted_once_and_outlasts_a_failing_webhook(
     assert not any(token in sent or "Authorization" in sent for sent in webhook.headers)
 
 
+@pytest.mark.slow
 def test_a_run_from_a_notebook_posts_and_its_report_has_the_teams(acme, webhook):
     async def cell():
         return tokmend.run()
@@ -190,6 +193,7 @@ def test_a_run_from_a_notebook_posts_and_its_report_has_the_teams(acme, webhook)
     assert "zebras" in Path("tokmend-report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_private_repo_is_not_gone_for_want_of_a_token(acme, token, monkeypatch):
     acme.repo("acme/broken").private = True
     configure(MINIMAL)
@@ -203,6 +207,7 @@ def test_a_private_repo_is_not_gone_for_want_of_a_token(acme, token, monkeypatch
     assert (code, summary["scan"]["new"]) == (1, 0)
 
 
+@pytest.mark.slow
 def test_without_the_default_loaders_a_run_fails_says_so_and_opens_nothing(
     acme,
     webhook,
@@ -224,6 +229,7 @@ def test_without_the_default_loaders_a_run_fails_says_so_and_opens_nothing(
     assert (code, summary["pull_requests"], summary["scan"]["new"]) == (1, {"opened": 1}, 0)
 
 
+@pytest.mark.slow
 def test_the_webhook_hears_once_of_a_repo_that_cannot_be_checked(acme, webhook):
     run()
     acme.add_repo("acme/gated", CLEAN, gated=True, granted=())
@@ -232,6 +238,7 @@ def test_the_webhook_hears_once_of_a_repo_that_cannot_be_checked(acme, webhook):
     assert "1 repo not checked" in webhook.texts[-1]
 
 
+@pytest.mark.slow
 def test_an_unreachable_webhook_is_not_named(acme, webhook):
     configure(MINIMAL)
     webhook.shutdown()

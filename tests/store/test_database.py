@@ -49,6 +49,7 @@ def open_at_once(location, count):
     return [child.communicate()[0].strip() for child in children]
 
 
+@pytest.mark.slow
 def test_processes_can_create_one_database_at_once_and_later_ones_skip_alembic(database_url):
     assert set(open_at_once(database_url, 2)) in ({"True"}, {"True", "False"})
     assert open_at_once(database_url, 1) == ["False"]

@@ -64,6 +64,7 @@ def with_one_level(row):
     return row
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
 def test_a_released_database_opens_whole_and_takes_a_new_scan(dump, database_url, tmp_path):  # noqa: F811
     restore(dump, database_url, tmp_path / "released.db")

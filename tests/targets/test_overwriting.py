@@ -87,6 +87,7 @@ def test_an_earlier_copy_is_replaced_until_someone_edits_it(tmp_path):
         WRITERS["rename"](source, output)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kind"),
     [("config.json", "a model's file"), ("texts.txt", "an input"), ("scans", "a database")],

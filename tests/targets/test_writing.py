@@ -81,6 +81,7 @@ def test_a_file_saved_after_a_killed_write_is_not_overwritten(tmp_path):
     assert (root / "vocab.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_the_rename_command_is_never_left_half_done(tmp_path, number):
     repo = write_tree(tmp_path, RESERVED)
@@ -157,6 +158,7 @@ def test_a_file_keeps_its_owner_and_mode(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_output_goes_through_a_link_into_a_pipe_and_to_stdout(tmp_path):
     def check(output):
         return support.tokmend("check", MERGES, "--format", "json", "--output", output).stdout
@@ -169,6 +171,7 @@ def test_output_goes_through_a_link_into_a_pipe_and_to_stdout(tmp_path):
     assert link.is_symlink() and pipe.is_fifo() and not Path("-").exists()
 
 
+@pytest.mark.slow
 def test_a_file_is_fixed_into_a_file_or_a_folder(tmp_path):
     source = MERGES / "tokenizer.json"
     tokmend.fix(source, output=tmp_path / "fixed.json")

@@ -106,6 +106,7 @@ def test_a_byte_order_mark_stays_first(tmp_path):
     assert file.read_text().startswith("\ufeff{%- set ") and "developer" not in gaps(file)
 
 
+@pytest.mark.slow
 def test_a_lone_file_gets_every_feature_once(tmp_path):
     file = lone(tmp_path, RICH)
     tokmend.edit(file, support=ADDABLE)
@@ -127,6 +128,7 @@ def test_a_fix_changes_every_copy(tmp_path):
     assert copies_in(repo) == {MENDED}
 
 
+@pytest.mark.slow
 def test_a_feature_goes_into_every_copy(tmp_path):
     repo = with_every_copy(tmp_path, MENDED)
     (result,) = tokmend.edit(repo, support=["assistant-mask"]).targets
@@ -134,6 +136,7 @@ def test_a_feature_goes_into_every_copy(tmp_path):
     assert "endgeneration" in text and not any(edit.notes for edit in result.applied)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "feature", "reason"),
     [
@@ -154,6 +157,7 @@ def test_what_cannot_be_proved_is_refused_with_the_reason(tmp_path, text, featur
     assert file.read_text() == text
 
 
+@pytest.mark.slow
 def test_a_feature_is_proposed_to_each_repo_that_lacks_it(hub, monkeypatch, tmp_path):
     done = write_tree(tmp_path / "done", CHAT)
     tokmend.edit(done, support=["assistant-mask"])
@@ -184,6 +188,7 @@ def test_a_processor_of_version_4_takes_the_file_and_one_of_5_the_key(tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("generation_config", [None, {"_from_model_config": True}])
 def test_a_composite_model_stops_on_the_ids_of_the_part_that_writes(tmp_path, generation_config):
     def rules(stop):

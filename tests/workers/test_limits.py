@@ -66,6 +66,7 @@ def run():
         yield lambda *how: workers.submit(misbehave, folder, Misbehaviour(*how)).result()
 
 
+@pytest.mark.slow
 def test_a_step_that_ends_the_process_fails_like_any_other(run, monkeypatch):
     monkeypatch.setattr(Limits, "for_input", lambda size: Limits(2**30, 1, 60))
     assert run("abort") == "aborts the process on detail"
@@ -74,6 +75,7 @@ def test_a_step_that_ends_the_process_fails_like_any_other(run, monkeypatch):
     assert run("nothing") == "done"
 
 
+@pytest.mark.slow
 def test_a_kill_from_outside_is_retried_and_never_blamed_on_the_file(run, tmp_path):
     assert run("killed", str(tmp_path / "once")) == "done"
     with pytest.raises(NotCheckedError, match="killed by signal 9"):
