@@ -13,8 +13,9 @@ from tokmend.tokenizer.architecture import usable_positions
 from tokmend.tokenizer.bundle import Bundle
 from tokmend.tokenizer.model_config import model_config, model_file
 from tokmend.tokenizer.patching import apply_edits
+from tokmend.tokenizer.saved_lengths import TRUNCATION_LENGTH
 
-_TRUNCATION, _LIMIT = ("truncation", "max_length"), "model_max_length"
+_LIMIT = "model_max_length"
 # transformers writes about 1e30 for "no limit".
 _NO_LIMIT = 10**9
 _CLASS_KEYS = ("tokenizer_class", "model_type", "auto_map", "model_input_names")
@@ -46,7 +47,7 @@ def _one_limit(before: Bundle, after: Bundle) -> Iterator[tuple[Edit, str, Aspec
         files.tokenizer.readable and files.tokenizer_config.readable for files in (before, after)
     ):
         return
-    old_cut, cut = (files.tokenizer.get(*_TRUNCATION) for files in (before, after))
+    old_cut, cut = (files.tokenizer.get(*TRUNCATION_LENGTH) for files in (before, after))
     old_limit, limit = (files.tokenizer_config.get(_LIMIT) for files in (before, after))
     if not is_id(cut):
         return
@@ -60,7 +61,7 @@ def _one_limit(before: Bundle, after: Bundle) -> Iterator[tuple[Edit, str, Aspec
         yield SetValue(TOKENIZER_CONFIG, (_LIMIT,), cut), sentence, Aspect.NOTHING
     elif limit != old_limit and cut == old_cut > limit:
         sentence = f"Lower the truncation in {TOKENIZER} to the same limit."
-        yield SetValue(TOKENIZER, _TRUNCATION, int(limit)), sentence, Aspect.LENGTH
+        yield SetValue(TOKENIZER, TRUNCATION_LENGTH, int(limit)), sentence, Aspect.LENGTH
 
 
 def _same_inputs(before: Bundle, after: Bundle) -> Iterator[tuple[Edit, str, Aspect]]:

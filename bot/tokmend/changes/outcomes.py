@@ -19,10 +19,11 @@ from tokmend.loaders.usage import Feature
 from tokmend.tokenizer.bundle import Bundle, UnreadableError
 from tokmend.tokenizer.classes import resolved_class
 from tokmend.tokenizer.probes import PLAIN_TEXTS
+from tokmend.tokenizer.saved_lengths import PADDING_STRATEGY
 from tokmend.tokenizer.tokens import ROLES
 
 _TEXTS_SHOWN = 3
-_FIXED_PADDING = ("padding", "strategy", "Fixed")
+_FIXED_PADDING = (*PADDING_STRATEGY, "Fixed")
 _ROLE_IDS = {f"{role}_id" for role in ROLES}
 
 
